@@ -1,0 +1,108 @@
+//! Reading text as people save it, and replacing files without a moment in which they are partial.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use super::{limits, platform};
+
+/// An I/O error that says which file it is about.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {source}", path.display())]
+pub struct FileError {
+    pub path: PathBuf,
+    pub source: io::Error,
+}
+
+impl FileError {
+    pub fn is_missing(&self) -> bool {
+        self.source.kind() == io::ErrorKind::NotFound
+    }
+}
+
+pub trait AtPath<T> {
+    fn at(self, path: &Path) -> Result<T, FileError>;
+}
+
+impl<T> AtPath<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T, FileError> {
+        self.map_err(|source| FileError { path: path.to_owned(), source })
+    }
+}
+
+/// Reads UTF-8, or UTF-16 with a byte order mark.
+pub fn decode(source: impl Read) -> io::Result<String> {
+    let mut text = String::new();
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+    decoder.by_ref().take(limits::TEXT_FILE_BYTES + 1).read_to_string(&mut text)?;
+    if text.len() as u64 > limits::TEXT_FILE_BYTES {
+        return Err(io::Error::other(format!("larger than {} MiB", limits::TEXT_FILE_BYTES >> 20)));
+    }
+    Ok(text)
+}
+
+pub fn read_text(path: &Path) -> Result<String, FileError> {
+    File::open(path).and_then(decode).at(path)
+}
+
+/// Like [`read_text`], for a file that need not exist.
+pub fn read_optional(path: &Path) -> Result<Option<String>, FileError> {
+    match read_text(path) {
+        Err(error) if error.is_missing() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Replaces a user's file through any symlink, keeping its permissions. A new file is private.
+pub fn write_durably(path: &Path, content: &[u8]) -> Result<(), FileError> {
+    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    replace(&target, |file| {
+        file.write_all(content)?;
+        if let Ok(existing) = fs::metadata(&target) {
+            file.set_permissions(existing.permissions())?;
+        }
+        file.sync_all()
+    })
+}
+
+/// Replaces a file that can be made again, so it does not wait for the disk.
+pub fn write_cache(path: &Path, content: &[u8]) -> Result<(), FileError> {
+    replace(path, |file| file.write_all(content))
+}
+
+fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<(), FileError> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    platform::create_private_dir(folder).at(folder)?;
+    let mut temporary = tempfile::NamedTempFile::new_in(folder).at(folder)?;
+    fill(temporary.as_file_mut()).at(path)?;
+    temporary.persist(path).map(drop).map_err(|failure| failure.error).at(path)
+}
+
+/// Opens a file whose only use is its operating-system lock.
+pub fn lock_file(path: &Path) -> Result<File, FileError> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    platform::create_private_dir(folder).at(folder)?;
+    File::options().create(true).append(true).read(true).open(path).at(path)
+}
+
+/// Waits for the lock, and holds it until the file is dropped.
+pub fn lock(path: &Path) -> Result<File, FileError> {
+    let file = lock_file(path)?;
+    file.lock().at(path)?;
+    Ok(file)
+}
+
+/// One spelling for a path: symlinks resolved as far as it exists.
+pub fn canonical(path: &Path) -> PathBuf {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    dunce::canonicalize(&absolute).unwrap_or_else(|_| in_canonical_folder(&absolute))
+}
+
+/// Like [`canonical`], but a symlink at the end stays, so that it can be pointed elsewhere.
+pub fn in_canonical_folder(path: &Path) -> PathBuf {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    match (absolute.parent(), absolute.file_name()) {
+        (Some(folder), Some(name)) => canonical(folder).join(name),
+        _ => absolute,
+    }
+}

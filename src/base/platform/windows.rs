@@ -1,0 +1,95 @@
+//! The named pipe, and the daemon's separation from whoever started it.
+
+use std::io;
+use std::os::windows::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use interprocess::local_socket::traits::Stream as _;
+use interprocess::local_socket::traits::tokio::{Listener as _, Stream as _};
+use interprocess::local_socket::{self, GenericFilePath, ListenerOptions, ToFsName};
+use interprocess::os::windows::local_socket::ListenerOptionsExt;
+use interprocess::os::windows::security_descriptor::SecurityDescriptor;
+use windows::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, HANDLE_FLAGS, SetHandleInformation};
+use windows::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW};
+
+/// Full access for the pipe's owner, and no entry for anyone else.
+const OWNER_ONLY: &widestring::U16CStr = widestring::u16cstr!("D:P(A;;GA;;;OW)");
+
+/// A folder under the user's profile inherits an access list that shuts out other users.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(path)
+}
+
+pub fn make_private(_folder: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn is_open_to_others(_path: &Path) -> bool {
+    false
+}
+
+pub fn is_writable_by_others(_path: &Path) -> bool {
+    false
+}
+
+/// Pipe names are one namespace for all users. The daemon puts a random part in ours and keeps it in the home, so
+/// that nobody else can take the name first.
+pub fn endpoint(preferred: PathBuf) -> PathBuf {
+    let record = preferred.with_extension("pipe");
+    let _guard = crate::base::files::lock(&preferred.with_extension("pipe-lock"));
+    let name = std::fs::read_to_string(&record).unwrap_or_else(|_| {
+        let name = crate::base::unguessable();
+        let _ = std::fs::write(&record, &name);
+        name
+    });
+    format!(r"\\.\pipe\mcp-router-{name}").into()
+}
+
+pub type Reader = local_socket::RecvHalf;
+pub type Writer = local_socket::SendHalf;
+
+pub fn connect(endpoint: &Path) -> io::Result<(Reader, Writer)> {
+    Ok(local_socket::Stream::connect(endpoint.to_fs_name::<GenericFilePath>()?)?.split())
+}
+
+pub struct Listener(local_socket::tokio::Listener);
+
+impl Listener {
+    pub fn bind(endpoint: &Path) -> io::Result<Self> {
+        let options = ListenerOptions::new().name(endpoint.to_fs_name::<GenericFilePath>()?);
+        options.security_descriptor(SecurityDescriptor::deserialize(OWNER_ONLY)?).create_tokio().map(Self)
+    }
+
+    pub async fn accept(&self) -> io::Result<(local_socket::tokio::RecvHalf, local_socket::tokio::SendHalf)> {
+        Ok(self.0.accept().await?.split())
+    }
+
+    pub fn is_reachable(&self) -> bool {
+        true
+    }
+
+    pub fn unlink(self) {}
+}
+
+/// Keeps the daemon that `command` starts from inheriting the editor's pipes or showing a console.
+#[expect(unsafe_code, reason = "std passes every inheritable handle to a child, and has no call to change that")]
+pub fn prepare_detached(command: &mut Command) {
+    use std::os::windows::io::AsRawHandle;
+    for handle in [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()] {
+        // SAFETY: the call only changes a flag of the handle, and fails on one that is not valid.
+        let _ = unsafe { SetHandleInformation(HANDLE(handle), HANDLE_FLAG_INHERIT.0, HANDLE_FLAGS(0)) };
+    }
+    command.creation_flags((CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP).0);
+}
+
+pub fn detach() {}
+
+pub fn raise_descriptor_limit() {}
+
+pub fn termination() -> io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move {
+        interrupt.recv().await;
+    })
+}

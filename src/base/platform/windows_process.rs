@@ -1,0 +1,63 @@
+//! Process trees that end with their owner: each is a job object that Windows kills when its last handle closes.
+
+use std::io;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, CreationFlags, JobObject, KillOnDrop};
+use windows::Win32::System::Threading::CREATE_NO_WINDOW;
+
+use super::Pipes;
+
+const GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Spawner;
+
+impl Spawner {
+    pub fn new(_program: &Path) -> Self {
+        Self
+    }
+
+    pub fn spawn(&self, mut command: tokio::process::Command) -> io::Result<(ProcessTree, Pipes)> {
+        Pipes::request(&mut command);
+        let mut command = CommandWrap::from(command);
+        let mut child = command.wrap(CreationFlags(CREATE_NO_WINDOW)).wrap(KillOnDrop).wrap(JobObject).spawn()?;
+        let pipes = Pipes::collect(child.stdin().take(), child.stdout().take(), child.stderr().take())?;
+        Ok((ProcessTree(child), pipes))
+    }
+
+    /// Windows has no profile that sets variables: programs get the user's from the registry.
+    pub fn spawn_login_shell(&self, _env: &crate::base::Env, _argument: &str) -> io::Result<(ProcessTree, Pipes)> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn finish(&self) {}
+}
+
+pub struct ProcessTree(Box<dyn ChildWrapper>);
+
+impl ProcessTree {
+    pub fn id(&self) -> Option<u32> {
+        self.0.id()
+    }
+
+    /// Waits for the child alone: the job's own wait is for every process in it.
+    pub async fn exited(&mut self) -> io::Result<ExitStatus> {
+        self.0.inner_mut().wait().await
+    }
+
+    pub async fn end(mut self, close_stdin: impl Future<Output = ()>) {
+        let polite = async {
+            close_stdin.await;
+            self.exited().await
+        };
+        let _ = tokio::time::timeout(GRACE, polite).await;
+        let _ = self.0.start_kill();
+        let _ = self.exited().await;
+    }
+}
+
+/// Job objects need no helper.
+pub fn reap() {}

@@ -1,0 +1,29 @@
+//! Values that must not be shown: a type that cannot print them, a scrubber for text that may hold them, and a store.
+
+mod scrub;
+mod vault;
+
+use std::fmt;
+
+pub use scrub::{MASK, conceal, scrub, scrub_json};
+pub use vault::{Vault, VaultError};
+
+/// Has no `Display` and no `Serialize`, and its `Debug` hides the value.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Secret<T = String>(T);
+
+impl<T> Secret<T> {
+    pub fn new(value: T) -> Self {
+        Self(value)
+    }
+
+    pub fn expose(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> fmt::Debug for Secret<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(MASK)
+    }
+}

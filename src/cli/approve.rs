@@ -1,0 +1,53 @@
+//! `approve`: shows how tools differ from their pins, and pins them anew.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::arguments::Consent;
+use super::output::{self, BAD, BOLD, GOOD, PLAIN};
+use super::window::{Awaited, settle};
+use super::{Context, Outcome};
+use crate::base::{Json, text};
+use crate::catalog::ToolChange;
+use crate::daemon::control;
+
+#[derive(Serialize, Deserialize)]
+struct Changes {
+    changes: Vec<ToolChange>,
+}
+
+pub fn run(context: &Context, only: Option<&str>, consent: Consent) -> Outcome {
+    let mut window = context.window()?;
+    settle(&mut window, None, Awaited::Servers)?;
+    let mut report: Changes = window.request(control::CHANGES, ())?;
+    report.changes.retain(|change| only.is_none_or(|name| name == change.server || name == change.tool_id));
+    context.print(&report, || {
+        if report.changes.is_empty() {
+            output::say("No tool has changed.");
+        }
+        report.changes.iter().for_each(show);
+    });
+    let tools = text::count(report.changes.len(), "tool");
+    let is_accepted = || {
+        if context.json { Ok(consent.yes && !consent.dry_run) } else { consent.obtain(&format!("Approve {tools}?")) }
+    };
+    if !report.changes.is_empty() && is_accepted()? {
+        let digests: Vec<_> = report.changes.iter().map(|change| &change.digest).collect();
+        let reply: Json = window.request(control::APPROVE, json!({ "digests": digests }))?;
+        if !context.json {
+            output::say(format!("Approved {} of {tools}.", reply.get("approved").unwrap_or(&json!(0))));
+        }
+    }
+    Ok(())
+}
+
+fn show(change: &ToolChange) {
+    output::say_styled(&[(BOLD, &change.tool_id)]);
+    for line in change.diff.lines() {
+        let style = [('+', GOOD), ('-', BAD)]
+            .into_iter()
+            .find(|(mark, _)| line.starts_with(*mark))
+            .map_or(PLAIN, |(_, style)| style);
+        output::say_styled(&[(style, line)]);
+    }
+}

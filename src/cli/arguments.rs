@@ -1,0 +1,267 @@
+//! The command line. Doc comments here are its help.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::ListenAddress;
+
+const EXAMPLES: &str = r#"Examples:
+  mcp-router init
+  mcp-router add memory -- npx -y @modelcontextprotocol/server-memory
+  mcp-router search "remember a fact"
+  mcp-router call memory::read_graph
+
+With no command, and stdin not a terminal, it serves MCP as `connect` does."#;
+
+/// One local daemon that puts any number of MCP servers behind five tools
+#[derive(Parser)]
+#[command(name = "mcp-router", version, after_help = EXAMPLES)]
+pub struct Arguments {
+    /// The config file [default: config.json in ~/.mcp-router]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Print a report as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Move your editors' servers behind the router
+    Init(Consent),
+    /// Copy servers from a client or a file into the config
+    #[command(
+        after_help = "Examples:\n  mcp-router import\n  mcp-router import cursor\n  mcp-router import .vscode/mcp.json --dry-run"
+    )]
+    Import {
+        /// Every client that is installed, unless given
+        #[arg(value_name = "CLIENT or FILE")]
+        source: Option<String>,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Make a client use the router in place of the servers that the router serves
+    Install {
+        /// Such as cursor, vscode, trae, claude-desktop, claude-code or codex
+        client: String,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Give a client its own servers back
+    Uninstall {
+        /// Every client that was connected, unless given
+        client: Option<String>,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Add a server
+    #[command(after_help = r#"Examples:
+  mcp-router add files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
+  mcp-router add docs --url https://example.com/mcp --header 'Authorization: Bearer ${secret:docs}'
+  mcp-router add '{"mcpServers": {"time": {"command": "uvx", "args": ["mcp-server-time"]}}}'
+  mcp-router add < block.json"#)]
+    Add(Addition),
+    /// Remove a server
+    Remove { server: String },
+    /// Switch a server on
+    Enable { server: String },
+    /// Switch a server off
+    Disable { server: String },
+    /// Find tools
+    #[command(
+        after_help = "Examples:\n  mcp-router search \"open a pull request\"\n  mcp-router search 读取文件 --explain\n  mcp-router search --server git"
+    )]
+    Search(Search),
+    /// Show a tool's description and schema
+    Schema {
+        /// SERVER::TOOL
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Run a tool
+    #[command(after_help = "Example:\n  mcp-router call git::git_log '{\"repo_path\": \".\"}'")]
+    Call {
+        /// SERVER::TOOL
+        id: String,
+        /// Its arguments as a JSON object; - reads them from stdin
+        #[arg(value_name = "JSON")]
+        arguments: Option<String>,
+    },
+    /// List the servers and their state
+    Servers {
+        /// Only this one, with its own instructions
+        server: Option<String>,
+    },
+    /// Show usage
+    Stats {
+        /// A span such as 7d, 24h or 30m, or a date
+        #[arg(long)]
+        since: Option<String>,
+        /// Only this server's tools
+        #[arg(long)]
+        server: Option<String>,
+    },
+    /// Query the history: the views calls, searches, tool_usage and server_events
+    #[command(after_help = "Example:\n  mcp-router sql \"SELECT tool_id, calls FROM tool_usage ORDER BY calls DESC\"")]
+    Sql {
+        #[arg(allow_hyphen_values = true)]
+        query: String,
+        /// Print CSV
+        #[arg(long, conflicts_with = "json")]
+        csv: bool,
+    },
+    /// Open the dashboard in a browser
+    Dashboard(Browser),
+    /// Validate the config, and start nothing
+    Check {
+        /// Print the config's JSON Schema instead
+        #[arg(long)]
+        schema: bool,
+    },
+    /// Try each server, and say what is wrong and how to mend it
+    Doctor,
+    /// Show the log, with servers' stderr
+    Logs {
+        /// Only the lines about this server
+        server: Option<String>,
+        /// Keep printing new lines
+        #[arg(short, long)]
+        follow: bool,
+        /// How many of the last lines to print
+        #[arg(short = 'n', long, default_value_t = 200)]
+        lines: usize,
+    },
+    /// Start a server afresh
+    Restart { server: String },
+    /// Sign in to a remote server with OAuth
+    Login {
+        server: String,
+        #[command(flatten)]
+        browser: Browser,
+    },
+    /// Forget a server's sign-in
+    Logout { server: String },
+    /// Manage the values of ${secret:NAME}
+    #[command(subcommand)]
+    Secret(SecretCommand),
+    /// Show the tools whose definitions have changed, and accept them
+    Approve {
+        /// Only this server or tool
+        #[arg(value_name = "SERVER or ID")]
+        only: Option<String>,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Serve MCP on stdio for an editor, through the shared daemon
+    Connect {
+        /// Offer only these servers
+        #[arg(long, value_delimiter = ',', value_name = "A,B")]
+        servers: Option<Vec<String>>,
+    },
+    /// Run the daemon in the foreground
+    Daemon {
+        /// Also serve HTTP, such as on 127.0.0.1:8000
+        #[arg(long, value_name = "ADDR")]
+        http: Option<ListenAddress>,
+        #[arg(long, hide = true)]
+        on_demand: bool,
+    },
+    /// Say whether the daemon runs
+    Status,
+    /// Stop the daemon and its servers
+    Stop,
+    /// Print a completion script
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    Launch,
+    #[command(hide = true)]
+    Reaper,
+    #[command(hide = true)]
+    Environment,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Consent {
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Browser {
+    /// Only print the link
+    #[arg(long)]
+    pub no_open: bool,
+}
+
+#[derive(Args)]
+pub struct Search {
+    /// The task, in a few words. Without it, tools are browsed
+    pub query: Vec<String>,
+    /// At most 50
+    #[arg(long)]
+    pub limit: Option<usize>,
+    /// Only this server's tools
+    #[arg(long)]
+    pub server: Option<String>,
+    /// Favour tools with these tags
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pub tags: Vec<String>,
+    /// A budget for the reply
+    #[arg(long)]
+    pub max_tokens: Option<usize>,
+    /// Include input schemas
+    #[arg(long)]
+    pub schemas: bool,
+    /// Show each part of a score
+    #[arg(long)]
+    pub explain: bool,
+}
+
+#[derive(Args)]
+pub struct Addition {
+    /// The server's name, or a JSON block that names its servers
+    pub name: Option<String>,
+    /// The server's entry as JSON. Read from stdin where there is no command or URL
+    #[arg(value_name = "JSON", conflicts_with_all = ["url", "command"])]
+    pub block: Option<String>,
+    /// The address of a remote server
+    #[arg(long, requires = "name", conflicts_with = "command")]
+    pub url: Option<String>,
+    /// A header for --url; may be repeated
+    #[arg(long, value_name = "NAME: VALUE", requires = "url")]
+    pub header: Vec<String>,
+    /// A variable for the command; may be repeated
+    #[arg(short, long, value_name = "NAME=VALUE", requires = "command")]
+    pub env: Vec<String>,
+    /// Who shares one instance
+    #[arg(long, value_parser = ["shared", "workspace", "session"])]
+    pub scope: Option<String>,
+    /// The command of a local server
+    #[arg(last = true, requires = "name")]
+    pub command: Vec<String>,
+}
+
+#[derive(Subcommand)]
+pub enum SecretCommand {
+    /// Store a value, from a prompt or stdin
+    Set { name: String },
+    /// List the names
+    List,
+    /// Delete one
+    Remove { name: String },
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definitions_are_consistent() {
+        <super::Arguments as clap::CommandFactory>::command().debug_assert();
+    }
+}

@@ -1,0 +1,142 @@
+//! `secret`, `login` and `logout`.
+
+use std::future::IntoFuture;
+use std::io::IsTerminal;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::Uri;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, oneshot};
+
+use super::arguments::{Browser, SecretCommand};
+use super::{CliError, Context, Outcome, output, terminal};
+use crate::base::secrets::{Secret, Vault};
+use crate::base::{Json, files};
+use crate::config::Server;
+use crate::config::edit::EditError;
+use crate::config::launch::{Launch, Remote, Target};
+use crate::daemon::control;
+use crate::downstream::oauth::{self, PendingSignIn};
+
+const SIGN_IN_WAIT: Duration = Duration::from_secs(10 * 60);
+
+pub fn secret(context: &Context, command: SecretCommand) -> Outcome {
+    context.home.create()?;
+    let vault = Vault::secrets(&context.home);
+    match command {
+        SecretCommand::List => {
+            let names = vault.names()?;
+            context.print(&names, || names.iter().for_each(output::say));
+            return Ok(());
+        }
+        SecretCommand::Set { name } => {
+            if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c)) {
+                return Err(CliError::Usage(
+                    "a secret's name takes letters, digits and _ - . /; its value is asked for, or read from stdin"
+                        .into(),
+                ));
+            }
+            vault.set(&name, &read_secret(&name)?)?;
+            output::say(format!("Stored. In the config, write ${{secret:{name}}}"));
+        }
+        SecretCommand::Remove { name } if vault.remove(&name)? => output::say(format!("Removed {name}.")),
+        SecretCommand::Remove { name } => return Err(CliError::Failed(format!("there is no secret named `{name}`"))),
+    }
+    context.tell_daemon(control::RELOAD)
+}
+
+fn read_secret(name: &str) -> Outcome<Secret> {
+    let stdin = std::io::stdin();
+    let value = if stdin.is_terminal() {
+        rpassword::prompt_password(format!("Value of {name}: "))?
+    } else {
+        files::decode(stdin)?
+    };
+    match value.trim_end_matches(['\r', '\n']) {
+        "" => Err(CliError::Usage("the value is empty, so nothing was stored".into())),
+        value => Ok(Secret::new(value.to_owned())),
+    }
+}
+
+fn server_named(context: &Context, name: &str) -> Outcome<Arc<Server>> {
+    Ok(context.config()?.servers.get(name).cloned().ok_or_else(|| EditError::Missing(name.to_owned()))?)
+}
+
+fn remote_of<'a>(launch: &'a Launch, name: &str) -> Outcome<&'a Remote> {
+    match &launch.target {
+        Target::Remote(remote) => Ok(remote.expose()),
+        Target::Local(_) => {
+            Err(CliError::Usage(format!("{name} is a local server; only one with a `url` has a sign-in")))
+        }
+    }
+}
+
+pub fn login(context: &Context, name: &str, browser: Browser) -> Outcome {
+    let server = server_named(context, name)?;
+    context.trial(async |trial| {
+        let launch = trial.resolve(&server).await?;
+        let remote = remote_of(&launch, name)?;
+        // Its refusal names the issuer and the scopes.
+        let _ = trial.start(&server, &launch).await;
+        sign_in(context, remote, browser).await
+    })??;
+    output::say(format!("Signed in to {name}."));
+    renew(context, name)
+}
+
+async fn sign_in(context: &Context, remote: &Remote, browser: Browser) -> Outcome {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, remote.oauth.callback_port.unwrap_or(0))).await?;
+    let origin = format!("http://{}", listener.local_addr()?);
+    let pending = PendingSignIn::begin(&context.home, remote, &format!("{origin}/callback")).await?;
+    // Any other scheme would have the server choose a program to run.
+    if !["http://", "https://"].iter().any(|scheme| pending.authorization_url.starts_with(scheme)) {
+        return Err(CliError::Failed("the server's sign-in page is not a web address".into()));
+    }
+    let (arrivals, mut arrived) = mpsc::channel(1);
+    let callback = async move |uri: Uri| {
+        let (reply, verdict) = oneshot::channel::<&str>();
+        let _ = arrivals.send((uri, reply)).await;
+        verdict.await.unwrap_or_default()
+    };
+    let (done, is_done) = oneshot::channel::<()>();
+    let serving = axum::serve(listener, axum::Router::new().route("/callback", axum::routing::get(callback)));
+    let serving = tokio::spawn(serving.with_graceful_shutdown(async { drop(is_done.await) }).into_future());
+
+    output::say(format!("Sign in at:\n{}", pending.authorization_url));
+    terminal::open_in_browser(&pending.authorization_url, browser);
+    let arrival = tokio::time::timeout(SIGN_IN_WAIT, arrived.recv()).await.ok().flatten();
+    let (uri, reply) =
+        arrival.ok_or_else(|| CliError::Failed("the browser did not come back within 10 minutes".into()))?;
+    let outcome = pending.finish(&format!("{origin}{uri}")).await;
+    let _ = reply.send(if outcome.is_ok() {
+        "Signed in. You can close this tab."
+    } else {
+        "The sign-in failed. The terminal says why."
+    });
+    drop(done);
+    let _ = tokio::time::timeout(Duration::from_secs(1), serving).await;
+    Ok(outcome?)
+}
+
+pub fn logout(context: &Context, name: &str) -> Outcome {
+    let server = server_named(context, name)?;
+    let launch = context.trial(async |trial| trial.resolve(&server).await)??;
+    let was_signed_in = oauth::sign_out(&context.home, &remote_of(&launch, name)?.url)?;
+    output::say(if was_signed_in {
+        format!("Signed out of {name}.")
+    } else {
+        format!("There was no sign-in to {name}.")
+    });
+    renew(context, name)
+}
+
+/// A running instance has the earlier token, or has given up for lack of one.
+fn renew(context: &Context, name: &str) -> Outcome {
+    if let Some(mut daemon) = context.running_daemon()? {
+        // After a logout it is meant to fail.
+        let _ = daemon.request::<Json>(control::RESTART, serde_json::json!({ "server": name }));
+    }
+    Ok(())
+}

@@ -1,0 +1,229 @@
+//! `doctor`: looks for the known faults, and gives each one's cause and remedy. It needs no daemon.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use serde::Serialize;
+use serde_json::json;
+
+use super::output::{self, BAD, BOLD, DOUBTFUL, FAINT, GOOD, PLAIN};
+use super::setup::{self, ClientFile};
+use super::trial::Trial;
+use super::{CliError, Context, Outcome};
+use crate::base::secrets::scrub;
+use crate::base::{VERSION, limits, platform, text};
+use crate::config::launch::LaunchError;
+use crate::config::variables::VariableError;
+use crate::config::{Config, Server};
+use crate::daemon::control::{self, Status};
+use crate::downstream::{Listing, StartError};
+use crate::search::missing_model;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Ok,
+    Warning,
+    Problem,
+}
+
+#[derive(Serialize)]
+struct Check {
+    subject: String,
+    verdict: Verdict,
+    finding: String,
+    remedy: Option<String>,
+}
+
+impl Check {
+    fn new(verdict: Verdict, subject: &str, finding: impl ToString) -> Self {
+        Self {
+            subject: subject.to_owned(),
+            verdict,
+            finding: text::one_line(&scrub(&finding.to_string()), 1500),
+            remedy: None,
+        }
+    }
+
+    fn mend(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    fn show(&self) {
+        let mark = match self.verdict {
+            Verdict::Ok => (GOOD, "ok    "),
+            Verdict::Warning => (DOUBTFUL, "warn  "),
+            Verdict::Problem => (BAD, "FAIL  "),
+        };
+        output::say_styled(&[mark, (BOLD, &self.subject), (PLAIN, &format!(": {}", self.finding))]);
+        self.remedy.iter().for_each(|remedy| output::say_styled(&[(FAINT, "      remedy: "), (PLAIN, remedy)]));
+    }
+}
+
+pub fn run(context: &Context) -> Outcome {
+    let mut checks = Vec::new();
+    let mut note = |check: Check| {
+        (!context.json).then(|| check.show());
+        checks.push(check);
+    };
+    // First, since using the home closes it.
+    permissions(context).for_each(&mut note);
+    note(daemon(context));
+    let config = context.config();
+    match &config {
+        Err(error) => {
+            note(Check::new(Verdict::Problem, "config", error).mend("correct the file; `mcp-router check` tests it"))
+        }
+        Ok(config) => {
+            let summary = Check::new(
+                Verdict::Ok,
+                "config",
+                format!("{} has {}", config.path.display(), text::count(config.servers.len(), "server")),
+            );
+            note(if config.servers.is_empty() {
+                summary.mend("run `mcp-router init` or `mcp-router add`")
+            } else {
+                summary
+            });
+            config.warnings.iter().for_each(|warning| note(Check::new(Verdict::Warning, "config", warning)));
+            context.trial(async |trial| {
+                model(context, config, trial).into_iter().for_each(&mut note);
+                let mut servers = stream::iter(config.servers.values())
+                    .map(|server| try_server(trial, server))
+                    .buffered(limits::CONCURRENT_STARTS);
+                while let Some(check) = servers.next().await {
+                    note(check);
+                }
+                for file in setup::user_files() {
+                    editor(trial, config, &file).await.into_iter().for_each(&mut note);
+                }
+            })?;
+        }
+    }
+    let problems = checks.iter().filter(|check| check.verdict == Verdict::Problem).count();
+    let system = format!("{} {}", std::env::consts::OS, std::env::consts::ARCH);
+    context.print(&json!({ "version": VERSION, "system": system, "checks": checks }), || {
+        output::say(format!("\nmcp-router {VERSION} on {system}: {}", text::count(problems, "problem")));
+    });
+    config?;
+    if problems == 0 { Ok(()) } else { Err(CliError::Reported) }
+}
+
+fn permissions(context: &Context) -> impl Iterator<Item = Check> {
+    let (root, config) = (context.home.root(), context.home.config());
+    let private = ["secrets.json", "oauth.json", "http-token"]
+        .map(|name| (root.join(name), "600"))
+        .into_iter()
+        .chain([(root.to_owned(), "700")]);
+    let exposed =
+        private.filter(|(path, _)| platform::is_open_to_others(path)).map(|(path, mode)| (path, "can read", mode));
+    let writable = platform::is_writable_by_others(config)
+        .then(|| (config.to_owned(), "can run commands as you by changing", "go-w"));
+    exposed.chain(writable).collect::<Vec<_>>().into_iter().map(|(path, risk, mode)| {
+        Check::new(Verdict::Problem, "permissions", format!("other users {risk} {}", path.display()))
+            .mend(format!("chmod {mode} {path:?}"))
+    })
+}
+
+fn daemon(context: &Context) -> Check {
+    let status = context
+        .running_daemon()
+        .and_then(|daemon| Ok(daemon.map(|mut it| it.request::<Status>(control::STATUS, ())).transpose()?));
+    match status {
+        Ok(None) => Check::new(Verdict::Ok, "daemon", "not running; it starts when it is needed"),
+        Ok(Some(Status { http: Some(http), .. })) if !http.starts_with("http") => {
+            Check::new(Verdict::Problem, "http", http).mend("correct `http` in the config")
+        }
+        Ok(Some(Status { version, pid, .. })) => {
+            Check::new(Verdict::Ok, "daemon", format!("version {version} is running, with pid {pid}"))
+        }
+        Err(error) => Check::new(Verdict::Problem, "daemon", error).mend("see `mcp-router logs`"),
+    }
+}
+
+fn model(context: &Context, config: &Config, trial: &Trial) -> Option<Check> {
+    let mut settings = config.settings.search.clone();
+    settings.model = settings.model.map(|written| trial.sources.expand(&written, config.folder()).unwrap_or(written));
+    let (folder, will_download) = missing_model(&settings, config.folder(), &context.home)?;
+    let finding = format!("the model is missing from {}, so only keywords are matched", folder.display());
+    Some(if will_download {
+        Check::new(Verdict::Warning, "search", finding)
+            .mend("the daemon downloads it; where Hugging Face is out of reach, set search.mirror or HF_ENDPOINT, or a folder in search.model")
+    } else {
+        Check::new(Verdict::Problem, "search", finding)
+            .mend("put config.json, tokenizer.json and model.safetensors there, or remove search.model")
+    })
+}
+
+async fn try_server(trial: &Trial, server: &Arc<Server>) -> Check {
+    let name = &server.name;
+    if server.entry.disabled {
+        return Check::new(Verdict::Ok, name, "disabled");
+    }
+    let launch = match trial.resolve(server).await {
+        Ok(launch) => launch,
+        Err(LaunchError::Variable(VariableError::NoWorkspace)) => {
+            return Check::new(Verdict::Warning, name, "not tried, as it needs a workspace")
+                .mend("run `mcp-router doctor` in a project folder");
+        }
+        Err(error) => return Check::new(Verdict::Problem, name, &error).mend(remedy(&error)),
+    };
+    match trial.start(server, &launch).await {
+        Ok(Listing { tools, revision, warnings, .. }) => {
+            let verdict = if warnings.is_empty() { Verdict::Ok } else { Verdict::Warning };
+            Check::new(verdict, name, [format!("{}, revision {}", text::count(tools.len(), "tool"), revision.as_str())].into_iter().chain(warnings).collect::<Vec<_>>().join("; "))
+        }
+        Err(error @ StartError::NeedsAuth) => Check::new(Verdict::Problem, name, error).mend(format!("mcp-router login {name}")),
+        Err(error) => Check::new(Verdict::Problem, name, format!("no handshake: {error}")).mend(match &server.entry.url {
+            Some(_) => "check its `url` and `headers`, and that the server is up",
+            None => "run its command in a terminal, and check its `args` and `env`; give a slow one more timeouts.connectMs",
+        }),
+    }
+}
+
+fn remedy(error: &LaunchError) -> String {
+    match error {
+        LaunchError::NoCommand { command, .. } if command == "npx" || command == "node" => "install Node.js".into(),
+        LaunchError::NoCommand { command, .. } if command == "uvx" || command == "uv" => "install uv".into(),
+        LaunchError::NoCommand { .. } | LaunchError::NotExecutable(_) => {
+            "install it, or give its full path in `command`".into()
+        }
+        LaunchError::Variable(VariableError::Unset(name)) => format!(
+            "export {name} in your shell's profile, or use ${{secret:{name}}} and `mcp-router secret set {name}`"
+        ),
+        LaunchError::Variable(VariableError::NoSecret(name)) => format!("mcp-router secret set {name}"),
+        _ => "correct its entry in the config".into(),
+    }
+}
+
+/// Counts the tools that an editor with a limit is offered, by starting the servers that it would start itself.
+async fn editor(trial: &Trial, config: &Config, file: &ClientFile) -> Option<Check> {
+    let (limit, subject) = (file.client.tool_limit?, file.client.name);
+    let entries = match file.entries() {
+        Ok(entries) => entries,
+        Err(error) => return Some(Check::new(Verdict::Warning, subject, error)),
+    };
+    let count = async |entry: &setup::Entry| {
+        if entry.is_router {
+            let expose = &config.settings.expose;
+            return Some(
+                if expose.tools.is_empty() { 5 + expose.top } else { expose.max_tools }.min(expose.max_tools).max(5),
+            );
+        }
+        let server = entry.server.as_ref().ok().filter(|server| server.is_runnable())?;
+        Some(trial.start(server, &trial.resolve(server).await.ok()?).await.ok()?.tools.len())
+    };
+    let counts: Vec<_> = stream::iter(&entries).map(count).buffered(limits::CONCURRENT_STARTS).collect().await;
+    let tools: usize = counts.into_iter().flatten().sum();
+    let id = file.client.id;
+    Some(if tools > limit {
+        Check::new(Verdict::Problem, subject, format!("is offered {tools} tools, over its limit of {limit}"))
+            .mend(format!("run `mcp-router import {id}` and `mcp-router install {id}`, or lower expose.maxTools"))
+    } else {
+        Check::new(
+            Verdict::Ok,
+            subject,
+            format!("is offered {}, within its limit of {limit}", text::count(tools, "tool")),
+        )
+    })
+}

@@ -1,0 +1,69 @@
+//! Why a command failed, and its exit status.
+
+use std::process::ExitCode;
+
+use rmcp::model::ErrorCode;
+
+use crate::base::files::FileError;
+use crate::base::home::NoHome;
+use crate::base::secrets::{VaultError, scrub};
+use crate::config::ConfigError;
+use crate::config::edit::EditError;
+use crate::config::launch::LaunchError;
+use crate::daemon::DaemonError;
+use crate::downstream::oauth::SignInError;
+use crate::ipc::LinkError;
+use crate::stats::HistoryError;
+
+pub type Outcome<T = ()> = Result<T, CliError>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CliError {
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    Failed(String),
+    /// What went wrong has been printed.
+    #[error("failed")]
+    Reported,
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Edit(#[from] EditError),
+    #[error(transparent)]
+    NoHome(#[from] NoHome),
+    #[error(transparent)]
+    Link(#[from] LinkError),
+    #[error(transparent)]
+    Daemon(#[from] DaemonError),
+    #[error(transparent)]
+    Launch(#[from] LaunchError),
+    #[error("the sign-in failed: {0}")]
+    SignIn(#[from] SignInError),
+    #[error(transparent)]
+    Vault(#[from] VaultError),
+    #[error(transparent)]
+    History(#[from] HistoryError),
+    #[error(transparent)]
+    Sql(#[from] rusqlite::Error),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl CliError {
+    pub fn report(self) -> ExitCode {
+        if !matches!(self, Self::Reported) {
+            super::output::complain("error", scrub(&self.to_string()));
+        }
+        match self {
+            Self::Usage(_)
+            | Self::Config(_)
+            | Self::NoHome(_)
+            | Self::Edit(EditError::Config(_) | EditError::BadName(_)) => ExitCode::from(2),
+            Self::Link(LinkError::Refused(error)) if error.code == ErrorCode::INVALID_PARAMS => ExitCode::from(2),
+            _ => ExitCode::FAILURE,
+        }
+    }
+}

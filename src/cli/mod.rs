@@ -1,0 +1,138 @@
+//! The commands, and all that is printed for people.
+
+mod approve;
+mod arguments;
+mod credentials;
+mod doctor;
+mod editing;
+mod error;
+mod logs;
+mod output;
+mod reports;
+mod setup;
+mod sql;
+mod terminal;
+mod tools;
+mod trial;
+mod window;
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use arguments::{Arguments, Command};
+use clap::{CommandFactory, Parser};
+use error::{CliError, Outcome};
+
+use crate::base::home::Home;
+use crate::base::platform;
+use crate::config::{self, Config};
+use crate::ipc::{self, Hello};
+use crate::{daemon, wire};
+
+/// What every command starts from.
+struct Context {
+    home: Home,
+    /// This binary. Found once, since an upgrade may replace the file.
+    program: PathBuf,
+    json: bool,
+}
+
+/// Runs the command line of this process.
+pub fn run() -> ExitCode {
+    execute(Arguments::parse()).map_or_else(CliError::report, |()| ExitCode::SUCCESS)
+}
+
+fn execute(Arguments { config, json, command }: Arguments) -> Outcome {
+    let command = match command {
+        None if io::stdin().is_terminal() => return Ok(Arguments::command().print_help()?),
+        None => Command::Connect { servers: None },
+        Some(command) => command,
+    };
+    // The helpers run with next to no environment, and so have no home.
+    let context =
+        || Ok::<_, CliError>(Context { home: Home::locate(config)?, program: std::env::current_exe()?, json });
+    match command {
+        Command::Reaper => platform::reap(),
+        Command::Environment => config::print_environment(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "mcp-router", &mut script);
+            output::raw(script);
+        }
+        Command::Connect { servers } => {
+            let Context { home, program, .. } = context()?;
+            ipc::shim::run(&home, &program, Hello::of_editor(servers));
+        }
+        Command::Launch => {
+            let Context { home, program, .. } = context()?;
+            ipc::launch(&home, &program)?;
+        }
+        Command::Daemon { http, on_demand } => {
+            let Context { home, program, .. } = context()?;
+            daemon::run(
+                &home,
+                &program,
+                &daemon::Options { http: http.map(|address| address.0), is_on_demand: on_demand },
+            )?;
+        }
+        Command::Init(consent) => setup::init(&context()?, consent)?,
+        Command::Import { source, consent } => setup::import(&context()?, source.as_deref(), consent)?,
+        Command::Install { client, consent } => setup::install(&context()?, &client, consent)?,
+        Command::Uninstall { client, consent } => setup::uninstall(&context()?, client.as_deref(), consent)?,
+        Command::Add(addition) => editing::add(&context()?, addition)?,
+        Command::Remove { server } => editing::remove(&context()?, &server)?,
+        Command::Enable { server } => editing::switch(&context()?, &server, true)?,
+        Command::Disable { server } => editing::switch(&context()?, &server, false)?,
+        Command::Search(search) => tools::search(&context()?, search)?,
+        Command::Schema { ids } => tools::schema(&context()?, &ids)?,
+        Command::Call { id, arguments } => tools::call(&context()?, &id, arguments)?,
+        Command::Servers { server } => reports::servers(&context()?, server.as_deref())?,
+        Command::Stats { since, server } => reports::stats(&context()?, since, server)?,
+        Command::Status => reports::status(&context()?)?,
+        Command::Check { schema: true } => output::json(config::json_schema()),
+        Command::Check { schema: false } => reports::check(&context()?)?,
+        Command::Sql { query, csv } => sql::run(&context()?, &query, csv)?,
+        Command::Doctor => doctor::run(&context()?)?,
+        Command::Logs { server, follow, lines } => logs::run(&context()?, server.as_deref(), follow, lines)?,
+        Command::Login { server, browser } => credentials::login(&context()?, &server, browser)?,
+        Command::Logout { server } => credentials::logout(&context()?, &server)?,
+        Command::Secret(command) => credentials::secret(&context()?, command)?,
+        Command::Approve { only, consent } => approve::run(&context()?, only.as_deref(), consent)?,
+        Command::Restart { server } => {
+            context()?
+                .window()?
+                .request::<crate::base::Json>(daemon::control::RESTART, serde_json::json!({ "server": server }))?;
+            output::say(format!("Restarted {server}."));
+        }
+        Command::Dashboard(browser) => {
+            let context = context()?;
+            let link = context.window()?.request(daemon::control::DASHBOARD, ())?;
+            let url = wire::str_field(&link, "url").unwrap_or_default();
+            context.print(&link, || output::say(url));
+            terminal::open_in_browser(url, browser);
+        }
+        Command::Stop => match ipc::stop(&context()?.home)? {
+            Some(daemon) => output::say(format!("Stopped the daemon (pid {}).", daemon.pid)),
+            None => output::say("No daemon is running."),
+        },
+    }
+    Ok(())
+}
+
+impl Context {
+    /// Prints `report` as JSON if that was asked for.
+    fn print(&self, report: &impl serde::Serialize, for_people: impl FnOnce()) {
+        if self.json { output::json(report) } else { for_people() }
+    }
+
+    /// The config as it is on disk. Only the default one may be missing.
+    fn config(&self) -> Outcome<Config> {
+        match Config::load(self.home.config()) {
+            Err(config::ConfigError::File(error)) if error.is_missing() && self.home.named_config().is_none() => {
+                Ok(Config::empty(self.home.config()))
+            }
+            loaded => Ok(loaded?),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! A client's entries, as they would stand in the router's config.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::ClientFile;
+use crate::cli::Outcome;
+use crate::config::dialect::{self, Found};
+use crate::config::edit::Draft;
+use crate::config::{Config, Server, ServerEntry};
+
+const WORKSPACE: &str = "${workspaceFolder}";
+
+pub struct Entry {
+    pub found: Found,
+    pub is_router: bool,
+    /// What the router would run, or why it cannot.
+    pub server: Result<Arc<Server>, String>,
+}
+
+fn is_router(found: &Found) -> bool {
+    let command = found.fields.get("command").and_then(Value::as_str).unwrap_or_default();
+    let words = found.fields.get("args").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+    // Behind a wrapper such as `env` or `cmd /c`, it is an argument; a folder of that name is not it.
+    let wrapped = words
+        .flat_map(str::split_whitespace)
+        .filter(|word| !Path::new(&crate::config::variables::with_home(word)).is_dir());
+    let is_named_so =
+        |word: &str| ["mcp-router", "mcp-router.exe"].contains(&word.rsplit(['/', '\\']).next().unwrap_or_default());
+    let is_this_binary = std::env::current_exe().is_ok_and(|this| this == Path::new(command));
+    is_this_binary || [command].into_iter().chain(command.split_whitespace()).chain(wrapped).any(is_named_so)
+}
+
+/// Whether two entries start the same thing for the same windows, and offer the same of it.
+pub fn is_same_server(a: &ServerEntry, b: &ServerEntry) -> bool {
+    let identity = |it: &ServerEntry| {
+        json!([
+            it.command,
+            it.args,
+            it.env,
+            it.env_file,
+            it.cwd,
+            it.url,
+            it.headers,
+            it.oauth,
+            it.workspaces,
+            it.allow,
+            it.inherit_env
+        ])
+    };
+    identity(a) == identity(b)
+}
+
+impl ClientFile {
+    pub fn entries(&self) -> Outcome<Vec<Entry>> {
+        let document = Draft::open(&self.path)?.document()?;
+        let entry = |mut found: Found| {
+            self.carry_over(&mut found);
+            let alone = json!({ "mcpServers": { "entry": found.fields } }).to_string();
+            let server = match (&found.fault, Config::parse(&self.path.with_extension("json"), alone)) {
+                (Some(fault), _) => Err(fault.clone()),
+                (None, Err(error)) => Err(error.to_string()),
+                (None, Ok(config)) => {
+                    config.servers[0].fault.clone().map_or_else(|| Ok(Arc::clone(&config.servers[0])), Err)
+                }
+            };
+            // The place is in a file that was never written.
+            let without_place = |reason: String| {
+                reason
+                    .split_once("mcpServers.entry")
+                    .map_or(&*reason, |(_, rest)| rest.trim_start_matches(['.', ':', ' ']))
+                    .to_owned()
+            };
+            Entry { is_router: is_router(&found), server: server.map_err(without_place), found }
+        };
+        Ok(dialect::find_servers(&document, self.client.dialect)?.into_iter().map(entry).collect())
+    }
+
+    /// Makes relative paths mean from the router's config what they meant here.
+    fn carry_over(&self, found: &mut Found) {
+        if let Some(project) = &self.project {
+            return found.confine_to(project);
+        }
+        let folder = self.path.parent().unwrap_or(Path::new("."));
+        let beside_file = folder.to_string_lossy();
+        // Editors run a server in the open project. Claude Desktop has none, and a loose file means its own folder.
+        let base = if self.is_of_a_client() && self.client.id != "claude-desktop" { WORKSPACE } else { &beside_file };
+        let words = found.fields.get("args").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+        let looked_for_in = if base == WORKSPACE { Path::new("") } else { folder };
+        if words.into_iter().any(|word| dialect::is_relative_path(word, looked_for_in)) {
+            found.fields.entry("cwd").or_insert_with(|| base.into());
+        }
+        found.anchor_paths(base);
+    }
+}

@@ -1,0 +1,53 @@
+//! Resolving and starting servers inside a command, with no daemon.
+
+use std::sync::Arc;
+
+use super::{Context, Outcome};
+use crate::base::current_env;
+use crate::base::home::Home;
+use crate::base::platform::Spawner;
+use crate::base::secrets::Vault;
+use crate::config::launch::{Launch, LaunchError};
+use crate::config::variables::Sources;
+use crate::config::{LoginShell, Server};
+use crate::downstream::{self, Listing, StartError};
+use crate::router::as_workspace;
+
+pub struct Trial {
+    home: Home,
+    spawner: Spawner,
+    shell: LoginShell,
+    pub sources: Sources,
+}
+
+impl Context {
+    /// Nothing that `work` started is left when this returns.
+    pub fn trial<T>(&self, work: impl AsyncFnOnce(&Trial) -> T) -> Outcome<T> {
+        self.home.create()?;
+        let spawner = Spawner::new(&self.program);
+        let workspace = as_workspace(&std::env::current_dir()?).map(Into::into);
+        let sources = Sources {
+            window: Arc::new(current_env()),
+            login_shell: Arc::default(),
+            workspace,
+            vault: Vault::secrets(&self.home),
+        };
+        let trial = Trial { home: self.home.clone(), shell: LoginShell::new(spawner.clone()), spawner, sources };
+        let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            trial.shell.refresh();
+            work(&trial).await
+        });
+        trial.spawner.finish();
+        Ok(outcome)
+    }
+}
+
+impl Trial {
+    pub async fn resolve(&self, server: &Arc<Server>) -> Result<Launch, LaunchError> {
+        self.shell.resolve(server, self.sources.clone()).await
+    }
+
+    pub async fn start(&self, server: &Server, launch: &Launch) -> Result<Listing, StartError> {
+        downstream::try_once(server, launch, &self.home, &self.spawner).await
+    }
+}

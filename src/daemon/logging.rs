@@ -1,0 +1,80 @@
+//! The log: JSON lines, written off the async thread, scrubbed of secrets, and rotated by size.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use file_rotate::compression::Compression;
+use file_rotate::suffix::AppendCount;
+use file_rotate::{ContentLimit, FileRotate};
+use tracing::Level;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::Layer;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+
+use crate::base::files::{AtPath, FileError};
+use crate::base::home::Home;
+use crate::base::platform;
+use crate::base::secrets::scrub;
+
+const FILE_BYTES: usize = 4 << 20;
+const OLDER_FILES: usize = 4;
+const UNWRITTEN_LINES: usize = 8192;
+
+/// This daemon's log files, oldest first. Not all need exist.
+pub fn files(home: &Home) -> Vec<PathBuf> {
+    let name = format!("router-{}.log", home.daemon_id());
+    (1..=OLDER_FILES)
+        .rev()
+        .map(|age| format!("{name}.{age}"))
+        .chain([name.clone()])
+        .map(|name| home.logs().join(name))
+        .collect()
+}
+
+struct Sink {
+    file: FileRotate<AppendCount>,
+    echoes: bool,
+}
+
+impl Write for Sink {
+    /// Gets whole lines, so that no secret is split.
+    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        let text = String::from_utf8_lossy(lines);
+        let clean = scrub(&text);
+        if self.echoes {
+            let _ = io::stderr().write_all(clean.as_bytes());
+        }
+        self.file.write_all(clean.as_bytes()).map(|()| lines.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+/// Logs until the guard is dropped; with `echoes`, to stderr as well.
+pub fn start(home: &Home, echoes: bool) -> Result<WorkerGuard, FileError> {
+    platform::create_private_dir(&home.logs()).at(&home.logs())?;
+    let path = files(home).pop().unwrap_or_default();
+    let file = FileRotate::new(
+        path,
+        AppendCount::new(OLDER_FILES),
+        ContentLimit::BytesSurpassed(FILE_BYTES),
+        Compression::None,
+        None,
+    );
+    let (writer, guard) =
+        NonBlockingBuilder::default().buffered_lines_limit(UNWRITTEN_LINES).finish(Sink { file, echoes });
+    let lines = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .with_span_list(false)
+        .with_writer(writer);
+    // Libraries would log arguments and results.
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines.with_filter(ours)));
+    std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "panic")));
+    Ok(guard)
+}

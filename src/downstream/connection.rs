@@ -1,0 +1,359 @@
+//! Requests on one open session with a server: deadlines, cancellation, and what is known when one fails.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use rmcp::model::{
+    CancelledNotification, CancelledNotificationParam, ClientRequest, CustomNotification, CustomRequest, ErrorCode,
+    RequestId, ServerResult,
+};
+use rmcp::service::{PeerRequestOptions, RequestHandle};
+use rmcp::{Peer, RoleClient, ServiceError};
+use serde_json::{Value, json};
+use tokio::sync::{Notify, SetOnce, oneshot};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::inbox::{Inbox, Pending, ResourceWatch};
+use super::remote::HttpError;
+use super::{Caller, Listing};
+use crate::base::{Json, limits, object, text};
+use crate::config::Timeouts;
+use crate::wire::{self, Revision, RpcError, meta, rpc_error};
+
+/// How long a failed call waits to learn how its server died.
+const EPITAPH_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum CallError {
+    /// The server answered, with an error.
+    #[error("{}", .0.message)]
+    Rpc(RpcError),
+    /// The server provably did not act on the request.
+    #[error("{0}")]
+    NotSent(String),
+    /// The server may have acted on the request.
+    #[error("{0}")]
+    Lost(String),
+    #[error("no reply within {} ({setting})", text::duration(*.after))]
+    Timeout { after: Duration, setting: &'static str },
+    #[error("the server asks for a sign-in")]
+    NeedsAuth,
+}
+
+/// Why a connection is over.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Ending {
+    /// The router closed it.
+    Closed,
+    /// The server forgot the session, which is no fault of its health.
+    Expired,
+    NeedsAuth,
+    Failed(String),
+}
+
+pub struct Request<'a> {
+    /// Follows the call through the log.
+    pub id: u64,
+    pub method: &'a str,
+    pub params: &'a Json,
+    pub caller: &'a Arc<dyn Caller>,
+    pub timeouts: Timeouts,
+}
+
+pub struct Connection {
+    server: String,
+    peer: Peer<RoleClient>,
+    pub(super) inbox: Arc<Inbox>,
+    pub(super) revision: OnceLock<Revision>,
+    pub(super) listing: ArcSwapOption<Listing>,
+    pub(super) ending: SetOnce<Ending>,
+    /// Calls that were answered, which shows that the server works.
+    pub(super) answered: AtomicU64,
+    /// Woken by a timeout, which may mean that the server hangs.
+    pub(super) suspected: Notify,
+    pub(super) process_id: Option<u32>,
+}
+
+impl Connection {
+    pub(super) fn new(server: &str, peer: Peer<RoleClient>, inbox: Arc<Inbox>, process_id: Option<u32>) -> Arc<Self> {
+        Arc::new(Self {
+            server: server.to_owned(),
+            peer,
+            inbox,
+            revision: OnceLock::new(),
+            listing: ArcSwapOption::empty(),
+            ending: SetOnce::new(),
+            answered: AtomicU64::new(0),
+            suspected: Notify::new(),
+            process_id,
+        })
+    }
+
+    /// What this instance last listed, which another instance of its server may have outdated in the catalog.
+    pub fn listing(&self) -> Option<Arc<Listing>> {
+        self.listing.load_full()
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.ending.initialized()
+    }
+
+    pub async fn ended(&self) {
+        self.ending.wait().await;
+    }
+
+    /// The first reason given stands.
+    pub(super) fn end(&self, ending: Ending) {
+        let _ = self.ending.set(ending);
+    }
+
+    pub(super) fn is_stateless(&self) -> bool {
+        self.revision.get().is_some_and(|revision| revision.is_stateless())
+    }
+
+    /// Sends a window's request, and any further rounds that the server needs input for. Dropping it cancels it.
+    pub async fn call(&self, request: Request<'_>) -> Result<Json, CallError> {
+        let deadline = Instant::now() + request.timeouts.max_call;
+        let mut params = request.params.clone();
+        for round in 0..limits::INPUT_ROUNDS {
+            let mut result = match self.round(&request, params, deadline).await {
+                // An earlier round did reach the server.
+                Err(CallError::NotSent(reason)) if round > 0 => return Err(CallError::Lost(reason)),
+                outcome => outcome?,
+            };
+            if result.shift_remove("resultType").is_none_or(|kind| kind != "input_required") {
+                return Ok(result);
+            }
+            params = request.params.clone();
+            params.extend(result.remove_entry("requestState"));
+            if let Some(Value::Object(questions)) = result.remove("inputRequests") {
+                let answers = tokio::time::timeout_at(deadline, self.gather(questions, request.caller.as_ref())).await;
+                let answers = answers
+                    .map_err(|_| CallError::Timeout { after: request.timeouts.max_call, setting: "maxCallMs" })?;
+                params.insert("inputResponses".into(), answers.map_err(CallError::Rpc)?.into());
+            }
+        }
+        let reason = format!("the server still wanted input after {} rounds", limits::INPUT_ROUNDS);
+        Err(CallError::Rpc(rpc_error(ErrorCode::INTERNAL_ERROR, reason)))
+    }
+
+    async fn gather(&self, questions: Json, caller: &dyn Caller) -> Result<Json, RpcError> {
+        let (roots, for_window): (Json, Json) = questions.into_iter().partition(|(_, it)| it["method"] == "roots/list");
+        if let Some(missing) =
+            for_window.values().find_map(|it| caller.lacks(it["method"].as_str().unwrap_or_default(), &it["params"]))
+        {
+            let reason = format!("the server needs input that this client cannot give: {missing}");
+            return Err(RpcError::new(
+                ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY,
+                reason,
+                Some(json!({ "requiredCapabilities": missing })),
+            ));
+        }
+        let mut answers = if for_window.is_empty() { Json::new() } else { caller.ask(for_window).await? };
+        answers.extend(roots.into_iter().map(|(key, _)| (key, self.inbox.roots())));
+        Ok(answers)
+    }
+
+    async fn round(&self, request: &Request<'_>, mut params: Json, deadline: Instant) -> Result<Json, CallError> {
+        if self.is_stateless() {
+            self.stamp(&mut params, Some(request.caller.as_ref()));
+        }
+        let mut handle = self.send(request.method, params).await?;
+        let pending = Arc::new(Pending {
+            caller: Arc::clone(request.caller),
+            id: handle.id.clone(),
+            token: handle.progress_token.clone(),
+            alive: Notify::new(),
+            open_questions: AtomicUsize::new(0),
+        });
+        self.inbox.pending.send_modify(|all| all.push(Arc::clone(&pending)));
+        let mut outstanding = Outstanding { connection: self, id: Some(handle.id.clone()), pending: Some(&pending) };
+        tracing::info!(request = request.id, server = self.server, downstream_id = %handle.id, "sent");
+
+        let reply = loop {
+            let quiet_until = Instant::now() + request.timeouts.call;
+            tokio::select! {
+                biased;
+                reply = &mut handle.rx => break reply,
+                () = tokio::time::sleep_until(quiet_until.min(deadline)) => {
+                    let (after, setting) = match pending.open_questions.load(Ordering::Relaxed) {
+                        _ if deadline <= quiet_until => (request.timeouts.max_call, "maxCallMs"),
+                        0 => (request.timeouts.call, "callMs"),
+                        _ => continue,
+                    };
+                    self.suspected.notify_one();
+                    return Err(CallError::Timeout { after, setting });
+                }
+                () = pending.alive.notified() => {}
+            }
+        };
+        outstanding.id = None;
+        if matches!(reply, Ok(Ok(_) | Err(ServiceError::McpError(_)))) {
+            self.answered.fetch_add(1, Ordering::Relaxed);
+        }
+        self.interpret(reply).await
+    }
+
+    /// A request of the router's own, with no deadline. Dropping it cancels it, unless it is part of the handshake.
+    pub(super) async fn request(&self, method: &str, mut params: Json) -> Result<Json, CallError> {
+        if self.is_stateless() || method == "server/discover" {
+            self.stamp(&mut params, None);
+        }
+        let handle = self.send(method, params).await?;
+        let mut outstanding =
+            Outstanding { connection: self, id: self.revision.get().map(|_| handle.id), pending: None };
+        let reply = handle.rx.await;
+        outstanding.id = None;
+        self.interpret(reply).await
+    }
+
+    pub(super) async fn notify(&self, method: &str) -> Result<(), CallError> {
+        match self.peer.send_notification(CustomNotification::new(method, None).into()).await {
+            Ok(()) => Ok(()),
+            Err(error) => Err(self.explain(error).await),
+        }
+    }
+
+    /// What a stateless server is told with each request: it may ask for just what this caller can give.
+    fn stamp(&self, params: &mut Json, caller: Option<&dyn Caller>) {
+        let Value::Object(fields) = params.entry("_meta").or_insert_with(|| json!({})) else { return };
+        fields.insert(meta::VERSION.into(), Revision::STATELESS.as_str().into());
+        fields.insert(meta::CLIENT_INFO.into(), wire::implementation());
+        fields.insert(meta::CLIENT_CAPABILITIES.into(), self.capabilities(caller).into());
+        fields.extend(caller.and_then(Caller::log_level).map(|level| (meta::LOG_LEVEL.into(), level.into())));
+    }
+
+    pub(super) fn capabilities(&self, caller: Option<&dyn Caller>) -> Json {
+        let mut capabilities = object! { "elicitation": { "form": {}, "url": {} }, "sampling": {} };
+        if let Some(caller) = caller {
+            capabilities
+                .retain(|name, ours| caller.capabilities().get(name).map(|theirs| ours.clone_from(theirs)).is_some());
+        }
+        capabilities.extend(self.inbox.has_roots().then(|| ("roots".to_owned(), json!({}))));
+        capabilities
+    }
+
+    async fn send(&self, method: &str, params: Json) -> Result<RequestHandle<RoleClient>, CallError> {
+        let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params.into())));
+        match self.peer.send_request_with_option(request, PeerRequestOptions::no_options()).await {
+            Ok(handle) => Ok(handle),
+            Err(_) => Err(CallError::NotSent(self.epitaph().await)),
+        }
+    }
+
+    async fn interpret(
+        &self,
+        reply: Result<Result<ServerResult, ServiceError>, oneshot::error::RecvError>,
+    ) -> Result<Json, CallError> {
+        match reply.unwrap_or(Err(ServiceError::TransportClosed)) {
+            Ok(ServerResult::CustomResult(rmcp::model::CustomResult(Value::Object(result)))) => Ok(result),
+            Ok(_) => Err(CallError::Rpc(rpc_error(ErrorCode::INTERNAL_ERROR, "the server's result is not an object"))),
+            Err(error) => Err(self.explain(error).await),
+        }
+    }
+
+    async fn explain(&self, error: ServiceError) -> CallError {
+        let failure = match error {
+            ServiceError::McpError(error) => return CallError::Rpc(error),
+            ServiceError::TransportSend(failure) => failure,
+            _ => return CallError::Lost(self.epitaph().await),
+        };
+        let Some(http) = failure.error.downcast_ref::<HttpError>() else {
+            let reason = self.epitaph().await;
+            self.end(Ending::Failed(reason.clone()));
+            return CallError::NotSent(reason);
+        };
+        let reason = http.to_string();
+        let (ending, error) = match http {
+            HttpError::Refused { .. } => return CallError::Rpc(rpc_error(ErrorCode::INTERNAL_ERROR, reason)),
+            HttpError::SessionExpired => (Ending::Expired, CallError::NotSent(reason)),
+            HttpError::NeedsAuth => (Ending::NeedsAuth, CallError::NeedsAuth),
+            HttpError::NotSent(_) => (Ending::Failed(reason.clone()), CallError::NotSent(reason)),
+            HttpError::Interrupted(_) => (Ending::Failed(reason.clone()), CallError::Lost(reason)),
+        };
+        // During the handshake a failed probe is not the end.
+        if self.revision.get().is_some() {
+            self.end(ending);
+        }
+        error
+    }
+
+    async fn epitaph(&self) -> String {
+        match tokio::time::timeout(EPITAPH_WAIT, self.ending.wait()).await {
+            Ok(Ending::Failed(reason)) => reason.clone(),
+            Ok(Ending::Closed) => "the router stopped it".to_owned(),
+            _ => "the connection closed".to_owned(),
+        }
+    }
+
+    /// Passes updates of `uri` to `sink`. All followers of one resource share one subscription at the server.
+    pub async fn follow(
+        self: &Arc<Self>,
+        uri: &str,
+        sink: Arc<dyn Fn(Json) + Send + Sync>,
+    ) -> Result<ResourceWatch, CallError> {
+        let mut is_first = false;
+        let unwanted = CancellationToken::new();
+        let watch = self.inbox.follow(uri, sink, || {
+            is_first = true;
+            unwanted.clone().drop_guard()
+        });
+        if !is_first {
+            return Ok(watch);
+        }
+        if !self.is_stateless() {
+            self.request("resources/subscribe", object! { "uri": uri }).await?;
+        }
+        let (this, uri) = (Arc::clone(self), uri.to_owned());
+        tokio::spawn(async move {
+            let subscription = async {
+                if this.is_stateless() {
+                    unwanted.run_until_cancelled(this.listen(json!({ "resourceSubscriptions": [uri] }))).await;
+                } else {
+                    unwanted.cancelled().await;
+                    let _ = this.request("resources/unsubscribe", object! { "uri": uri }).await;
+                }
+            };
+            tokio::select! {
+                () = subscription => {}
+                () = this.ended() => {}
+            }
+        });
+        Ok(watch)
+    }
+
+    /// Keeps a stateless server's notification stream open, unless it has none.
+    pub(super) async fn listen(&self, filter: Value) {
+        while self.request("subscriptions/listen", object! { "notifications": filter }).await.is_ok() {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        }
+    }
+}
+
+/// Tells the server when a request is given up, however that happens.
+struct Outstanding<'a> {
+    connection: &'a Connection,
+    /// `None` once there is nothing to cancel.
+    id: Option<RequestId>,
+    pending: Option<&'a Arc<Pending>>,
+}
+
+impl Drop for Outstanding<'_> {
+    fn drop(&mut self) {
+        let inbox = &self.connection.inbox;
+        if let Some(pending) = self.pending {
+            inbox.pending.send_modify(|all| all.retain(|other| !Arc::ptr_eq(other, pending)));
+            if self.id.is_some() {
+                inbox.note_abandoned(pending.caller.window_id());
+            }
+        }
+        if let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) {
+            let peer = self.connection.peer.clone();
+            let notice = CancelledNotification::new(CancelledNotificationParam::new(Some(id), None));
+            runtime.spawn(async move { peer.send_notification(notice.into()).await });
+        }
+    }
+}

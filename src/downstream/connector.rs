@@ -1,0 +1,225 @@
+//! One run of a server: from its spawn or first request, through its listing, to its end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::connection::{CallError, Ending};
+use super::handshake::{self, Greeting, Opening};
+use super::link::Link;
+use super::listing::{self, Listing};
+use super::remote::{Endpoint, HttpError, SseTransport};
+use super::{Connection, ListingSink, health};
+use crate::base::home::Home;
+use crate::base::platform::Spawner;
+use crate::base::text;
+use crate::config::launch::{Launch, Target};
+use crate::config::{Server, TransportKind};
+use crate::wire::Revision;
+
+/// Servers announce changes in bursts, and some without end.
+const RELIST_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum StartError {
+    #[error("it asks for a sign-in")]
+    NeedsAuth,
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// A start that failed, and whether another way of opening could succeed.
+struct Refusal {
+    error: StartError,
+    kind: RefusalKind,
+}
+
+#[derive(PartialEq)]
+enum RefusalKind {
+    /// The server answered the handshake with an error.
+    Rejected,
+    /// It died or hung up during the handshake.
+    Died,
+    Final,
+}
+
+impl From<HttpError> for Refusal {
+    fn from(error: HttpError) -> Self {
+        let error = if matches!(error, HttpError::NeedsAuth) {
+            StartError::NeedsAuth
+        } else {
+            StartError::Failed(error.to_string())
+        };
+        Self { error, kind: RefusalKind::Final }
+    }
+}
+
+pub(super) struct Connector<'a> {
+    pub server: &'a Server,
+    pub launch: &'a Launch,
+    pub home: &'a Home,
+    pub spawner: &'a Spawner,
+}
+
+/// A server that has been greeted and listed.
+pub(super) struct Running {
+    pub link: Link,
+    greeting: Greeting,
+    endpoint: Option<Arc<Endpoint>>,
+}
+
+/// Starts a server, lists it and stops it, with no daemon involved.
+pub async fn try_once(server: &Server, launch: &Launch, home: &Home, spawner: &Spawner) -> Result<Listing, StartError> {
+    let (running, listing) = Connector { server, launch, home, spawner }.start(None).await?;
+    running.link.close().await;
+    Ok(listing)
+}
+
+impl Connector<'_> {
+    /// `remembered` is the revision that the server spoke last time.
+    pub async fn start(&self, remembered: Option<Revision>) -> Result<(Running, Listing), StartError> {
+        let pinned = self.server.entry.protocol;
+        let legacy = Opening::Use(pinned.unwrap_or(Revision::LAST_HANDSHAKE));
+        let opening = match (pinned, remembered) {
+            (None, None | Some(Revision::STATELESS)) if self.server.transport() != TransportKind::Sse => Opening::Probe,
+            _ => legacy,
+        };
+        let transport = self.server.transport();
+        let first = match self.attempt(transport, opening).await {
+            Ok(started) => return Ok(started),
+            Err(refusal) => refusal,
+        };
+        let was_remembered = opening == legacy && pinned.is_none() && remembered.is_some();
+        let mut others = Vec::new();
+        match first.kind {
+            RefusalKind::Died if opening == Opening::Probe && transport == TransportKind::Stdio => {
+                return self.attempt(transport, legacy).await.map_err(|refusal| refusal.error);
+            }
+            RefusalKind::Rejected if was_remembered => others.push((transport, Opening::Probe)),
+            _ => {}
+        }
+        if first.kind != RefusalKind::Final && transport == TransportKind::Http && self.server.entry.kind.is_none() {
+            others.push((TransportKind::Sse, legacy));
+        }
+        for (transport, opening) in others {
+            match self.attempt(transport, opening).await {
+                Err(Refusal { error: StartError::Failed(_), .. }) => {}
+                outcome => return outcome.map_err(|refusal| refusal.error),
+            }
+        }
+        Err(first.error)
+    }
+
+    async fn attempt(&self, transport: TransportKind, opening: Opening) -> Result<(Running, Listing), Refusal> {
+        let limit = self.server.timeouts.connect;
+        let deadline = Instant::now() + limit;
+        let too_slow = |stderr: String| Refusal {
+            error: StartError::Failed(format!("it did not start within {} (connectMs){stderr}", text::duration(limit))),
+            kind: RefusalKind::Final,
+        };
+        let opened = tokio::time::timeout_at(deadline, self.open_link(transport)).await;
+        let (mut link, endpoint) = opened.map_err(|_| too_slow(String::new()))??;
+        let connection = Arc::clone(&link.connection);
+        let greet_and_list = async {
+            let greeting = handshake::open(&connection, opening).await?;
+            let listing = list(&connection, &greeting, transport, endpoint.as_deref()).await?;
+            Ok((greeting, listing))
+        };
+        let watching = async {
+            link.watch().await;
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            outcome = tokio::time::timeout_at(deadline, greet_and_list) => outcome,
+            never = watching => never,
+        };
+        let refusal = match outcome {
+            Ok(Ok((greeting, listing))) => return Ok((Running { link, greeting, endpoint }, listing)),
+            Ok(Err(error)) => refusal_for(error, connection.revision.get().is_some(), transport),
+            Err(_elapsed) => too_slow(link.last_lines().await),
+        };
+        tokio::spawn(link.close());
+        Err(refusal)
+    }
+
+    async fn open_link(&self, transport: TransportKind) -> Result<(Link, Option<Arc<Endpoint>>), Refusal> {
+        let (name, workspace) = (&self.server.name, self.launch.workspace.as_deref());
+        let remote = match &self.launch.target {
+            Target::Remote(remote) => remote.expose(),
+            Target::Local(local) => {
+                let link = Link::spawn(name, self.launch, local.expose(), self.spawner).map_err(|error| Refusal {
+                    error: StartError::Failed(format!("cannot run {}: {error}", self.launch.program.display())),
+                    kind: RefusalKind::Final,
+                })?;
+                return Ok((link, None));
+            }
+        };
+        let endpoint = Arc::new(Endpoint::new(remote, self.home).await?);
+        Ok(match transport {
+            TransportKind::Sse => (Link::sse(name, workspace, SseTransport::open(endpoint).await?), None),
+            _ => (Link::streamable(name, workspace, Arc::clone(&endpoint)), Some(endpoint)),
+        })
+    }
+}
+
+fn refusal_for(error: CallError, was_greeted: bool, transport: TransportKind) -> Refusal {
+    let (reason, kind) = match &error {
+        CallError::NeedsAuth => return HttpError::NeedsAuth.into(),
+        CallError::Rpc(_) if was_greeted => (format!("tools/list failed: {error}"), RefusalKind::Final),
+        CallError::Rpc(_) => (format!("the handshake failed: {error}"), RefusalKind::Rejected),
+        CallError::NotSent(_) if transport != TransportKind::Stdio => (error.to_string(), RefusalKind::Final),
+        _ => (error.to_string(), if was_greeted { RefusalKind::Final } else { RefusalKind::Died }),
+    };
+    Refusal { error: StartError::Failed(reason), kind }
+}
+
+async fn list(
+    connection: &Connection,
+    greeting: &Greeting,
+    transport: TransportKind,
+    endpoint: Option<&Endpoint>,
+) -> Result<Listing, CallError> {
+    let endpoint = endpoint.filter(|_| greeting.revision.is_stateless());
+    let check = |tool: &mut Value| endpoint.map_or(Ok(()), |endpoint| endpoint.learn_mirrored_parameters(tool));
+    listing::fetch(connection, greeting, transport, &check).await
+}
+
+impl Running {
+    /// Keeps the listing fresh and watches the server's health, until the connection ends.
+    pub async fn serve(&mut self, server: &Arc<Server>, sink: &dyn ListingSink) -> Ending {
+        let connection = Arc::clone(&self.link.connection);
+        let (greeting, transport, endpoint) = (&self.greeting, self.link.transport, self.endpoint.as_deref());
+        let relisting = async {
+            loop {
+                connection.inbox.lists_changed.notified().await;
+                match tokio::time::timeout(server.timeouts.connect, list(&connection, greeting, transport, endpoint))
+                    .await
+                {
+                    Ok(Ok(listing)) => connection.listing.store(Some(sink.listed(Arc::clone(server), listing).await)),
+                    _ => tracing::warn!(server = server.name, "cannot list the server again; keeping its last listing"),
+                }
+                tokio::time::sleep(RELIST_PAUSE).await;
+            }
+        };
+        let subscribing = async {
+            let kinds = ["tools", "prompts", "resources"]
+                .into_iter()
+                .filter(|kind| greeting.capabilities[kind]["listChanged"] == true);
+            let filter: crate::base::Json = kinds.map(|kind| (format!("{kind}ListChanged"), json!(true))).collect();
+            if connection.is_stateless() && !filter.is_empty() {
+                connection.listen(filter.into()).await;
+            }
+            std::future::pending::<()>().await;
+        };
+        tokio::select! {
+            () = connection.ended() => {}
+            () = self.link.watch() => {}
+            () = health::until_hung(&connection, server.timeouts.connect) => connection.end(Ending::Failed("it stopped answering".into())),
+            () = relisting => {}
+            () = subscribing => {}
+        }
+        connection.ending.get().cloned().unwrap_or(Ending::Closed)
+    }
+}

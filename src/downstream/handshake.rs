@@ -1,0 +1,105 @@
+//! Finds out which revision a server speaks, and opens the session.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use rmcp::model::ErrorCode;
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::connection::{CallError, Connection};
+use crate::base::{Json, object};
+use crate::wire::{self, Revision, rpc_error};
+
+/// How long silence after `server/discover` holds up `initialize`.
+const PROBE_WAIT: Duration = Duration::from_millis(1500);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Opening {
+    Probe,
+    Use(Revision),
+}
+
+/// What the server says of itself.
+pub(super) struct Greeting {
+    pub revision: Revision,
+    pub capabilities: Value,
+    pub instructions: Option<String>,
+}
+
+impl Greeting {
+    fn new(revision: Revision, mut reply: Json) -> Self {
+        let instructions = wire::str_field(&reply, "instructions").map(str::to_owned);
+        Self { revision, capabilities: reply.remove("capabilities").unwrap_or_default(), instructions }
+    }
+}
+
+pub(super) async fn open(connection: &Connection, opening: Opening) -> Result<Greeting, CallError> {
+    let greeting = match opening {
+        Opening::Probe => probe(connection).await?,
+        Opening::Use(revision) if revision.is_stateless() => discover(connection).await?,
+        Opening::Use(revision) => initialize(connection, revision).await?,
+    };
+    if !greeting.revision.is_stateless() {
+        connection.notify("notifications/initialized").await?;
+    }
+    let _ = connection.revision.set(greeting.revision);
+    Ok(greeting)
+}
+
+async fn probe(connection: &Connection) -> Result<Greeting, CallError> {
+    let mut discovery = pin!(discover(connection));
+    let mut fallback = pin!(initialize(connection, Revision::LAST_HANDSHAKE));
+    match timeout(PROBE_WAIT, &mut discovery).await {
+        Ok(Err(CallError::Rpc(_) | CallError::Lost(_))) if connection.is_open() => return fallback.await,
+        Ok(outcome) => return outcome,
+        Err(_silence) => {}
+    }
+    // The server ignores the probe, or is still starting and will see both. If it accepts `initialize` it has
+    // committed to it; one that speaks only the stateless revision refuses it.
+    tokio::select! {
+        initialized = &mut fallback => match initialized {
+            Err(refusal @ CallError::Rpc(_)) => timeout(PROBE_WAIT, discovery).await.ok().and_then(Result::ok).ok_or(refusal),
+            outcome => outcome,
+        },
+        discovered = &mut discovery => match discovered {
+            Ok(stateless) => Ok(timeout(PROBE_WAIT, fallback).await.ok().and_then(Result::ok).unwrap_or(stateless)),
+            Err(_) => fallback.await,
+        },
+    }
+}
+
+async fn discover(connection: &Connection) -> Result<Greeting, CallError> {
+    let offers_ours = |versions: Option<&Value>| {
+        versions
+            .and_then(Value::as_array)
+            .is_some_and(|versions| versions.iter().any(|it| it == Revision::STATELESS.as_str()))
+    };
+    let reply = match connection.request("server/discover", Json::new()).await {
+        // The specification asks for one more try with a revision from the server's list.
+        Err(CallError::Rpc(error)) if offers_ours(error.data.as_ref().and_then(|data| data.get("supported"))) => {
+            connection.request("server/discover", Json::new()).await?
+        }
+        reply => reply?,
+    };
+    if !offers_ours(reply.get("supportedVersions")) {
+        return Err(unsupported(reply.get("supportedVersions")));
+    }
+    Ok(Greeting::new(Revision::STATELESS, reply))
+}
+
+async fn initialize(connection: &Connection, offered: Revision) -> Result<Greeting, CallError> {
+    let hello = object! { "protocolVersion": offered, "capabilities": connection.capabilities(None), "clientInfo": wire::implementation() };
+    let reply = connection.request("initialize", hello).await?;
+    let revision = match wire::str_field(&reply, "protocolVersion") {
+        // A draft that early SDKs still name; on the wire it is the first revision.
+        Some("2024-10-07") => Some(Revision::November2024),
+        chosen => chosen.and_then(Revision::parse),
+    };
+    Ok(Greeting::new(revision.ok_or_else(|| unsupported(reply.get("protocolVersion")))?, reply))
+}
+
+fn unsupported(theirs: Option<&Value>) -> CallError {
+    let reason = format!("no protocol revision in common; it offers {}", theirs.unwrap_or(&Value::Null));
+    CallError::Rpc(rpc_error(ErrorCode::UNSUPPORTED_PROTOCOL_VERSION, reason))
+}

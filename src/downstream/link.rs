@@ -1,0 +1,110 @@
+//! What a connection runs on, and must be released with it: rmcp's session, and a process or an HTTP client.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::RoleClient;
+use rmcp::service::{RunningService, serve_directly};
+use rmcp::transport::Transport;
+use tokio_util::sync::CancellationToken;
+
+use super::connection::{Connection, Ending};
+use super::inbox::{Client, Inbox};
+use super::remote::{Endpoint, SseTransport, StreamableTransport};
+use super::stderr::Stderr;
+use crate::base::platform::{ProcessTree, Spawner};
+use crate::config::TransportKind;
+use crate::config::launch::{Launch, Local};
+use crate::wire::LineTransport;
+
+/// Exit and the end of stdout come a moment apart, in either order.
+const SETTLE: Duration = Duration::from_millis(300);
+
+pub(super) struct Link {
+    pub connection: Arc<Connection>,
+    pub transport: TransportKind,
+    session: RunningService<RoleClient, Client>,
+    input_ended: CancellationToken,
+    process: Option<(ProcessTree, Stderr)>,
+}
+
+impl Link {
+    pub fn spawn(server: &str, launch: &Launch, local: &Local, spawner: &Spawner) -> io::Result<Self> {
+        let mut command = tokio::process::Command::new(&launch.program);
+        command.args(&local.args).current_dir(&local.cwd).env_clear().envs(launch.baseline.expose()).envs(&local.env);
+        let (tree, pipes) = spawner.spawn(command)?;
+        let transport = LineTransport::<RoleClient>::new(pipes.stdout, pipes.stdin);
+        let process = Some((tree, Stderr::capture(server.to_owned(), pipes.stderr)));
+        Ok(Self::over(server, launch.workspace.as_deref(), TransportKind::Stdio, transport.ended(), transport, process))
+    }
+
+    pub fn streamable(server: &str, workspace: Option<&Path>, endpoint: Arc<Endpoint>) -> Self {
+        Self::over(
+            server,
+            workspace,
+            TransportKind::Http,
+            CancellationToken::new(),
+            StreamableTransport::new(endpoint),
+            None,
+        )
+    }
+
+    pub fn sse(server: &str, workspace: Option<&Path>, transport: SseTransport) -> Self {
+        Self::over(server, workspace, TransportKind::Sse, transport.ended(), transport, None)
+    }
+
+    fn over(
+        server: &str,
+        workspace: Option<&Path>,
+        kind: TransportKind,
+        input_ended: CancellationToken,
+        transport: impl Transport<RoleClient> + 'static,
+        process: Option<(ProcessTree, Stderr)>,
+    ) -> Self {
+        let inbox = Inbox::new(workspace.map(Path::to_owned));
+        // The handshake is ours, because rmcp's waits 10 s on a silent probe and refuses a sloppy greeting.
+        let session = tracing::warn_span!("session", server)
+            .in_scope(|| serve_directly(Client(Arc::clone(&inbox)), transport, None));
+        let connection =
+            Connection::new(server, session.peer().clone(), inbox, process.as_ref().and_then(|(tree, _)| tree.id()));
+        Self { connection, transport: kind, session, input_ended, process }
+    }
+
+    /// Waits for the other side to go, and ends the connection with what is known of the cause.
+    pub async fn watch(&mut self) {
+        let reason = match &mut self.process {
+            None => {
+                self.input_ended.cancelled().await;
+                "its event stream ended".to_owned()
+            }
+            Some((tree, stderr)) => {
+                self.input_ended.run_until_cancelled(tree.exited()).await;
+                let _ = tokio::time::timeout(SETTLE, self.input_ended.cancelled()).await;
+                match tokio::time::timeout(SETTLE, tree.exited()).await {
+                    Ok(Ok(status)) => format!("it exited ({status}){}", stderr.last_lines().await),
+                    _ => format!("it closed its stdout{}", stderr.last_lines().await),
+                }
+            }
+        };
+        self.connection.end(Ending::Failed(reason));
+        self.session.cancellation_token().cancel();
+    }
+
+    pub async fn last_lines(&mut self) -> String {
+        match &mut self.process {
+            Some((_, stderr)) => stderr.last_lines().await,
+            None => String::new(),
+        }
+    }
+
+    pub async fn close(self) {
+        self.connection.end(Ending::Closed);
+        let hang_up = async { drop(self.session.cancel().await) };
+        match self.process {
+            Some((tree, _stderr)) => tree.end(hang_up).await,
+            None => hang_up.await,
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Drains a server's stderr from its first moment, into the log and a short tail for error messages.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::base::{secrets, text};
+
+/// Far more than is shown, so that a secret is whole when it is scrubbed.
+const READ_BYTES: u64 = 16 << 10;
+const SHOWN_CHARS: usize = 500;
+const TAIL_LINES: usize = 6;
+/// One flooding server must not push every other line out of the log.
+const LOGGED_LINES_PER_MINUTE: usize = 2000;
+
+pub(super) struct Stderr {
+    tail: Arc<Mutex<VecDeque<String>>>,
+    reader: AbortOnDropHandle<()>,
+}
+
+impl Stderr {
+    pub fn capture(server: String, stream: impl AsyncRead + Send + Unpin + 'static) -> Self {
+        let tail = Arc::<Mutex<VecDeque<String>>>::default();
+        Self { reader: AbortOnDropHandle::new(tokio::spawn(drain(server, stream, Arc::clone(&tail)))), tail }
+    }
+
+    /// A clause to end an error with. Gives a dying server's last words a moment to arrive.
+    pub async fn last_lines(&mut self) -> String {
+        if !self.reader.is_finished() {
+            let _ = tokio::time::timeout(Duration::from_millis(100), &mut self.reader).await;
+        }
+        let lines = Vec::from(self.tail.lock().clone());
+        if lines.is_empty() { String::new() } else { format!("; stderr: {}", lines.join(" / ")) }
+    }
+}
+
+async fn drain(server: String, stream: impl AsyncRead + Unpin, tail: Arc<Mutex<VecDeque<String>>>) {
+    let mut stream = BufReader::new(stream);
+    let (mut bytes, mut mid_line) = (Vec::new(), false);
+    let (mut minute, mut logged) = (Instant::now(), 0);
+    while let Ok(1..) = (&mut stream).take(READ_BYTES).read_until(b'\n', &mut bytes).await {
+        let is_continuation = std::mem::replace(&mut mid_line, !bytes.ends_with(b"\n"));
+        if !is_continuation && !bytes.trim_ascii().is_empty() {
+            let line = text::one_line(&secrets::scrub(&String::from_utf8_lossy(&bytes)), SHOWN_CHARS);
+            if minute.elapsed() > Duration::from_secs(60) {
+                (minute, logged) = (Instant::now(), 0);
+            }
+            logged += 1;
+            match logged.cmp(&LOGGED_LINES_PER_MINUTE) {
+                std::cmp::Ordering::Less => tracing::info!(server, line, "stderr"),
+                std::cmp::Ordering::Equal => tracing::warn!(server, "stderr is flooding; not logging it for a minute"),
+                std::cmp::Ordering::Greater => {}
+            }
+            let mut tail = tail.lock();
+            if tail.len() == TAIL_LINES {
+                tail.pop_front();
+            }
+            tail.push_back(line);
+        }
+        bytes.clear();
+        tokio::task::coop::consume_budget().await;
+    }
+}

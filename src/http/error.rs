@@ -1,0 +1,81 @@
+//! Every HTTP error has one JSON shape.
+
+use aide::generate::GenContext;
+use aide::openapi::{self, Operation};
+use axum::Json;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::router::Failure;
+
+#[derive(Serialize, JsonSchema)]
+pub struct ApiError {
+    #[serde(skip)]
+    status: StatusCode,
+    /// The status in words, such as `not_found`.
+    error: String,
+    /// The cause, and what to do next.
+    message: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self {
+            status,
+            error: heck::AsSnakeCase(status.canonical_reason().unwrap_or("error")).to_string(),
+            message: message.into(),
+        }
+    }
+}
+
+impl From<Failure> for ApiError {
+    fn from(failure: Failure) -> Self {
+        let status = match failure {
+            Failure::UnknownTool { .. } | Failure::UnknownServer { .. } => StatusCode::NOT_FOUND,
+            Failure::Invalid(_) => StatusCode::BAD_REQUEST,
+            Failure::Denied { .. } => StatusCode::FORBIDDEN,
+            Failure::Unavailable { .. } | Failure::History(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Failure::Lost { .. } | Failure::Rpc { .. } => StatusCode::BAD_GATEWAY,
+            Failure::Timeout { .. } => StatusCode::GATEWAY_TIMEOUT,
+            Failure::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
+        };
+        Self::new(status, failure.message())
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        (self.status, Json(self)).into_response()
+    }
+}
+
+impl aide::OperationOutput for ApiError {
+    type Inner = Self;
+
+    fn inferred_responses(
+        context: &mut GenContext,
+        operation: &mut Operation,
+    ) -> Vec<(Option<openapi::StatusCode>, openapi::Response)> {
+        let response = Json::<Self>::operation_response(context, operation);
+        response
+            .map(|response| (None, openapi::Response { description: "An error".into(), ..response }))
+            .into_iter()
+            .collect()
+    }
+}
+
+/// axum's own refusals, such as of a body or a method, are plain text.
+pub async fn always_json(response: Response) -> Response {
+    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    if !response.status().is_client_error() || is_json {
+        return response;
+    }
+    let (mut parts, body) = response.into_parts();
+    let text = axum::body::to_bytes(body, 4096).await.unwrap_or_default();
+    let message = if text.is_empty() { parts.status.to_string() } else { String::from_utf8_lossy(&text).into_owned() };
+    parts.headers.remove(header::CONTENT_TYPE);
+    parts.headers.remove(header::CONTENT_LENGTH);
+    (parts.headers, ApiError::new(parts.status, message)).into_response()
+}

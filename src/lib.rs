@@ -1,0 +1,19 @@
+//! One local daemon that puts any number of MCP servers behind five tools.
+//!
+//! The interface is the `mcp-router` binary. docs/architecture.md maps the modules.
+
+mod base;
+mod catalog;
+mod cli;
+mod config;
+mod daemon;
+mod downstream;
+mod http;
+mod ipc;
+mod mcp;
+mod router;
+mod search;
+mod stats;
+mod wire;
+
+pub use cli::run;

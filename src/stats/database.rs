@@ -1,0 +1,106 @@
+//! Opens `router.db`: migrates an older one, sets a corrupt one aside, and leaves a newer one alone.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::limits::Limit;
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite_migration::{M, Migrations};
+
+use crate::base::files::{self, AtPath, FileError};
+
+/// Append only: a released migration is never edited.
+const MIGRATIONS: [M<'static>; 1] = [M::up(include_str!("../../migrations/0001_history.sql"))];
+
+#[derive(Debug, thiserror::Error)]
+pub enum HistoryError {
+    #[error("router.db is from a newer mcp-router, and is left untouched; upgrade to use it")]
+    Newer,
+    #[error("router.db: {0}")]
+    Sqlite(#[from] rusqlite::Error),
+    #[error("router.db: {0}")]
+    Migration(Box<rusqlite_migration::Error>),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("the history is restarting; try again")]
+    Restarting,
+}
+
+impl HistoryError {
+    fn is_corruption(&self) -> bool {
+        let Self::Sqlite(error) = self else { return false };
+        matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+    }
+}
+
+pub struct Database {
+    path: PathBuf,
+    connection: Option<Connection>,
+    set_aside: Option<PathBuf>,
+}
+
+impl Database {
+    pub fn at(path: PathBuf) -> Self {
+        Self { path, connection: None, set_aside: None }
+    }
+
+    pub fn notice(&self) -> Option<String> {
+        self.set_aside
+            .as_ref()
+            .map(|path| format!("router.db was corrupt, and is kept as {}; a new one is in use", path.display()))
+    }
+
+    pub fn with<T>(&mut self, job: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T, HistoryError> {
+        let mut connection = match self.connection.take().map_or_else(|| open(&self.path), Ok) {
+            Err(error) if error.is_corruption() => self.start_over()?,
+            opened => opened?,
+        };
+        let outcome = job(&mut connection).map_err(HistoryError::from);
+        if outcome.as_ref().is_err_and(HistoryError::is_corruption) {
+            drop(connection);
+            connection = self.start_over()?;
+        }
+        self.connection = Some(connection);
+        outcome
+    }
+
+    fn start_over(&mut self) -> Result<Connection, HistoryError> {
+        let aside = self.path.with_extension(format!("db.corrupt-{}", super::now_ms()));
+        let sibling = |path: &Path, suffix: &str| PathBuf::from(format!("{}{suffix}", path.display()));
+        std::fs::rename(&self.path, &aside).at(&self.path)?;
+        for suffix in ["-wal", "-shm"] {
+            let _ = std::fs::rename(sibling(&self.path, suffix), sibling(&aside, suffix));
+        }
+        self.set_aside = Some(aside);
+        open(&self.path)
+    }
+}
+
+fn open(path: &Path) -> Result<Connection, HistoryError> {
+    // Daemons of one home may start at the same moment.
+    let _turn = files::lock(&path.with_file_name("run").join("migrate.lock"))?;
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(Duration::from_millis(250))?;
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if version as usize > MIGRATIONS.len() {
+        return Err(HistoryError::Newer);
+    }
+    connection
+        .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608")?;
+    Migrations::from_slice(&MIGRATIONS)
+        .to_latest(&mut connection)
+        .map_err(|error| HistoryError::Migration(error.into()))?;
+    Ok(connection)
+}
+
+/// A connection for users' own queries, which can change neither this file nor any other.
+pub fn open_read_only(path: &Path) -> Result<Connection, HistoryError> {
+    if !path.exists() {
+        open(path)?;
+    }
+    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    connection.pragma_update(None, "query_only", true)?;
+    // Also stops `VACUUM INTO`.
+    connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+    Ok(connection)
+}

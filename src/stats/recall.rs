@@ -1,0 +1,79 @@
+//! What the daemon reads back to carry on where it left off: pins, registered tools and what ranking has learned.
+
+use std::collections::HashMap;
+
+use rusqlite::{Connection, OptionalExtension, Result};
+
+use super::Pin;
+
+/// Server to tool to digest.
+pub type PinDigests = HashMap<String, HashMap<String, String>>;
+
+pub fn pin_digests(connection: &mut Connection) -> Result<PinDigests> {
+    let mut digests = PinDigests::new();
+    let mut statement = connection.prepare("SELECT server, tool, digest FROM pins")?;
+    let mut rows = statement.query([])?;
+    while let Some(row) = rows.next()? {
+        digests.entry(row.get(0)?).or_default().insert(row.get(1)?, row.get(2)?);
+    }
+    Ok(digests)
+}
+
+pub fn pinned_definition(connection: &Connection, server: &str, tool: &str) -> Result<Option<String>> {
+    connection
+        .query_row("SELECT definition FROM pins WHERE server = ? AND tool = ?", [server, tool], |row| row.get(0))
+        .optional()
+}
+
+pub fn approve(connection: &mut Connection, pins: &[Pin]) -> Result<()> {
+    let transaction = connection.transaction()?;
+    super::writing::insert_pins(&transaction, pins, "REPLACE")?;
+    transaction.commit()
+}
+
+pub fn registrations(connection: &mut Connection) -> Result<Vec<String>> {
+    connection
+        .prepare("SELECT definition FROM registrations ORDER BY rowid")?
+        .query_map([], |row| row.get(0))?
+        .collect()
+}
+
+pub fn register(connection: &Connection, tool_id: &str, definition: &str) -> Result<()> {
+    connection.execute("INSERT OR REPLACE INTO registrations VALUES (?, ?)", [tool_id, definition]).map(drop)
+}
+
+pub fn most_used(connection: &mut Connection) -> Result<Vec<String>> {
+    let sql = "SELECT tool_id FROM tool_totals WHERE calls > errors ORDER BY calls - errors DESC, tool_id LIMIT 1000";
+    connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
+}
+
+pub struct PastCall {
+    pub at: i64,
+    pub tool_id: String,
+    pub succeeded: bool,
+    pub workspace: Option<String>,
+}
+
+/// The newest calls that say something about their tool, oldest first.
+pub fn recent_calls(connection: &Connection, limit: u32) -> Result<Vec<PastCall>> {
+    let sql = "SELECT at, tool_id, outcome = 'ok', workspace FROM (SELECT * FROM call_log ORDER BY at DESC LIMIT ?)
+               WHERE outcome IN ('ok', 'tool_error', 'timeout') ORDER BY at";
+    let read = |row: &rusqlite::Row<'_>| {
+        Ok(PastCall { at: row.get(0)?, tool_id: row.get(1)?, succeeded: row.get(2)?, workspace: row.get(3)? })
+    };
+    connection.prepare(sql)?.query_map([limit], read)?.collect()
+}
+
+pub struct PastChoice {
+    pub at: i64,
+    pub query: String,
+    pub tool_id: String,
+}
+
+/// Among the newest searches, those that led to a call, oldest first.
+pub fn recent_choices(connection: &Connection, limit: u32) -> Result<Vec<PastChoice>> {
+    let sql = "SELECT at, query, chosen_id FROM (SELECT * FROM search_log ORDER BY id DESC LIMIT ?)
+               WHERE query IS NOT NULL AND chosen_id IS NOT NULL ORDER BY id";
+    let read = |row: &rusqlite::Row<'_>| Ok(PastChoice { at: row.get(0)?, query: row.get(1)?, tool_id: row.get(2)? });
+    connection.prepare(sql)?.query_map([limit], read)?.collect()
+}

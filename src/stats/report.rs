@@ -1,0 +1,106 @@
+//! Usage over a period, for `tool_stats`, `stats` and the dashboard.
+
+use rusqlite::{Connection, Result, Row};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const LISTED_SEARCHES: u32 = 10;
+const LISTED_EVENTS: u32 = 30;
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ToolUsage {
+    pub tool_id: String,
+    pub search_hits: i64,
+    pub schema_views: i64,
+    pub calls: i64,
+    pub errors: i64,
+    pub mean_ms: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PastSearch {
+    pub at: i64,
+    pub query: Option<String>,
+    pub results: i64,
+    pub chosen_id: Option<String>,
+}
+
+/// The calls that began in one step of a chart.
+#[derive(Debug, Default, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Step {
+    pub at: i64,
+    pub calls: i64,
+    pub errors: i64,
+    pub mean_ms: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ServerEvent {
+    pub at: i64,
+    pub server: String,
+    pub event: String,
+    pub detail: String,
+}
+
+/// Every tool that was found, viewed or called, most called first. Periods start on a whole minute.
+pub fn tools(connection: &Connection, since: Option<i64>, server: Option<&str>) -> Result<Vec<ToolUsage>> {
+    let rows = if since.is_some() { "tool_minutes WHERE at > ?1 - 60000" } else { "tool_totals WHERE ?1 IS NULL" };
+    let sql = format!(
+        "SELECT tool_id, sum(search_hits), sum(schema_views), sum(calls), sum(errors), sum(duration_ms) / max(sum(calls), 1)
+         FROM {rows} AND server = coalesce(?2, server) GROUP BY tool_id ORDER BY 4 DESC, 3 DESC, 2 DESC, 1"
+    );
+    let read = |row: &Row<'_>| {
+        Ok(ToolUsage {
+            tool_id: row.get(0)?,
+            search_hits: row.get(1)?,
+            schema_views: row.get(2)?,
+            calls: row.get(3)?,
+            errors: row.get(4)?,
+            mean_ms: row.get(5)?,
+        })
+    };
+    connection.prepare_cached(&sql)?.query_map((since, server), read)?.collect()
+}
+
+pub fn search_count(connection: &Connection, since: i64) -> Result<i64> {
+    connection.query_row("SELECT count(*) FROM search_log WHERE at >= ?", [since], |row| row.get(0))
+}
+
+/// The newest searches; with `fruitless`, only those that no call followed.
+pub fn searches(connection: &Connection, since: i64, fruitless: bool) -> Result<Vec<PastSearch>> {
+    let sql = "SELECT at, query, results, chosen_id FROM search_log
+               WHERE at >= ?1 AND (NOT ?2 OR chosen_id IS NULL AND query <> '') ORDER BY at DESC LIMIT ?3";
+    let read = |row: &Row<'_>| {
+        Ok(PastSearch { at: row.get(0)?, query: row.get(1)?, results: row.get(2)?, chosen_id: row.get(3)? })
+    };
+    connection.prepare_cached(sql)?.query_map((since, fruitless, LISTED_SEARCHES), read)?.collect()
+}
+
+/// At most `steps` equal steps of whole minutes that cover the time from `since` to now.
+pub fn timeline(connection: &Connection, since: i64, steps: i64, server: Option<&str>) -> Result<Vec<Step>> {
+    let now = super::now_ms();
+    let width = (((now - since) / 60_000 + steps - 1) / steps).max(1) * 60_000;
+    let start = (now / width - (steps - 1).min((now - since) / width + 1)) * width;
+    let mut timeline: Vec<_> = (start..=now).step_by(width as usize).map(|at| Step { at, ..Step::default() }).collect();
+    let mut statement = connection.prepare_cached(
+        "SELECT (at - ?1) / ?2, sum(calls), sum(errors), sum(duration_ms) / max(sum(calls), 1)
+         FROM tool_minutes WHERE at >= ?1 AND server = coalesce(?3, server) GROUP BY 1",
+    )?;
+    let mut rows = statement.query((start, width, server))?;
+    while let Some(row) = rows.next()? {
+        if let Some(step) = timeline.get_mut(row.get::<_, i64>(0)? as usize) {
+            (step.calls, step.errors, step.mean_ms) = (row.get(1)?, row.get(2)?, row.get(3)?);
+        }
+    }
+    Ok(timeline)
+}
+
+pub fn server_events(connection: &Connection) -> Result<Vec<ServerEvent>> {
+    let read = |row: &Row<'_>| {
+        Ok(ServerEvent { at: row.get(0)?, server: row.get(1)?, event: row.get(2)?, detail: row.get(3)? })
+    };
+    connection
+        .prepare_cached("SELECT * FROM server_log ORDER BY rowid DESC LIMIT ?")?
+        .query_map([LISTED_EVENTS], read)?
+        .collect()
+}

@@ -1,0 +1,87 @@
+//! MCP as bytes and untyped JSON, for both directions.
+//!
+//! rmcp runs the sessions: request ids, cancellation, the task per request. Its typed messages drop unknown fields,
+//! though, so the transports here hand it every message as one of its `Custom` variants.
+
+mod decode;
+pub mod headers;
+mod lines;
+mod revision;
+
+use std::borrow::Cow;
+
+pub use decode::{Malformed, Side, decode};
+pub use lines::LineTransport;
+pub use revision::Revision;
+pub use rmcp::ErrorData as RpcError;
+use rmcp::model::ErrorCode;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::base::{Json, object};
+
+/// Keys of `_meta` that the stateless revision defines.
+pub mod meta {
+    pub const PREFIX: &str = "io.modelcontextprotocol/";
+    pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    pub const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+    pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+    pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+}
+
+/// The error that sends the user to a web page before a request can succeed.
+pub const URL_ELICITATION_REQUIRED: i32 = -32042;
+
+/// How the router introduces itself, as a client and as a server.
+pub fn implementation() -> Value {
+    json!({ "name": "mcp-router", "version": crate::base::VERSION })
+}
+
+pub fn rpc_error(code: ErrorCode, message: impl Into<Cow<'static, str>>) -> RpcError {
+    RpcError::new(code, message, None)
+}
+
+pub fn unknown_method(method: &str) -> RpcError {
+    rpc_error(ErrorCode::METHOD_NOT_FOUND, format!("method not found: {}", crate::base::text::head(method, 100)))
+}
+
+pub fn text_result(text: impl Into<String>) -> Json {
+    let mut block = object! { "type": "text" };
+    block.insert("text".into(), Value::String(text.into()));
+    Json::from_iter([("content".into(), Value::Array(vec![block.into()]))])
+}
+
+pub fn error_result(text: impl Into<String>) -> Json {
+    let mut result = text_result(text);
+    result.insert("isError".into(), true.into());
+    result
+}
+
+pub fn is_error(result: &Json) -> bool {
+    result.get("isError") == Some(&Value::Bool(true))
+}
+
+/// The text blocks of a tool result, a line break between them.
+pub fn text_of(result: &Json) -> String {
+    let blocks = result.get("content").and_then(Value::as_array).into_iter().flatten();
+    blocks.filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
+}
+
+/// The object in `value`; anything else counts as empty.
+pub fn into_object(value: impl Into<Option<Value>>) -> Json {
+    match value.into() {
+        Some(Value::Object(map)) => map,
+        _ => Json::new(),
+    }
+}
+
+/// One of our own reply types as a JSON object.
+pub fn to_object(value: &impl Serialize) -> Json {
+    into_object(serde_json::to_value(value).ok())
+}
+
+pub fn str_field<'a>(object: &'a Json, key: &str) -> Option<&'a str> {
+    object.get(key).and_then(Value::as_str)
+}
