@@ -16,15 +16,13 @@ pub fn run(context: &Context, query: &str, as_csv: bool) -> Outcome {
     context.tell_daemon(control::FLUSH)?;
     let database = open_read_only(&context.home.database())?;
     let mut statement = database.prepare(query)?;
-    if !statement.readonly() {
+    // SQLite counts ATTACH and BEGIN as read-only.
+    if !statement.readonly() || statement.column_count() == 0 {
         return Err(CliError::Failed("the history is read-only; only queries can run".into()));
     }
     let mut columns = Vec::<String>::new();
     for name in statement.column_names() {
         columns.push(free_name(name, "again", |name| columns.iter().any(|other| other == name)));
-    }
-    if columns.is_empty() {
-        return Err(CliError::Usage("that is no query; try `SELECT * FROM calls`".into()));
     }
     let read = |row: &rusqlite::Row<'_>| (0..columns.len()).map(|at| row.get_ref(at).map(value)).collect();
     let rows: Vec<Vec<Value>> = statement.query_map([], read)?.collect::<Result<_, _>>()?;

@@ -155,6 +155,10 @@ impl Router {
                 tool.id
             )));
         }
+        if tool.id.split_once("::") != Some((&tool.server, &tool.name)) {
+            // A registered id is another name for a server's tool, and the history tells what ran.
+            attempt.tool_id = format!("{}::{}", tool.server, tool.name).into();
+        }
         let mut params =
             Json::from_iter([("name".to_owned(), Value::from(&*tool.name)), ("arguments".to_owned(), arguments)]);
         params.extend((!call.meta.is_empty()).then(|| ("_meta".to_owned(), call.meta.into())));

@@ -122,6 +122,8 @@ fn an_endpoint_embeds_each_tool_once_and_keywords_answer_when_it_fails() {
     assert_has(&window.servers(), &["search: keyword (search.endpoint is unavailable"]);
 }
 
+// On Windows the cache folder cannot be moved to a scratch home, and may hold the model.
+#[cfg(unix)]
 #[test]
 fn a_bad_download_is_refused_and_keyword_mode_fetches_nothing() {
     let requests = Arc::new(AtomicUsize::new(0));
@@ -137,10 +139,6 @@ fn a_bad_download_is_refused_and_keyword_mode_fetches_nothing() {
     let mut window = scratch.window().settled();
     window.search("文件");
     assert_eq!(requests.load(Relaxed), 0);
-    if cfg!(windows) {
-        // Its cache folder cannot be moved to a scratch home, and may hold the model.
-        return;
-    }
     configure("hybrid");
     assert_has(&window.until("wrong checksum"), &["search: keyword"]);
     assert_eq!(window.search("list issues")[0], "a::list_issues");
