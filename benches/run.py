@@ -1,0 +1,28 @@
+#!/usr/bin/env python3
+"""Runs a benchmark against target/release/mcp-router. docs/performance.md and docs/search.md have the figures."""
+
+import argparse
+from pathlib import Path
+
+import quality
+import scale
+import speed
+
+PLAIN = [speed.call, speed.throughput, speed.large_result, speed.start_up, scale.history]
+WITH_SUITE = [quality.retrieval, quality.learning, speed.search, scale.growth, scale.memory, scale.soak]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True)
+    for benchmark in [*PLAIN, *WITH_SUITE]:
+        command = commands.add_parser(benchmark.__name__.replace("_", "-"))
+        command.set_defaults(benchmark=benchmark)
+        if benchmark in WITH_SUITE:
+            command.add_argument("suite", type=Path, help="a folder with catalog.json and queries.jsonl")
+    options = vars(parser.parse_args())
+    options.pop("benchmark")(**options)
+
+
+if __name__ == "__main__":
+    main()
