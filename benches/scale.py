@@ -6,6 +6,7 @@ import re
 import sqlite3
 import time
 import urllib.request
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -113,7 +114,7 @@ def soak(suite: Path) -> None:
             router.configure(servers)
             router.run("restart", "probe")
             with router.window() as window:
-                requests = {
+                requests: dict[Callable[[], object], int] = {
                     lambda: window.execute("probe::echo", HELLO): 70,
                     lambda: window.search(chance.choice(cases)["query"]): 15,
                     lambda: window.search(f"{chance.choice(cases)['query']} {chance.random()}"): 5,

@@ -53,12 +53,20 @@ pub struct Shelf {
     pub(super) places: HashMap<Box<str>, Result<usize, Withheld>>,
 }
 
-/// A tool on its way to a shelf: the key it is found by, its definition as a tree, and its tags.
+/// A tool on its way to a shelf: the key it is found by, and what is indexed of it.
 struct Draft {
     key: String,
     tool: Tool,
-    parsed: Value,
+    description: String,
+    parameters: Vec<String>,
     tags: Vec<String>,
+}
+
+impl Draft {
+    fn new(key: String, tool: Tool, parsed: &Value, tags: Vec<String>) -> Self {
+        let parameters = tool::parameters(parsed).map(str::to_owned).collect();
+        Self { key, tool, description: tool::description(parsed).to_owned(), parameters, tags }
+    }
 }
 
 impl Shelf {
@@ -81,7 +89,7 @@ impl Shelf {
             let tags = server.entry.tags.iter().chain(own.iter().flat_map(|own| &own.tags)).cloned().collect();
             match server.rule_against(&key, tool.is_read_only) {
                 Some(rule) => withheld.push((key, Withheld::Rule(rule))),
-                None => drafts.push(Draft { key, tool, parsed, tags }),
+                None => drafts.push(Draft::new(key, tool, &parsed, tags)),
             }
         }
         let unapproved = pins.review(&name, listed, on_change);
@@ -103,7 +111,7 @@ impl Shelf {
             let schema = it.parameters.clone().map_or_else(|| json!({ "type": "object" }), Value::Object);
             let parsed = json!({ "name": it.name, "description": it.description, "inputSchema": schema });
             let tool = Tool::new(it.id.as_str().into(), server.into(), &parsed, tool::raw(&parsed));
-            Draft { key: it.id.clone(), tool, parsed, tags: it.tags.clone() }
+            Draft::new(it.id.clone(), tool, &parsed, it.tags.clone())
         };
         Self::stock(server, registrations.iter().map(draft).collect())
     }
@@ -112,7 +120,7 @@ impl Shelf {
         let draft = |parsed: &Value| {
             let key = parsed["name"].as_str().unwrap_or_default().to_owned();
             let tool = Tool::new(format!("{BUILT_IN}::{key}").into(), BUILT_IN.into(), parsed, tool::raw(parsed));
-            Draft { key, tool, parsed: parsed.clone(), tags: Vec::new() }
+            Draft::new(key, tool, parsed, Vec::new())
         };
         Self::stock(BUILT_IN, definitions.iter().map(draft).collect())
     }
@@ -122,8 +130,8 @@ impl Shelf {
             id: Arc::clone(&draft.tool.id),
             server: name,
             name: &draft.tool.name,
-            description: tool::description(&draft.parsed),
-            parameters: tool::parameters(&draft.parsed).collect(),
+            description: &draft.description,
+            parameters: draft.parameters.iter().map(String::as_str).collect(),
             tags: draft.tags.clone(),
         }));
         let (places, tools) = drafts

@@ -1,7 +1,8 @@
 //! The log: JSON lines, written off the async thread, scrubbed of secrets, and rotated by size.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
@@ -20,6 +21,8 @@ use crate::base::secrets::scrub;
 const FILE_BYTES: usize = 4 << 20;
 const OLDER_FILES: usize = 4;
 const UNWRITTEN_LINES: usize = 8192;
+/// While the writer rests, lines gather, and a call need not spend time on waking it.
+const REST: Duration = Duration::from_millis(10);
 
 /// This daemon's log files, oldest first. Not all need exist.
 pub fn files(home: &Home) -> Vec<PathBuf> {
@@ -49,7 +52,9 @@ impl Write for Sink {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        self.file.flush()?;
+        std::thread::sleep(REST);
+        Ok(())
     }
 }
 
@@ -64,8 +69,9 @@ pub fn start(home: &Home, echoes: bool) -> Result<WorkerGuard, FileError> {
         Compression::None,
         None,
     );
-    let (writer, guard) =
-        NonBlockingBuilder::default().buffered_lines_limit(UNWRITTEN_LINES).finish(Sink { file, echoes });
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(UNWRITTEN_LINES)
+        .finish(BufWriter::new(Sink { file, echoes }));
     let lines = tracing_subscriber::fmt::layer()
         .json()
         .flatten_event(true)

@@ -122,8 +122,10 @@ impl Connector<'_> {
         let opened = tokio::time::timeout_at(deadline, self.open_link(transport)).await;
         let (mut link, endpoint) = opened.map_err(|_| too_slow(String::new()))??;
         let connection = Arc::clone(&link.connection);
+        // Over HTTP every request gets some reply, so silence means a slow server rather than an old one.
+        let patience = if transport == TransportKind::Stdio { handshake::PROBE_WAIT } else { limit / 3 };
         let greet_and_list = async {
-            let greeting = handshake::open(&connection, opening).await?;
+            let greeting = handshake::open(&connection, opening, patience).await?;
             let listing = list(&connection, &greeting, transport, endpoint.as_deref()).await?;
             Ok((greeting, listing))
         };

@@ -11,8 +11,8 @@ use super::connection::{CallError, Connection};
 use crate::base::{Json, object};
 use crate::wire::{self, Revision, rpc_error};
 
-/// How long silence after `server/discover` holds up `initialize`.
-const PROBE_WAIT: Duration = Duration::from_millis(1500);
+/// How long a process's silence after `server/discover` holds up `initialize`.
+pub(super) const PROBE_WAIT: Duration = Duration::from_millis(1500);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Opening {
@@ -34,9 +34,10 @@ impl Greeting {
     }
 }
 
-pub(super) async fn open(connection: &Connection, opening: Opening) -> Result<Greeting, CallError> {
+/// `patience` is how long a probe may go unanswered.
+pub(super) async fn open(connection: &Connection, opening: Opening, patience: Duration) -> Result<Greeting, CallError> {
     let greeting = match opening {
-        Opening::Probe => probe(connection).await?,
+        Opening::Probe => probe(connection, patience).await?,
         Opening::Use(revision) if revision.is_stateless() => discover(connection).await?,
         Opening::Use(revision) => initialize(connection, revision).await?,
     };
@@ -47,10 +48,10 @@ pub(super) async fn open(connection: &Connection, opening: Opening) -> Result<Gr
     Ok(greeting)
 }
 
-async fn probe(connection: &Connection) -> Result<Greeting, CallError> {
+async fn probe(connection: &Connection, patience: Duration) -> Result<Greeting, CallError> {
     let mut discovery = pin!(discover(connection));
     let mut fallback = pin!(initialize(connection, Revision::LAST_HANDSHAKE));
-    match timeout(PROBE_WAIT, &mut discovery).await {
+    match timeout(patience, &mut discovery).await {
         Ok(Err(CallError::Rpc(_) | CallError::Lost(_))) if connection.is_open() => return fallback.await,
         Ok(outcome) => return outcome,
         Err(_silence) => {}

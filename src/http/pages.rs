@@ -43,6 +43,11 @@ fn api_docs(html: &str) -> impl IntoResponse + use<> {
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; img-src 'self' data:; connect-src 'self'; \
          worker-src blob:; base-uri 'none'; frame-ancestors 'none'"
     );
-    let page = html.replace("    <script>", &format!("    <script nonce=\"{nonce}\">"));
+    // The page's own tags start their lines. Others are text inside the bundles.
+    let sign = |line: &str| match line.trim_start().strip_prefix("<script>") {
+        Some(rest) => format!("<script nonce=\"{nonce}\">{rest}"),
+        None => line.to_owned(),
+    };
+    let page: String = html.split_inclusive('\n').map(sign).collect();
     ([(header::CONTENT_TYPE, HTML.to_owned()), (header::CONTENT_SECURITY_POLICY, policy)], page)
 }

@@ -39,10 +39,10 @@ pub use usage::{Usage, UsageRequest};
 pub use window::{Arrival, Unattended, Window, WindowKind, as_workspace};
 
 use crate::base::home::Home;
-use crate::base::platform::Spawner;
+use crate::base::platform::{self, Spawner};
 use crate::base::presence::Presence;
 use crate::base::supervision::Supervisor;
-use crate::base::{current_env, limits};
+use crate::base::{blocking, current_env, limits};
 use crate::catalog::Catalog;
 use crate::config::LoginShell;
 use crate::downstream::{Pool, Surroundings};
@@ -118,6 +118,15 @@ impl Router {
                 let _ = snapshots.changed().await;
             }
         };
+        // Reading a listing takes many times the memory that is kept of it.
+        let tidying = async {
+            let mut snapshots = self.catalog.subscribe();
+            loop {
+                tokio::time::sleep(Duration::from_millis(500)).await;
+                blocking(platform::release_free_memory).await;
+                let _ = snapshots.changed().await;
+            }
+        };
         let housekeeping = async {
             loop {
                 self.history.prune(self.catalog.snapshot().config.settings.history.keep_days).await;
@@ -126,7 +135,7 @@ impl Router {
                 self.all_windows().iter().for_each(|window| self.warm(window));
             }
         };
-        tokio::join!(following, housekeeping, self.watch_config());
+        tokio::join!(following, tidying, housekeeping, self.watch_config());
     }
 
     pub fn uptime(&self) -> Duration {

@@ -1,9 +1,10 @@
 //! Segments side by side, with the BM25F weights that depend on all of them.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::analysis::{self, Term};
-use super::segment::{Entry, FIELDS, Segment};
+use super::segment::{Entry, FIELDS, Segment, Spelling};
 
 const FIELD_WEIGHTS: [f32; FIELDS] = [3.0, 2.0, 1.0, 0.5];
 const K1: f32 = 1.2;
@@ -23,6 +24,8 @@ pub struct Index {
     weights: Vec<Vec<f32>>,
     /// Sorted.
     exact: Vec<(Term, Place)>,
+    /// Every word of every segment, once.
+    pub(super) spellings: Vec<Spelling>,
     pub(super) documents: usize,
 }
 
@@ -63,7 +66,10 @@ impl Index {
             }
         }
         exact.sort_unstable();
-        Self { weights: segments.iter().map(weigh).collect(), exact, documents, segments }
+        let mut seen = HashSet::new();
+        let spellings =
+            segments.iter().flat_map(|it| &it.spellings).filter(|it| seen.insert(&it.word)).cloned().collect();
+        Self { weights: segments.iter().map(weigh).collect(), exact, spellings, documents, segments }
     }
 
     pub(super) fn entry(&self, place: Place) -> &Entry {

@@ -71,15 +71,14 @@ fn guess<'a>(word: &str, index: &'a Index, is_word: bool) -> Option<&'a Spelling
     let bits = letters(word);
     let slips = if is_word || is_chinese_character || word.len() < 4 { 0 } else { 1 + usize::from(word.len() >= 9) };
     let distance = |other: &Spelling| {
-        let may_be_near =
-            (bits ^ other.letters).count_ones() as usize <= 2 * slips && other.word.len().abs_diff(word.len()) <= slips;
+        let may_be_near = other.word.len().abs_diff(word.len()) <= slips
+            && [bits & !other.letters, other.letters & !bits].iter().all(|lone| lone.count_ones() as usize <= slips);
         let near =
             (slips > 0 && may_be_near).then(|| strsim::osa_distance(word, &other.word)).filter(|&edits| edits <= slips);
         let continues = || if is_chinese_character { other.word.contains(word) } else { other.word.starts_with(word) };
         near.or_else(|| (bits & !other.letters == 0 && continues()).then_some(2))
     };
-    let spellings = index.segments.iter().flat_map(|segment| &segment.spellings);
-    let mut candidates: Vec<_> = spellings.filter_map(|other| Some((distance(other)?, other))).collect();
+    let mut candidates: Vec<_> = index.spellings.iter().filter_map(|other| Some((distance(other)?, other))).collect();
     candidates.sort_unstable_by_key(|(distance, other)| (*distance, &other.word));
     candidates.dedup_by_key(|(_, other)| other.term);
     candidates

@@ -1,5 +1,6 @@
 //! From a query to the best tools: a cheap pass over all of them, then a closer look at a few dozen.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -102,12 +103,17 @@ pub struct Search<'a> {
     pub now: i64,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Favour {
+    lift: Lift,
+    exact: bool,
+}
+
 struct Candidate {
     place: Place,
     coverage: f32,
     cosine: f32,
-    lift: Lift,
-    exact: bool,
+    favour: Favour,
     rough: f32,
 }
 
@@ -134,7 +140,7 @@ pub fn rank(search: &Search<'_>) -> Vec<Hit> {
 
     // What other queries taught gives way to a tool that clearly fits this one.
     let doubt = 1.0 - ramp(hits.iter().map(|hit| hit.parts.relevance()).fold(0.0, f32::max), 0.5, 0.7);
-    for (hit, Candidate { lift, .. }) in hits.iter_mut().zip(&candidates) {
+    for (hit, Candidate { favour: Favour { lift, .. }, .. }) in hits.iter_mut().zip(&candidates) {
         hit.parts.learned = lift.related * doubt.max(ramp(lift.repeated, 0.0, 0.15)) + lift.repeated;
         hit.is_weak = !hit.parts.exact
             && !search.query.is_empty()
@@ -165,54 +171,60 @@ fn matching_tags(search: &Search<'_>, place: Place) -> f32 {
     search.tags.iter().filter(|tag| own.iter().any(|own| own.eq_ignore_ascii_case(tag))).count() as f32
 }
 
-fn shortlist(search: &Search<'_>, vectors: &[Option<Arc<Vectors>>], weights: &Weights) -> Vec<Candidate> {
+/// The tools that the query names, and those that lessons speak for.
+fn favoured(search: &Search<'_>) -> BTreeMap<Place, Favour> {
     let Search { index, query, .. } = search;
-    let mut favoured: Vec<_> = index.named(&query.written).map(|place| (place, Lift::default(), true)).collect();
-    for (tool_id, lift) in
-        search.learning.map(|(learning, question)| learning.lifts(question, search.now)).unwrap_or_default()
+    let mut favoured = BTreeMap::<_, Favour>::new();
+    index.named(&query.written).for_each(|place| favoured.entry(place).or_default().exact = true);
+    for (tool_id, lift) in search.learning.iter().flat_map(|(learning, question)| learning.lifts(question, search.now))
     {
         let places = index.named(tool_id).filter(|place| *index.entry(*place).id == *tool_id);
-        favoured.extend(places.map(|place| (place, lift, false)));
+        places.for_each(|place| favoured.entry(place).or_default().lift = lift);
     }
-    favoured.sort_by_key(|(place, ..)| *place);
-    let mut favoured = favoured.into_iter().peekable();
+    favoured
+}
 
+fn shortlist(search: &Search<'_>, vectors: &[Option<Arc<Vectors>>], weights: &Weights) -> Vec<Candidate> {
+    let (Search { index, query, .. }, favoured) = (search, favoured(search));
     let size = SHORTLIST.max(search.limit + 8);
     let (mut best, mut bar) = (Vec::<Candidate>::new(), f32::MIN);
     let keep_best = |best: &mut Vec<Candidate>| {
         best.sort_by(|a, b| b.rough.total_cmp(&a.rough));
         best.truncate(size);
     };
-    let (mut coverages, mut cosines) = (Vec::new(), Vec::new());
+    let (mut coverages, mut cosines, mut roughs) = (Vec::new(), Vec::new(), Vec::new());
     for segment in (0..index.segments.len()).filter(|&segment| (search.is_visible)(segment)) {
+        let at = |position| Place { segment, position };
         index.coverage(segment, &query.terms, &mut coverages);
         match vectors[segment].as_ref().zip(search.meaning) {
             Some((vectors, meaning)) => vectors.cosines(&meaning.direction, &mut cosines),
             // Tools that are not embedded yet compete on keywords alone.
             None => cosines.clone_from(&coverages),
         }
-        let needs_keyword = vectors[segment].is_none() && !query.is_empty();
-        while favoured.next_if(|(place, ..)| place.segment < segment).is_some() {}
-        for (position, (&coverage, &cosine)) in coverages.iter().zip(&cosines).enumerate() {
-            let place = Place { segment, position };
-            let (mut rough, mut lift, mut exact) =
-                (weights.meaning * cosine + weights.keywords.max(0.2) * coverage, Lift::default(), false);
-            while let Some((_, more, is_exact)) = favoured.next_if(|(other, ..)| *other == place) {
-                (lift, exact) = if is_exact { (lift, true) } else { (more, exact) };
-                rough += more.related + more.repeated + if is_exact { EXACT } else { 0.0 };
+        let blend = |(coverage, cosine)| weights.meaning * cosine + weights.keywords.max(0.2) * coverage;
+        roughs.clear();
+        roughs.extend(coverages.iter().zip(&cosines).map(blend));
+        for (place, Favour { lift, exact }) in favoured.range(at(0)..at(usize::MAX)) {
+            roughs[place.position] += lift.related + lift.repeated + if *exact { EXACT } else { 0.0 };
+        }
+        if !search.tags.is_empty() {
+            roughs.iter_mut().enumerate().for_each(|(n, rough)| *rough += TAG * matching_tags(search, at(n)));
+        }
+        if query.is_empty() {
+            roughs.iter_mut().enumerate().for_each(|(n, rough)| *rough += usage(search, at(n)));
+        }
+
+        let floor = if vectors[segment].is_none() && !query.is_empty() { 0.0 } else { f32::MIN };
+        for (position, &rough) in roughs.iter().enumerate() {
+            if rough <= bar || rough <= floor {
+                continue;
             }
-            if !search.tags.is_empty() {
-                rough += TAG * matching_tags(search, place);
-            }
-            if query.is_empty() {
-                rough += usage(search, place);
-            }
-            if rough > bar && (rough > 0.0 || !needs_keyword) {
-                best.push(Candidate { place, coverage, cosine, lift, exact, rough });
-                if best.len() == 2 * size {
-                    keep_best(&mut best);
-                    bar = best[size - 1].rough;
-                }
+            let (place, coverage, cosine) = (at(position), coverages[position], cosines[position]);
+            let favour = favoured.get(&place).copied().unwrap_or_default();
+            best.push(Candidate { place, coverage, cosine, favour, rough });
+            if best.len() == 2 * size {
+                keep_best(&mut best);
+                bar = best[size - 1].rough;
             }
         }
     }
@@ -234,7 +246,7 @@ fn score(
     shares: &[f32],
     weights: &Weights,
 ) -> Hit {
-    let Candidate { place, coverage, cosine, exact, .. } = *candidate;
+    let Candidate { place, coverage, cosine, favour: Favour { exact, .. }, .. } = *candidate;
     let name = &search.index.entry(place).name_terms;
     let in_query = name.iter().filter(|term| search.query.terms.iter().any(|(other, _)| other == *term)).count();
     let (tokens, title_tokens) = match vectors.zip(search.meaning) {

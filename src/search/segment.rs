@@ -44,13 +44,14 @@ impl Entry {
 }
 
 /// A word that a misspelt one may have meant.
+#[derive(Clone)]
 pub(super) struct Spelling {
     pub letters: u32,
-    pub word: Box<str>,
+    pub word: Arc<str>,
     pub term: Term,
 }
 
-/// A bit for each letter in `word`. One typo changes two bits at the most.
+/// A bit for each letter in `word`. One typo sets one bit and clears one, at the most.
 pub(super) fn letters(word: &str) -> u32 {
     word.bytes().fold(0, |bits, byte| bits | 1 << (byte % 32))
 }
@@ -67,7 +68,7 @@ pub struct Segment {
 
 impl Segment {
     pub fn new<'a>(documents: impl IntoIterator<Item = Document<'a>>) -> Self {
-        let mut terms = HashMap::<Box<str>, Option<Term>>::new();
+        let mut terms = HashMap::<Arc<str>, Option<Term>>::new();
         let mut postings = HashMap::<Term, Vec<(u32, [u8; FIELDS])>>::new();
         let mut segment = Self::default();
         for (position, document) in (0..).zip(documents) {
@@ -100,7 +101,7 @@ impl Segment {
         }
         segment.postings.shrink_to_fit();
         let spelling =
-            |(word, term): (Box<str>, Option<Term>)| Some(Spelling { letters: letters(&word), term: term?, word });
+            |(word, term): (Arc<str>, Option<Term>)| Some(Spelling { letters: letters(&word), term: term?, word });
         segment.spellings = terms.into_iter().filter_map(spelling).collect();
         segment
     }

@@ -6,6 +6,7 @@ import { once } from "node:events";
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { setTimeout } from "node:timers/promises";
 
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
@@ -16,7 +17,8 @@ const home = mkdtempSync(join(process.env.HOME, "home-"));
 const env = { ...process.env, MCP_ROUTER_HOME: home };
 const clientMetadataUrl = "https://conformance-test.local/client-metadata.json";
 const oauth = { clientId: context.client_id, clientSecret: context.client_secret, clientMetadataUrl };
-writeFileSync(join(home, "config.json"), JSON.stringify({ search: { mode: "keyword" }, mcpServers: { s: { url, oauth } } }));
+const config = { search: { mode: "keyword" }, timeouts: { connectMs: 120_000 }, mcpServers: { s: { url, oauth } } };
+writeFileSync(join(home, "config.json"), JSON.stringify(config));
 
 async function logIn() {
   const login = spawn(router, ["login", "s", "--no-open"], { env, stdio: ["ignore", "pipe", "inherit"] });
@@ -42,7 +44,8 @@ const example = (schema) =>
 
 try {
   await client.connect(new StdioClientTransport({ command: router, env }));
-  await call("search_tools", {});
+  // The suite runs all its scenarios at once, so a start can take long.
+  while ((await call("search_tools", {})).includes("Still starting")) await setTimeout(500);
   await call("list_servers", {});
   const names = [...(await call("search_tools", { server: "s", limit: 50 })).matchAll(/^- \[s::(.+?)\]/gm)].map((it) => it[1]);
   const schemaOf = async (name) => JSON.parse(await call("get_tool_schema", { id: `s::${name}` })).inputSchema;

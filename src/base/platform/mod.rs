@@ -6,6 +6,8 @@ mod os;
 #[cfg_attr(unix, path = "unix_process.rs")]
 #[cfg_attr(windows, path = "windows_process.rs")]
 mod process;
+#[cfg(unix)]
+mod unix_stream;
 
 pub use os::*;
 pub use process::*;

@@ -8,8 +8,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::process::{Resource, Rlimit};
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
+
+pub use super::unix_stream::Reader;
+use super::unix_stream::{AsyncWriter, split};
 
 /// macOS has the smallest `sun_path`: 104 bytes with the terminator.
 const SOCKET_PATH_BYTES: usize = 103;
@@ -57,14 +60,13 @@ pub fn endpoint(preferred: PathBuf) -> PathBuf {
     format!("/tmp/mcp-router-{}/{}.sock", user_id(), crate::base::digest(bytes)).into()
 }
 
-pub type Reader = UnixStream;
 pub type Writer = UnixStream;
 
 pub fn connect(endpoint: &Path) -> io::Result<(Reader, Writer)> {
     // Only the folder's owner can have put the socket there.
     endpoint.parent().map_or(Ok(()), check_owner)?;
     let stream = UnixStream::connect(endpoint)?;
-    Ok((stream.try_clone()?, stream))
+    Ok((Reader(stream.try_clone()?), stream))
 }
 
 pub struct Listener {
@@ -85,10 +87,10 @@ impl Listener {
         Ok(Self { socket, path: endpoint.to_owned() })
     }
 
-    pub async fn accept(&self) -> io::Result<(OwnedReadHalf, OwnedWriteHalf)> {
+    pub async fn accept(&self) -> io::Result<(pipe::Receiver, AsyncWriter)> {
         let (stream, _) = self.socket.accept().await?;
         match stream.peer_cred()?.uid() {
-            peer if peer == user_id() => Ok(stream.into_split()),
+            peer if peer == user_id() => split(stream),
             peer => Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("refused user {peer}"))),
         }
     }

@@ -3,7 +3,7 @@
 use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmUninitOptions, PackedBMatrix};
 use rten_simd::SimdOp;
 use rten_tensor::NdTensorView;
-use rten_vecmath::{ExtendInit, MinMax, Quantize};
+use rten_vecmath::MinMax;
 
 use super::ModelError;
 use super::weights::Weights;
@@ -52,16 +52,10 @@ impl Linear {
 
     pub fn apply(&self, input: &[f32], output: &mut Vec<f32>, Scratch { bytes, ranges, products }: &mut Scratch) {
         let (tokens, outputs) = (input.len() / self.inputs, self.bias.len());
-        bytes.clear();
-        bytes.reserve(input.len());
+        bytes.resize(input.len(), 0);
         ranges.clear();
-        for row in input.chunks_exact(self.inputs) {
-            let (low, high) = MinMax::new(row).dispatch();
-            let scale = (high.max(0.0) - low.min(0.0)).max(f32::EPSILON) / 255.0;
-            let zero = (-low.min(0.0) / scale + 0.5) as u8;
-            bytes.extend_init(|spare| Quantize::new(row, &mut spare[..row.len()], scale.recip(), zero).dispatch());
-            ranges.push((scale, f32::from(zero)));
-        }
+        let rows = input.chunks_exact(self.inputs).zip(bytes.chunks_exact_mut(self.inputs));
+        ranges.extend(rows.map(|(row, bytes)| quantise(row, bytes)));
         products.clear();
         products.reserve(tokens * outputs);
         let (left, right) = (
@@ -88,4 +82,23 @@ impl Linear {
             },
         );
     }
+}
+
+/// Gives the scale and the zero point.
+fn quantise(row: &[f32], bytes: &mut [u8]) -> (f32, f32) {
+    /// Adding this rounds a number and leaves it in the lowest bits, which vectorises as a cast does not.
+    const ROUNDER: f32 = (3 << 22) as f32;
+    let (low, high) = MinMax::new(row).dispatch();
+    // One level short of a byte, so that rounding the zero point cannot push a value out of it.
+    let scale = (high.max(0.0) - low.min(0.0)).max(f32::EPSILON) / 254.0;
+    let (zero, factor) = ((-low.min(0.0) / scale).ceil(), scale.recip());
+    widest(
+        #[inline(always)]
+        || {
+            for (byte, value) in bytes.iter_mut().zip(row) {
+                *byte = (value * factor + (zero + ROUNDER)).to_bits() as u8;
+            }
+        },
+    );
+    (scale, zero)
 }

@@ -1,19 +1,22 @@
 //! A BERT sentence encoder with int8 weights, read from the safetensors file that its authors publish.
 //!
-//! rten's matrix kernels lay out their weights by the size of the current rayon pool, so an [`Encoder`] is loaded and
-//! run only on pools of one thread.
+//! A text's tokens are shared out among the threads of the current rayon pool. They meet once in each layer, since only
+//! attention reads other tokens.
 
 mod attention;
 mod linear;
+mod tokenizer;
+mod unigram;
 mod weights;
 
 use std::path::Path;
 
 use linear::{Linear, Scratch};
+use rayon::prelude::*;
 use rten_simd::{SimdOp, SimdUnaryOp};
 use rten_vecmath::{Gelu, Normalize, NormalizeOptions, Sum, SumSquareSub};
 use serde::Deserialize;
-use tokenizers::{Tokenizer, TruncationParams};
+use tokenizer::Tokenizer;
 use weights::Weights;
 
 use super::vectors::{Embedding, SIGN_BITS, Token};
@@ -81,10 +84,7 @@ impl Encoder {
         if shape.model_type != "bert" || !has_whole_heads || shape.max_position_embeddings < MAX_TOKENS {
             return Err(ModelError::Unsupported("config.json describes another architecture".into()));
         }
-        let mut tokenizer = Tokenizer::from_file(tokenizer)?;
-        tokenizer
-            .with_padding(None)
-            .with_truncation(Some(TruncationParams { max_length: MAX_TOKENS, ..TruncationParams::default() }))?;
+        let tokenizer = Tokenizer::parse(&files::read_text(&tokenizer)?)?;
         let weights = Weights::open(&tensors)?;
 
         let norm = |name: &str| -> Result<Norm, ModelError> {
@@ -122,14 +122,14 @@ impl Encoder {
     }
 
     pub fn knows_word(&self, word: &str) -> bool {
-        self.tokenizer.token_to_id(word).is_some()
+        self.tokenizer.knows_word(word)
     }
 
     pub fn encode(&self, text: &str) -> Result<Embedding, ModelError> {
         let hidden = self.shape.hidden_size;
-        let encoding = self.tokenizer.encode_fast(text, true)?;
-        let mut states = Vec::with_capacity(encoding.len() * hidden);
-        for &id in encoding.get_ids() {
+        let ids = self.tokenizer.ids(text, MAX_TOKENS)?;
+        let mut states = Vec::with_capacity(ids.len() * hidden);
+        for &id in &ids {
             self.weights.rows(
                 "embeddings.word_embeddings.weight",
                 &[self.shape.vocab_size, hidden],
@@ -139,24 +139,57 @@ impl Encoder {
         }
         self.input_norm.add_and_apply(&mut states, &self.positions);
 
-        let (mut scratch, mut wide, mut narrow) = (Scratch::default(), Vec::new(), Vec::new());
-        for layer in &self.layers {
-            layer.query_key_value.apply(&states, &mut wide, &mut scratch);
-            attention::attend(&wide, hidden, self.shape.num_attention_heads, &mut narrow);
-            layer.attention_output.apply(&narrow, &mut wide, &mut scratch);
-            layer.attention_norm.add_and_apply(&mut states, &wide);
-            layer.expand.apply(&states, &mut wide, &mut scratch);
-            Gelu {}.map_mut(&mut wide);
-            layer.contract.apply(&wide, &mut narrow, &mut scratch);
-            layer.output_norm.add_and_apply(&mut states, &narrow);
-        }
+        self.transform(&mut states);
 
         let mut whole = vec![0.0; hidden];
         states.chunks_exact(hidden).for_each(|state| add(&mut whole, state));
         // Without the markers of the start and the end.
-        let inner =
-            encoding.get_ids().iter().zip(states.chunks_exact(hidden)).skip(1).take(encoding.len().saturating_sub(2));
+        let inner = ids.iter().zip(states.chunks_exact(hidden)).skip(1).take(ids.len().saturating_sub(2));
         Ok(Embedding::new(whole, inner.map(|(&id, state)| Token { id, signs: signs(state) }).collect()))
+    }
+
+    fn transform(&self, states: &mut [f32]) {
+        let Shape { hidden_size: hidden, num_attention_heads: heads, .. } = self.shape;
+        let share = (states.len() / hidden).div_ceil(rayon::current_num_threads()).max(1) * hidden;
+        let mut desks: Vec<_> = states.chunks(share).map(|_| Desk::default()).collect();
+        // Queries, keys and values: those of the layer to finish, and those of the layer to begin.
+        let (mut projected, mut next) = (vec![0.0; 3 * states.len()], vec![0.0; 3 * states.len()]);
+        for step in 0..=self.layers.len() {
+            let (ending, beginning) = (self.layers[..step].last(), self.layers.get(step));
+            let shares =
+                (states.par_chunks_mut(share), projected.par_chunks(3 * share), next.par_chunks_mut(3 * share));
+            shares.0.zip(shares.1).zip(shares.2).zip(&mut desks).for_each(|(((states, own), next), desk)| {
+                if let Some(layer) = ending {
+                    attention::attend(own, &projected, hidden, heads, &mut desk.narrow);
+                    layer.finish(states, desk);
+                }
+                if let Some(layer) = beginning {
+                    layer.query_key_value.apply(states, &mut desk.wide, &mut desk.scratch);
+                    next.copy_from_slice(&desk.wide);
+                }
+            });
+            std::mem::swap(&mut projected, &mut next);
+        }
+    }
+}
+
+/// One thread's buffers.
+#[derive(Default)]
+struct Desk {
+    wide: Vec<f32>,
+    narrow: Vec<f32>,
+    scratch: Scratch,
+}
+
+impl Layer {
+    /// All that follows attention, whose outcome is in `narrow`.
+    fn finish(&self, states: &mut [f32], Desk { wide, narrow, scratch }: &mut Desk) {
+        self.attention_output.apply(narrow, wide, scratch);
+        self.attention_norm.add_and_apply(states, wide);
+        self.expand.apply(states, wide, scratch);
+        Gelu {}.map_mut(wide);
+        self.contract.apply(wide, narrow, scratch);
+        self.output_norm.add_and_apply(states, narrow);
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use serde::Deserialize;
 use serde_json::json;
@@ -18,8 +19,10 @@ use crate::search::vectors::Embedding;
 
 /// Changes whenever the same model would give other vectors, or they are stored in another form.
 const RECIPE: u32 = 1;
+/// A query has too few tokens to keep more busy.
+const THREADS: usize = 2;
 
-/// Each has a thread of its own, so that indexing never delays a query.
+/// Each has threads of its own, so that indexing never delays a query.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Urgency {
     Query,
@@ -28,13 +31,14 @@ pub enum Urgency {
 
 impl Urgency {
     async fn run<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, SemanticError> {
-        type Thread = LazyLock<Result<ThreadPool, ThreadPoolBuildError>>;
-        fn thread(name: &'static str) -> ThreadPoolBuilder {
-            ThreadPoolBuilder::new().num_threads(1).thread_name(|_| name.into()).panic_handler(drop)
+        type Pool = LazyLock<Result<ThreadPool, ThreadPoolBuildError>>;
+        fn threads(name: &'static str) -> ThreadPoolBuilder {
+            let count = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(THREADS));
+            ThreadPoolBuilder::new().num_threads(count).thread_name(|_| name.into()).panic_handler(drop)
         }
-        static QUERIES: Thread = LazyLock::new(|| thread("queries").build());
-        static INDEXING: Thread =
-            LazyLock::new(|| thread("indexing").start_handler(|_| platform::lower_thread_priority()).build());
+        static QUERIES: Pool = LazyLock::new(|| threads("queries").build());
+        static INDEXING: Pool =
+            LazyLock::new(|| threads("indexing").start_handler(|_| platform::lower_thread_priority()).build());
         let (reply, outcome) = tokio::sync::oneshot::channel();
         let pool = if self == Self::Query { &QUERIES } else { &INDEXING };
         pool.as_ref().map_err(|_| SemanticError::Crashed)?.spawn(move || drop(reply.send(work())));
@@ -107,7 +111,7 @@ impl Model {
             Engine::Remote(client, url, endpoint) => (client, url, endpoint),
             Engine::Local(encoder) => {
                 let encoder = Arc::clone(encoder);
-                return urgency.run(move || texts.iter().map(|text| Ok(encoder.encode(text)?)).collect()).await?;
+                return urgency.run(move || texts.par_iter().map(|text| Ok(encoder.encode(text)?)).collect()).await?;
             }
         };
         let patience = Duration::from_secs(if urgency == Urgency::Query { 3 } else { 60 });

@@ -106,7 +106,11 @@ fn init_moves_five_editors_with_real_servers_and_uninstall_moves_them_back() {
 fn the_worked_script_costs_what_the_docs_say() {
     let (scratch, page) = (Scratch::new(), include_str!("../../../docs/tools.md"));
     let line = |n: usize| {
-        format!("2026-01-01T00:{:02}:00Z {} job-{n} took {n} ms\n", n % 60, if n % 97 == 0 { "ERROR" } else { "INFO" })
+        format!(
+            "2026-01-01T00:{:02}:00Z {} job-{n} took {n} ms\n",
+            n % 60,
+            if n.is_multiple_of(97) { "ERROR" } else { "INFO" }
+        )
     };
     scratch.write("project/build.log", (1..=400).map(line).collect::<String>());
     serve_patiently(&scratch, json!({ "files": files_server(&scratch), "memory": memory_server(&scratch) }));
