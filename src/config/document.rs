@@ -148,7 +148,7 @@ impl Document {
                 _ => None,
             });
             let place: Place = place.iter().cloned().chain(inner).collect();
-            self.error(&place, super::masking::without_quoted_value(&error.inner().to_string()))
+            self.error(&place, in_plain_words(&super::masking::without_quoted_value(&error.inner().to_string())))
         })
     }
 
@@ -165,23 +165,36 @@ impl Document {
     }
 
     fn syntax_error(&self, offset: usize, message: impl Display) -> ConfigError {
-        let typographic = self
-            .text
-            .get(offset..)
-            .and_then(|rest| rest.chars().next())
-            .filter(|c| "“”‘’，：｛｝［］【】".contains(*c));
-        let hint = typographic.map(|c| format!(" (`{c}` is typographic or full-width; use plain ASCII punctuation)"));
-        ConfigError::Invalid(format!(
-            "{}:{}: {message}{}",
-            self.path.display(),
-            self.line_at(offset),
-            hint.unwrap_or_default()
-        ))
+        let line = self.line_at(offset);
+        let next = self.text.get(offset..).and_then(|rest| rest.chars().next()).unwrap_or_default();
+        let hint = match self.text.lines().nth(line - 1).unwrap_or_default() {
+            _ if "“”‘’，：｛｝［］【】".contains(next) => {
+                format!(" (`{next}` is typographic or full-width; use plain ASCII punctuation)")
+            }
+            text if text.trim_start().starts_with("```") => " (a Markdown fence; delete the ``` lines)".to_owned(),
+            text if text.contains(['\u{a0}', '\u{3000}']) => {
+                " (the line has a no-break or full-width space)".to_owned()
+            }
+            _ => String::new(),
+        };
+        ConfigError::Invalid(format!("{}:{line}: {message}{hint}", self.path.display()))
     }
 
     fn line_at(&self, offset: usize) -> usize {
         1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
     }
+}
+
+/// serde names Rust's types.
+fn in_plain_words(message: &str) -> String {
+    let Some((fault, expected)) = message.rsplit_once("expected ") else { return message.to_owned() };
+    let expected = match expected {
+        "u16" | "u32" | "u64" | "usize" => "a whole number, with no quotes or point",
+        _ if expected.starts_with("a nonzero") => "a whole number above 0, with no quotes or point",
+        _ if expected == "a map" || expected.starts_with("struct ") => "an object, { … }",
+        other => other,
+    };
+    format!("{fault}expected {expected}").replace("a sequence", "a list")
 }
 
 /// Comments and trailing commas, but no guessing at what a missing comma or a bare word was meant to be.

@@ -143,5 +143,4 @@ pub fn without_quoted_value(message: &str) -> String {
         (Some((before, _)), Some((_, after))) => format!("{before}a string, expected{after}"),
         _ => message.to_owned(),
     }
-    .replace("a sequence", "a list")
 }

@@ -81,6 +81,8 @@ fn what_is_ambiguous_or_wrong_is_named_with_its_place() {
         (r#"{"a": {"command": "x", "url": "http://h"}}"#, "both `command` and `url`"),
         (r#"{"router": {"command": "x"}}"#, "reserved"),
         ("[]", "one object"),
+        ("```json\n{}\n```", "Markdown fence"),
+        (r#"{"maxResultChars": 200.0}"#, "expected a whole number above 0"),
         (" \n", "empty"),
     ] {
         let error = parse("c.json", text).expect_err(text).to_string();
