@@ -5,11 +5,13 @@ use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use interprocess::TryClone;
 use interprocess::local_socket::traits::Stream as _;
-use interprocess::local_socket::traits::tokio::{Listener as _, Stream as _};
+use interprocess::local_socket::traits::tokio::Listener as _;
 use interprocess::local_socket::{self, GenericFilePath, ListenerOptions, ToFsName};
 use interprocess::os::windows::local_socket::ListenerOptionsExt;
 use interprocess::os::windows::security_descriptor::SecurityDescriptor;
+use tokio::io::{AsyncRead, AsyncWrite};
 use windows::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, HANDLE_FLAGS, SetHandleInformation};
 use windows::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW};
 
@@ -46,11 +48,12 @@ pub fn endpoint(preferred: PathBuf) -> PathBuf {
     format!(r"\\.\pipe\mcp-router-{name}").into()
 }
 
-pub type Reader = local_socket::RecvHalf;
-pub type Writer = local_socket::SendHalf;
+pub type Reader = local_socket::Stream;
+pub type Writer = local_socket::Stream;
 
 pub fn connect(endpoint: &Path) -> io::Result<(Reader, Writer)> {
-    Ok(local_socket::Stream::connect(endpoint.to_fs_name::<GenericFilePath>()?)?.split())
+    let stream = local_socket::Stream::connect(endpoint.to_fs_name::<GenericFilePath>()?)?;
+    Ok((stream.try_clone()?, stream))
 }
 
 pub struct Listener(local_socket::tokio::Listener);
@@ -61,8 +64,8 @@ impl Listener {
         options.security_descriptor(SecurityDescriptor::deserialize(OWNER_ONLY)?).create_tokio().map(Self)
     }
 
-    pub async fn accept(&self) -> io::Result<(local_socket::tokio::RecvHalf, local_socket::tokio::SendHalf)> {
-        Ok(self.0.accept().await?.split())
+    pub async fn accept(&self) -> io::Result<(impl AsyncRead + Unpin + use<>, impl AsyncWrite + Unpin + use<>)> {
+        self.0.accept().await.map(tokio::io::split)
     }
 
     pub fn is_reachable(&self) -> bool {

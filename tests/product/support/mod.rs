@@ -8,7 +8,9 @@ use std::process::Child;
 use std::time::{Duration, Instant};
 
 pub use http::{Http, fetch};
-pub use scratch::{ROUTER, Ran, Scratch, fixture_program};
+#[cfg(unix)]
+pub use scratch::ROUTER;
+pub use scratch::{Ran, Scratch, fixture_program};
 pub use serde_json::{Value, json};
 pub use window::Window;
 
