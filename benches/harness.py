@@ -22,6 +22,7 @@ PROJECT = Path(__file__).resolve().parent.parent
 ROUTER = str(PROJECT / "target/release/mcp-router")
 SERVER = [sys.executable, str(PROJECT / "benches/server.py")]
 KEYWORD: Json = {"search": {"mode": "keyword"}}
+ENGLISH: Json = {"search": {"multilingual": False}}
 HELLO: Json = {"message": "hello"}
 
 

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import (
+    ENGLISH,
     HELLO,
     KEYWORD,
     Router,
@@ -38,7 +39,7 @@ def growth(suite: Path) -> None:
     catalog, cases = load_suite(suite)
     queries = list(dict.fromkeys(case["query"] for case in cases))[:200]
     embedded = r'cache_lookups_total\{cache="tool vectors",result="miss"\}'
-    for name, settings in {"keyword": KEYWORD, "hybrid": {}}.items():
+    for name, settings in {"keyword": KEYWORD, "hybrid": ENGLISH}.items():
         for size in (100, 1000, 10_000, 100_000):
             with scratch_router({**settings, **OPEN_HTTP}) as router:
                 tools = grown(catalog, size)
@@ -58,14 +59,16 @@ def growth(suite: Path) -> None:
 
 def memory(suite: Path) -> None:
     catalog, cases = load_suite(suite)
-    modes = {"no model": KEYWORD, "English model": {}, "both models": {"search": {"multilingual": True}}}
+    modes = {"no model": KEYWORD, "English model": ENGLISH, "both models": {"search": {"multilingual": True}}}
     for name, settings in modes.items():
         with serving(grown(catalog, 1000), settings) as (router, window):
             for case in cases:
                 window.search(case["query"])
                 window.execute("probe::echo", HELLO)
             shim_mb = megabytes(window.process.pid, "Private_Clean", "Private_Dirty")
-            report(f"1000 tools, {name}", daemon_mb=megabytes(router.status()["pid"], "Rss"), shim_private_mb=shim_mb)
+            pid = router.status()["pid"]
+            daemon = {"daemon_mb": megabytes(pid, "Rss"), "without_program_mb": megabytes(pid, "Anonymous")}
+            report(f"1000 tools, {name}", **daemon, shim_private_mb=shim_mb)
 
 
 def fill_history(database: Path, calls: int) -> None:
@@ -107,7 +110,7 @@ def cpu_ms(pid: int) -> float:
 def soak(suite: Path) -> None:
     catalog, cases = load_suite(suite)
     chance = random.Random(1)
-    with serving(tools := grown(catalog, 1000), OPEN_HTTP) as (router, _):
+    with serving(tools := grown(catalog, 1000), {**ENGLISH, **OPEN_HTTP}) as (router, _):
         pid, servers = router.status()["pid"], router.entries(tools)
         for thousand in range(1, 201):
             servers["server0"]["env"] = {"ROUND": str(thousand)}

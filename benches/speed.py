@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import (
+    ENGLISH,
     HELLO,
     KEYWORD,
     PROJECT,
@@ -35,7 +36,7 @@ def call() -> None:
 def search(suite: Path) -> None:
     catalog, cases = load_suite(suite)
     queries = list(dict.fromkeys(case["query"] for case in cases))[:200]
-    for name, size, settings in [("keyword", 10_000, KEYWORD), ("hybrid", 1000, {}), ("hybrid", 10_000, {})]:
+    for name, size, settings in [("keyword", 10_000, KEYWORD), ("hybrid", 1000, ENGLISH), ("hybrid", 10_000, ENGLISH)]:
         with Client(SERVER) as direct, serving(grown(catalog, size), settings) as (_, window):
             pair = partial(direct.call, "echo", HELLO), partial(window.execute, "probe::echo", HELLO)
             floor = statistics.median([milliseconds(action) for action in pair][0] for _ in range(2000))

@@ -162,12 +162,13 @@ impl Service<RoleServer> for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<ServerResult, RpcError> {
         let request = Incoming::new(context.id, request, context.meta.0.0);
-        let answer = async {
+        // Boxed, since rmcp moves this function's future several times before it runs.
+        let answer = Box::pin(async {
             match self.control.as_ref().filter(|_| request.method.starts_with("router/")) {
                 Some(control) => control.answer(self.conversation.window(), &request.method, request.params).await,
                 None => self.conversation.answer(request, self.outlet.as_ref()).await,
             }
-        };
+        });
         let result = context
             .ct
             .run_until_cancelled(answer)

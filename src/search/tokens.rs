@@ -1,7 +1,20 @@
 //! Counts tokens as models do, with the cl100k vocabulary.
 
+use std::sync::LazyLock;
+
+use tiktoken::CoreBpe;
+
+use crate::base::platform;
+
+static VOCABULARY: LazyLock<&CoreBpe> = LazyLock::new(|| {
+    let vocabulary = tiktoken::get_encoding("cl100k_base").expect("compiled in");
+    // Unpacking it takes twice the memory that it keeps.
+    platform::release_free_memory();
+    vocabulary
+});
+
 pub fn count(text: &str) -> usize {
-    tiktoken::get_encoding("cl100k_base").expect("compiled in").count(text)
+    VOCABULARY.count(text)
 }
 
 /// Takes texts until their tokens would pass a limit.

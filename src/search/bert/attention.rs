@@ -9,11 +9,10 @@ use crate::search::simd::widest;
 pub const LANES: usize = 16;
 type Lanes = [f32; LANES];
 
-/// Each row of `projected` holds one token's query, key and value. `context` gets a row for each of `own`, a part of it.
-pub fn attend(own: &[f32], projected: &[f32], hidden: usize, heads: usize, context: &mut Vec<f32>) {
+/// Each row of `projected` holds one token's query, key and value. `context` gets a row for each.
+pub fn attend(projected: &[f32], hidden: usize, heads: usize, context: &mut [f32]) {
     let (tokens, width) = (projected.len() / (3 * hidden), hidden / heads);
     let blocks = tokens.div_ceil(LANES);
-    context.resize(own.len() / 3, 0.0);
     // Keys by block of tokens and then by dimension; values by block of dimensions and then by token.
     let (mut keys, mut values) = (vec![[0.0; LANES]; blocks * width], vec![[0.0; LANES]; tokens * width / LANES]);
     let mut scores = vec![[0.0; LANES]; blocks];
@@ -30,7 +29,7 @@ pub fn attend(own: &[f32], projected: &[f32], hidden: usize, heads: usize, conte
                         values[block * tokens + token] = *lanes;
                     }
                 }
-                for (row, context) in own.chunks_exact(3 * hidden).zip(context.chunks_exact_mut(hidden)) {
+                for (row, context) in projected.chunks_exact(3 * hidden).zip(context.chunks_exact_mut(hidden)) {
                     for (scores, keys) in scores.iter_mut().zip(keys.chunks_exact(width)) {
                         *scores = weighted_sum(&row[start..][..width], keys);
                     }

@@ -19,7 +19,7 @@ use crate::search::vectors::Embedding;
 
 /// Changes whenever the same model would give other vectors, or they are stored in another form.
 const RECIPE: u32 = 1;
-/// A query has too few tokens to keep more busy.
+/// One for each half of a layer.
 const THREADS: usize = 2;
 
 /// Each has threads of its own, so that indexing never delays a query.

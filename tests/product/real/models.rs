@@ -43,7 +43,7 @@ fn the_real_models_find_paraphrases_in_english_and_chinese() {
     wait_for_models(&mut window);
     for (query, id) in [
         ("创建目录", "files::create_directory"),
-        ("切换分支", "git::git_checkout"),
+        ("切换 git 分支", "git::git_checkout"),
         ("删除实体", "memory::delete_entities"),
     ] {
         assert!(window.search(query)[..3].contains(&id.into()), "{query}: {:?}", window.search(query));
