@@ -14,6 +14,7 @@ mod segment;
 mod semantic;
 mod simd;
 pub mod tokens;
+mod variety;
 mod vectors;
 
 pub use index::{Index, Place};

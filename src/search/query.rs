@@ -52,9 +52,10 @@ impl Query {
     }
 }
 
+/// Only where it is in lower case: with a capital it is more likely a name, such as EXIF, than a slip.
 fn replace_word(text: &str, word: &str, by: &str) -> String {
     let piece = |piece: &str| match piece.trim_end_matches(|c: char| !c.is_alphanumeric()) {
-        bare if bare.eq_ignore_ascii_case(word) => format!("{by}{}", &piece[bare.len()..]),
+        bare if bare == word => format!("{by}{}", &piece[bare.len()..]),
         _ => piece.to_owned(),
     };
     text.split_inclusive(|c: char| !c.is_alphanumeric()).map(piece).collect()
@@ -71,7 +72,9 @@ fn guess<'a>(word: &str, index: &'a Index, is_word: bool) -> Option<&'a Spelling
     let bits = letters(word);
     let slips = if is_word || is_chinese_character || word.len() < 4 { 0 } else { 1 + usize::from(word.len() >= 9) };
     let distance = |other: &Spelling| {
-        let may_be_near = other.word.len().abs_diff(word.len()) <= slips
+        // Fingers seldom slip on the first letter, and names often differ in it alone: wget, get.
+        let may_be_near = other.word.bytes().next() == word.bytes().next()
+            && other.word.len().abs_diff(word.len()) <= slips
             && [bits & !other.letters, other.letters & !bits].iter().all(|lone| lone.count_ones() as usize <= slips);
         let near =
             (slips > 0 && may_be_near).then(|| strsim::osa_distance(word, &other.word)).filter(|&edits| edits <= slips);
@@ -85,4 +88,28 @@ fn guess<'a>(word: &str, index: &'a Index, is_word: bool) -> Option<&'a Spelling
         .into_iter()
         .min_by_key(|(distance, other)| (*distance, std::cmp::Reverse(index.holders(other.term))))
         .map(|(_, it)| it)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::search::{Document, Segment};
+
+    #[test]
+    fn the_model_reads_slips_mended_and_names_as_written() {
+        let document = Document {
+            id: "s::get".into(),
+            server: "s",
+            name: "get",
+            description: "Commit changes, and exit",
+            parameters: Vec::new(),
+            tags: Vec::new(),
+        };
+        let index = Index::new(vec![Arc::new(Segment::new([document]))]);
+        let read = |text| Query::read(text, &index, |_| false).mended;
+        assert_eq!(read("comit my chnges"), "commit my changes");
+        assert_eq!(read("EXIF data by wget"), "EXIF data by wget");
+    }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::index::{Index, Place, rarity};
 use super::learning::{Learning, Lift, Question, ramp};
 use super::query::Query;
+use super::variety::{self, Matched};
 use super::vectors::{Language, Meaning, Vectors};
 
 const SHORTLIST: usize = 24;
@@ -60,7 +61,7 @@ impl Parts {
         self.meaning + self.words + self.keywords
     }
 
-    fn total(&self) -> f32 {
+    pub(super) fn total(&self) -> f32 {
         self.relevance() + self.tags + self.learned + self.usage + if self.exact { EXACT } else { 0.0 }
     }
 
@@ -139,21 +140,15 @@ pub fn rank(search: &Search<'_>) -> Vec<Hit> {
         candidates.iter().map(|it| score(search, it, vectors[it.place.segment].as_deref(), &shares, weights)).collect();
 
     // What other queries taught gives way to a tool that clearly fits this one.
-    let doubt = 1.0 - ramp(hits.iter().map(|hit| hit.parts.relevance()).fold(0.0, f32::max), 0.5, 0.7);
-    for (hit, Candidate { favour: Favour { lift, .. }, .. }) in hits.iter_mut().zip(&candidates) {
+    let doubt = 1.0 - ramp(hits.iter().map(|(hit, _)| hit.parts.relevance()).fold(0.0, f32::max), 0.5, 0.7);
+    for ((hit, _), Candidate { favour: Favour { lift, .. }, .. }) in hits.iter_mut().zip(&candidates) {
         hit.parts.learned = lift.related * doubt.max(ramp(lift.repeated, 0.0, 0.15)) + lift.repeated;
         hit.is_weak = !hit.parts.exact
             && !search.query.is_empty()
             && hit.parts.relevance() + hit.parts.learned + hit.parts.tags < weights.weak;
     }
-    hits.sort_by(|a, b| {
-        (b.parts.exact, b.parts.total())
-            .partial_cmp(&(a.parts.exact, a.parts.total()))
-            .unwrap_or(std::cmp::Ordering::Equal)
-            .then(a.place.cmp(&b.place))
-    });
-    hits.truncate(search.limit);
-    hits
+    hits.sort_by(|(a, _), (b, _)| b.parts.total().total_cmp(&a.parts.total()).then(a.place.cmp(&b.place)));
+    variety::pick(hits, search.limit)
 }
 
 /// Rare tokens count for more.
@@ -245,14 +240,15 @@ fn score(
     vectors: Option<&Vectors>,
     shares: &[f32],
     weights: &Weights,
-) -> Hit {
+) -> Matched {
     let Candidate { place, coverage, cosine, favour: Favour { exact, .. }, .. } = *candidate;
     let name = &search.index.entry(place).name_terms;
     let in_query = name.iter().filter(|term| search.query.terms.iter().any(|(other, _)| other == *term)).count();
-    let (tokens, title_tokens) = match vectors.zip(search.meaning) {
+    let (matches, title_tokens) = match vectors.zip(search.meaning) {
         Some((vectors, meaning)) => vectors.alignment(place.position, &meaning.tokens, shares),
-        None => (coverage, coverage),
+        None => (Vec::new(), coverage),
     };
+    let tokens = if vectors.is_some() { matches.iter().sum() } else { coverage };
     let parts = Parts {
         meaning: weights.meaning * cosine,
         words: weights.tokens * tokens + weights.title_tokens * title_tokens,
@@ -262,7 +258,7 @@ fn score(
         usage: usage(search, place),
         exact,
     };
-    Hit { place, parts, is_weak: false }
+    (Hit { place, parts, is_weak: false }, matches)
 }
 
 #[cfg(test)]

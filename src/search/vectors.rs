@@ -173,16 +173,16 @@ impl Vectors {
         );
     }
 
-    /// How well the query's tokens, weighed by `shares`, are matched in the tool, and its title's tokens in the query.
-    pub fn alignment(&self, position: usize, query: &[Token], shares: &[f32]) -> (f32, f32) {
+    /// How well each of the query's tokens, weighed by `shares`, is matched in the tool, and its title's tokens in the query.
+    pub fn alignment(&self, position: usize, query: &[Token], shares: &[f32]) -> (Vec<f32>, f32) {
         let (title_tokens, tokens) = &self.tokens[position];
         let (title, cosines) = (&tokens[..*title_tokens as usize], &*COSINES);
         widest(
             #[inline(always)]
             || {
-                let (mut forward, mut backward) = (0.0, 0.0);
+                let (mut forward, mut backward) = (Vec::with_capacity(query.len()), 0.0);
                 for (token, share) in query.iter().zip(shares) {
-                    forward += share * cosines[fewest_unequal(token, tokens)];
+                    forward.push(share * cosines[fewest_unequal(token, tokens)]);
                 }
                 for token in title {
                     backward += cosines[fewest_unequal(token, query)] / title.len() as f32;
