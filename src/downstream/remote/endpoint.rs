@@ -39,6 +39,8 @@ impl Endpoint {
         let origin = remote.url.origin();
         // The configured headers are for this origin alone.
         let redirects = redirect::Policy::custom(move |next| match next.previous().len() {
+            // It says that the request has been acted on, and following it could fail as if nothing had been sent.
+            _ if next.status() == StatusCode::SEE_OTHER => next.error("it answers with a redirect (HTTP 303)"),
             ..5 if next.url().origin() == origin => next.follow(),
             _ => next.error("it redirects to another host; put that address in the config"),
         });

@@ -34,8 +34,10 @@ pub enum HttpError {
 impl From<reqwest::Error> for HttpError {
     fn from(error: reqwest::Error) -> Self {
         let origin = error.url().map(|url| format!(" {}", url.origin().ascii_serialization())).unwrap_or_default();
-        if error.is_connect() || error.is_builder() || error.is_redirect() {
+        if error.is_connect() || error.is_builder() {
             Self::NotSent(format!("cannot reach{origin}: {}", net::cause(error)))
+        } else if error.is_redirect() {
+            Self::Interrupted(net::cause(error))
         } else {
             Self::Interrupted(format!("the connection broke: {}", net::cause(error)))
         }

@@ -11,7 +11,7 @@ use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage, ServerResult};
 use rmcp::transport::Transport;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +22,7 @@ use crate::base::backoff::Backoff;
 use crate::wire::{headers, meta};
 
 const RECONNECT: Backoff = Backoff::from_millis(1000, 60_000);
+const REPLY_TYPES: &str = "application/json, text/event-stream";
 
 pub struct StreamableTransport {
     session: Arc<Session>,
@@ -120,7 +121,7 @@ impl Session {
         let fill = |request: RequestBuilder| {
             let request = if is_stateless { request } else { self.identify(request) };
             let request = mirrored.iter().fold(request, |request, (name, value)| request.header(name, value));
-            request.header(ACCEPT, "application/json, text/event-stream").json(message)
+            request.header(ACCEPT, REPLY_TYPES).json(message)
         };
         let response = self.endpoint.send(Method::POST, &self.endpoint.url, fill).await?;
         if method == "initialize"
@@ -144,7 +145,7 @@ impl Session {
     async fn read_reply(&self, response: Response, id: Option<&RequestId>) -> Result<(), HttpError> {
         let status = response.status();
         let body = read_body(response).await?;
-        if self.id.get().is_some() && says_session_is_gone(status, &body) {
+        if self.id.get().is_some() && says_session_is_gone(status, &body) && self.refuses_a_ping().await {
             return Err(HttpError::SessionExpired);
         }
         match id {
@@ -153,6 +154,16 @@ impl Session {
             Some(_) if status == StatusCode::ACCEPTED && self.revision.get().is_some() => Ok(()),
             _ => Err(refusal(status, &body)),
         }
+    }
+
+    /// A tool's own failure can look like an expired session, and its call must not be sent again.
+    async fn refuses_a_ping(&self) -> bool {
+        // Far above the ids that rmcp counts out.
+        let ping = json!({ "jsonrpc": "2.0", "id": fastrand::u32(1 << 30..1 << 31), "method": "ping" });
+        let fill = |request| self.identify(request).header(ACCEPT, REPLY_TYPES).json(&ping);
+        let Ok(response) = self.endpoint.send(Method::POST, &self.endpoint.url, fill).await else { return false };
+        let status = response.status();
+        status.is_client_error() && read_body(response).await.is_ok_and(|body| says_session_is_gone(status, &body))
     }
 
     async fn follow_reply(&self, mut response: Response, id: &RequestId) -> Result<(), HttpError> {
