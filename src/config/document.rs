@@ -140,6 +140,11 @@ impl Document {
         self.duplicates.first().map_or(Ok(()), |place| Err(self.error(place, "this key is given twice; keep one")))
     }
 
+    /// Whether `place`, or a key on the way to it, is given twice, so that an edit might find the wrong one.
+    pub fn is_ambiguous(&self, place: &[String]) -> bool {
+        self.duplicates.iter().any(|duplicate| place.starts_with(duplicate))
+    }
+
     /// Reads `fields`, which stand at `place`, as a `T`.
     pub fn typed<T: DeserializeOwned>(&self, place: &[String], fields: Json) -> Result<T, ConfigError> {
         serde_path_to_error::deserialize(Value::Object(fields)).map_err(|error| {

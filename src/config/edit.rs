@@ -118,7 +118,13 @@ impl Draft {
         let mut orphaned_comments = String::new();
         match value.and_then(toml_node) {
             Some(toml_edit::Value::InlineTable(entry)) => drop(table.insert(key, Item::Table(entry.into_table()))),
-            Some(value) => drop(table.insert(key, Item::Value(value))),
+            Some(mut value) => match table.get_mut(key).and_then(Item::as_value_mut) {
+                Some(old) => {
+                    *value.decor_mut() = old.decor().clone();
+                    *old = value;
+                }
+                None => drop(table.insert(key, Item::Value(value))),
+            },
             None => {
                 // The comments above a table belong to it in the tree, but are often about the whole file.
                 let removed = table.remove(key);
@@ -136,13 +142,15 @@ impl Draft {
         if config.servers.contains_key(name) {
             return Err(EditError::Exists(name.to_owned()));
         }
-        // Beside the others, unless their key would give our spelling another meaning.
-        let map = config.servers.values().filter_map(|server| server.place.split_last()).map(|(_, map)| map);
-        let mut map = map.filter(|map| map.is_empty() || *map == ["servers"]).map(<[String]>::to_vec);
-        let mut place = map.next().unwrap_or_else(|| vec!["mcpServers".to_owned()]);
-        place.push(name.to_owned());
-        self.put(&place, Some(&entry.into()))?;
-        Ok(self.config().map(drop)?)
+        // Other clients' keys would give our spelling another meaning, and at the top level the name may be a setting's.
+        let is_under_servers = config.servers.values().any(|it| it.place.first().is_some_and(|key| key == "servers"));
+        let map = if is_under_servers { "servers" } else { "mcpServers" };
+        self.put(&[map, name].map(str::to_owned), Some(&entry.into()))?;
+        let servers = self.config()?.servers;
+        if !config.servers.keys().all(|earlier| servers.contains_key(earlier)) {
+            return Err(self.shape("it holds one server with no name; put that under \"mcpServers\" first"));
+        }
+        Ok(())
     }
 
     pub fn remove_server(&mut self, name: &str) -> Result<(), EditError> {
@@ -152,11 +160,14 @@ impl Draft {
     pub fn set_disabled(&mut self, name: &str, disabled: bool) -> Result<(), EditError> {
         let place = self.place_of(name)?;
         let at = |key: &str| [&place[..], &[key.to_owned()]].concat();
-        if self.document()?.get(&at("enabled")).is_some() {
+        // A switch is flipped rather than removed, so that the comments on it stay.
+        let document = self.document()?;
+        let [has_enabled, has_disabled] = ["enabled", "disabled"].map(|key| document.get(&at(key)).is_some());
+        if has_enabled {
             self.put(&at("enabled"), Some(&Value::Bool(!disabled)))?;
-            self.put(&at("disabled"), None)?;
-        } else {
-            self.put(&at("disabled"), disabled.then_some(&Value::Bool(true)))?;
+        }
+        if has_disabled || disabled && !has_enabled {
+            self.put(&at("disabled"), Some(&Value::Bool(disabled)))?;
         }
         match self.config()?.servers.get(name) {
             Some(server) if server.entry.disabled != disabled => {

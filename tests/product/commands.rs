@@ -102,6 +102,23 @@ fn edits_keep_comments_and_apply_at_once() {
 }
 
 #[test]
+fn an_edit_loses_no_setting_server_or_comment() {
+    let scratch = Scratch::new();
+    scratch.configure(json!({ "bare": { "command": "x" } }));
+    scratch.run(&["add", "search", "--", "y"]).ok();
+    let config = parsed(&scratch.read(".mcp-router/config.json"));
+    assert_eq!([&config["search"]["mode"], &config["mcpServers"]["search"]["command"]], ["keyword", "y"]);
+
+    scratch.write(".mcp-router/config.json", json!({ "command": "x" }));
+    assert_has(&scratch.run(&["add", "other", "--", "y"]).err, &["one server with no name"]);
+
+    let text = "[mcpServers.a]\ncommand = \"x\"\n# above\nenabled = true # beside\n";
+    let path = scratch.write("own.toml", text);
+    scratch.run(&["disable", "a", "--config", path.to_str().unwrap()]).ok();
+    assert_eq!(scratch.read("own.toml"), text.replace("true", "false"));
+}
+
+#[test]
 fn the_examples_are_valid_and_the_schema_is_current() {
     let scratch = Scratch::new();
     let schema = scratch.report(&["check", "--schema"]);

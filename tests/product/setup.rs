@@ -87,6 +87,27 @@ fn uninstall_keeps_what_was_edited_since() {
 }
 
 #[test]
+fn uninstall_takes_only_the_router_out_of_a_list_of_allowed_servers() {
+    let (scratch, path) = (Scratch::new(), ".gemini/settings.json");
+    scratch.write(path, json!({ "mcp": { "allowed": ["a"] }, "mcpServers": { "a": { "command": "x" } } }));
+    scratch.run(&["install", "gemini", "--yes"]).ok();
+    scratch.write(path, scratch.read(path).replacen("[", "[\"later\",", 1));
+    scratch.run(&["uninstall", "--yes"]).ok();
+    assert_eq!(parsed(&scratch.read(path))["mcp"]["allowed"], json!(["later", "a"]));
+}
+
+#[test]
+fn an_entry_stays_if_the_router_has_it_without_its_rules_or_its_key_is_ambiguous() {
+    let scratch = Scratch::new();
+    scratch.serve(json!({ "a": { "command": "x" } }));
+    let entries = r#""asks": {"command": "x", "confirm": ["*"]}, "reads": {"command": "x", "readOnly": true},
+        "twice": {"command": "y"}, "twice": {"command": "x"}, "plain": {"command": "x"}"#;
+    scratch.write(".cursor/mcp.json", format!("{{\"mcpServers\": {{{entries}}}}}"));
+    assert_has(&scratch.run(&["install", "cursor", "--yes"]).ok(), &["in place of plain "]);
+    assert_has(&scratch.read(".cursor/mcp.json"), &["asks", "reads", "\"y\""]);
+}
+
+#[test]
 fn every_client_can_be_connected_with_no_file_and_left_with_none() {
     let scratch = Scratch::new();
     for client in [

@@ -47,6 +47,7 @@ pub fn is_same_server(a: &ServerEntry, b: &ServerEntry) -> bool {
             it.oauth,
             it.workspaces,
             it.allow,
+            it.read_only,
             it.inherit_env
         ])
     };
@@ -60,6 +61,7 @@ impl ClientFile {
             self.carry_over(&mut found);
             let alone = json!({ "mcpServers": { "entry": found.fields } }).to_string();
             let server = match (&found.fault, Config::parse(&self.path.with_extension("json"), alone)) {
+                _ if document.is_ambiguous(&found.place) => Err("its key is given twice; keep one".to_owned()),
                 (Some(fault), _) => Err(fault.clone()),
                 (None, Err(error)) => Err(error.to_string()),
                 (None, Ok(config)) => {

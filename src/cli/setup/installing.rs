@@ -69,6 +69,7 @@ fn served_by<'a>(config: &'a Config, entry: &Entry) -> Option<&'a Server> {
     let does = |ours: &&Server| {
         is_same_server(&ours.entry, theirs)
             && ours.entry.deny.includes(&theirs.deny)
+            && ours.entry.confirm.includes(&theirs.confirm)
             && (ours.is_runnable() || theirs.disabled)
     };
     config.servers.values().map(|server| &**server).find(does)
@@ -238,6 +239,10 @@ impl Receipt {
         ]);
     }
 
+    fn has_added(&self, name: &Value) -> bool {
+        self.replaced.iter().any(|(place, before)| before.is_none() && place.last().is_some_and(|last| name == last))
+    }
+
     /// Byte for byte if nothing else has changed the file, and otherwise entry by entry.
     pub fn undo(&self, home: &Home) -> Outcome {
         let mut draft = Draft::open(&self.path)?;
@@ -255,7 +260,11 @@ impl Receipt {
                                 format!("{} has been added again since, and stays as it is now", place.join(".")),
                             );
                         }
-                        (None, None) => {}
+                        (Some(Value::Array(_)), Some(Value::Array(names))) => {
+                            let theirs = names.iter().filter(|name| !self.has_added(name)).cloned().collect();
+                            draft.put(place, Some(&theirs))?;
+                        }
+                        (None | Some(Value::Array(_)), None) => {}
                         _ => draft.put(place, before.as_ref())?,
                     }
                 }
