@@ -77,12 +77,14 @@ impl Pins {
             // With nothing to compare against, `block` must not let a change through.
             return if on_change == OnChange::Block { listed } else { Vec::new() };
         };
+        // After a loss, a server that seems new may have been seen before, with other tools.
+        let were_lost = digests.contains_key(recall::LOST_PINS);
         let pinned = digests.entry(server.to_owned()).or_default();
         let mark = pinned.is_empty().then(|| pin_of(server, SERVER_MARK, Value::Null));
-        let trusts_new = mark.is_some() || on_change == OnChange::Warn;
+        let trusts_new = mark.is_some() && !were_lost || on_change == OnChange::Warn;
         let differing = listed.into_iter().chain(mark).filter(|pin| pinned.get(&pin.tool) != Some(&pin.digest));
         let (first_seen, unapproved): (Vec<_>, _) =
-            differing.partition(|pin| trusts_new && !pinned.contains_key(&pin.tool));
+            differing.partition(|pin| (trusts_new || pin.tool == SERVER_MARK) && !pinned.contains_key(&pin.tool));
         pinned.extend(first_seen.iter().map(|pin| (pin.tool.clone(), pin.digest.clone())));
         if !first_seen.is_empty() {
             self.history.record(Event::FirstSeen(first_seen));

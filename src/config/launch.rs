@@ -177,7 +177,9 @@ fn local(server: &Server, sources: &Sources, workspace: Option<&Path>) -> Result
         env.extend(read_env_file(&server.folder.join(expand(path)?))?);
     }
     for (name, value) in &entry.env {
-        env.insert(env_name(name), expand(value)?);
+        let value = expand(value)?;
+        masking::conceal_in_url(&value);
+        env.insert(env_name(name), value);
     }
     let cwd = match &entry.cwd {
         Some(cwd) => server.folder.join(expand(cwd)?),
@@ -187,7 +189,9 @@ fn local(server: &Server, sources: &Sources, workspace: Option<&Path>) -> Result
         return Err(LaunchError::NoFolder(cwd));
     }
     let command = entry.command.as_ref().map(expand).transpose()?.unwrap_or_default().trim().to_owned();
-    Ok(Local { command, args: entry.args.iter().map(expand).collect::<Result<_, _>>()?, env, cwd })
+    let args = entry.args.iter().map(expand).collect::<Result<Vec<_>, _>>()?;
+    masking::conceal_args(&args);
+    Ok(Local { command, args, env, cwd })
 }
 
 fn inherited(wanted: Option<&InheritEnv>, sources: &Sources) -> Env {

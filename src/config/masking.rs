@@ -1,7 +1,9 @@
 //! Decides which parts of a config are credentials, to scrub them from output and to mask them in listings.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::server::ServerEntry;
@@ -38,9 +40,13 @@ pub fn conceal_resolved(value: &str) {
     }
 }
 
+fn is_words(value: &str) -> bool {
+    value.chars().all(|c| c.is_ascii_lowercase() || "_,".contains(c))
+}
+
 pub fn conceal_env(name: &str, value: &str) {
-    // Masking `production` or a host's address would damage the schemas and errors that mention it.
-    let is_plain = value.chars().all(|c| c.is_ascii_lowercase()) || value.contains("://");
+    // Masking `production`, `pull_requests` or a host's address would damage the schemas and errors that mention it.
+    let is_plain = is_words(value) || value.contains("://");
     if names_a_credential(name) || !is_plain {
         conceal_resolved(value);
     }
@@ -56,7 +62,9 @@ pub fn conceal_header(name: &str, value: &str) {
 
 /// The user, the password, the query's values and any path segment that is a key.
 fn url_credentials(text: &str) -> Vec<String> {
-    let Ok(url) = url::Url::parse(text) else { return Vec::new() };
+    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{[^}]*\}").expect("valid"));
+    // A digit can stand in any part of a URL.
+    let Ok(url) = url::Url::parse(&VARIABLE.replace_all(text, "0")) else { return Vec::new() };
     let decoded =
         |part: &str| url::form_urlencoded::parse(part.as_bytes()).map(|(text, _)| text.into_owned()).collect();
     let user = Some(url.username()).filter(|user| url.password().is_none() || looks_generated(user));
@@ -95,7 +103,7 @@ pub fn conceal_literals(entry: &ServerEntry) {
     let literal = |(_, value): &(&String, &String)| !value.contains("${");
     entry.env.iter().filter(literal).for_each(|(name, value)| conceal_env(name, value));
     entry.headers.iter().filter(literal).for_each(|(name, value)| conceal_header(name, value));
-    entry.url.iter().filter(|url| !url.contains("${")).for_each(|url| conceal_in_url(url));
+    entry.url.iter().chain(entry.env.values()).chain(&entry.args).for_each(|text| conceal_in_url(text));
     entry
         .oauth
         .iter()
@@ -111,8 +119,7 @@ pub fn masked(entry: &ServerEntry) -> Json {
     let mut fields = to_object(entry);
     fields.retain(|key, value| defaults.get(key) != Some(value));
     super::spelling::rewrite_strings(&mut fields, &|_, text| {
-        let secret_parts = url_credentials(text).into_iter().filter(|part| !part.contains('$'));
-        secret_parts.fold(scrub(text).into_owned(), |text, part| {
+        url_credentials(text).into_iter().fold(scrub(text).into_owned(), |text, part| {
             [":@", "/@", "=&"]
                 .iter()
                 .fold(format!("{text}&"), |text, around| {

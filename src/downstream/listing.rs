@@ -95,6 +95,21 @@ pub(super) async fn fetch(
     })
 }
 
+/// A concealed variable may be a word such as `postgres`, and masking it in an identifier would break the tool.
+fn scrub_definition(value: &mut Value) {
+    let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphabetic() || "_-".contains(c));
+    let is_identifier = |key: &str, value: &Value| match (key, value) {
+        ("name" | "required" | "type" | "$ref", Value::String(_)) => true,
+        ("enum" | "const", Value::String(text)) => is_word(text),
+        _ => false,
+    };
+    let Value::Object(fields) = value else { return scrub_json(value) };
+    for (key, field) in fields {
+        let items = if let Value::Array(items) = field { items } else { std::slice::from_mut(field) };
+        items.iter_mut().filter(|item| !is_identifier(key, item)).for_each(scrub_definition);
+    }
+}
+
 async fn pages(
     connection: &Connection,
     method: &str,
@@ -109,7 +124,7 @@ async fn pages(
         let mut page = connection.request(method, params).await?;
         let items = if let Some(Value::Array(items)) = page.remove(field) { items } else { Vec::new() };
         for mut item in items {
-            scrub_json(&mut item);
+            scrub_definition(&mut item);
             let name = item[key].as_str().unwrap_or_default().to_owned();
             let is_usable = !name.is_empty() && !name.contains(char::is_control);
             let verdict = if is_usable { check(&mut item) } else { Err(format!("it has no usable {key}")) };

@@ -20,7 +20,7 @@ use crate::base::limits;
 use crate::base::platform::Spawner;
 use crate::base::supervision::Supervisor;
 use crate::config::launch::{Launch, Target};
-use crate::config::{Config, Scope, Server};
+use crate::config::{Config, Scope, Server, Start};
 use crate::stats::{Event, History};
 use crate::wire::Revision;
 
@@ -131,10 +131,12 @@ impl Pool {
         });
     }
 
-    /// Ends the window's own servers, and forgets resting ones that are not `in_use` by the remaining windows.
+    /// Ends the window's own servers, and those that no remaining window has `in_use` and no idle time would end.
     pub fn window_closed(&self, window: u64, in_use: impl Fn(&Arc<Instance>) -> bool) {
         self.retire_where(|key, instance| {
-            let is_forgotten = matches!(instance.status().state, State::Idle) && !in_use(instance);
+            let will_rest = instance.server.load().entry.start == Start::Lazy
+                && matches!(instance.status().state, State::Starting | State::Ready(_) | State::Backoff { .. });
+            let is_forgotten = !will_rest && !in_use(instance);
             (key.session == Some(window) || is_forgotten).then_some(Duration::ZERO)
         });
     }

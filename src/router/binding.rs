@@ -97,7 +97,7 @@ impl Router {
             return Err("the config has just changed. Try again".into());
         };
         let bound: Bound = launch
-            .map(|launch| self.pool.instance(server, launch, window.id))
+            .map(|launch| self.pool.instance(server, launch, window.session))
             .map_err(|error| scrub(&error.to_string()).into());
         let earlier = bindings.remove(&server.name).and_then(|earlier| Some((earlier.bound.ok()?, earlier.lease)));
         let (lease, replaced) = match earlier {

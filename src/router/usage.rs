@@ -90,10 +90,19 @@ impl Router {
         let listed = self.list_tools(window).await;
         let (tools_listed, listed) = (listed.len(), serde_json::json!(listed).to_string());
 
+        let origin = window.origin();
         let read = move |database: &mut rusqlite::Connection| {
             let (from, server) = (since.unwrap_or(0), server.as_deref());
             let mut tools = report::tools(database, since, server)?;
-            tools.retain(|tool| !hidden.iter().any(|prefix| tool.tool_id.starts_with(prefix)));
+            let is_hidden = |tool_id: &String| hidden.iter().any(|prefix| tool_id.starts_with(prefix));
+            tools.retain(|tool| !is_hidden(&tool.tool_id));
+            // A window that is kept from some servers is kept from what other projects looked for, too.
+            let is_shown = |search: &PastSearch| {
+                hidden.is_empty() || search.workspace == origin.workspace && !search.chosen_id.iter().any(is_hidden)
+            };
+            let searches = |fruitless| {
+                report::searches(database, from, fruitless).map(|all| all.into_iter().filter(is_shown).collect())
+            };
             let total = |count: fn(&ToolUsage) -> i64| tools.iter().map(count).sum::<i64>();
             let called: HashSet<_> = report::tools(database, None, server)?
                 .into_iter()
@@ -107,8 +116,8 @@ impl Router {
                     / total(|tool| tool.calls).max(1) as f64,
                 schema_views: total(|tool| tool.schema_views),
                 searches: report::search_count(database, from)?,
-                recent_searches: report::searches(database, from, false)?,
-                fruitless_searches: report::searches(database, from, true)?,
+                recent_searches: searches(false)?,
+                fruitless_searches: searches(true)?,
                 timeline: report::timeline(database, since.unwrap_or(now_ms() - CHARTED_MS), CHART_STEPS, server)?,
                 top_tools: tools.into_iter().take(TOP_TOOLS).collect(),
                 never_used: 0,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -53,6 +53,10 @@ pub struct Arrival {
 
 pub struct Window {
     pub id: u64,
+    /// Whose session-scoped servers it gets: its own, unless it stands in for a directory's window.
+    pub(super) session: u64,
+    /// Who is using it now. Only a directory's window is ever without.
+    users: AtomicUsize,
     pub(super) kind: WindowKind,
     pub(super) env: ArcSwap<Env>,
     directory: Option<PathBuf>,
@@ -86,8 +90,11 @@ impl Window {
         // Bounded afterwards, so that it starts with no memory.
         let mut links = LruCache::unbounded();
         links.resize(LINKS);
+        let id = next_id();
         Self {
-            id: next_id(),
+            id,
+            session: id,
+            users: AtomicUsize::new(1),
             env: ArcSwap::from_pointee(env),
             origin: ArcSwap::from_pointee(Origin {
                 client: None,
@@ -116,6 +123,10 @@ impl Window {
 
     pub fn is_session(&self) -> bool {
         self.kind == WindowKind::Session
+    }
+
+    fn is_stand_in(&self) -> bool {
+        self.session != self.id
     }
 
     /// Changes when the workspace may have.
@@ -165,27 +176,41 @@ impl Router {
     /// client has introduced itself.
     pub fn open_window(&self, arrival: Arrival) -> Result<Arc<Window>, Failure> {
         let mut windows = self.windows.lock();
-        let is_same_place = |it: &&Arc<Window>| it.kind == WindowKind::Commands && it.directory == arrival.directory;
-        if let Some(window) = windows.values().find(is_same_place).filter(|_| arrival.kind == WindowKind::Commands) {
-            if **window.env.load() != arrival.env {
-                window.env.store(Arc::new(arrival.env));
-            }
+        let is_same_place = |it: &&Arc<Window>| {
+            [it.kind, arrival.kind] == [WindowKind::Commands; 2]
+                && it.directory == arrival.directory
+                && !it.is_stand_in()
+        };
+        let standing = windows.values().find(is_same_place);
+        if let Some(window) = standing {
             *window.opened.lock() = Instant::now();
-            return Ok(Arc::clone(window));
+            // A command with other variables, and so perhaps other credentials, must not change a running one's.
+            let is_alike = **window.env.load() == arrival.env;
+            if is_alike || window.users.load(Ordering::Relaxed) == 0 {
+                window.users.fetch_add(1, Ordering::Relaxed);
+                if !is_alike {
+                    window.env.store(Arc::new(arrival.env));
+                }
+                return Ok(Arc::clone(window));
+            }
         }
         // By kind, so that `stop` and `status` get through when editors have taken every place.
         if windows.values().filter(|window| window.kind == arrival.kind).count() >= limits::WINDOWS {
             return Err(Failure::Busy(format!("the router serves {} windows, which is the limit", limits::WINDOWS)));
         }
-        let window = Arc::new(Window::new(arrival));
+        let mut window = Window::new(arrival);
+        window.session = standing.map_or(window.id, |standing| standing.id);
+        let window = Arc::new(window);
         windows.insert(window.id, Arc::clone(&window));
         Ok(window)
     }
 
-    /// A session's window ends with it. Those of commands and of the daemon outlast each caller.
+    /// A session's window ends with it. Those of directories and of the daemon outlast each caller.
     pub fn leave_window(&self, window: &Window) {
-        if window.is_session() {
+        if window.is_session() || window.is_stand_in() {
             self.close_window(window);
+        } else if window.kind == WindowKind::Commands {
+            window.users.fetch_sub(1, Ordering::Relaxed);
         }
     }
 
@@ -197,8 +222,9 @@ impl Router {
     }
 
     pub(super) fn close_unused_command_windows(&self) {
-        let is_unused =
-            |it: &&Arc<Window>| it.kind == WindowKind::Commands && it.opened.lock().elapsed() > COMMAND_WINDOW_LIFE;
+        let is_unused = |it: &&Arc<Window>| {
+            it.users.load(Ordering::Relaxed) == 0 && it.opened.lock().elapsed() > COMMAND_WINDOW_LIFE
+        };
         self.all_windows().iter().filter(is_unused).for_each(|window| self.close_window(window));
     }
 

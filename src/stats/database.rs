@@ -72,7 +72,9 @@ impl Database {
             let _ = std::fs::rename(sibling(&self.path, suffix), sibling(&aside, suffix));
         }
         self.set_aside = Some(aside);
-        open(&self.path)
+        let connection = open(&self.path)?;
+        super::recall::note_lost_pins(&connection)?;
+        Ok(connection)
     }
 }
 

@@ -9,6 +9,13 @@ use super::Pin;
 /// Server to tool to digest.
 pub type PinDigests = HashMap<String, HashMap<String, String>>;
 
+/// The name, which no server can have, under which it is noted that the pins went with a corrupt database.
+pub const LOST_PINS: &str = "";
+
+pub(super) fn note_lost_pins(connection: &Connection) -> Result<()> {
+    connection.execute("REPLACE INTO pins VALUES (?, '', '', '')", [LOST_PINS]).map(drop)
+}
+
 pub fn pin_digests(connection: &mut Connection) -> Result<PinDigests> {
     let mut digests = PinDigests::new();
     let mut statement = connection.prepare("SELECT server, tool, digest FROM pins")?;

@@ -23,6 +23,8 @@ pub struct PastSearch {
     pub query: Option<String>,
     pub results: i64,
     pub chosen_id: Option<String>,
+    #[serde(skip)]
+    pub workspace: Option<String>,
 }
 
 /// The calls that began in one step of a chart.
@@ -68,10 +70,16 @@ pub fn search_count(connection: &Connection, since: i64) -> Result<i64> {
 
 /// The newest searches; with `fruitless`, only those that no call followed.
 pub fn searches(connection: &Connection, since: i64, fruitless: bool) -> Result<Vec<PastSearch>> {
-    let sql = "SELECT at, query, results, chosen_id FROM search_log
+    let sql = "SELECT at, query, results, chosen_id, workspace FROM search_log
                WHERE at >= ?1 AND (NOT ?2 OR chosen_id IS NULL AND query <> '') ORDER BY at DESC LIMIT ?3";
     let read = |row: &Row<'_>| {
-        Ok(PastSearch { at: row.get(0)?, query: row.get(1)?, results: row.get(2)?, chosen_id: row.get(3)? })
+        Ok(PastSearch {
+            at: row.get(0)?,
+            query: row.get(1)?,
+            results: row.get(2)?,
+            chosen_id: row.get(3)?,
+            workspace: row.get(4)?,
+        })
     };
     connection.prepare_cached(sql)?.query_map((since, fruitless, LISTED_SEARCHES), read)?.collect()
 }

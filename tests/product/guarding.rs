@@ -103,6 +103,12 @@ fn a_changed_tool_is_blocked_from_the_call_that_starts_its_server_until_it_is_ap
     scratch.run(&["stop"]).ok();
     window.ok("a::send", json!({}));
     window.refusal("a::extra", json!({}));
+
+    scratch.run(&["stop"]).ok();
+    scratch.write(".mcp-router/router.db", "not a database ".repeat(500));
+    assert_has(&window.refusal("a::extra", json!({})), &["mcp-router approve"]);
+    scratch.run(&["approve", "--yes"]).ok();
+    window.ok("a::extra", json!({}));
 }
 
 #[test]
@@ -132,7 +138,7 @@ fn no_secret_shows_anywhere() {
     Ran::of(&mut scratch.command(&["secret", "set", "stored"]), "canary-stored\r\n").ok();
     assert_eq!(scratch.report(&["secret", "list"]), json!(["stored"]));
     let (_remote, origin) = scratch.remote("remote", json!({}));
-    let all = "${secret:stored} ${FROM_WINDOW} canary-literal canary-argument canary-header canary-query";
+    let all = "${secret:stored} ${FROM_WINDOW} canary-literal canary-argument canary-header canary-query canary-beside";
     let mut dying = with(
         scratch.fixture("dying", json!({ "diesWhile": scratch.root })),
         json!({ "env": { "LAST_WORDS": "${secret:stored} ${FROM_WINDOW}" } }),
@@ -141,7 +147,7 @@ fn no_secret_shows_anywhere() {
     let leaky =
         scratch.write("offers.json", json!({ "tools": [tool("act", "Uses canary-literal"), tool("whoami", "")] }));
     scratch.configure(open_everywhere(json!({ "mcpServers": {
-        "a": with(scratch.fixture("a", json!({ "offersFile": leaky })), json!({ "env": { "API_TOKEN": "canary-literal", "STORED": "${secret:stored}" } })),
+        "a": with(scratch.fixture("a", json!({ "offersFile": leaky })), json!({ "env": { "API_TOKEN": "canary-literal", "STORED": "${secret:stored}", "DB": "db://u:canary-beside@${UNSET:-host}/x" } })),
         "dying": dying,
         "remote": { "url": format!("{origin}/mcp?key=canary-query"), "headers": { "Authorization": "Bearer canary-header" } },
         "down": { "url": "http://user:canary-password@127.0.0.1:9/mcp" },
@@ -172,6 +178,18 @@ fn no_secret_shows_anywhere() {
 
     scratch.run(&["secret", "remove", "stored"]).ok();
     assert_has(&window.refusal("a::whoami", json!({})), &["mcp-router secret set stored"]);
+}
+
+#[test]
+fn a_concealed_word_is_masked_in_prose_and_left_in_identifiers() {
+    let scratch = Scratch::new();
+    let schema = json!({ "type": "object", "properties": { "postgres_kind": { "enum": ["postgres"] } }, "required": ["postgres_kind"] });
+    let tools = json!([with(tool("postgres_query", "Asks postgres"), json!({ "inputSchema": schema }))]);
+    let entry = scratch.fixture("a", json!({ "offersFile": scratch.write("offers.json", json!({ "tools": tools })) }));
+    scratch.serve(json!({ "a": with(entry, json!({ "env": { "PASSWORD": "postgres" } })) }));
+    let mut window = scratch.window();
+    window.ok("a::postgres_query", json!({ "postgres_kind": "postgres" }));
+    assert_has(&window.search_text(json!({ "query": "asks" })), &["Asks [redacted]"]);
 }
 
 #[test]

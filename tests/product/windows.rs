@@ -104,3 +104,43 @@ fn what_only_the_login_shell_has_is_found() {
     assert_eq!(env["IT"], "yes");
     assert_has(env["PATH"].as_str().unwrap(), &["/usr/bin:/bin:", scratch.path("bin").to_str().unwrap()]);
 }
+
+#[test]
+fn commands_that_run_at_once_keep_their_own_variables_and_share_a_session() {
+    let scratch = Scratch::new();
+    let entry = |label, more| with(scratch.fixture(label, json!({})), more);
+    let (a, kept) = (entry("a", json!({ "env": { "WHO": "${WHO}" } })), entry("kept", json!({ "scope": "session" })));
+    scratch.serve(json!({ "a": a, "kept": kept }));
+    let code = "await call('kept::act', {steps: [{sleep: 50}]}); return (await call('a::whoami', {})).text";
+    let run_as = |who: &str| {
+        let mut command = scratch.command(&["call", "router::run_script", &json!({ "code": code }).to_string()]);
+        (0..5).for_each(|_| assert_eq!(parsed(&Ran::of(command.env("WHO", who), "").ok())["env"]["WHO"], who));
+    };
+    std::thread::scope(|scope| ["ann", "bo", "cy"].into_iter().for_each(|who| drop(scope.spawn(move || run_as(who)))));
+    assert_eq!(scratch.journal("kept", "start").len(), 1);
+}
+
+#[test]
+fn an_eager_server_ends_with_the_last_window_of_its_workspace() {
+    let scratch = Scratch::with_server(json!({}), json!({ "start": "eager", "scope": "workspace" }));
+    let [mut first, mut second] = ["one", "one"].map(|folder| window_in(&scratch, folder, &[]));
+    let pid = first.whoami("a")["pid"].clone();
+    second.whoami("a");
+    drop(first);
+    assert_eq!(second.whoami("a")["pid"], pid);
+    drop(second);
+    eventually("it ends", || !is_alive(&pid));
+}
+
+#[test]
+fn a_limited_window_is_not_told_what_others_searched_for() {
+    let scratch = Scratch::new();
+    scratch
+        .serve(json!({ "open": scratch.fixture("open", json!({})), "private": scratch.fixture("private", json!({})) }));
+    let mut other = window_in(&scratch, "other", &[]).settled();
+    other.search("payroll report");
+    let mut limited = Window::open(scratch.command(&["connect", "--servers", "open"]), "2025-11-25", json!({}));
+    limited.search("repeat a message");
+    let stats = text_of(&limited.call("tool_stats", json!({})));
+    assert!(stats.contains("repeat a message") && !stats.contains("payroll"), "{stats}");
+}
