@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::{limits, platform};
 
@@ -55,7 +56,7 @@ pub fn read_optional(path: &Path) -> Result<Option<String>, FileError> {
 
 /// Replaces a user's file through any symlink, keeping its permissions. A new file is private.
 pub fn write_durably(path: &Path, content: &[u8]) -> Result<(), FileError> {
-    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let target = dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     replace(&target, |file| {
         file.write_all(content)?;
         if let Ok(existing) = fs::metadata(&target) {
@@ -75,6 +76,15 @@ fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Resul
     platform::create_private_dir(folder).at(folder)?;
     let mut temporary = tempfile::NamedTempFile::new_in(folder).at(folder)?;
     fill(temporary.as_file_mut()).at(path)?;
+    // Windows refuses while the daemon or a virus scanner is reading the old file.
+    let retries = if cfg!(windows) { 50 } else { 0 };
+    for _ in 0..retries {
+        match temporary.persist(path) {
+            Ok(_) => return Ok(()),
+            Err(failure) => temporary = failure.file,
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
     temporary.persist(path).map(drop).map_err(|failure| failure.error).at(path)
 }
 

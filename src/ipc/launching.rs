@@ -84,6 +84,7 @@ pub fn stop(home: &Home) -> Result<Option<Welcome>, LinkError> {
         outcome => outcome?,
     };
     let _ = client.request::<Json>(STOP, Json::new());
+    drop(client);
     let (life, deadline) = (files::lock_file(&home.run_file("lock"))?, Instant::now() + PATIENCE);
     // A busy window may start a successor before we ever see the lock free.
     let has_successor = || Client::connect(home, &Hello::of_command()).is_ok_and(|(_, other)| other.pid != welcome.pid);

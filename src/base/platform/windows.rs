@@ -4,19 +4,21 @@ use std::io;
 use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
-use interprocess::TryClone;
-use interprocess::local_socket::traits::Stream as _;
 use interprocess::local_socket::traits::tokio::Listener as _;
 use interprocess::local_socket::{self, GenericFilePath, ListenerOptions, ToFsName};
 use interprocess::os::windows::local_socket::ListenerOptionsExt;
+use interprocess::os::windows::named_pipe::{DuplexPipeStream, pipe_mode};
 use interprocess::os::windows::security_descriptor::SecurityDescriptor;
+use interprocess::{ConnectWaitMode, TryClone};
 use tokio::io::{AsyncRead, AsyncWrite};
 use windows::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, HANDLE_FLAGS, SetHandleInformation};
 use windows::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW};
 
 /// Full access for the pipe's owner, and no entry for anyone else.
 const OWNER_ONLY: &widestring::U16CStr = widestring::u16cstr!("D:P(A;;GA;;;OW)");
+const BUSY_WAIT: Duration = Duration::from_secs(2);
 
 /// A folder under the user's profile inherits an access list that shuts out other users.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
@@ -48,11 +50,15 @@ pub fn endpoint(preferred: PathBuf) -> PathBuf {
     format!(r"\\.\pipe\mcp-router-{name}").into()
 }
 
-pub type Reader = local_socket::Stream;
-pub type Writer = local_socket::Stream;
+pub type Reader = DuplexPipeStream<pipe_mode::Bytes>;
+pub type Writer = Reader;
 
 pub fn connect(endpoint: &Path) -> io::Result<(Reader, Writer)> {
-    let stream = local_socket::Stream::connect(endpoint.to_fs_name::<GenericFilePath>()?)?;
+    // While a daemon that has stopped listening still has a client, its pipe looks busy, and would for ever.
+    let stream = match Reader::connect_by_path_with_wait_mode(endpoint, ConnectWaitMode::Timeout(BUSY_WAIT)) {
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(io::ErrorKind::ConnectionRefused.into()),
+        outcome => outcome,
+    }?;
     Ok((stream.try_clone()?, stream))
 }
 

@@ -11,7 +11,8 @@ pub const ROUTER: &str = env!("CARGO_BIN_EXE_mcp-router");
 pub fn fixture_program() -> PathBuf {
     let path = Path::new(ROUTER).with_file_name("examples").join(format!("fixture{}", std::env::consts::EXE_SUFFIX));
     assert!(path.exists(), "plain `cargo test` builds the fixture; with --test, first run `cargo build --examples`");
-    path
+    // Under Wine, cargo's path has no drive.
+    dunce::canonicalize(path).unwrap()
 }
 
 pub struct Scratch {
