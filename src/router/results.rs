@@ -166,6 +166,8 @@ fn filter(whole: &str, mut at: usize, pattern: &str, limit: usize, handle: &str)
     let regex = regex::RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
     let regex = regex.map_err(|error| Failure::Invalid(format!("`pattern` is not a regular expression: {error}")))?;
     let (mut lines, mut chars) = (String::new(), 0);
+    let none =
+        if at == 0 { "No line matches." } else { "No line after that offset matches. Without one, all are searched." };
     while let Some(found) = regex.find_at(whole, at).filter(|_| at < whole.len()) {
         let earliest = whole.ceil_char_boundary(found.start().saturating_sub(AROUND_MATCH_BYTES).max(at));
         let from = whole[earliest..found.start()].rfind('\n').map_or(earliest, |end| earliest + end + 1);
@@ -182,7 +184,7 @@ fn filter(whole: &str, mut at: usize, pattern: &str, limit: usize, handle: &str)
         lines.extend([line, "\n"]);
         at = to;
     }
-    Ok(object! { "content": [text_block(if lines.is_empty() { "No line matches.".to_owned() } else { lines })] })
+    Ok(object! { "content": [text_block(if lines.is_empty() { none.to_owned() } else { lines })] })
 }
 
 #[cfg(test)]

@@ -71,3 +71,18 @@ fn a_hostile_script_ends_cleanly_while_other_windows_are_served() {
     hostile.send(json!({ "method": "notifications/cancelled", "params": { "requestId": id } }));
     eventually("its call is cancelled", || scratch.journal("a", "notifications/cancelled").len() == 1);
 }
+
+#[test]
+fn a_script_loses_neither_its_value_nor_a_call_that_it_did_not_await() {
+    let scratch = Scratch::with_server(json!({}), json!({}));
+    let mut window = scratch.window();
+    for (code, reply) in [
+        ("return 'ok 😀'.slice(0, 4)", "ok \u{fffd}"),
+        ("return [new Set('a'), new Map([['k', 1]]), new Error('e')]", r#"[["a"],{"k":1},"Error: e"]"#),
+        ("[1, 2].forEach(async () => { await call('a::act', {steps: [{sleep: 50}]}) }); return 'done'", "done"),
+    ] {
+        assert_eq!(window.ok("router::run_script", json!({ "code": code })), reply);
+    }
+    assert_eq!(column(&scratch.sql("SELECT outcome FROM calls WHERE server = 'a'"), "outcome"), ["ok", "ok"]);
+    assert_has(&window.refusal("router::run_script", json!({ "code": "throw {a: 1}" })), &[r#"{"a":1}"#]);
+}

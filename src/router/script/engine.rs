@@ -113,22 +113,22 @@ fn drive(
     // On the first line, so that errors count lines as the script's author does.
     let script: Function = context.eval_with_options(format!("(async () => {{{code}\n}})"), options)?;
     let promise: Promise = start.call((script,))?;
-    for delivered in 0.. {
+    let mut delivered = 0;
+    loop {
         context.drain_jobs().map_err(|_| rquickjs::Error::Exception)?;
         meter.check()?;
-        if let Some(returned) = promise.result() {
-            return Ok(returned?);
-        }
+        // Calls that the script did not await are finished too: to cancel them would leave their outcome unknown.
+        let returned = promise.result::<String>().transpose()?;
         if delivered == meter.calls.get() {
-            break;
+            return returned.ok_or(ScriptError::Stuck);
         }
         let waiting = Instant::now();
         let (number, mut result) = results.recv().map_err(|_| ScriptError::Abandoned)?;
         meter.deadline.update(|deadline| deadline + waiting.elapsed());
         result.insert("text".into(), wire::text_of(&result).into());
         deliver.call::<_, ()>((number, serde_json::Value::Object(result).to_string()))?;
+        delivered += 1;
     }
-    Err(ScriptError::Stuck)
 }
 
 fn thrown(context: &Ctx<'_>) -> ScriptError {

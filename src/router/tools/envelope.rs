@@ -7,6 +7,7 @@ use crate::router::Failure;
 
 const ID_KEYS: [&str; 4] = ["id", "tool_id", "tool", "name"];
 const ARGUMENT_KEYS: [&str; 2] = ["arguments", "arguments_json"];
+const MISNAMED: [&str; 4] = ["args", "params", "parameters", "input"];
 
 fn is_blank(value: &Value) -> bool {
     value.is_null()
@@ -38,6 +39,10 @@ pub fn open(mut fields: Json) -> Result<(String, Value), Failure> {
         return Err(refuse("Give `arguments` or `arguments_json`, not both"));
     }
     match (id, arguments) {
+        // Taken for a parameter, it could run the tool with its defaults.
+        (Some(_), None) if MISNAMED.iter().any(|key| fields.get(*key).is_some_and(Value::is_object)) => {
+            Err(refuse("The tool's arguments go under `arguments`"))
+        }
         (Some(id), None) => Ok((id, fields.into())),
         (Some(id), Some(arguments)) => match fields.iter().find(|(_, value)| !value.is_null()) {
             Some((stray, _)) => Err(refuse(&format!(
@@ -74,9 +79,12 @@ mod tests {
         ] {
             assert_eq!(open(into_object(given)).unwrap(), ("s::t".to_owned(), json!({ "a": 1 })));
         }
-        for given in
-            [json!({}), json!({ "arguments": { "id": "7" } }), json!({ "id": "s::t", "arguments": { "a": 1 }, "b": 2 })]
-        {
+        for given in [
+            json!({}),
+            json!({ "id": "s::t", "args": { "a": 1 } }),
+            json!({ "arguments": { "id": "7" } }),
+            json!({ "id": "s::t", "arguments": { "a": 1 }, "b": 2 }),
+        ] {
             assert!(open(into_object(given)).unwrap_err().to_string().contains(r#"{"id": "SERVER::TOOL""#));
         }
     }

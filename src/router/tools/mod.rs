@@ -168,6 +168,13 @@ impl Router {
             }
             "get_tool_schema" => return self.describe(window, arguments::typed(tool, given.into())?).await,
             "register_tool" => return self.execute(window, built_in::call_of(&tool.name, given, caller)).await,
+            // With no query it browses, and the list would pass for matches.
+            "search_tools"
+                if ["q", "search", "text", "keywords"].iter().any(|key| given.contains_key(*key))
+                    && !given.contains_key("query") =>
+            {
+                return Err(Failure::invalid("The words to search for go in `query`."));
+            }
             "search_tools" => self.search(window, &arguments::typed(tool, given.into())?).await?.text(),
             "tool_stats" => self.usage(window, &arguments::typed(tool, given.into())?).await?.text(),
             "discover_tools" => json!(self.discover(window, arguments::typed(tool, given.into())?).await?).to_string(),
