@@ -18,7 +18,7 @@ struct Changes {
 
 pub fn run(context: &Context, only: Option<&str>, consent: Consent) -> Outcome {
     let mut window = context.window()?;
-    settle(&mut window, None, Awaited::Servers)?;
+    settle(&mut window, only.and_then(|name| name.split("::").next()), Awaited::Servers)?;
     let mut report: Changes = window.request(control::CHANGES, ())?;
     report.changes.retain(|change| only.is_none_or(|name| name == change.server || name == change.tool_id));
     context.print(&report, || {

@@ -87,7 +87,7 @@ fn pasted_entries(name: Option<String>, block: Option<String>) -> Outcome<Vec<(S
         output::complain("note", "paste the server's JSON, then press Ctrl-D (on Windows, Ctrl-Z and Enter)");
     }
     let block = block.map_or_else(|| files::decode(std::io::stdin()), Ok)?;
-    if block.trim().is_empty() {
+    if !block.contains(['{', '"']) {
         return Err(CliError::Usage(
             "give a command after --, a --url, or a JSON block; see `mcp-router add --help`".into(),
         ));

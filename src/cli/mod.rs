@@ -132,7 +132,14 @@ impl Context {
             Err(config::ConfigError::File(error)) if error.is_missing() && self.home.named_config().is_none() => {
                 Ok(Config::empty(self.home.config()))
             }
-            loaded => Ok(loaded?),
+            loaded => {
+                let mut config = loaded?;
+                let hidden = self.home.config_candidates().iter().filter(|path| path.exists()).skip(1);
+                let warning =
+                    |path: &PathBuf| format!("{} is not read, as {} exists", path.display(), config.path.display());
+                config.warnings.extend(hidden.map(warning));
+                Ok(config)
+            }
         }
     }
 }

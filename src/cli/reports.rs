@@ -133,7 +133,9 @@ pub fn check(context: &Context) -> Outcome {
         output::say(format!("{}: {}{existence}", config.path.display(), text::count(servers.len(), "server")));
     });
     if faults.is_empty() {
-        Ok(())
+        let http = &config.settings.http;
+        let unguarded = http.listen.and_then(|address| crate::http::check_exposure(http, address.0).err());
+        unguarded.map_or(Ok(()), |error| Err(CliError::Usage(format!("http: {error}"))))
     } else {
         Err(CliError::Usage(format!("{} cannot run", text::count(faults.len(), "server"))))
     }

@@ -82,11 +82,13 @@ fn elicit(question: &Value) -> Value {
         "question",
         [&question["message"], &question["url"]].into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n"),
     );
-    if !terminal::ask("Go ahead? [y/N]").is_some_and(|answer| terminal::is_yes(&answer)) {
+    let fields = question["requestedSchema"]["properties"].as_object().filter(|fields| !fields.is_empty());
+    let opening = if fields.is_some() { "Fill in its form? [y/N]" } else { "Go ahead? [y/N]" };
+    if !terminal::ask(opening).is_some_and(|answer| terminal::is_yes(&answer)) {
         return json!({ "action": "decline" });
     }
     let mut content = Json::new();
-    for (name, field) in question["requestedSchema"]["properties"].as_object().into_iter().flatten() {
+    for (name, field) in fields.into_iter().flatten() {
         let hint =
             field["enum"].as_array().map_or_else(|| field["type"].to_string(), |choices| json!(choices).to_string());
         let Some(answer) = terminal::ask(&text::one_line(&format!("{name} ({hint}):"), 300)) else {

@@ -175,6 +175,7 @@ pub fn free_name(name: &str, label: &str, is_taken: impl Fn(&str) -> bool) -> St
 /// Whether an argument is a path that depends on the folder that a server runs in. With an empty `folder`, only its
 /// spelling counts.
 pub fn is_relative_path(word: &str, folder: &Path) -> bool {
+    let word = word.split_once('=').filter(|_| word.starts_with('-')).map_or(word, |(_, value)| value);
     let is_spelt_so = word == "." || ["./", "../", ".\\", "..\\"].iter().any(|start| word.starts_with(start));
     let is_there = || {
         !word.is_empty()

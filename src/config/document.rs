@@ -176,6 +176,7 @@ impl Document {
             _ if "“”‘’，：｛｝［］【】".contains(next) => {
                 format!(" (`{next}` is typographic or full-width; use plain ASCII punctuation)")
             }
+            _ if next == '\\' => r" (in a path, write each \ as \\ or /)".to_owned(),
             text if text.trim_start().starts_with("```") => " (a Markdown fence; delete the ``` lines)".to_owned(),
             text if text.contains(['\u{a0}', '\u{3000}']) => {
                 " (the line has a no-break or full-width space)".to_owned()
@@ -208,6 +209,7 @@ pub fn json_options() -> jsonc_parser::ParseOptions {
         allow_missing_commas: false,
         allow_loose_object_property_names: false,
         allow_non_finite_numbers: false,
+        allow_extended_string_escapes: false,
         ..Default::default()
     }
 }

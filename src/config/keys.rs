@@ -44,7 +44,10 @@ pub struct UnknownKey {
 
 impl fmt::Display for UnknownKey {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "unknown key; did you mean `{}`?", self.nearest)
+        match self.place.last().filter(|key| POLICY_KEYS.contains(&key.as_str())) {
+            Some(_) => write!(formatter, "this rule does nothing here; it belongs directly in a server's entry."),
+            None => write!(formatter, "unknown key; did you mean `{}`?", self.nearest),
+        }
     }
 }
 
@@ -61,8 +64,12 @@ pub fn unknown_server_keys(fields: &Json) -> Vec<UnknownKey> {
             written.starts_with(&rule) || strsim::damerau_levenshtein(&written, &rule) <= (rule.len() / 3).min(2)
         };
         let aliases = spelling::ALLOW_KEYS.into_iter().chain(spelling::DENY_KEYS);
-        let rule =
-            POLICY_KEYS.into_iter().chain(aliases).find(resembles).or(written.starts_with("deni").then_some("deny"));
+        let forbids = ["deni", "disable", "block", "forbid", "exclude"].iter().any(|word| written.starts_with(word));
+        let rule = POLICY_KEYS.into_iter().chain(aliases).find(resembles);
+        let rule = rule.or((forbids || written == "enabled").then_some(match key.nearest {
+            "disabled" if !written.ends_with("tools") => "disabled",
+            _ => "deny",
+        }));
         if let Some(rule) = rule {
             (key.nearest, key.may_be_policy) = (rule, true);
         }

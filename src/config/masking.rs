@@ -102,6 +102,10 @@ pub fn conceal_args(args: &[String]) {
 pub fn conceal_literals(entry: &ServerEntry) {
     let literal = |(_, value): &(&String, &String)| !value.contains("${");
     entry.env.iter().filter(literal).for_each(|(name, value)| conceal_env(name, value));
+    for (name, value) in entry.env.iter().chain(&entry.headers) {
+        let defaults = value.split(":-").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+        defaults.filter(|default| !default.contains("${")).for_each(|default| conceal_env(name, default));
+    }
     entry.headers.iter().filter(literal).for_each(|(name, value)| conceal_header(name, value));
     entry.url.iter().chain(entry.env.values()).chain(&entry.args).for_each(|text| conceal_in_url(text));
     entry

@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use super::Document;
@@ -57,6 +57,7 @@ pub fn normalise(name: &str, place: Vec<String>, entry: &Value, dialect: Dialect
     scalars_as_text(&mut found.fields);
     timeouts(&mut found, dialect);
     switches(&mut found.fields);
+    ids_as_names(&mut found);
     variables(&mut found.fields, dialect);
     credentials(&mut found.fields);
     found.fault = found.fault.take().or_else(|| unsupported(&found.fields, entry));
@@ -224,6 +225,16 @@ fn switches(fields: &mut Json) {
     }
 }
 
+/// A rule that gives a tool's id, as `expose.tools` does, would match nothing.
+fn ids_as_names(found: &mut Found) {
+    let rules = found.fields.iter_mut().filter(|(key, _)| ["allow", "deny", "confirm"].contains(&key.as_str()));
+    for pattern in rules.filter_map(|(_, list)| list.as_array_mut()).flatten() {
+        if let Some(name) = pattern.as_str().and_then(|id| id.strip_prefix(&found.name)?.strip_prefix("::")) {
+            *pattern = name.into();
+        }
+    }
+}
+
 /// Applies `rewrite` to each string that variables are expanded in, with the key that it stands under.
 pub fn rewrite_strings(fields: &mut Json, rewrite: &dyn Fn(&str, &str) -> String) {
     fn visit(key: &str, value: &mut Value, rewrite: &dyn Fn(&str, &str) -> String) {
@@ -248,6 +259,7 @@ fn variables(fields: &mut Json, dialect: Dialect) {
     // Unless the file is known to be Gemini's, only `$NAME` that is a whole value, a bearer token or the start of a
     // path is a variable: elsewhere it is as likely to be part of a password or of a line for `sh -c`.
     static LONE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^((?:Bearer |Basic |token )?)\$([A-Z_][A-Z0-9_]*)($|/)"));
+    static BARE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{([A-Za-z_]\w*)(:-[^}]*)?\}"));
     static PERCENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"%([A-Za-z_][A-Za-z0-9_]*)%"));
     rewrite_strings(fields, &|key, text| {
         if !text.contains(['$', '{', '%']) {
@@ -257,9 +269,22 @@ fn variables(fields: &mut Json, dialect: Dialect) {
             Dialect::Gemini if cfg!(windows) && key == "env" => PERCENT.replace_all(text, "$${$1}"),
             Dialect::Unknown | Dialect::OpenCode => NO_DOLLAR.replace_all(text, "$1$$$2"),
             Dialect::Codex => text.replace("${", "${$}{").into(),
+            // These clients expand only `${env:NAME}` and their own variables.
+            Dialect::Plain | Dialect::Cline | Dialect::Roo => {
+                BARE.replace_all(text, |found: &Captures<'_>| match &found[1] {
+                    "workspaceFolder" | "workspaceFolderBasename" | "userHome" | "pathSeparator" => found[0].to_owned(),
+                    "workspaceRoot" => "${workspaceFolder}".to_owned(),
+                    _ => found[0].replacen('$', "${$}", 1),
+                })
+            }
             _ => text.into(),
         };
         match dialect {
+            Dialect::Gemini if key == "env" => {
+                let or_empty =
+                    |found: &Captures<'_>| format!("${{{}{}}}", &found[1], found.get(2).map_or(":-", |it| it.as_str()));
+                BARE.replace_all(&NO_BRACES.replace_all(&text, "$${$1}"), or_empty).into_owned().into()
+            }
             Dialect::Gemini => NO_BRACES.replace_all(&text, "$${$1}"),
             Dialect::Unknown => LONE.replace(&text, "$1$${$2}$3"),
             _ => LONE.replace(&text, "$1$${$$}$2$3"),

@@ -21,7 +21,7 @@ use crate::base::files::{self, FileError};
 use crate::base::home::Home;
 use crate::base::secrets::{Secret, conceal};
 use crate::base::{blocking, digest, net, unguessable};
-use crate::config::{Config, HttpToken};
+use crate::config::{Config, HttpSettings, HttpToken};
 use crate::router::Router;
 
 pub const SIGN_IN: &str = "/admin/sign-in";
@@ -61,12 +61,17 @@ fn generated_token(home: &Home) -> Result<String, FileError> {
     }
 }
 
+pub fn check_exposure(settings: &HttpSettings, address: SocketAddr) -> Result<(), WebError> {
+    let is_open = matches!(settings.token, Some(HttpToken::Required(false)));
+    if is_open && !address.ip().is_loopback() { Err(WebError::Unguarded(address)) } else { Ok(()) }
+}
+
 impl Rules {
     pub async fn of(router: &Router, config: &Config, address: SocketAddr) -> Result<Self, WebError> {
         let (settings, home) = (&config.settings.http, router.home.clone());
+        check_exposure(settings, address)?;
         let token = match &settings.token {
-            Some(HttpToken::Required(false)) if address.ip().is_loopback() => None,
-            Some(HttpToken::Required(false)) => return Err(WebError::Unguarded(address)),
+            Some(HttpToken::Required(false)) => None,
             Some(HttpToken::Given(template)) => Some(router.expand(template, config.folder()).await?),
             Some(HttpToken::Required(true)) | None => Some(blocking(move || generated_token(&home)).await?),
         };

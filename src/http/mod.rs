@@ -7,6 +7,8 @@ mod pages;
 mod rest;
 mod sessions;
 
+pub use guard::check_exposure;
+
 use std::future::IntoFuture;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};

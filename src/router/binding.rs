@@ -74,9 +74,14 @@ impl Router {
 
     /// Starts nothing.
     pub(super) async fn bind(&self, window: &Window, server: &Arc<Server>) -> Bound {
-        if let Some(instance) = self.current_instance(window, server) {
-            return Ok(instance);
+        match self.current_instance(window, server) {
+            Some(instance) => Ok(instance),
+            None => Box::pin(self.bind_afresh(window, server)).await,
         }
+    }
+
+    /// Reads the server's variables, files and secrets again.
+    pub(super) async fn bind_afresh(&self, window: &Window, server: &Arc<Server>) -> Bound {
         if server.heeds_workspace() && window.is_awaiting_roots() {
             window.roots_known().await;
         }

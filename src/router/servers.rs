@@ -245,6 +245,11 @@ impl Router {
         if let (ServerState::Disabled | ServerState::Failed, cause) = state_of(&snapshot, server, None) {
             return Err(Failure::unavailable(name, if cause.is_empty() { "it is disabled" } else { &cause }));
         }
+        self.login_shell.refresh();
+        self.login_shell.settled().await;
+        for other in self.all_windows().iter().filter(|other| other.bound(name).is_some()) {
+            let _ = self.bind_afresh(other, server).await;
+        }
         let mut active = self.pool.instances_of(name);
         active.retain(|instance| !matches!(instance.status().state, State::Idle));
         if active.is_empty() {

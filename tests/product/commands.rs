@@ -64,6 +64,20 @@ fn a_bad_config_names_its_file_line_and_key_and_none_is_taken_from_the_directory
 }
 
 #[test]
+fn check_refuses_single_backslashes_and_an_unguarded_port() {
+    let scratch = Scratch::new();
+    for (text, cause) in [
+        (r#"{"a": {"command": "C:\Users\me"}}"#, r"write each \ as \\"),
+        (r#"{"http": {"listen": "0.0.0.0:8000", "token": false}}"#, "loopback only"),
+    ] {
+        scratch.write(".mcp-router/config.json", text);
+        let ran = scratch.run(&["check"]);
+        assert_has(&ran.err, &[cause]);
+        assert_eq!(ran.code, 2);
+    }
+}
+
+#[test]
 fn edits_keep_comments_and_apply_at_once() {
     for (file, text) in [
         ("config.json", "{\r\n\t// mine\r\n\t\"search\": { \"mode\": \"keyword\" },\r\n}\r\n"),

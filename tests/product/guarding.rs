@@ -112,6 +112,18 @@ fn a_changed_tool_is_blocked_from_the_call_that_starts_its_server_until_it_is_ap
 }
 
 #[test]
+fn a_rule_in_another_spelling_holds_or_keeps_its_server_off() {
+    for (rule, cause) in [
+        (json!({ "deny": ["a::whoami"] }), "`deny`"),
+        (json!({ "blockedTools": ["whoami"] }), "did you mean `deny`"),
+        (json!({ "tools": { "whoami": { "disabled": true } } }), "did you mean `deny`"),
+        (json!({ "tools": { "whoami": { "confirm": true } } }), "belongs directly in a server's entry"),
+    ] {
+        assert_has(&Scratch::with_server(json!({}), rule).window().refusal("a::whoami", json!({})), &[cause]);
+    }
+}
+
+#[test]
 fn by_default_a_change_is_shown_and_not_blocked() {
     let scratch = Scratch::new();
     let offer = |description| scratch.write("offers.json", json!({ "tools": [tool("send", description)] }));

@@ -249,7 +249,8 @@ fn an_expired_session_gets_one_new_handshake_and_each_call_runs_once() {
 fn a_call_that_ran_is_not_sent_again_whatever_status_answers_it() {
     let scratch = Scratch::new();
     let (_server, origin) = scratch.remote("a", json!({}));
-    scratch.configure(json!({ "restart": { "initialMs": 1 }, "mcpServers": { "a": { "url": format!("{origin}/mcp") } } }));
+    scratch
+        .configure(json!({ "restart": { "initialMs": 1 }, "mcpServers": { "a": { "url": format!("{origin}/mcp") } } }));
     let mut window = scratch.window();
     let cases = [(400, "checkout"), (404, "checkout"), (303, "redirect"), (307, "redirect"), (500, "checkout")];
     for (calls, (status, cause)) in (1..).zip(cases) {

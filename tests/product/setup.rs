@@ -161,6 +161,22 @@ fn an_import_keeps_each_entrys_meaning() {
 }
 
 #[test]
+fn an_import_keeps_switches_from_other_files_and_expands_only_what_the_client_did() {
+    let scratch = Scratch::new();
+    let servers = |name: &str, value| json!({ "mcpServers": { name: { "command": name, "env": { "K": value } } } });
+    scratch.write("project/.mcp.json", servers("rejected", ""));
+    scratch.write("project/.claude/settings.local.json", json!({ "disabledMcpjsonServers": ["rejected"] }));
+    scratch.write(".cursor/mcp.json", servers("cursor", "pa${ss} ${env:A} ${userHome}"));
+    scratch.write(".gemini/settings.json", servers("gemini", "$A ${B} ${C:-c}"));
+    scratch.write(".gemini/mcp-server-enablement.json", json!({ "gemini": { "enabled": false } }));
+    scratch.run(&["import", "--yes"]).ok();
+    let servers = &parsed(&scratch.read(".mcp-router/config.json"))["mcpServers"];
+    assert_eq!([&servers["rejected"]["disabled"], &servers["gemini"]["disabled"]], [true, true]);
+    assert_eq!(servers["cursor"]["env"]["K"], "pa${$}{ss} ${env:A} ${userHome}");
+    assert_eq!(servers["gemini"]["env"]["K"], "${A:-} ${B:-} ${C:-c}");
+}
+
+#[test]
 fn doctor_gives_a_cause_and_a_remedy_with_the_daemon_down() {
     let scratch = Scratch::new();
     let config = scratch.configure(json!({ "search": { "model": "no-model-here" }, "mcpServers": {

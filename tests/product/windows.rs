@@ -144,3 +144,14 @@ fn a_limited_window_is_not_told_what_others_searched_for() {
     let stats = text_of(&limited.call("tool_stats", json!({})));
     assert!(stats.contains("repeat a message") && !stats.contains("payroll"), "{stats}");
 }
+
+#[test]
+fn a_restart_reads_the_env_file_again_for_an_open_window() {
+    let scratch = Scratch::with_server(json!({}), json!({ "envFile": "a.env" }));
+    scratch.write(".mcp-router/a.env", "K=one");
+    let mut window = scratch.window();
+    assert_eq!(window.whoami("a")["env"]["K"], "one");
+    scratch.write(".mcp-router/a.env", "K=two");
+    scratch.run(&["restart", "a"]).ok();
+    assert_eq!(window.whoami("a")["env"]["K"], "two");
+}

@@ -1,15 +1,16 @@
 //! A client's entries, as they would stand in the router's config.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::ClientFile;
 use crate::cli::Outcome;
-use crate::config::dialect::{self, Found};
+use crate::config::dialect::{self, Dialect, Found};
 use crate::config::edit::Draft;
 use crate::config::{Config, Server, ServerEntry};
+use crate::wire::into_object;
 
 const WORKSPACE: &str = "${workspaceFolder}";
 
@@ -57,8 +58,12 @@ pub fn is_same_server(a: &ServerEntry, b: &ServerEntry) -> bool {
 impl ClientFile {
     pub fn entries(&self) -> Outcome<Vec<Entry>> {
         let document = Draft::open(&self.path)?.document()?;
+        let switched_off = self.switched_off_elsewhere()?;
         let entry = |mut found: Found| {
             self.carry_over(&mut found);
+            if switched_off.iter().any(|name| name.eq_ignore_ascii_case(&found.name)) {
+                found.fields.insert("disabled".into(), true.into());
+            }
             let alone = json!({ "mcpServers": { "entry": found.fields } }).to_string();
             let server = match (&found.fault, Config::parse(&self.path.with_extension("json"), alone)) {
                 _ if document.is_ambiguous(&found.place) => Err("its key is given twice; keep one".to_owned()),
@@ -78,6 +83,32 @@ impl ClientFile {
             Entry { is_router: is_router(&found), server: server.map_err(without_place), found }
         };
         Ok(dialect::find_servers(&document, self.client.dialect)?.into_iter().map(entry).collect())
+    }
+
+    /// The names of this file's servers that the client's other files switch off.
+    fn switched_off_elsewhere(&self) -> Outcome<Vec<String>> {
+        let read = |path: PathBuf| Outcome::Ok(Value::from(Draft::open(&path)?.document()?.root().clone()));
+        let home = std::env::home_dir().unwrap_or_default();
+        let mut names = Vec::new();
+        match (self.client.dialect, &self.project) {
+            (Dialect::ClaudeCode, Some(project)) => {
+                let settings = [(&home, "settings.json"), (project, "settings.json"), (project, "settings.local.json")];
+                let settings = settings.map(|(folder, name)| read(folder.join(".claude").join(name)));
+                let of_project =
+                    |file: ClientFile| Ok(read(file.path)?["projects"][&*project.to_string_lossy()].clone());
+                for switches in settings.into_iter().chain(self.client.user_files(false).into_iter().map(of_project)) {
+                    let switches = switches?;
+                    let lists = ["disabledMcpjsonServers", "disabledMcpServers"].map(|key| switches[key].as_array());
+                    names.extend(lists.into_iter().flatten().flatten().filter_map(Value::as_str).map(str::to_owned));
+                }
+            }
+            (Dialect::Gemini, _) => {
+                let states = into_object(read(home.join(".gemini").join("mcp-server-enablement.json"))?);
+                names.extend(states.into_iter().filter(|(_, state)| state["enabled"] == false).map(|(name, _)| name));
+            }
+            _ => {}
+        }
+        Ok(names)
     }
 
     /// Makes relative paths mean from the router's config what they meant here.

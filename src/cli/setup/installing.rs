@@ -153,6 +153,12 @@ pub fn plan(context: &Context, config: &Config, file: &ClientFile) -> Outcome<Op
         (PLAIN, &format!(": {what}")),
         (FAINT, &format!("  {}", file.path.display())),
     ]);
+    if file.project.is_some() {
+        output::say_styled(&[(
+            DOUBTFUL,
+            "  The change works for you alone; if others share this file, do not commit it",
+        )]);
+    }
     if file.client.id == "trae" && context.program.to_string_lossy().contains(' ') {
         output::say_styled(&[(
             DOUBTFUL,

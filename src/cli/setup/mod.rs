@@ -164,7 +164,8 @@ pub fn uninstall(context: &Context, client: Option<&str>, consent: Consent) -> O
         output::say("Nothing to change: `install` has left no entry there.");
     } else if consent.obtain("Go ahead?")? {
         receipts.iter().try_for_each(|receipt| receipt.undo(&context.home))?;
-        output::say("Done. The router's own config is unchanged.");
+        let config = context.home.config().display();
+        output::say(format!("Done. What you have added or changed in {config} since `install` stays there alone."));
     }
     Ok(())
 }
