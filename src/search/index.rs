@@ -1,6 +1,7 @@
 //! Segments side by side, with the BM25F weights that depend on all of them.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::analysis::{self, Term};
@@ -24,8 +25,8 @@ pub struct Index {
     weights: Vec<Vec<f32>>,
     /// Sorted.
     exact: Vec<(Term, Place)>,
-    /// Every word of every segment, once.
-    pub(super) spellings: Vec<Spelling>,
+    /// Every word of every segment, once. Sorted.
+    spellings: Vec<Spelling>,
     pub(super) documents: usize,
 }
 
@@ -66,9 +67,8 @@ impl Index {
             }
         }
         exact.sort_unstable();
-        let mut seen = HashSet::new();
-        let spellings =
-            segments.iter().flat_map(|it| &it.spellings).filter(|it| seen.insert(&it.word)).cloned().collect();
+        let spellings = BTreeMap::from_iter(segments.iter().flat_map(|it| &it.spellings).map(|it| (&it.word, it)));
+        let spellings = spellings.into_values().cloned().collect();
         Self { weights: segments.iter().map(weigh).collect(), exact, spellings, documents, segments }
     }
 
@@ -81,6 +81,13 @@ impl Index {
         let term = analysis::term(&whole.to_lowercase());
         let from = self.exact.partition_point(|(other, _)| *other < term);
         self.exact[from..].iter().take_while(move |(other, _)| *other == term).map(|(_, place)| *place)
+    }
+
+    /// The words whose first byte is among `initials`.
+    pub(super) fn spellings(&self, initials: RangeInclusive<u8>) -> &[Spelling] {
+        let before = self.spellings.partition_point(|it| it.word.bytes().next() < Some(*initials.start()));
+        let through = self.spellings.partition_point(|it| it.word.bytes().next() <= Some(*initials.end()));
+        &self.spellings[before..through]
     }
 
     pub(super) fn holders(&self, term: Term) -> usize {

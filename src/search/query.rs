@@ -72,16 +72,17 @@ fn guess<'a>(word: &str, index: &'a Index, is_word: bool) -> Option<&'a Spelling
     let bits = letters(word);
     let slips = if is_word || is_chinese_character || word.len() < 4 { 0 } else { 1 + usize::from(word.len() >= 9) };
     let distance = |other: &Spelling| {
-        // Fingers seldom slip on the first letter, and names often differ in it alone: wget, get.
-        let may_be_near = other.word.bytes().next() == word.bytes().next()
-            && other.word.len().abs_diff(word.len()) <= slips
+        let may_be_near = other.word.len().abs_diff(word.len()) <= slips
             && [bits & !other.letters, other.letters & !bits].iter().all(|lone| lone.count_ones() as usize <= slips);
         let near =
             (slips > 0 && may_be_near).then(|| strsim::osa_distance(word, &other.word)).filter(|&edits| edits <= slips);
         let continues = || if is_chinese_character { other.word.contains(word) } else { other.word.starts_with(word) };
         near.or_else(|| (bits & !other.letters == 0 && continues()).then_some(2))
     };
-    let mut candidates: Vec<_> = index.spellings.iter().filter_map(|other| Some((distance(other)?, other))).collect();
+    // Fingers seldom slip on the first letter, and names often differ in it alone: wget, get.
+    let initial = word.bytes().next()?;
+    let others = index.spellings(if is_chinese_character { 0x80..=u8::MAX } else { initial..=initial });
+    let mut candidates: Vec<_> = others.iter().filter_map(|other| Some((distance(other)?, other))).collect();
     candidates.sort_unstable_by_key(|(distance, other)| (*distance, &other.word));
     candidates.dedup_by_key(|(_, other)| other.term);
     candidates

@@ -8,7 +8,7 @@ use crate::base::platform;
 
 static VOCABULARY: LazyLock<&CoreBpe> = LazyLock::new(|| {
     let vocabulary = tiktoken::get_encoding("cl100k_base").expect("compiled in");
-    // Unpacking it takes twice the memory that it keeps.
+    // Unpacking it makes a hundred thousand small buffers, and frees them.
     platform::release_free_memory();
     vocabulary
 });

@@ -57,10 +57,10 @@ impl Direction {
 }
 
 #[inline(always)]
-fn dot(left: &[i8], right: &[i8]) -> i32 {
+fn dot<T: Copy + Into<i32>>(left: &[i8], right: &[T]) -> i32 {
     let mut sum = 0i32;
     for (&left, &right) in left.iter().zip(right) {
-        sum = sum.wrapping_add(i32::from(left) * i32::from(right));
+        sum = sum.wrapping_add(i32::from(left) * right.into());
     }
     sum
 }
@@ -161,13 +161,15 @@ impl Vectors {
     pub fn cosines(&self, query: &Direction, cosines: &mut Vec<f32>) {
         cosines.clear();
         cosines.resize(self.scales.len(), 0.0);
+        // Widened here, and not again for each row.
+        let wide = Vec::from_iter(query.bytes.iter().map(|&byte| i16::from(byte)));
         widest(
             #[inline(always)]
             || {
                 for ((cosine, row), scale) in
-                    cosines.iter_mut().zip(self.rows.chunks_exact(query.bytes.len().max(1))).zip(&self.scales)
+                    cosines.iter_mut().zip(self.rows.chunks_exact(wide.len().max(1))).zip(&self.scales)
                 {
-                    *cosine = dot(row, &query.bytes) as f32 * scale * query.scale;
+                    *cosine = dot(row, &wide) as f32 * scale * query.scale;
                 }
             },
         );

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use regex::bytes::{Captures, Regex};
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, CancelledNotification, ClientRequest, ClientResult, CustomNotification,
     CustomRequest, CustomResult, ErrorCode, GetMeta, JsonRpcMessage, MetaObject, RequestId, RequestMetaObject,
@@ -63,8 +63,13 @@ pub enum Malformed {
 }
 
 impl Malformed {
-    /// Makes what it can of a message that is too large to keep, from its two ends. SDKs put the id at one of them.
     pub fn oversized(head: &[u8], tail: &[u8]) -> Self {
+        let reason = format!("the message is larger than the router's limit of {} MiB", limits::MESSAGE_BYTES >> 20);
+        Self::from_ends(head, tail, reason)
+    }
+
+    /// Makes what it can of a message from its two ends. SDKs put the id at one of them.
+    fn from_ends(head: &[u8], tail: &[u8], reason: String) -> Self {
         static ID: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#""id"\s*:\s*(-?\d+|"[^"]*")"#).expect("a fixed pattern"));
         let has = |end: &[u8], key: &[u8]| memchr::memmem::find(end, key).is_some();
@@ -78,7 +83,6 @@ impl Malformed {
             .map_or(last, |n| &last[last.len() - n - 1..]);
         let found = ID.captures(top_level).or_else(|| ID.captures(last));
         let id = found.and_then(|found| serde_json::from_slice(&found[1]).ok());
-        let reason = format!("the message is larger than the router's limit of {} MiB", limits::MESSAGE_BYTES >> 20);
         Self::new(id, has(top_level, b"\"method\"") || has(last, b"\"method\""), ErrorCode::INVALID_REQUEST, reason)
     }
 
@@ -90,7 +94,7 @@ impl Malformed {
     }
 
     /// Reads the envelope alone, which works at any depth of nesting.
-    fn diagnose(bytes: &[u8], error: &serde_json::Error) -> Self {
+    fn diagnose<R: Side>(bytes: &[u8], error: &serde_json::Error) -> Self {
         #[derive(Deserialize)]
         struct Outline {
             id: Option<RequestId>,
@@ -108,6 +112,12 @@ impl Malformed {
             }
             Err(_) if error.is_data() => {
                 Self::new(None, true, ErrorCode::INVALID_REQUEST, format!("not JSON-RPC: {error}"))
+            }
+            // Such as with Python's NaN in it. No better reply will come, so its call need not wait for one.
+            Err(_)
+                if R::IS_CLIENT && bytes.starts_with(b"{") && memchr::memmem::find(bytes, b"\"jsonrpc\"").is_some() =>
+            {
+                Self::from_ends(bytes, bytes, format!("the server's reply is not JSON: {error}"))
             }
             Err(_) => Self::new(None, true, ErrorCode::PARSE_ERROR, format!("not JSON: {error}")),
         }
@@ -166,17 +176,35 @@ fn notification<R: Side>(method: String, params: Json) -> R::PeerNot {
     CustomNotification::new(method, Some(params)).into()
 }
 
+fn parse(bytes: &[u8]) -> serde_json::Result<Vec<Envelope>> {
+    match bytes.first() {
+        None => Ok(Vec::new()),
+        Some(b'[') => serde_json::from_slice(bytes),
+        Some(_) => serde_json::from_slice(bytes).map(|envelope| vec![envelope]),
+    }
+}
+
+/// Puts U+FFFD for each part of a character. JavaScript leaves half an emoji wherever it cuts a string inside one.
+fn without_broken_characters(bytes: &[u8]) -> Vec<u8> {
+    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
+            .expect("a fixed pattern")
+    });
+    let mend = |escape: &Captures<'_>| if escape.get(1).is_some() { br"\ufffd".to_vec() } else { escape[0].to_vec() };
+    ESCAPES.replace_all(String::from_utf8_lossy(bytes).as_bytes(), mend).into_owned()
+}
+
 /// The message in `bytes`, or each one of a batch.
 pub fn decode<R: Side>(bytes: &[u8]) -> Vec<Result<RxJsonRpcMessage<R>, Malformed>> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
-    let envelopes = match bytes.first() {
-        None => Ok(Vec::new()),
-        Some(b'[') => serde_json::from_slice::<Vec<Envelope>>(bytes),
-        Some(_) => serde_json::from_slice(bytes).map(|envelope| vec![envelope]),
+    // A window can send its request again, but a server's tool has run, and its result is all there is.
+    let envelopes = match parse(bytes) {
+        Err(error) if R::IS_CLIENT && error.is_syntax() => parse(&without_broken_characters(bytes)),
+        parsed => parsed,
     };
     match envelopes {
         Ok(envelopes) => envelopes.into_iter().map(Envelope::open::<R>).collect(),
-        Err(error) => vec![Err(Malformed::diagnose(bytes, &error))],
+        Err(error) => vec![Err(Malformed::diagnose::<R>(bytes, &error))],
     }
 }
 
@@ -194,15 +222,40 @@ mod tests {
     #[test]
     fn a_reply_that_cannot_be_read_fails_its_own_call() {
         let deep = format!(r#"{{"jsonrpc":"2.0","id":7,"result":{}{}}}"#, "[".repeat(5000), "]".repeat(5000));
-        for line in [deep.as_str(), r#"{"jsonrpc":"2.0","id":7}"#, r#"{"jsonrpc":"2.0","id":7,"result":"\ud83d"}"#] {
+        for line in
+            [deep.as_str(), r#"{"jsonrpc":"2.0","id":7}"#, r#"{"jsonrpc": "2.0", "id": 7, "result": {"n": NaN}}"#]
+        {
             let malformed = decode::<RoleClient>(line.as_bytes()).remove(0).unwrap_err();
             assert_eq!(subject(malformed), ("reply", Some("7".into())));
         }
     }
 
     #[test]
+    fn a_broken_character_costs_a_result_that_character_alone() {
+        for (written, read) in [
+            (&br"ok \ud83d"[..], "ok \u{fffd}"),
+            (br"\uDE00 \ud83d\ud83d\uDE00", "\u{fffd} \u{fffd}😀"),
+            (br"\\ud83d \\\ud83d", "\\ud83d \\\u{fffd}"),
+            (b"\xe4\xb8\xad\xe6\x96", "中\u{fffd}"),
+        ] {
+            let line = [br#"{"jsonrpc":"2.0","id":7,"result":""#, written, br#""}"#].concat();
+            let message = decode::<RoleClient>(&line).remove(0).unwrap();
+            assert_eq!(serde_json::to_value(message).unwrap()["result"], read);
+        }
+        let request = br#"{"jsonrpc":"2.0","id":7,"method":"x","params":{"text":"\ud83d"}}"#;
+        assert_eq!(subject(decode::<RoleServer>(request).remove(0).unwrap_err()), ("request", Some("7".into())));
+    }
+
+    #[test]
     fn a_log_record_fails_no_call() {
-        for line in ["ready", "[info] up", r#"{"level":"info"}"#, r#"{"id":7,"msg":"x"}"#, r#"{"error":"disk"}"#] {
+        for line in [
+            "ready",
+            "[info] up",
+            r#"{"level":"info"}"#,
+            r#"{"id":7,"msg":"x"}"#,
+            r#"{"error":"disk"}"#,
+            r#"{"id":7,"n":NaN}"#,
+        ] {
             assert_eq!(subject(decode::<RoleClient>(line.as_bytes()).remove(0).unwrap_err()).0, "request", "{line}");
         }
     }
