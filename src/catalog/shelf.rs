@@ -59,13 +59,21 @@ struct Draft {
     tool: Tool,
     description: String,
     parameters: Vec<String>,
+    details: String,
     tags: Vec<String>,
 }
 
 impl Draft {
     fn new(key: String, tool: Tool, parsed: &Value, tags: Vec<String>) -> Self {
         let parameters = tool::parameters(parsed).map(str::to_owned).collect();
-        Self { key, tool, description: tool::description(parsed).to_owned(), parameters, tags }
+        Self {
+            key,
+            tool,
+            description: tool::description(parsed).to_owned(),
+            parameters,
+            details: tool::details(parsed),
+            tags,
+        }
     }
 }
 
@@ -132,6 +140,7 @@ impl Shelf {
             name: &draft.tool.name,
             description: &draft.description,
             parameters: draft.parameters.iter().map(String::as_str).collect(),
+            details: &draft.details,
             tags: draft.tags.clone(),
         }));
         let (places, tools) = drafts

@@ -14,6 +14,7 @@ use crate::wire::into_object;
 
 const CARD_DESCRIPTION_CHARS: usize = 160;
 const CARD_PARAMETERS: usize = 12;
+const PARAMETER_DESCRIPTION_CHARS: usize = 300;
 
 pub struct Tool {
     pub id: Arc<str>,
@@ -44,6 +45,14 @@ pub(super) fn raw(definition: &Value) -> Arc<RawValue> {
 
 pub(super) fn parameters(definition: &Value) -> impl Iterator<Item = &str> {
     definition["inputSchema"]["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str())
+}
+
+/// The descriptions of its parameters, and their choices. A tool with an `action` says what it can do only there.
+pub(super) fn details(definition: &Value) -> String {
+    let schemas = definition["inputSchema"]["properties"].as_object().into_iter().flat_map(Json::values);
+    let texts =
+        schemas.flat_map(|schema| schema["enum"].as_array().into_iter().flatten().chain([&schema["description"]]));
+    Vec::from_iter(texts.filter_map(Value::as_str).map(|it| text::head(it, PARAMETER_DESCRIPTION_CHARS))).join(" ")
 }
 
 pub(super) fn description(definition: &Value) -> &str {

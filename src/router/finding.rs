@@ -17,7 +17,7 @@ use crate::base::{limits, text};
 use crate::catalog::Tool;
 use crate::config::Server;
 use crate::search::tokens::Budget;
-use crate::search::{Hit, Parts, Question, Search, rank};
+use crate::search::{Fit, Hit, Parts, Question, Search, rank};
 use crate::stats::{Event, now_ms, recall};
 
 const COLD_START_WAIT: Duration = Duration::from_millis(3900);
@@ -133,14 +133,14 @@ impl Router {
             now: now_ms(),
         });
 
-        let warning = match hits.first() {
-            None => Some("No tool matches. Try other words, or call list_servers to see what there is."),
-            Some(_) if hits.iter().all(|hit| hit.is_weak) => {
-                Some("No good match: probably no tool does this. The nearest are:")
+        let (warning, shown) = match hits.iter().map(|hit| hit.fit).max() {
+            None => (Some("No tool matches. Try other words, or call list_servers to see what there is."), &hits[..]),
+            Some(Fit::Poor) => {
+                (Some("No good match: probably no tool does this. The nearest are:"), &hits[..hits.len().min(3)])
             }
-            Some(_) => None,
+            Some(Fit::Doubtful) => (Some("No close match. If none of these fits, try other words."), &hits[..]),
+            Some(Fit::Good) => (None, &hits[..]),
         };
-        let shown = if warning.is_some() { &hits[..hits.len().min(3)] } else { &hits[..] };
         let (mut tools, mut found): (Vec<_>, Vec<_>) = (Vec::<Arc<Tool>>::new(), Vec::new());
         for hit in shown {
             let tool = snapshot.tool_at(hit.place);

@@ -95,7 +95,7 @@ pub(super) fn how_to_add_servers(snapshot: &Snapshot) -> String {
     match &snapshot.config_problem {
         Some(problem) => format!("No servers are loaded, because the config has an error: {problem}"),
         None => format!(
-            "No servers yet. The user can run `mcp-router init` or `mcp-router add`, or put them under \"mcpServers\" in {path}."
+            "No servers yet. `mcp-router init` or `mcp-router add` adds them, as does an entry under \"mcpServers\" in {path}."
         ),
     }
 }

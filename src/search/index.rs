@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use super::acronyms::Acronyms;
 use super::analysis::{self, Term};
 use super::segment::{Entry, FIELDS, Segment, Spelling};
 
-const FIELD_WEIGHTS: [f32; FIELDS] = [3.0, 2.0, 1.0, 0.5];
+const FIELD_WEIGHTS: [f32; FIELDS] = [3.0, 2.0, 1.0, 0.5, 0.3];
 const K1: f32 = 1.2;
 const B: f32 = 0.75;
 
@@ -27,6 +28,7 @@ pub struct Index {
     exact: Vec<(Term, Place)>,
     /// Every word of every segment, once. Sorted.
     spellings: Vec<Spelling>,
+    pub(super) acronyms: Acronyms,
     pub(super) documents: usize,
 }
 
@@ -69,7 +71,14 @@ impl Index {
         exact.sort_unstable();
         let spellings = BTreeMap::from_iter(segments.iter().flat_map(|it| &it.spellings).map(|it| (&it.word, it)));
         let spellings = spellings.into_values().cloned().collect();
-        Self { weights: segments.iter().map(weigh).collect(), exact, spellings, documents, segments }
+        Self {
+            weights: segments.iter().map(weigh).collect(),
+            exact,
+            spellings,
+            acronyms: Acronyms::of(&segments),
+            documents,
+            segments,
+        }
     }
 
     pub(super) fn entry(&self, place: Place) -> &Entry {

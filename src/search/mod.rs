@@ -4,6 +4,7 @@
 //! An [`Index`] puts segments side by side, [`Semantics`] adds vectors to them in the background, and [`rank`] combines
 //! both with what [`Learning`] remembers. docs/search.md gives the method.
 
+mod acronyms;
 mod analysis;
 mod bert;
 mod index;
@@ -20,6 +21,6 @@ mod vectors;
 pub use index::{Index, Place};
 pub use learning::{Learning, Question};
 pub use query::Query;
-pub use ranking::{Hit, Parts, Search, rank};
+pub use ranking::{Fit, Hit, Parts, Search, rank};
 pub use segment::{Document, Segment};
 pub use semantic::{Readiness, Semantics, missing_model, planned_downloads};

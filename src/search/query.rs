@@ -23,8 +23,9 @@ impl Query {
         let written =
             analysis::normalised(text).trim_matches(|c: char| c.is_whitespace() || "`'\"[]".contains(c)).to_owned();
         let (mut terms, mut total) = (Vec::<(Term, f32)>::new(), 0.0);
-        let (mut mended, mut guesses) = (written.clone(), 0);
-        analysis::words(&written, |word| {
+        let spelt_out = index.acronyms.spell_out(&written);
+        let (mut mended, mut guesses) = (spelt_out.clone(), 0);
+        analysis::words(&spelt_out, |word| {
             let Some(mut term) = analysis::stem(word).map(|stem| analysis::term(&stem)) else { return };
             let (mut holders, mut trust) = (index.holders(term), 1.0);
             if holders == 0 && guesses < GUESSES_PER_QUERY {
@@ -100,14 +101,7 @@ mod tests {
 
     #[test]
     fn the_model_reads_slips_mended_and_names_as_written() {
-        let document = Document {
-            id: "s::get".into(),
-            server: "s",
-            name: "get",
-            description: "Commit changes, and exit",
-            parameters: Vec::new(),
-            tags: Vec::new(),
-        };
+        let document = Document { name: "get", description: "Commit changes, and exit", ..Document::default() };
         let index = Index::new(vec![Arc::new(Segment::new([document]))]);
         let read = |text| Query::read(text, &index, |_| false).mended;
         assert_eq!(read("comit my chnges"), "commit my changes");

@@ -15,6 +15,8 @@ use super::vectors::{Language, Meaning, Vectors};
 const SHORTLIST: usize = 24;
 const TAG: f32 = 0.2;
 const FAILING_SERVER: f32 = -0.1;
+/// Up to this multiple of `Weights::weak`, a match may be chance.
+const DOUBTFUL: f32 = 1.35;
 /// More than all other parts together.
 const EXACT: f32 = 100.0;
 
@@ -32,7 +34,7 @@ struct Weights {
 const ENGLISH: Weights =
     Weights { meaning: 0.5, tokens: 0.32, title_tokens: 0.08, keywords: 0.08, name: 0.05, weak: 0.22 };
 const MULTILINGUAL: Weights =
-    Weights { meaning: 0.5, tokens: 0.32, title_tokens: 0.08, keywords: 0.2, name: 0.03, weak: 0.22 };
+    Weights { meaning: 0.35, tokens: 0.47, title_tokens: 0.08, keywords: 0.15, name: 0.03, weak: 0.25 };
 const ENDPOINT: Weights =
     Weights { meaning: 0.75, tokens: 0.0, title_tokens: 0.0, keywords: 0.25, name: 0.03, weak: 0.15 };
 const KEYWORDS: Weights =
@@ -86,8 +88,15 @@ impl std::fmt::Display for Parts {
 pub struct Hit {
     pub place: Place,
     pub parts: Parts,
-    /// Too poor a match to be recommended.
-    pub is_weak: bool,
+    pub fit: Fit,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    Poor,
+    /// What a loose paraphrase gets, and also a task that no tool does.
+    Doubtful,
+    Good,
 }
 
 pub struct Search<'a> {
@@ -143,9 +152,12 @@ pub fn rank(search: &Search<'_>) -> Vec<Hit> {
     let doubt = 1.0 - ramp(hits.iter().map(|(hit, _)| hit.parts.relevance()).fold(0.0, f32::max), 0.5, 0.7);
     for ((hit, _), Candidate { favour: Favour { lift, .. }, .. }) in hits.iter_mut().zip(&candidates) {
         hit.parts.learned = lift.related * doubt.max(ramp(lift.repeated, 0.0, 0.15)) + lift.repeated;
-        hit.is_weak = !hit.parts.exact
-            && !search.query.is_empty()
-            && hit.parts.relevance() + hit.parts.learned + hit.parts.tags < weights.weak;
+        hit.fit = match hit.parts.relevance() + hit.parts.learned + hit.parts.tags {
+            _ if hit.parts.exact || search.query.is_empty() => Fit::Good,
+            evidence if evidence < weights.weak => Fit::Poor,
+            evidence if evidence < DOUBTFUL * weights.weak => Fit::Doubtful,
+            _ => Fit::Good,
+        };
     }
     hits.sort_by(|(a, _), (b, _)| b.parts.total().total_cmp(&a.parts.total()).then(a.place.cmp(&b.place)));
     variety::pick(hits, search.limit)
@@ -258,7 +270,7 @@ fn score(
         usage: usage(search, place),
         exact,
     };
-    (Hit { place, parts, is_weak: false }, matches)
+    (Hit { place, parts, fit: Fit::Good }, matches)
 }
 
 #[cfg(test)]
@@ -282,8 +294,7 @@ mod tests {
             server: "s",
             name,
             description,
-            parameters: Vec::new(),
-            tags: Vec::new(),
+            ..Document::default()
         };
         let index = Index::new(vec![Arc::new(Segment::new(TOOLS.iter().map(document)))]);
         let (query, question) = (Query::read(text, &index, |_| false), Question::new(text, None));

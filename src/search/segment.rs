@@ -6,22 +6,26 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 
+use super::acronyms;
 use super::analysis::{self, Term};
 use super::vectors::{Language, Vectors};
 use crate::base::text;
 
-/// Name, server and tags, description, parameter names.
-pub const FIELDS: usize = 4;
+/// Name, server and tags, description, parameter names, and their details.
+pub const FIELDS: usize = 5;
 const INDEXED_CHARS: usize = 4000;
 const EMBEDDED_CHARS: usize = 300;
 const EMBEDDED_PARAMETERS: usize = 8;
 
+#[derive(Default)]
 pub struct Document<'a> {
     pub id: Arc<str>,
     pub server: &'a str,
     pub name: &'a str,
     pub description: &'a str,
     pub parameters: Vec<&'a str>,
+    /// What the parameters' descriptions say, and the values that they may take.
+    pub details: &'a str,
     pub tags: Vec<String>,
 }
 
@@ -63,6 +67,7 @@ pub struct Segment {
     /// An entry's position, and how often the term is in each of its fields.
     pub(super) postings: Vec<(u32, [u8; FIELDS])>,
     pub(super) spellings: Vec<Spelling>,
+    pub(super) phrases: Vec<(usize, String)>,
     vectors: [ArcSwapOption<Vectors>; 2],
 }
 
@@ -70,10 +75,12 @@ impl Segment {
     pub fn new<'a>(documents: impl IntoIterator<Item = Document<'a>>) -> Self {
         let mut terms = HashMap::<Arc<str>, Option<Term>>::new();
         let mut postings = HashMap::<Term, Vec<(u32, [u8; FIELDS])>>::new();
-        let mut segment = Self::default();
+        let documents = Vec::from_iter(documents);
+        let mut segment = Self { phrases: acronyms::phrases(documents.iter().map(|it| it.name)), ..Self::default() };
         for (position, document) in (0..).zip(documents) {
             let server = format!("{} {}", document.server, document.tags.join(" "));
-            let fields = [document.name, &server, document.description, &document.parameters.join(" ")];
+            let fields =
+                [document.name, &server, document.description, &document.parameters.join(" "), document.details];
             let (mut lengths, mut name_terms) = ([0u16; FIELDS], Vec::new());
             for (field, content) in fields.into_iter().enumerate() {
                 analysis::words(&analysis::normalised(text::head(content, INDEXED_CHARS)), |word| {

@@ -26,15 +26,15 @@ pub fn pick(mut sorted: Vec<Matched>, limit: usize) -> Vec<Hit> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::search::Parts;
     use crate::search::index::Place;
+    use crate::search::{Fit, Parts};
 
     #[test]
     fn a_tool_for_the_rest_of_the_query_passes_the_twins_of_the_first() {
         let tools = [(0.5, [0.5, 0.125]), (0.4375, [0.5, 0.125]), (0.375, [0.125, 0.5]), (0.25, [0.125, 0.5])];
         let matched = |(position, (meaning, matches)): (usize, (f32, [f32; 2]))| {
             let parts = Parts { meaning, ..Parts::default() };
-            (Hit { place: Place { segment: 0, position }, parts, is_weak: false }, matches.to_vec())
+            (Hit { place: Place { segment: 0, position }, parts, fit: Fit::Good }, matches.to_vec())
         };
         let picked = pick(tools.into_iter().enumerate().map(matched).collect(), 3);
         let outcome = Vec::from_iter(picked.iter().map(|hit| (hit.place.position, hit.parts.score())));

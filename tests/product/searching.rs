@@ -15,6 +15,20 @@ fn issue_tracker(scratch: &Scratch) -> Value {
 }
 
 #[test]
+fn a_tool_is_found_by_what_its_parameters_say_and_by_an_acronym() {
+    let scratch = Scratch::new();
+    let action = json!({ "enum": ["pin", "close"], "description": "What happens to the bookmark" });
+    let tabs = json!({ "name": "tabs", "inputSchema": { "type": "object", "properties": { "action": action } } });
+    let [get, list, merge] = ["get", "list", "merge"].map(|verb| tool(&format!("{verb}_pull_request"), ""));
+    let tools = [tabs, tool("merge_files", ""), get, list, merge];
+    scratch.serve(json!({ "a": scratch.fixture("a", json!({ "offers": { "tools": tools } })) }));
+    let mut window = scratch.window().settled();
+    for (query, first) in [("pin", "a::tabs"), ("bookmarks", "a::tabs"), ("merge my PR", "a::merge_pull_request")] {
+        assert_eq!(window.search(query)[0], first);
+    }
+}
+
+#[test]
 fn filters_tags_and_budgets_shape_the_reply() {
     let scratch = Scratch::new();
     scratch.serve(

@@ -38,6 +38,7 @@ fn the_real_models_find_paraphrases_in_english_and_chinese() {
         assert!(window.search(query)[..2].contains(&id.into()), "{query}: {:?}", window.search(query));
     }
     assert_has(&window.search_text(json!({ "query": "bake sourdough bread" })), &["No good match"]);
+    assert_has(&window.search_text(json!({ "query": "restart the docker container" })), &["No close match"]);
 
     window.search("创建目录");
     wait_for_models(&mut window);
