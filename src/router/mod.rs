@@ -3,6 +3,7 @@
 mod arguments;
 mod binding;
 mod calling;
+mod choosing;
 mod describing;
 mod failure;
 mod finding;

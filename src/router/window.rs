@@ -17,7 +17,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
 use super::binding::Binding;
-use super::finding::RecentSearch;
+use super::choosing::RecentSearch;
 use super::{Failure, Router};
 use crate::base::{Env, Json, files, limits, text};
 use crate::config::Server;

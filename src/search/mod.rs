@@ -15,7 +15,6 @@ mod segment;
 mod semantic;
 mod simd;
 pub mod tokens;
-mod variety;
 mod vectors;
 
 pub use index::{Index, Place};

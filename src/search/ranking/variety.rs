@@ -1,7 +1,7 @@
 //! A query may ask for several things, as in "draw a chart and save a PDF". The best tools for one of them must not
 //! fill the list.
 
-use super::ranking::Hit;
+use super::Hit;
 
 /// A hit, and for each of the query's tokens its match in that tool times its share of the query.
 pub type Matched = (Hit, Vec<f32>);

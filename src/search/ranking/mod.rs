@@ -1,25 +1,24 @@
 //! From a query to the best tools: a cheap pass over all of them, then a closer look at a few dozen.
 
-use std::collections::BTreeMap;
+mod hit;
+mod shortlist;
+mod variety;
+
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+pub use hit::{Fit, Hit, Parts};
+use shortlist::{Candidate, Favour, shortlist};
+use variety::Matched;
 
 use super::index::{Index, Place, rarity};
-use super::learning::{Learning, Lift, Question, ramp};
+use super::learning::{Learning, Question, ramp};
 use super::query::Query;
-use super::variety::{self, Matched};
 use super::vectors::{Language, Meaning, Vectors};
 
-const SHORTLIST: usize = 24;
 const TAG: f32 = 0.2;
 const FAILING_SERVER: f32 = -0.1;
 /// Up to this multiple of `Weights::weak`, a match may be chance.
 const DOUBTFUL: f32 = 1.35;
-/// More than all other parts together.
-const EXACT: f32 = 100.0;
-
 /// Each set sums to about 1, so that what is learned weighs the same under all of them.
 struct Weights {
     meaning: f32,
@@ -40,65 +39,6 @@ const ENDPOINT: Weights =
 const KEYWORDS: Weights =
     Weights { meaning: 0.0, tokens: 0.0, title_tokens: 0.0, keywords: 0.9, name: 0.05, weak: 0.05 };
 
-/// What a score is the sum of.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Parts {
-    /// The query against the tool's whole text.
-    pub meaning: f32,
-    /// The query's words against the tool's, each by its nearest in meaning.
-    pub words: f32,
-    /// BM25F, and how much of the tool's name the query has.
-    pub keywords: f32,
-    pub tags: f32,
-    /// Queries like this one led to this tool.
-    pub learned: f32,
-    /// Recent calls, their success and their workspace; a failing server.
-    pub usage: f32,
-    /// The query is the tool's name or id.
-    pub exact: bool,
-}
-
-impl Parts {
-    fn relevance(&self) -> f32 {
-        self.meaning + self.words + self.keywords
-    }
-
-    pub(super) fn total(&self) -> f32 {
-        self.relevance() + self.tags + self.learned + self.usage + if self.exact { EXACT } else { 0.0 }
-    }
-
-    /// From 0 to 1.
-    pub fn score(&self) -> f32 {
-        self.total().clamp(0.0, 1.0)
-    }
-}
-
-impl std::fmt::Display for Parts {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { meaning, words, keywords, tags, learned, usage, exact } = *self;
-        let exact = if exact { "exact name, " } else { "" };
-        write!(
-            formatter,
-            "{exact}meaning {meaning:.2}, words {words:.2}, keywords {keywords:.2}, tags {tags:.2}, learned {learned:.2}, usage {usage:.2}"
-        )
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Hit {
-    pub place: Place,
-    pub parts: Parts,
-    pub fit: Fit,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fit {
-    Poor,
-    /// What a loose paraphrase gets, and also a task that no tool does.
-    Doubtful,
-    Good,
-}
-
 pub struct Search<'a> {
     pub index: &'a Index,
     pub query: &'a Query,
@@ -111,20 +51,6 @@ pub struct Search<'a> {
     pub learning: Option<(&'a Learning, &'a Question)>,
     pub workspace: Option<&'a str>,
     pub now: i64,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Favour {
-    lift: Lift,
-    exact: bool,
-}
-
-struct Candidate {
-    place: Place,
-    coverage: f32,
-    cosine: f32,
-    favour: Favour,
-    rough: f32,
 }
 
 pub fn rank(search: &Search<'_>) -> Vec<Hit> {
@@ -176,67 +102,6 @@ fn token_shares(search: &Search<'_>, vectors: &[Option<Arc<Vectors>>]) -> Vec<f3
 fn matching_tags(search: &Search<'_>, place: Place) -> f32 {
     let own = &search.index.entry(place).tags;
     search.tags.iter().filter(|tag| own.iter().any(|own| own.eq_ignore_ascii_case(tag))).count() as f32
-}
-
-/// The tools that the query names, and those that lessons speak for.
-fn favoured(search: &Search<'_>) -> BTreeMap<Place, Favour> {
-    let Search { index, query, .. } = search;
-    let mut favoured = BTreeMap::<_, Favour>::new();
-    index.named(&query.written).for_each(|place| favoured.entry(place).or_default().exact = true);
-    for (tool_id, lift) in search.learning.iter().flat_map(|(learning, question)| learning.lifts(question, search.now))
-    {
-        let places = index.named(tool_id).filter(|place| *index.entry(*place).id == *tool_id);
-        places.for_each(|place| favoured.entry(place).or_default().lift = lift);
-    }
-    favoured
-}
-
-fn shortlist(search: &Search<'_>, vectors: &[Option<Arc<Vectors>>], weights: &Weights) -> Vec<Candidate> {
-    let (Search { index, query, .. }, favoured) = (search, favoured(search));
-    let size = SHORTLIST.max(search.limit + 8);
-    let (mut best, mut bar) = (Vec::<Candidate>::new(), f32::MIN);
-    let keep_best = |best: &mut Vec<Candidate>| {
-        best.sort_by(|a, b| b.rough.total_cmp(&a.rough));
-        best.truncate(size);
-    };
-    let (mut coverages, mut cosines, mut roughs) = (Vec::new(), Vec::new(), Vec::new());
-    for segment in (0..index.segments.len()).filter(|&segment| (search.is_visible)(segment)) {
-        let at = |position| Place { segment, position };
-        index.coverage(segment, &query.terms, &mut coverages);
-        match vectors[segment].as_ref().zip(search.meaning) {
-            Some((vectors, meaning)) => vectors.cosines(&meaning.direction, &mut cosines),
-            // Tools that are not embedded yet compete on keywords alone.
-            None => cosines.clone_from(&coverages),
-        }
-        let blend = |(coverage, cosine)| weights.meaning * cosine + weights.keywords.max(0.2) * coverage;
-        roughs.clear();
-        roughs.extend(coverages.iter().zip(&cosines).map(blend));
-        for (place, Favour { lift, exact }) in favoured.range(at(0)..at(usize::MAX)) {
-            roughs[place.position] += lift.related + lift.repeated + if *exact { EXACT } else { 0.0 };
-        }
-        if !search.tags.is_empty() {
-            roughs.iter_mut().enumerate().for_each(|(n, rough)| *rough += TAG * matching_tags(search, at(n)));
-        }
-        if query.is_empty() {
-            roughs.iter_mut().enumerate().for_each(|(n, rough)| *rough += usage(search, at(n)));
-        }
-
-        let floor = if vectors[segment].is_none() && !query.is_empty() { 0.0 } else { f32::MIN };
-        for (position, &rough) in roughs.iter().enumerate() {
-            if rough <= bar || rough <= floor {
-                continue;
-            }
-            let (place, coverage, cosine) = (at(position), coverages[position], cosines[position]);
-            let favour = favoured.get(&place).copied().unwrap_or_default();
-            best.push(Candidate { place, coverage, cosine, favour, rough });
-            if best.len() == 2 * size {
-                keep_best(&mut best);
-                bar = best[size - 1].rough;
-            }
-        }
-    }
-    keep_best(&mut best);
-    best
 }
 
 fn usage(search: &Search<'_>, place: Place) -> f32 {
