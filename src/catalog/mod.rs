@@ -27,7 +27,7 @@ use serde_json::Value;
 pub use shelf::{Shelf, Withheld};
 pub use snapshot::Snapshot;
 use tokio::sync::watch;
-pub use tool::Tool;
+pub use tool::{Tool, name_in};
 
 use crate::base::home::Home;
 use crate::base::supervision::{Mailbox, Supervisor};

@@ -33,7 +33,10 @@ impl Snapshot {
 
     /// The shelf of this very launch, and not merely of this name.
     pub(super) fn shelf_of(&self, server: &Server) -> Option<&Arc<Shelf>> {
-        let is_of = |recipe: &Recipe| matches!(recipe, Recipe::Server { launch_digest, .. } if *launch_digest == server.launch_digest);
+        let is_of = |recipe: &Recipe| match recipe {
+            Recipe::Server { launch_digest, .. } => *launch_digest == server.launch_digest,
+            _ => false,
+        };
         self.shelf(&server.name).filter(|shelf| is_of(&shelf.recipe))
     }
 

@@ -30,7 +30,7 @@ pub struct Tool {
     validator: OnceLock<Option<Box<Validator>>>,
 }
 
-pub(super) fn name_in(definition: &RawValue) -> Option<Cow<'_, str>> {
+pub fn name_in(definition: &RawValue) -> Option<Cow<'_, str>> {
     #[derive(Deserialize)]
     struct Named<'a> {
         #[serde(borrow)]

@@ -33,9 +33,8 @@ pub enum Command {
     /// Move your editors' servers behind the router
     Init(Consent),
     /// Copy servers from a client or a file into the config
-    #[command(
-        after_help = "Examples:\n  mcp-router import\n  mcp-router import cursor\n  mcp-router import .vscode/mcp.json --dry-run"
-    )]
+    #[command(after_help = "Examples:\n  mcp-router import\n  mcp-router import cursor\n  \
+                            mcp-router import .vscode/mcp.json --dry-run")]
     Import {
         /// Every client that is installed, unless given
         #[arg(value_name = "CLIENT or FILE")]
@@ -71,9 +70,8 @@ pub enum Command {
     /// Switch a server off
     Disable { server: String },
     /// Find tools
-    #[command(
-        after_help = "Examples:\n  mcp-router search \"open a pull request\"\n  mcp-router search 读取文件 --explain\n  mcp-router search --server git"
-    )]
+    #[command(after_help = "Examples:\n  mcp-router search \"open a pull request\"\n  \
+                            mcp-router search 读取文件 --explain\n  mcp-router search --server git")]
     Search(Search),
     /// Show a tool's description and schema
     Schema {

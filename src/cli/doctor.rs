@@ -12,6 +12,7 @@ use super::trial::Trial;
 use super::{CliError, Context, Outcome};
 use crate::base::secrets::scrub;
 use crate::base::{VERSION, limits, platform, text};
+use crate::catalog::name_in;
 use crate::config::launch::LaunchError;
 use crate::config::variables::VariableError;
 use crate::config::{Config, Server};
@@ -147,8 +148,10 @@ fn model(context: &Context, config: &Config, trial: &Trial) -> Option<Check> {
     let (folder, will_download) = missing_model(&settings, config.folder(), &context.home)?;
     let finding = format!("the model is missing from {}, so only keywords are matched", folder.display());
     Some(if will_download {
-        Check::new(Verdict::Warning, "search", finding)
-            .mend("the daemon downloads it; where Hugging Face is out of reach, set search.mirror or HF_ENDPOINT, or a folder in search.model")
+        Check::new(Verdict::Warning, "search", finding).mend(
+            "the daemon downloads it; where Hugging Face is out of reach, set search.mirror or HF_ENDPOINT, or \
+             a folder in search.model",
+        )
     } else {
         Check::new(Verdict::Problem, "search", finding)
             .mend("put config.json, tokenizer.json and model.safetensors there, or remove search.model")
@@ -169,15 +172,24 @@ async fn try_server(trial: &Trial, server: &Arc<Server>) -> Check {
         Err(error) => return Check::new(Verdict::Problem, name, &error).mend(remedy(&error)),
     };
     match trial.start(server, &launch).await {
-        Ok(Listing { tools, revision, warnings, .. }) => {
+        Ok(Listing { tools, revision, mut warnings, .. }) => {
+            warnings.extend(server.stray_rules(|name| tools.iter().filter_map(|it| name_in(it)).any(|it| it == name)));
             let verdict = if warnings.is_empty() { Verdict::Ok } else { Verdict::Warning };
-            Check::new(verdict, name, [format!("{}, revision {}", text::count(tools.len(), "tool"), revision.as_str())].into_iter().chain(warnings).collect::<Vec<_>>().join("; "))
+            warnings.insert(0, format!("{}, revision {}", text::count(tools.len(), "tool"), revision.as_str()));
+            Check::new(verdict, name, warnings.join("; "))
         }
-        Err(error @ StartError::NeedsAuth) => Check::new(Verdict::Problem, name, error).mend(format!("mcp-router login {name}")),
-        Err(error) => Check::new(Verdict::Problem, name, format!("no handshake: {error}")).mend(match &server.entry.url {
-            Some(_) => "check its `url` and `headers`, and that the server is up",
-            None => "run its command in a terminal, and check its `args` and `env`; give a slow one more timeouts.connectMs",
-        }),
+        Err(error @ StartError::NeedsAuth) => {
+            Check::new(Verdict::Problem, name, error).mend(format!("mcp-router login {name}"))
+        }
+        Err(error) => {
+            Check::new(Verdict::Problem, name, format!("no handshake: {error}")).mend(match &server.entry.url {
+                Some(_) => "check its `url` and `headers`, and that the server is up",
+                None => {
+                    "run its command in a terminal, and check its `args` and `env`; give a slow one more \
+                     timeouts.connectMs"
+                }
+            })
+        }
     }
 }
 

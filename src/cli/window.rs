@@ -38,7 +38,9 @@ impl Context {
         let capabilities =
             if terminal::is_attended() { json!({ "elicitation": { "form": {}, "url": {} } }) } else { json!({}) };
         let client_info = json!({ "name": "cli", "version": VERSION });
-        client.request::<Json>("initialize", json!({ "protocolVersion": Revision::LAST_HANDSHAKE, "capabilities": capabilities, "clientInfo": client_info }))?;
+        let revision = Revision::LAST_HANDSHAKE;
+        let hello = json!({ "protocolVersion": revision, "capabilities": capabilities, "clientInfo": client_info });
+        client.request::<Json>("initialize", hello)?;
         Ok(client)
     }
 

@@ -142,7 +142,8 @@ impl Draft {
         if config.servers.contains_key(name) {
             return Err(EditError::Exists(name.to_owned()));
         }
-        // Other clients' keys would give our spelling another meaning, and at the top level the name may be a setting's.
+        // Other clients' keys would give our spelling another meaning, and at the top level the name may be a
+        // setting's.
         let is_under_servers = config.servers.values().any(|it| it.place.first().is_some_and(|key| key == "servers"));
         let map = if is_under_servers { "servers" } else { "mcpServers" };
         self.put(&[map, name].map(str::to_owned), Some(&entry.into()))?;

@@ -26,6 +26,11 @@ impl Globs {
         other.patterns.iter().all(|pattern| self.patterns.contains(pattern))
     }
 
+    /// The patterns that can match only one name.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.patterns.iter().map(String::as_str).filter(|pattern| !pattern.contains(['*', '?', '[', '{', '\\']))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.patterns.is_empty()
     }

@@ -210,6 +210,15 @@ impl Server {
         }
     }
 
+    /// A warning for each name in a rule that is no tool's: a slip there leaves the tool that was meant unguarded.
+    pub fn stray_rules(&self, is_tool: impl Fn(&str) -> bool) -> Vec<String> {
+        let ServerEntry { allow, deny, confirm, .. } = &self.entry;
+        let rules = [("deny", deny), ("confirm", confirm)].into_iter().chain(allow.iter().map(|it| ("allow", it)));
+        let names = rules.flat_map(|(rule, globs)| globs.names().map(move |name| (rule, name)));
+        let strays = names.filter(|(_, name)| !is_tool(name));
+        strays.map(|(rule, name)| format!("`{rule}` names `{name}`, which is none of its tools")).collect()
+    }
+
     pub fn timeouts_for(&self, tool: &str) -> Timeouts {
         let call_ms = self.entry.tools.get(tool).and_then(|tool| tool.call_ms);
         self.timeouts.with(TimeoutOverrides { call_ms, ..TimeoutOverrides::default() })

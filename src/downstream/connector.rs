@@ -218,7 +218,9 @@ impl Running {
         tokio::select! {
             () = connection.ended() => {}
             () = self.link.watch() => {}
-            () = health::until_hung(&connection, server.timeouts.connect) => connection.end(Ending::Failed("it stopped answering".into())),
+            () = health::until_hung(&connection, server.timeouts.connect) => {
+                connection.end(Ending::Failed("it stopped answering".into()))
+            }
             () = relisting => {}
             () = subscribing => {}
         }

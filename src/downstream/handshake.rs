@@ -60,7 +60,9 @@ async fn probe(connection: &Connection, patience: Duration) -> Result<Greeting, 
     // committed to it; one that speaks only the stateless revision refuses it.
     tokio::select! {
         initialized = &mut fallback => match initialized {
-            Err(refusal @ CallError::Rpc(_)) => timeout(PROBE_WAIT, discovery).await.ok().and_then(Result::ok).ok_or(refusal),
+            Err(refusal @ CallError::Rpc(_)) => {
+                timeout(PROBE_WAIT, discovery).await.ok().and_then(Result::ok).ok_or(refusal)
+            }
             outcome => outcome,
         },
         discovered = &mut discovery => match discovered {
@@ -90,7 +92,8 @@ async fn discover(connection: &Connection) -> Result<Greeting, CallError> {
 }
 
 async fn initialize(connection: &Connection, offered: Revision) -> Result<Greeting, CallError> {
-    let hello = object! { "protocolVersion": offered, "capabilities": connection.capabilities(None), "clientInfo": wire::implementation() };
+    let (capabilities, identity) = (connection.capabilities(None), wire::implementation());
+    let hello = object! { "protocolVersion": offered, "capabilities": capabilities, "clientInfo": identity };
     let reply = connection.request("initialize", hello).await?;
     let revision = match wire::str_field(&reply, "protocolVersion") {
         // A draft that early SDKs still name; on the wire it is the first revision.

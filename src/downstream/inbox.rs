@@ -122,7 +122,9 @@ impl Inbox {
         let mut pending = self.pending.subscribe();
         let all_ended = pending.wait_for(|now| !now.iter().any(|it| calls.iter().any(|call| Arc::ptr_eq(it, call))));
         tokio::select! {
-            answers = call.caller.ask(question) => answers?.remove("question").ok_or_else(|| rpc_error(ErrorCode::INTERNAL_ERROR, "no answer")),
+            answers = call.caller.ask(question) => {
+                answers?.remove("question").ok_or_else(|| rpc_error(ErrorCode::INTERNAL_ERROR, "no answer"))
+            }
             _ = async { all_ended.await.is_ok() } => Err(rpc_error(ErrorCode::INTERNAL_ERROR, "the call has ended")),
         }
     }

@@ -178,7 +178,8 @@ fn check(web: &Web, request: &Request) -> Result<(), ApiError> {
     if has_token || only_shows && has_cookie() {
         return Ok(());
     }
-    let remedy = "send `Authorization: Bearer TOKEN`, with http.token or the file http-token in the router's home; for a browser, run `mcp-router dashboard`";
+    let remedy = "send `Authorization: Bearer TOKEN`, with http.token or the file http-token in the router's home; \
+                  for a browser, run `mcp-router dashboard`";
     Err(ApiError::new(StatusCode::UNAUTHORIZED, remedy))
 }
 

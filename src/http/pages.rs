@@ -40,8 +40,8 @@ pub fn routes() -> axum::Router<Arc<Web>> {
 fn api_docs(html: &str) -> impl IntoResponse + use<> {
     let nonce = unguessable();
     let policy = format!(
-        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; img-src 'self' data:; connect-src 'self'; \
-         worker-src blob:; base-uri 'none'; frame-ancestors 'none'"
+        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; img-src 'self' data:; \
+         connect-src 'self'; worker-src blob:; base-uri 'none'; frame-ancestors 'none'"
     );
     // The page's own tags start their lines. Others are text inside the bundles.
     let sign = |line: &str| match line.trim_start().strip_prefix("<script>") {

@@ -68,7 +68,8 @@ pub async fn serve(
     };
     if let Some(id) = id {
         first_line = Vec::new();
-        let welcome = json!({ "jsonrpc": "2.0", "id": id, "result": Welcome { version: own_version(), pid: std::process::id() } });
+        let welcome = Welcome { version: own_version(), pid: std::process::id() };
+        let welcome = json!({ "jsonrpc": "2.0", "id": id, "result": welcome });
         // A failure shows as the end of input, which closes the window.
         let _ = writer.write_all(format!("{welcome}\n").as_bytes()).await;
     }

@@ -180,8 +180,12 @@ impl Conversation {
                 Some(()) = telling.next() => {}
                 Some(()) = asking.next() => {}
                 Some(interim) = running.interims.recv(), if telling.is_empty() => match interim {
-                    Interim::Notice(method, params) => telling.push(pass_on(outlet, method, params, progress_token.as_ref())),
-                    Interim::Questions(questions) if is_stateless => return Ok(self.parked.park(subject, running, questions)),
+                    Interim::Notice(method, params) => {
+                        telling.push(pass_on(outlet, method, params, progress_token.as_ref()))
+                    }
+                    Interim::Questions(questions) if is_stateless => {
+                        return Ok(self.parked.park(subject, running, questions))
+                    }
                     Interim::Questions(questions) => asking.push(put_to_client(outlet, questions)),
                 },
             }

@@ -26,7 +26,8 @@ pub enum Failure {
     #[error("Server `{server}` is unavailable: {cause}.")]
     Unavailable { server: String, cause: String },
     #[error(
-        "Server `{server}` failed during the call: {cause}. The outcome is unknown: check whether it took effect before you try again."
+        "Server `{server}` failed during the call: {cause}. The outcome is unknown: check whether it took effect \
+         before you try again."
     )]
     Lost { server: String, cause: String },
     #[error("Server `{server}` timed out: {cause}. The call was cancelled, but it may have taken effect.")]

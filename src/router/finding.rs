@@ -90,7 +90,8 @@ impl Router {
         {
             let (chars, tags) = (limits::QUERY_CHARS, limits::IDS_PER_REQUEST);
             return Err(Failure::Invalid(format!(
-                "The query is too long: the limit is {chars} characters and {tags} tags. Describe the task in a few words."
+                "The query is too long: the limit is {chars} characters and {tags} tags. Describe the task in a few \
+                 words."
             )));
         }
         let only = request.server.as_deref().filter(|name| !name.is_empty());
@@ -144,7 +145,11 @@ impl Router {
             tools.truncate(fitting);
         }
         if reading.needs_english {
-            notes.push("Only keywords were matched, as no multilingual model is ready. If nothing fits, search again in English.".into());
+            notes.push(
+                "Only keywords were matched, as no multilingual model is ready. If nothing fits, search again \
+                 in English."
+                    .into(),
+            );
         }
         self.metrics.note_search(began.elapsed());
         Ok(Ranked { findings: Findings { tools: found, warning: warning.map(str::to_owned), notes }, tools, question })
@@ -191,6 +196,7 @@ impl Router {
             notes.extend(
                 view.snapshot.config.servers.is_empty().then(|| super::servers::how_to_add_servers(&view.snapshot)),
             );
+            notes.extend(view.stray_names());
             return (view, notes);
         }
     }

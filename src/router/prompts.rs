@@ -11,7 +11,8 @@ use crate::base::{Json, object, text};
 use crate::downstream::Caller;
 use crate::wire::{into_object, str_field};
 
-/// Name, description, and each argument with its description. The first argument is required if it is `task` or `query`.
+/// Name, description, and each argument with its description. The first argument is required if it is `task` or
+/// `query`.
 type Own = (&'static str, &'static str, &'static [(&'static str, &'static str)]);
 
 const TASK: (&str, &str) = ("task", "What you want done");
@@ -61,8 +62,12 @@ pub(super) fn no_completions() -> Json {
 
 impl Router {
     pub async fn list_prompts(&self, window: &Window) -> Vec<Value> {
-        let argument = |(name, description): &(&str, &str)| json!({ "name": name, "description": description, "required": is_required(name) });
-        let own = OWN.iter().map(|(name, description, all)| json!({ "name": name, "description": description, "arguments": Value::from_iter(all.iter().map(argument)) }));
+        let argument =
+            |(name, about): &(&str, &str)| json!({ "name": name, "description": about, "required": is_required(name) });
+        let own = OWN.iter().map(|(name, description, all)| {
+            let arguments = Value::from_iter(all.iter().map(argument));
+            json!({ "name": name, "description": description, "arguments": arguments })
+        });
         let renamed = offered(&self.view(window).await).into_iter().map(|(name, (_, mut prompt))| {
             prompt.insert("name".into(), name.into());
             prompt.into()
@@ -90,9 +95,10 @@ impl Router {
         let name = str_field(&params, "name").unwrap_or_default().to_owned();
         if let Some((_, description, _)) = OWN.iter().find(|(own, ..)| *own == name) {
             let text = self.own_prompt(window, &name, &into_object(params.remove("arguments"))).await?;
-            return Ok(
-                object! { "description": description, "messages": [{ "role": "user", "content": { "type": "text", "text": text } }] },
-            );
+            return Ok(object! {
+                "description": description,
+                "messages": [{ "role": "user", "content": { "type": "text", "text": text } }],
+            });
         }
         let (server, name) = self.owner_of_prompt(window, &name).await?;
         params.insert("name".into(), name);
@@ -167,25 +173,28 @@ impl Router {
                     .collect::<Vec<_>>()
                     .join("\n");
                 format!(
-                    "I am looking for: {task}\n\nThe best matches, with what each score is made of:\n{list}\n\nTell me which fits best, and why."
+                    "I am looking for: {task}\n\nThe best matches, with what each score is made of:\n{list}\n\nTell \
+                     me which fits best, and why."
                 )
             }
             "execute_with_fallback" => {
                 let first = given("tool_id").unwrap_or("the first that fits");
                 format!(
-                    "Task: {task}\n\nCandidates, best first:\n{found}\n\nRun {first} with {execute}. If the arguments are refused, correct them once. \
-                     If the tool or its server fails, go on to the next candidate that does the same job. If an outcome is unknown, check \
-                     whether the call took effect before you try anything else."
+                    "Task: {task}\n\nCandidates, best first:\n{found}\n\nRun {first} with {execute}. If the arguments \
+                     are refused, correct them once. If the tool or its server fails, go on to the next candidate \
+                     that does the same job. If an outcome is unknown, check whether the call took effect before you \
+                     try anything else."
                 )
             }
             "budget_aware_discovery" => {
                 format!(
-                    "Task: {task}\n\nThese tools fit the budget:\n{found}\n\nUse as few as you can. Call {describe} only for those you will run, then {execute}."
+                    "Task: {task}\n\nThese tools fit the budget:\n{found}\n\nUse as few as you can. Call {describe} \
+                     only for those you will run, then {execute}."
                 )
             }
             _ => format!(
-                "Task: {task}\n\nTools that may fit, best first:\n{found}\n\nPick one, read its schema with {describe}, and run it with {execute}. \
-                 If none fits, call {search} with other words."
+                "Task: {task}\n\nTools that may fit, best first:\n{found}\n\nPick one, read its schema with \
+                 {describe}, and run it with {execute}. If none fits, call {search} with other words."
             ),
         })
     }
@@ -210,7 +219,8 @@ impl Router {
             ),
         });
         Ok(format!(
-            "These servers are behind the router:\n{servers}\n\nTheir tools include:\n{}\n\nSum up what I can do with them.",
+            "These servers are behind the router:\n{servers}\n\nTheir tools include:\n{}\n\nSum up what I can do with \
+             them.",
             samples.collect::<Vec<_>>().join("\n")
         ))
     }
@@ -224,5 +234,6 @@ fn own_completions(view: &View<'_>, argument: &Value) -> Json {
     };
     let typed = argument["value"].as_str().unwrap_or_default();
     let values: Vec<_> = candidates.into_iter().filter(|candidate| candidate.contains(typed)).collect();
-    object! { "completion": { "values": values[..values.len().min(100)], "total": values.len(), "hasMore": values.len() > 100 } }
+    let total = values.len();
+    object! { "completion": { "values": values[..total.min(100)], "total": total, "hasMore": total > 100 } }
 }

@@ -73,7 +73,8 @@ fn page(text: &str, limit: usize) -> &str {
 fn note(handle: &str, from: usize, to: usize, total: usize) -> Value {
     let arguments = json!({ "handle": handle, "offset": to });
     text_block(format!(
-        "[Result cut: characters {from} to {to} of {total}. Add a `pattern` to filter, or read on, by running {READ_RESULT} with {arguments}]"
+        "[Result cut: characters {from} to {to} of {total}. Add a `pattern` to filter, or read on, by running \
+         {READ_RESULT} with {arguments}]"
     ))
 }
 
@@ -177,9 +178,10 @@ fn filter(whole: &str, mut at: usize, pattern: &str, limit: usize, handle: &str)
         chars += line.chars().count() + 1;
         if chars > limit && !lines.is_empty() {
             let arguments = json!({ "handle": handle, "offset": whole[..from].chars().count(), "pattern": pattern });
-            return Ok(
-                object! { "content": [text_block(lines), text_block(format!("[More matches: run {READ_RESULT} with {arguments}]"))] },
-            );
+            return Ok(object! { "content": [
+                text_block(lines),
+                text_block(format!("[More matches: run {READ_RESULT} with {arguments}]")),
+            ] });
         }
         lines.extend([line, "\n"]);
         at = to;

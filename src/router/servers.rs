@@ -95,7 +95,8 @@ pub(super) fn how_to_add_servers(snapshot: &Snapshot) -> String {
     match &snapshot.config_problem {
         Some(problem) => format!("No servers are loaded, because the config has an error: {problem}"),
         None => format!(
-            "No servers yet. `mcp-router init` or `mcp-router add` adds them, as does an entry under \"mcpServers\" in {path}."
+            "No servers yet. `mcp-router init` or `mcp-router add` adds them, as does an entry under \"mcpServers\" \
+             in {path}."
         ),
     }
 }
@@ -160,7 +161,9 @@ impl Router {
             let instructions = instructions.map(|own| text::head(own, INSTRUCTION_CHARS).to_owned());
             ServerRow { instructions, ..self.row(&view.snapshot, server, self.state_for(&view, server)) }
         };
-        Ok(self.server_list(&view.snapshot, servers.into_iter().map(row).collect()))
+        let mut list = self.server_list(&view.snapshot, servers.into_iter().map(row).collect());
+        list.notices.extend(view.stray_names());
+        Ok(list)
     }
 
     /// Every server, whichever windows see it.
@@ -202,6 +205,9 @@ impl Router {
             ));
         }
         details.extend(listing.into_iter().flat_map(|listing| listing.warnings.iter().cloned()));
+        if let Some(shelf) = shelf.filter(|_| listing.is_some()) {
+            details.extend(server.stray_rules(|name| shelf.find(name).is_some()));
+        }
         let instances = self.pool.instances_of(&server.name);
         let statuses: Vec<_> = instances.iter().map(|instance| instance.status()).collect();
         ServerRow {

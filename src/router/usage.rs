@@ -130,6 +130,14 @@ impl Router {
             Ok((usage, called))
         };
         let (usage, called) = self.history.with(read).await?;
+        // A removed server still has its history.
+        if let Some(name) = request.server.as_deref().filter(|name| !name.is_empty())
+            && called.is_empty()
+            && usage.top_tools.is_empty()
+            && !view.shelves().any(|shelf| shelf.name == name)
+        {
+            view.server(name)?;
+        }
         Ok(blocking(move || {
             let unused = || offered.iter().filter(|tool| !called.contains(&*tool.id));
             let (tokens_of_all_tools, tokens_listed) =
@@ -161,7 +169,8 @@ impl Usage {
             ..
         } = self;
         format!(
-            "{calls} calls, {errors} errors, {mean_ms:.1} ms on average; {searches} searches, {schema_views} schema views\n\
+            "{calls} calls, {errors} errors, {mean_ms:.1} ms on average; \
+             {searches} searches, {schema_views} schema views\n\
              Tokens saved on each request: {tokens_saved} (all tools: {tokens_of_all_tools}; listed: {tokens_listed})"
         )
     }
@@ -174,7 +183,8 @@ impl Usage {
         for ToolUsage { tool_id, search_hits, schema_views, calls, errors, mean_ms } in &self.top_tools {
             let _ = write!(
                 text,
-                "\n{tool_id} | {search_hits} hits | {schema_views} schema views | {calls} calls | {errors} errors | {mean_ms:.1} ms"
+                "\n{tool_id} | {search_hits} hits | {schema_views} schema views | {calls} calls | {errors} errors | \
+                 {mean_ms:.1} ms"
             );
         }
         if !self.recent_searches.is_empty() {

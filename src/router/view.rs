@@ -46,6 +46,16 @@ impl View<'_> {
         })
     }
 
+    /// A note, where the window is limited to servers that do not exist.
+    pub fn stray_names(&self) -> Option<String> {
+        let is_stray = |name: &&str| {
+            !self.snapshot.config.servers.contains_key(*name) && self.snapshot.shelves.iter().all(|it| it.name != *name)
+        };
+        let names = Vec::from_iter(self.window.only.iter().flatten().map(String::as_str).filter(is_stray)).join(", ");
+        (!names.is_empty())
+            .then(|| format!("Named in `connect --servers`, but not in the config: {}.", text::one_line(&names, 400)))
+    }
+
     pub fn shows(&self, shelf: &Shelf) -> bool {
         match self.snapshot.config.servers.get(&shelf.name) {
             Some(server) => self.window.sees(server),

@@ -60,7 +60,7 @@ pub struct Window {
     pub(super) kind: WindowKind,
     pub(super) env: ArcSwap<Env>,
     directory: Option<PathBuf>,
-    only: Option<Vec<String>>,
+    pub(super) only: Option<Vec<String>>,
     origin: ArcSwap<Origin>,
     awaits_roots: watch::Sender<bool>,
     pub(super) call_slots: Semaphore,

@@ -1,4 +1,4 @@
-//! Reads "PR" as "pull request" where tools' names have that phrase. The phrases come from the catalog, not from a list.
+//! Reads "PR" as "pull request" where tools' names have that phrase. There is no list of acronyms.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;

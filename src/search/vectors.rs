@@ -175,7 +175,8 @@ impl Vectors {
         );
     }
 
-    /// How well each of the query's tokens, weighed by `shares`, is matched in the tool, and its title's tokens in the query.
+    /// How well each of the query's tokens, weighed by `shares`, is matched in the tool, and its title's tokens in the
+    /// query.
     pub fn alignment(&self, position: usize, query: &[Token], shares: &[f32]) -> (Vec<f32>, f32) {
         let (title_tokens, tokens) = &self.tokens[position];
         let (title, cosines) = (&tokens[..*title_tokens as usize], &*COSINES);

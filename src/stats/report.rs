@@ -48,7 +48,8 @@ pub struct ServerEvent {
 pub fn tools(connection: &Connection, since: Option<i64>, server: Option<&str>) -> Result<Vec<ToolUsage>> {
     let rows = if since.is_some() { "tool_minutes WHERE at > ?1 - 60000" } else { "tool_totals WHERE ?1 IS NULL" };
     let sql = format!(
-        "SELECT tool_id, sum(search_hits), sum(schema_views), sum(calls), sum(errors), sum(duration_ms) / max(sum(calls), 1)
+        "SELECT tool_id, sum(search_hits), sum(schema_views), sum(calls), sum(errors),
+                sum(duration_ms) / max(sum(calls), 1)
          FROM {rows} AND server = coalesce(?2, server) GROUP BY tool_id ORDER BY 4 DESC, 3 DESC, 2 DESC, 1"
     );
     let read = |row: &Row<'_>| {

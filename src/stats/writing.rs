@@ -74,8 +74,9 @@ pub fn write(connection: &mut Connection, events: &[Event]) -> rusqlite::Result<
         }
     }
     for ((minute, tool_id), Counts { hits, views, calls, errors, duration_ms, last_used }) in counts {
-        const ADD: &str = "search_hits = search_hits + excluded.search_hits, schema_views = schema_views + excluded.schema_views,
-            calls = calls + excluded.calls, errors = errors + excluded.errors, duration_ms = duration_ms + excluded.duration_ms";
+        const ADD: &str = "search_hits = search_hits + excluded.search_hits,
+            schema_views = schema_views + excluded.schema_views, calls = calls + excluded.calls,
+            errors = errors + excluded.errors, duration_ms = duration_ms + excluded.duration_ms";
         let (server, tool) = split(tool_id);
         run(
             &format!("INSERT INTO tool_minutes VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET {ADD}"),

@@ -57,6 +57,20 @@ fn each_rule_holds_on_every_way_in() {
 }
 
 #[test]
+fn a_name_that_matches_nothing_is_reported() {
+    let scratch = Scratch::with_server(json!({}), json!({ "deny": ["atc", "whoami", "purge_*"] }));
+    for report in [scratch.window().settled().servers(), scratch.run(&["doctor"]).ok()] {
+        assert_has(&report, &["`deny` names `atc`, which is none of its tools"]);
+        assert!(!report.contains("whoami") && !report.contains("purge"), "{report}");
+    }
+    let mut limited = Window::open(scratch.command(&["connect", "--servers", "a,b"]), "2025-11-25", json!({}));
+    for report in [limited.servers(), limited.search_text(json!({ "query": "act" }))] {
+        assert_has(&report, &["`connect --servers`, but not in the config: b."]);
+    }
+    assert_eq!(limited.call("tool_stats", json!({ "server": "b" }))["isError"], true);
+}
+
+#[test]
 fn confirm_shows_the_call_and_obeys_the_answer() {
     let scratch = Scratch::with_server(json!({}), json!({ "confirm": ["echo"] }));
     for revision in ["2025-11-25", STATELESS] {

@@ -12,8 +12,8 @@ use crate::wire::{self, meta, rpc_error};
 const REPLAYED: &str = "mcp-router-replay:";
 /// Each daemon numbers its questions from zero. A late answer must never be taken for that of a new question.
 const QUESTIONS_PER_DAEMON: i64 = 1 << 24;
-const LOST: &str = "The router stopped during the call, and starts again with the next request. The outcome is unknown: \
-                    check whether it took effect before you try again.";
+const LOST: &str = "The router stopped during the call, and starts again with the next request. The outcome is \
+                    unknown: check whether it took effect before you try again.";
 
 /// The little of a message that a shim reads.
 #[derive(Clone, Deserialize)]
@@ -49,7 +49,8 @@ impl Outline {
 
     fn failure(&self, reason: &str) -> Value {
         if self.method.as_deref() != Some("tools/call") {
-            return json!({ "jsonrpc": "2.0", "id": self.id, "error": rpc_error(ErrorCode::INTERNAL_ERROR, reason.to_owned()) });
+            let error = rpc_error(ErrorCode::INTERNAL_ERROR, reason.to_owned());
+            return json!({ "jsonrpc": "2.0", "id": self.id, "error": error });
         }
         let mut result = wire::error_result(reason);
         if self

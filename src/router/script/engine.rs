@@ -36,7 +36,11 @@ pub enum ScriptError {
     TooSlow,
     #[error("it ran out of memory; the limit is {} MiB", limits::SCRIPT_MEMORY_BYTES >> 20)]
     TooLarge,
-    #[error("it went past the limit of {} calls, or of {} MiB of arguments", limits::SCRIPT_CALLS, limits::MESSAGE_BYTES >> 20)]
+    #[error(
+        "it went past the limit of {} calls, or of {} MiB of arguments",
+        limits::SCRIPT_CALLS,
+        limits::MESSAGE_BYTES >> 20
+    )]
     TooManyCalls,
     #[error("it waits for a promise that can never settle")]
     Stuck,

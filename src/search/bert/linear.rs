@@ -1,4 +1,5 @@
-//! A dense layer in int8. Weights are scaled by output and inputs by token, so a text's vector depends on that text alone.
+//! A dense layer in int8. Weights are scaled by output and inputs by token, so a text's vector depends on that text
+//! alone.
 
 use rten_simd::SimdOp;
 use rten_vecmath::MinMax;

@@ -47,7 +47,8 @@ impl std::fmt::Display for Parts {
         let exact = if exact { "exact name, " } else { "" };
         write!(
             formatter,
-            "{exact}meaning {meaning:.2}, words {words:.2}, keywords {keywords:.2}, tags {tags:.2}, learned {learned:.2}, usage {usage:.2}"
+            "{exact}meaning {meaning:.2}, words {words:.2}, keywords {keywords:.2}, tags {tags:.2}, \
+             learned {learned:.2}, usage {usage:.2}"
         )
     }
 }

@@ -168,7 +168,9 @@ impl Lane {
             tokio::select! {
                 Err(error) = self.keep_up(&model) => self.fail(&error),
                 _ = async { phase.wait_for(|phase| !matches!(phase, Phase::Ready(_))).await.is_ok() } => {}
-                () = self.long_unused(), if self.language == Language::Other => drop(self.phase.send_replace(Phase::Dormant)),
+                () = self.long_unused(), if self.language == Language::Other => {
+                    drop(self.phase.send_replace(Phase::Dormant))
+                }
             }
             drop(model);
             platform::release_free_memory();

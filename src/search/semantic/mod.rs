@@ -159,7 +159,8 @@ impl Semantics {
         Self { models: home.models(), shared: Arc::new(shared), lanes: Mutex::default() }
     }
 
-    /// `settings` has its variables expanded, and `folder` is where its paths start. With no servers, nothing is fetched.
+    /// `settings` has its variables expanded, and `folder` is where its paths start. With no servers, nothing is
+    /// fetched.
     pub fn configure(&self, settings: &SearchSettings, folder: &Path, has_servers: bool) {
         let wanted = [has_servers, has_servers && settings.multilingual == Multilingual::Always(true)];
         let plans =

@@ -60,7 +60,8 @@ impl Store {
                 connection.busy_timeout(Duration::from_secs(2))?;
                 connection.execute_batch(
                     "PRAGMA synchronous = OFF;
-                     CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, used INTEGER NOT NULL, vector BLOB NOT NULL);
+                     CREATE TABLE IF NOT EXISTS vectors
+                         (key TEXT PRIMARY KEY, used INTEGER NOT NULL, vector BLOB NOT NULL);
                      CREATE INDEX IF NOT EXISTS vectors_used ON vectors (used)",
                 )?;
                 let transaction = connection.transaction()?;
