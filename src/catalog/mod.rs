@@ -125,6 +125,13 @@ impl Catalog {
 
     pub async fn register(&self, registration: Registration) -> Result<(), RegistrationError> {
         registration.check()?;
+        // Under a tool's own id, a registration can only describe that tool.
+        if let Some((server, name)) = registration.id.split_once("::")
+            && self.snapshot().shelf(server).is_some_and(|shelf| shelf.find(name).is_some())
+            && (registration.server.as_deref().unwrap_or(server), &*registration.name) != (server, name)
+        {
+            return Err(RegistrationError::Taken);
+        }
         let others = self.0.inputs.lock().registrations.iter().filter(|other| other.id != registration.id).count();
         if others >= limits::REGISTERED_TOOLS {
             return Err(RegistrationError::TooMany);

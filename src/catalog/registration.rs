@@ -31,6 +31,8 @@ pub enum RegistrationError {
     BadName(&'static str),
     #[error("the server name `router` is reserved")]
     Reserved,
+    #[error("that id is a server's own tool; choose another")]
+    Taken,
     #[error("a registration may be {} KiB at the most", limits::REGISTRATION_BYTES >> 10)]
     TooLarge,
     #[error("{} tools are registered, which is the limit", limits::REGISTERED_TOOLS)]

@@ -60,6 +60,23 @@ pub(super) fn description(definition: &Value) -> &str {
     candidates.into_iter().filter_map(Value::as_str).find(|text| !text.is_empty()).unwrap_or_default()
 }
 
+fn admit_nulls(schema: &mut Value) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(admit_nulls),
+        Value::Object(fields) => {
+            if fields.get("nullable").is_some_and(|it| it == true) {
+                if let Some(kind) = fields.get_mut("type").filter(|kind| kind.is_string() && **kind != "null") {
+                    *kind = serde_json::json!([kind, "null"]);
+                }
+                let choices = fields.get_mut("enum").and_then(Value::as_array_mut);
+                choices.into_iter().filter(|all| !all.contains(&Value::Null)).for_each(|all| all.push(Value::Null));
+            }
+            fields.values_mut().for_each(admit_nulls);
+        }
+        _ => {}
+    }
+}
+
 fn card(id: &str, definition: &Value) -> String {
     let required = definition["inputSchema"]["required"].as_array();
     let (needed, optional): (Vec<_>, Vec<_>) =
@@ -107,6 +124,13 @@ impl Tool {
         self.definition().remove("inputSchema").unwrap_or_default()
     }
 
+    /// The input schema, with OpenAPI's `nullable` put as JSON Schema has it.
+    pub fn checked_schema(&self) -> Value {
+        let mut schema = self.input_schema();
+        admit_nulls(&mut schema);
+        schema
+    }
+
     /// What listing it would cost.
     pub fn tokens(&self) -> usize {
         *self.tokens.get_or_init(|| tokens::count(self.definition.get()))
@@ -118,7 +142,7 @@ impl Tool {
             jsonschema::options()
                 .offline()
                 .should_validate_formats(false)
-                .build(&self.input_schema())
+                .build(&self.checked_schema())
                 .ok()
                 .map(Box::new)
         };

@@ -96,6 +96,7 @@ pub fn run(context: &Context) -> Outcome {
                     note(check);
                 }
                 for file in setup::user_files() {
+                    lost_router(trial, &file).await.into_iter().for_each(&mut note);
                     editor(trial, config, &file).await.into_iter().for_each(&mut note);
                 }
             })?;
@@ -206,6 +207,16 @@ fn remedy(error: &LaunchError) -> String {
         LaunchError::Variable(VariableError::NoSecret(name)) => format!("mcp-router secret set {name}"),
         _ => "correct its entry in the config".into(),
     }
+}
+
+/// An editor's entry for the router names a program that has since been moved or deleted.
+async fn lost_router(trial: &Trial, file: &ClientFile) -> Option<Check> {
+    let entry = file.entries().ok()?.into_iter().find(|entry| entry.is_router)?;
+    let error = trial.resolve(&entry.server.ok()?).await.err()?;
+    matches!(error, LaunchError::NoCommand { .. } | LaunchError::NotExecutable(_)).then(|| {
+        Check::new(Verdict::Problem, file.client.name, format!("cannot start the router: {error}"))
+            .mend(format!("mcp-router install {}", file.client.id))
+    })
 }
 
 /// Counts the tools that an editor with a limit is offered, by starting the servers that it would start itself.

@@ -46,8 +46,11 @@ pub fn add(context: &Context, addition: Addition) -> Outcome {
     for (_, entry) in &mut entries {
         entry.extend(scope.iter().map(|scope| ("scope".to_owned(), json!(scope))));
     }
-    let names = entries.iter().map(|(name, _)| &**name).collect::<Vec<_>>().join(", ");
+    let added = Vec::from_iter(entries.iter().map(|(name, _)| name.clone()));
     save(context, |draft| entries.into_iter().try_for_each(|(name, entry)| draft.add_server(&name, entry)))?;
+    let (config, names) = (context.config()?, added.join(", "));
+    let faults = added.iter().filter_map(|name| config.servers.get(name)?.fault.as_ref());
+    faults.chain(&config.warnings).for_each(|problem| output::complain("warning", problem));
     output::say(format!("Added {names} to {}. `mcp-router servers` shows its state.", context.home.config().display()));
     Ok(())
 }

@@ -1,9 +1,11 @@
 //! From a server's entry and a window's variables to exactly what is started.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use url::Url;
 
+use super::env_file::{self, Assignment};
 use super::server::InheritEnv;
 use super::variables::{Sources, VariableError};
 use super::{OAuthEntry, Scope, Server, TransportKind, masking};
@@ -81,7 +83,7 @@ pub enum LaunchError {
     Variable(#[from] VariableError),
     #[error("envFile {0}")]
     EnvFile(#[from] FileError),
-    #[error("envFile {}: line {line} is not NAME=value; put quotes around a value with spaces", path.display())]
+    #[error("envFile {}: line {line} is not NAME=value, or has a quote that does not end it", path.display())]
     EnvFileSyntax { path: PathBuf, line: usize },
     #[error("the command `{command}` was not found; PATH was {path}")]
     NoCommand { command: String, path: String },
@@ -174,7 +176,7 @@ fn local(server: &Server, sources: &Sources, workspace: Option<&Path>) -> Result
     let expand = |text: &String| sources.expand(text, &server.folder);
     let mut env = inherited(entry.inherit_env.as_ref(), sources);
     if let Some(path) = &entry.env_file {
-        env.extend(read_env_file(&server.folder.join(expand(path)?))?);
+        env.extend(read_env_file(&server.folder.join(expand(path)?), sources)?);
     }
     for (name, value) in &entry.env {
         let value = expand(value)?;
@@ -206,21 +208,18 @@ fn inherited(wanted: Option<&InheritEnv>, sources: &Sources) -> Env {
     env
 }
 
-fn read_env_file(path: &Path) -> Result<Env, LaunchError> {
+fn read_env_file(path: &Path, sources: &Sources) -> Result<Env, LaunchError> {
     let text = files::read_text(path)?;
-    let read = |pair: dotenvy::Result<(String, String)>| match pair {
-        Ok((name, value)) => {
-            masking::conceal_env(&name, &value);
-            Ok((env_name(&name), value))
-        }
-        // The library's own message quotes the line, which may be a secret.
-        Err(error) => {
-            let quoted = if let dotenvy::Error::LineParse(quoted, _) = &error { quoted.lines().next() } else { None };
-            let line = text.lines().position(|line| quoted.is_some_and(|quoted| line.contains(quoted.trim())));
-            Err(LaunchError::EnvFileSyntax { path: path.to_owned(), line: line.unwrap_or(0) + 1 })
-        }
-    };
-    dotenvy::from_read_iter(text.as_bytes()).map(read).collect()
+    let assignments = env_file::parse(&text).map_err(|line| LaunchError::EnvFileSyntax { path: path.into(), line })?;
+    let (mut env, mut sources) = (Env::new(), sources.clone());
+    for Assignment { name, value, is_literal } in assignments {
+        let value = if is_literal { value } else { sources.expand(&value, path.parent().unwrap_or(path))? };
+        masking::conceal_env(name, &value);
+        // Later lines may use it.
+        Arc::make_mut(&mut sources.window).insert(env_name(name), value.clone());
+        env.insert(env_name(name), value);
+    }
+    Ok(env)
 }
 
 fn find_program(local: &mut Local, baseline: &Env, folder: &Path) -> Result<PathBuf, LaunchError> {

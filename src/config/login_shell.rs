@@ -79,7 +79,8 @@ impl LoginShell {
             blocking(move || launch::resolve(&server, &sources))
         };
         if self.latest().is_none() {
-            let _ = tokio::time::timeout(COURTESY, self.settled()).await;
+            let patience = if server.has_optional_variables() { Duration::MAX } else { COURTESY };
+            let _ = tokio::time::timeout(patience, self.settled()).await;
         }
         let may_change = self.reading.borrow().under_way;
         match attempt(self.latest().unwrap_or_default()).await {

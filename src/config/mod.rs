@@ -6,6 +6,7 @@
 pub mod dialect;
 mod document;
 pub mod edit;
+mod env_file;
 mod keys;
 pub mod launch;
 mod login_shell;

@@ -190,6 +190,12 @@ impl Server {
         !self.entry.disabled && self.fault.is_none()
     }
 
+    /// Whether a missing variable would change how it starts, rather than fail it.
+    pub fn has_optional_variables(&self) -> bool {
+        let ServerEntry { inherit_env, env_file, .. } = &self.entry;
+        inherit_env.is_some() || env_file.is_some() || self.entry.launch_as_written().contains(":-")
+    }
+
     pub fn is_offered_in(&self, workspace: Option<&Path>) -> bool {
         self.workspaces.as_ref().is_none_or(|folders| folders.contain(workspace))
     }

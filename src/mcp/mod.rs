@@ -158,6 +158,10 @@ impl Conversation {
         outlet: &dyn Outlet,
     ) -> Result<Json, RpcError> {
         let (router, window) = (&self.router, &self.window);
+        // Some clients list these once, and heed no notice of a change.
+        if matches!(&*request.method, "prompts/list" | "resources/list" | "resources/templates/list") {
+            router.after_cold_start(window, None).await;
+        }
         Ok(match request.method.as_str() {
             "tools/list" => object! { "tools": router.list_tools(window).await },
             "prompts/list" => object! { "prompts": router.list_prompts(window).await },

@@ -30,7 +30,7 @@ pub fn as_object(arguments: Value) -> Result<Json, Failure> {
 /// Arguments that are valid as they are stay untouched.
 pub fn fit(tool: &Tool, arguments: &mut Value) -> Result<(), Failure> {
     let Some(validator) = tool.validator().filter(|validator| !validator.is_valid(arguments)) else { return Ok(()) };
-    let schema = tool.input_schema();
+    let schema = tool.checked_schema();
     mend(arguments, &[&schema], &schema);
     let errors = validator
         .iter_errors(arguments)
@@ -197,6 +197,13 @@ mod tests {
         let given = json!({ "fields": "{\"a\":\"1\"}", "content": "{\"a\":1}", "either": "5", "list": ["true"], "count": null });
         let meant = json!({ "fields": { "a": 1 }, "content": "{\"a\":1}", "either": "5", "list": [true] });
         assert_eq!(fitted(schema(), given), Ok(meant));
+    }
+
+    #[test]
+    fn null_reaches_a_nullable_field() {
+        let fields = json!({ "a": { "type": "string", "nullable": true }, "b": { "enum": ["x"], "nullable": true } });
+        let nulls = json!({ "a": null, "b": null });
+        assert_eq!(fitted(json!({ "properties": fields, "required": ["a"] }), nulls.clone()), Ok(nulls));
     }
 
     #[test]

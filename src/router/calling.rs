@@ -104,7 +104,7 @@ impl Router {
             Ok((tool, result)) => {
                 results::ensure_text(result);
                 attempt.result_chars = results::size(result);
-                window.note_links(&tool.server, result);
+                self.view_now(window).claim_links(&tool.server, result);
                 if wire::is_error(result) {
                     result.values_mut().for_each(scrub_json);
                     Outcome::ToolError
@@ -116,11 +116,11 @@ impl Router {
             Err(failure) => failure.outcome(),
         };
         // A withheld tool is on no shelf, yet its refusals belong in its totals.
-        attempt.is_known |= attempt.outcome == Outcome::Denied
-            && attempt
-                .tool_id
-                .split_once("::")
-                .is_some_and(|(server, _)| self.catalog.snapshot().shelf(server).is_some());
+        if let Err(Failure::Denied { id, .. }) = &outcome
+            && id.split_once("::").is_some_and(|(server, _)| self.catalog.snapshot().shelf(server).is_some())
+        {
+            (attempt.tool_id, attempt.is_known) = (id.as_str().into(), true);
+        }
         if matches!(attempt.outcome, Outcome::Ok | Outcome::ToolError | Outcome::Timeout) {
             let (has_worked, origin) = (attempt.outcome == Outcome::Ok, window.origin());
             self.semantics.learning().write().note_call(

@@ -14,8 +14,8 @@ use crate::wire::{self, RpcError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    #[error("Unknown tool `{id}`. Nearest ids: {nearest}. Use search_tools to find the right one.")]
-    UnknownTool { id: String, nearest: String },
+    #[error("Unknown tool `{id}`. Nearest ids: {nearest}. Use {search} to find the right one.")]
+    UnknownTool { id: String, nearest: String, search: &'static str },
     #[error("Unknown server `{name}`. Servers: {}.", if .nearest.is_empty() { "none" } else { .nearest })]
     UnknownServer { name: String, nearest: String },
     #[error("{0}")]

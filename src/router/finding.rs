@@ -156,7 +156,7 @@ impl Router {
     }
 
     /// Waits, briefly, for servers that have never been listed, and says which are still missing.
-    pub(super) async fn after_cold_start<'a>(
+    pub async fn after_cold_start<'a>(
         self: &Arc<Self>,
         window: &'a Arc<Window>,
         only: Option<&str>,

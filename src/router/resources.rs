@@ -1,7 +1,8 @@
 //! Servers' resources: listed from the cache, and read from the server that they belong to.
 //!
-//! A URI stays as its server wrote it, unless two servers list it. Then each is listed as `mcp-router://SERVER/URI`.
+//! A URI stays as its server wrote it, unless two servers use it. Then it becomes `mcp-router://SERVER/URI`.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +19,7 @@ use crate::downstream::{Caller, Listing};
 use crate::wire::{RpcError, str_field};
 
 const SCHEME: &str = "mcp-router://";
+const LINK_BYTES: usize = 2048;
 const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(1);
 
 /// Which list of a listing, and the key of an item's address.
@@ -32,6 +34,14 @@ pub struct Subscription {
 
 fn host(server: &str) -> String {
     url::form_urlencoded::byte_serialize(server.as_bytes()).collect()
+}
+
+fn with_owner(server: &str, uri: &str) -> String {
+    format!("{SCHEME}{}/{uri}", host(server))
+}
+
+fn has_resources(listing: &Listing) -> bool {
+    listing.capabilities.get("resources").is_some()
 }
 
 /// Each item with its server and its address.
@@ -50,7 +60,7 @@ fn listed(view: &View<'_>, kind: Kind) -> Vec<Value> {
     all.iter().for_each(|(_, address, _)| *listers.entry(address.clone()).or_default() += 1);
     let told_apart = |(server, address, mut item): (&str, String, Value)| {
         if listers[&address] > 1 {
-            item[kind.1] = format!("{SCHEME}{}/{address}", host(server)).into();
+            item[kind.1] = with_owner(server, &address).into();
         }
         item
     };
@@ -85,9 +95,7 @@ fn owner(view: &View<'_>, uri: &str) -> Option<(String, String)> {
         fits.min_by_key(|(explained, _)| *explained).map(|(_, server)| server)
     };
     let sole = || {
-        let mut able = view
-            .listed_shelves()
-            .filter(|shelf| shelf.listing.as_ref().is_some_and(|it| it.capabilities.get("resources").is_some()));
+        let mut able = view.listed_shelves().filter(|shelf| shelf.listing.as_deref().is_some_and(has_resources));
         able.next().filter(|_| able.next().is_none()).map(|shelf| shelf.name.as_str())
     };
     Some((linked.or_else(|| listed().or_else(by_template).or_else(sole).map(str::to_owned))?, uri.to_owned()))
@@ -101,13 +109,27 @@ fn not_found(uri: &str) -> RpcError {
     )
 }
 
-impl Window {
-    pub(super) fn note_links(&self, server: &Arc<str>, result: &Json) {
-        for block in result.get("content").and_then(Value::as_array).into_iter().flatten() {
-            if let Some(uri) =
-                block["uri"].as_str().or(block["resource"]["uri"].as_str()).filter(|uri| uri.len() <= 2048)
-            {
-                self.links.lock().put(uri.to_owned(), Arc::clone(server));
+impl View<'_> {
+    /// Remembers whose links `result` has. A link to what is another server's already is told apart, as in a list.
+    pub(super) fn claim_links(&self, server: &Arc<str>, result: &mut Json) {
+        let listers = LazyCell::new(|| {
+            let mut listers = HashMap::<_, Vec<_>>::new();
+            items(self, RESOURCES).for_each(|(lister, uri, _)| listers.entry(uri).or_default().push(lister));
+            listers
+        });
+        let listing = self.snapshot.shelf(server).and_then(|shelf| shelf.listing.as_deref());
+        let mut links = self.window.links.lock();
+        for block in result.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten() {
+            let uri = block["uri"].as_str().or(block["resource"]["uri"].as_str());
+            let Some(uri) = uri.filter(|uri| uri.len() <= LINK_BYTES) else { continue };
+            let is_taken = links.get(uri).is_some_and(|other| other != server)
+                || listers.get(uri).is_some_and(|all| all.iter().any(|other| *other != &**server));
+            // A web address means the same from any server, and a model may need it as it is.
+            let is_readable_here = !uri.starts_with("http") && listing.is_some_and(has_resources);
+            if !is_taken {
+                links.put(uri.to_owned(), Arc::clone(server));
+            } else if block["type"] == "resource_link" && is_readable_here {
+                block["uri"] = with_owner(server, uri).into();
             }
         }
     }

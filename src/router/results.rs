@@ -78,8 +78,19 @@ fn note(handle: &str, from: usize, to: usize, total: usize) -> Value {
     ))
 }
 
+/// Links are text to a model. Where they alone pass `limit`, they become lines, which can be paged.
+fn spell_out_excess_links(result: &mut Json, limit: usize) {
+    let is_link = |block: &Value| block["type"] == "resource_link";
+    let links = blocks(result).iter().filter(|block| is_link(block));
+    if links.map(|link| link.to_string().chars().count()).sum::<usize>() > limit {
+        let blocks = result.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten();
+        blocks.filter(|block| is_link(block)).for_each(|link| *link = text_block(link.to_string()));
+    }
+}
+
 impl KeptResults {
     pub fn cut(&self, mut result: Json, limit: usize) -> Json {
+        spell_out_excess_links(&mut result, limit);
         let structured = result
             .get("structuredContent")
             .map(Value::to_string)

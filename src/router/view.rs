@@ -78,6 +78,7 @@ impl View<'_> {
 
     /// The tool with this id. `SERVER_TOOL`, `SERVER__TOOL` and a bare name do as well, where they fit only one tool.
     pub fn tool(&self, id: &str) -> Result<&Arc<Tool>, Failure> {
+        let as_given = |found: Result<_, _>| found.map_err(|reason| Failure::withheld(id, reason));
         let exact = id.split_once("::").and_then(|(server, name)| self.on_shelf(server, name));
         let registered = || self.shelves().filter(|shelf| shelf.is_registered()).find_map(|shelf| shelf.find(id));
         let loose = || {
@@ -85,12 +86,15 @@ impl View<'_> {
                 let rest = id.strip_prefix(&shelf.name);
                 let names =
                     [Some(id), rest.and_then(|it| it.strip_prefix('_')), rest.and_then(|it| it.strip_prefix("__"))];
-                names.into_iter().filter_map(|name| shelf.find(name?))
+                names.into_iter().flatten().filter_map(|name| {
+                    let withheld = |reason| Failure::withheld(&format!("{}::{name}", shelf.name), reason);
+                    Some(shelf.find(name)?.map_err(withheld))
+                })
             });
             fitting.next().filter(|_| fitting.next().is_none())
         };
-        match exact.or_else(registered).or_else(loose) {
-            Some(found) => found.map_err(|reason| Failure::withheld(id, reason)),
+        match exact.or_else(registered).map(as_given).or_else(loose) {
+            Some(found) => found,
             None => Err(super::tools::refuse_managing(id).unwrap_or_else(|| self.unknown(id))),
         }
     }
@@ -112,6 +116,8 @@ impl View<'_> {
         let mut candidates: indexmap::IndexSet<&str> =
             tools().filter(is_related).take(2000).map(|tool| &*tool.id).collect();
         candidates.extend(tools().take(1000).map(|tool| &*tool.id));
-        Failure::UnknownTool { id: text::one_line(id, 200), nearest: text::nearest(id, candidates, 3).join(", ") }
+        let [search, ..] = super::tools::flow(self.settings().toolset);
+        let nearest = text::nearest(id, candidates, 3).join(", ");
+        Failure::UnknownTool { id: text::one_line(id, 200), nearest, search }
     }
 }

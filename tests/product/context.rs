@@ -17,6 +17,11 @@ fn a_long_result_is_cut_and_read_on_without_running_again() {
 
     let structured = window.execute("a::act", json!({ "result": { "content": [{ "type": "text", "text": "brief" }], "structuredContent": { "it": "x".repeat(50_000) } } }));
     assert!(structured.to_string().len() < 25_000 && text_of(&structured).contains("router::read_result"));
+    let links = vec![json!({ "type": "resource_link", "uri": "x://far", "name": "far" }); 2000];
+    let linking = window.execute("a::act", json!({ "result": { "content": links } }));
+    let [page, note] = column(&linking["content"], "text")[..] else { panic!("{linking}") };
+    assert!(page.len() <= 24_000 && page.contains("x://far") && note.contains("router::read_result"));
+    assert_eq!(linking["content"].as_array().unwrap().len(), 2);
 }
 
 fn script(code: &str) -> Value {

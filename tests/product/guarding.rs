@@ -45,7 +45,7 @@ fn each_rule_holds_on_every_way_in() {
         let scratch = Scratch::with_server(open_everywhere(json!({})), json!({ rule: value }));
         assert_refused_everywhere(&scratch, "act", &format!("`{rule}`"));
         assert_eq!(
-            scratch.sql("SELECT count(*) AS n FROM calls WHERE outcome = 'denied'")[0]["n"],
+            scratch.sql("SELECT count(*) AS n FROM calls WHERE outcome = 'denied' AND tool_id = 'a::act'")[0]["n"],
             if rule == "confirm" { 8 } else { 7 }
         );
         by_every_way(&scratch, "whoami").iter().for_each(|reply| assert_has(reply, &["label"]));

@@ -165,7 +165,7 @@ fn a_resource_is_read_from_the_server_that_it_belongs_to() {
         scratch.fixture(label, json!({ "offers": { "resources": resources, "resourceTemplates": [{ "uriTemplate": format!("{label}://{{id}}"), "name": "t" }] } }))
     };
     scratch.serve(json!({ "a": entry("a"), "b": entry("b") }));
-    let mut window = scratch.window().settled();
+    let mut window = scratch.window();
     assert_eq!(
         column(&window.request("resources/list", json!({}))["resources"], "uri"),
         ["mcp-router://a/x://same", "x://a", "mcp-router://b/x://same", "x://b"]
@@ -174,6 +174,11 @@ fn a_resource_is_read_from_the_server_that_it_belongs_to() {
     window.ok(
         "b::act",
         json!({ "result": { "content": [{ "type": "resource_link", "uri": "x://linked", "name": "l" }] } }),
+    );
+    let links = ["x://linked", "x://b", "x://a"].map(|uri| json!({ "type": "resource_link", "uri": uri, "name": "l" }));
+    assert_eq!(
+        column(&window.execute("a::act", json!({ "result": { "content": links } }))["content"], "uri"),
+        ["mcp-router://a/x://linked", "mcp-router://a/x://b", "x://a"]
     );
     for (uri, theirs) in
         [("mcp-router://b/x://same", "x://same"), ("x://b", "x://b"), ("b://7", "b://7"), ("x://linked", "x://linked")]

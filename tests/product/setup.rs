@@ -193,11 +193,13 @@ fn doctor_gives_a_cause_and_a_remedy_with_the_daemon_down() {
         json!({ "mcpServers": { "big": scratch.fixture("big", json!({ "offers": { "tools": tools } })) } }),
     );
 
+    scratch.write(".cursor/mcp.json", json!({ "mcpServers": { "r": { "command": scratch.path("gone/mcp-router") } } }));
+
     let ran = scratch.run(&["doctor", "--json"]);
     let checks = parsed(&ran.out)["checks"].clone();
     let problems: Value =
         checks.as_array().unwrap().iter().filter(|check| check["verdict"] == "problem").cloned().collect();
-    assert_eq!(column(&problems, "subject"), ["permissions", "search", "lost", "unset", "dead", "Trae"]);
+    assert_eq!(column(&problems, "subject"), ["permissions", "search", "lost", "unset", "dead", "Cursor", "Trae"]);
     assert_has(
         &column(&problems, "finding").concat(),
         &["no-model-here", "was not found", "fatal: cannot start", "41 tools, over its limit of 40"],
@@ -208,4 +210,6 @@ fn doctor_gives_a_cause_and_a_remedy_with_the_daemon_down() {
     );
     assert_eq!((ran.code, scratch.run(&["status"]).code), (1, 1));
     assert!(!is_alive(&scratch.journal("fine", "start")[0]["pid"]));
+    scratch.run(&["install", "cursor", "--yes"]).ok();
+    assert!(!scratch.run(&["doctor"]).out.contains("cannot start the router"));
 }

@@ -34,6 +34,8 @@ fn rest_discovers_provisions_registers_and_executes() {
         );
     }
 
+    let usurper = json!({ "id": "a::echo", "name": "whoami", "server": "a" });
+    assert_has(&http.post("/api/tools/register", usurper).text, &["a server's own tool"]);
     http.post("/api/tools/register", json!({ "id": "parrot", "name": "echo", "description": "Squawk", "server": "a" }));
     assert_eq!(http.post("/api/tools/discover", json!({ "query": "squawk" })).json()["tools"][0]["tool_id"], "parrot");
     scratch.run(&["stop"]).ok();

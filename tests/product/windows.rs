@@ -79,12 +79,13 @@ fn a_child_gets_the_baseline_and_its_own_variables_from_the_calling_window() {
         json!({}),
         json!({ "env": { "TOKEN": "${MINE}", "B": "${ABSENT:-fallback}" }, "envFile": "a.env", "inheritEnv": ["PASSED"] }),
     );
-    scratch.write(".mcp-router/a.env", "\u{feff}FROM_FILE=\"x y\"\r\n");
+    scratch.write(".mcp-router/a.env", "\u{feff}X=x\r\nFROM_FILE=\"${X} y\"\r\nWHOSE=${MINE}$1");
     let open = |token, lang| {
         window_in(&scratch, "project", &[("MINE", token), ("PASSED", "p"), ("PRIVATE", "no"), ("LANG", lang)])
             .whoami("a")
     };
     let [first, same, other] = [open("one", "C"), open("one", "zh_CN"), open("two", "C")];
+    assert_eq!([&first["env"]["WHOSE"], &other["env"]["WHOSE"]], ["one$1", "two$1"]);
     assert!(first["pid"] == same["pid"] && first["pid"] != other["pid"]);
     let names = ["TOKEN", "B", "FROM_FILE", "PASSED", "LANG", "PRIVATE", "MINE"];
     assert_eq!(
@@ -103,6 +104,14 @@ fn what_only_the_login_shell_has_is_found() {
     let env = window_in(&scratch, "project", &[("PATH", "/usr/bin:/bin")]).whoami("a")["env"].clone();
     assert_eq!(env["IT"], "yes");
     assert_has(env["PATH"].as_str().unwrap(), &["/usr/bin:/bin:", scratch.path("bin").to_str().unwrap()]);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_default_is_not_used_while_the_login_shell_may_yet_have_the_value() {
+    let scratch = Scratch::with_server(json!({}), json!({ "env": { "IT": "${FROM_PROFILE:-no}" } }));
+    scratch.write(".profile", "sleep 2; export FROM_PROFILE=yes\n");
+    assert_eq!(scratch.window().whoami("a")["env"]["IT"], "yes");
 }
 
 #[test]
