@@ -6,7 +6,7 @@ use rten_tensor::NdTensorView;
 use rten_vecmath::MinMax;
 
 #[cfg(target_arch = "x86_64")]
-use super::avx2;
+use super::{avx2, vnni};
 
 /// A matrix's inputs and outputs must be multiples of this.
 pub const TILE: usize = 16;
@@ -21,34 +21,46 @@ pub enum Kernel {
     Library,
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Vnni(vnni::Vnni),
 }
 
 pub enum Matrix {
     Library(PackedBMatrix<i8>),
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Matrix),
+    #[cfg(target_arch = "x86_64")]
+    Vnni(vnni::Matrix),
 }
 
 impl Kernel {
+    /// Those that this processor can run, the fastest first.
+    fn available() -> impl Iterator<Item = Self> {
+        [
+            #[cfg(target_arch = "x86_64")]
+            vnni::Vnni::detect().map(Self::Vnni),
+            #[cfg(target_arch = "x86_64")]
+            avx2::Avx2::detect().map(Self::Avx2),
+            Some(Self::Library),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
     pub fn fastest() -> Self {
-        // The library's kernels saturate exactly where there is no dot product instruction.
-        #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = avx2::Avx2::detect().filter(|_| GEMM.with(GemmExecutor::may_saturate)) {
-            return Self::Avx2(avx2);
-        }
-        Self::Library
+        Self::available().next().unwrap_or(Self::Library)
     }
 
     /// The smallest unit in which this kernel can take one output's `weights`.
     pub fn finest_step(self, weights: &[f32]) -> f32 {
-        match self {
-            Self::Library => {
-                let (low, high) = MinMax::new(weights).dispatch();
-                high.max(-low) / if GEMM.with(GemmExecutor::may_saturate) { 63.0 } else { 127.0 }
-            }
+        let steps = match self {
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2(_) => avx2::finest_step(weights),
-        }
+            Self::Avx2(_) => return avx2::finest_step(weights),
+            Self::Library if GEMM.with(GemmExecutor::may_saturate) => 63.0,
+            _ => 127.0,
+        };
+        let (low, high) = MinMax::new(weights).dispatch();
+        high.max(-low) / steps
     }
 
     /// `weights` has a row of `inputs` for each output.
@@ -60,6 +72,8 @@ impl Kernel {
             }
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(avx2) => Matrix::Avx2(avx2.pack(weights, inputs)),
+            #[cfg(target_arch = "x86_64")]
+            Self::Vnni(vnni) => Matrix::Vnni(vnni.pack(weights, inputs)),
         }
     }
 }
@@ -76,6 +90,8 @@ impl Matrix {
             }
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(matrix) => matrix.multiply(rows, products),
+            #[cfg(target_arch = "x86_64")]
+            Self::Vnni(matrix) => matrix.multiply(rows, products),
         }
     }
 }
@@ -87,13 +103,8 @@ mod tests {
     #[test]
     fn every_kernel_is_exact_with_the_heaviest_weights_that_it_takes() {
         let mut chance = fastrand::Rng::with_seed(3);
-        let kernels = [
-            Some(Kernel::Library),
-            #[cfg(target_arch = "x86_64")]
-            avx2::Avx2::detect().map(Kernel::Avx2),
-        ];
-        for (kernel, _) in kernels.into_iter().flatten().flat_map(|kernel| (0..40).map(move |round| (kernel, round))) {
-            let (tokens, inputs, outputs) = (chance.usize(1..15), TILE * chance.usize(1..4), TILE * chance.usize(1..4));
+        for (kernel, tokens) in Kernel::available().flat_map(|kernel| (1..40).map(move |tokens| (kernel, tokens))) {
+            let (inputs, outputs) = (TILE * chance.usize(1..4), TILE * chance.usize(1..4));
             let mut weights = Vec::new();
             for _ in 0..outputs {
                 // Mixed, or all of one sign.

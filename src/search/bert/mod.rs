@@ -8,6 +8,8 @@ mod layer;
 mod linear;
 mod tokenizer;
 mod unigram;
+#[cfg(target_arch = "x86_64")]
+mod vnni;
 mod weights;
 
 use std::path::Path;
