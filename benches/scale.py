@@ -77,16 +77,15 @@ def fill_history(database: Path, calls: int) -> None:
         connection.execute(
             """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :calls)
                INSERT INTO call_log SELECT :now - (:calls - i) * (80 * 86400000 / :calls), 's::t' || (i % 200),
-                                           's', 't' || (i % 200), 'ok', 5, 100, 'bench', NULL FROM n""",
+                                           's', 't' || (i % 200), 'ok', 5, 100, 'bench', NULL, '' FROM n""",
             {"calls": calls, "now": int(time.time() * 1000)},
         )
         counts = "0, 0, count(*), 0, sum(duration_ms)"
         connection.execute(
             f"REPLACE INTO tool_totals SELECT tool_id, server, tool, {counts}, max(at) FROM call_log GROUP BY 1"
         )
-        connection.execute(
-            f"REPLACE INTO tool_minutes SELECT at - at % 60000, tool_id, server, {counts} FROM call_log GROUP BY 1, 2"
-        )
+        minutes = f"SELECT at - at % 60000, tool_id, server, {counts}, '' FROM call_log GROUP BY 1, 2"
+        connection.execute(f"REPLACE INTO tool_minutes {minutes}")
 
 
 def history() -> None:

@@ -1,5 +1,5 @@
 -- The four views are the interface. The tables under them may change in any release.
--- Times are milliseconds since 1970, UTC.
+-- Times are milliseconds since 1970, UTC. `config` tells whose `keepDays` a row obeys, and is '' for the default one.
 
 CREATE TABLE call_log (
     at           INTEGER NOT NULL,
@@ -10,7 +10,8 @@ CREATE TABLE call_log (
     duration_ms  REAL    NOT NULL,
     result_chars INTEGER NOT NULL,
     client       TEXT,
-    workspace    TEXT
+    workspace    TEXT,
+    config       TEXT    NOT NULL
 ) STRICT;
 CREATE INDEX call_log_at ON call_log (at);
 
@@ -21,7 +22,8 @@ CREATE TABLE search_log (
     results   INTEGER NOT NULL,
     chosen_id TEXT,
     client    TEXT,
-    workspace TEXT
+    workspace TEXT,
+    config    TEXT    NOT NULL
 ) STRICT;
 CREATE INDEX search_log_at ON search_log (at);
 
@@ -29,7 +31,8 @@ CREATE TABLE server_log (
     at     INTEGER NOT NULL,
     server TEXT    NOT NULL,
     event  TEXT    NOT NULL,
-    detail TEXT    NOT NULL
+    detail TEXT    NOT NULL,
+    config TEXT    NOT NULL
 ) STRICT;
 CREATE INDEX server_log_at ON server_log (at);
 
@@ -56,7 +59,8 @@ CREATE TABLE tool_minutes (
     calls        INTEGER NOT NULL,
     errors       INTEGER NOT NULL,
     duration_ms  REAL    NOT NULL,
-    PRIMARY KEY (at, tool_id)
+    config       TEXT    NOT NULL,
+    PRIMARY KEY (at, tool_id, config)
 ) STRICT, WITHOUT ROWID;
 
 -- Each tool's definition as first seen or last approved. The tool '' marks a server that has been seen.

@@ -41,6 +41,8 @@ pub const BUILT_IN: &str = "router";
 #[derive(Debug, Default)]
 pub struct Config {
     pub path: PathBuf,
+    /// False where the defaults stand in for a file that is missing or broken.
+    pub is_from_file: bool,
     pub settings: Settings,
     pub servers: IndexMap<String, Arc<Server>>,
     /// What was ignored or guessed, each with its place in the file.
@@ -59,7 +61,7 @@ impl Config {
     pub fn parse(path: &Path, text: String) -> Result<Self, ConfigError> {
         let document = Document::parse(path, text)?;
         document.reject_duplicates()?;
-        let mut config = Self::empty(path);
+        let mut config = Self { is_from_file: true, ..Self::empty(path) };
         let found = dialect::find_servers(&document, dialect::Dialect::Unknown)?;
 
         let holds_servers = |key: &str| {

@@ -33,8 +33,10 @@ impl Router {
         let now = jiff::Timestamp::now().as_microsecond();
         let id = self.last_search_id.fetch_max(now - 1, Ordering::Relaxed).max(now - 1) + 1;
         self.last_search_id.store(id, Ordering::Relaxed);
-        let config = Arc::clone(&self.catalog.snapshot().config);
-        let may_store = config.settings.history.queries;
+        let snapshot = self.catalog.snapshot();
+        let config = &snapshot.config;
+        // A file that has never been read may forbid it.
+        let may_store = config.settings.history.queries && (config.is_from_file || snapshot.config_problem.is_none());
         let shown: Arc<[_]> = ranked.tools.iter().map(|tool| Arc::clone(&tool.id)).collect();
         let stored = may_store.then(|| scrub(query).into_owned());
         self.history.record(Event::Search {

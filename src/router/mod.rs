@@ -76,7 +76,7 @@ pub struct Router {
 impl Router {
     /// Returns once the config and the cached listings are in force. Waits for no server.
     pub async fn start(home: Home, spawner: Spawner, actors: &Supervisor, instances: Supervisor) -> Arc<Self> {
-        let history = History::start(actors, home.database());
+        let history = History::start(actors, &home);
         let catalog = Catalog::start(actors, &home, history.clone(), tools::built_in_definitions);
         let surroundings = Surroundings {
             home: home.clone(),
@@ -130,13 +130,21 @@ impl Router {
         };
         let housekeeping = async {
             loop {
-                self.history.prune(self.catalog.snapshot().config.settings.history.keep_days).await;
+                self.prune_history().await;
                 tokio::time::sleep(Duration::from_secs(3600)).await;
                 self.close_unused_command_windows();
                 self.all_windows().iter().for_each(|window| self.warm(window));
             }
         };
         tokio::join!(following, tidying, housekeeping, self.watch_config());
+    }
+
+    async fn prune_history(&self) {
+        let config = Arc::clone(&self.catalog.snapshot().config);
+        // The user's own `keepDays` may be longer than the default.
+        if config.is_from_file {
+            self.history.prune(config.settings.history.keep_days).await;
+        }
     }
 
     pub fn uptime(&self) -> Duration {

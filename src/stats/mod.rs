@@ -18,6 +18,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
+use crate::base::home::Home;
 use crate::base::supervision::{Mailbox, Supervisor};
 use crate::base::{blocking, limits};
 
@@ -37,15 +38,19 @@ pub struct History(Arc<Shared>);
 
 struct Shared {
     path: PathBuf,
+    /// Marks this daemon's rows, since all of a home's daemons share the file.
+    config: String,
     mailbox: Mailbox<Order>,
     unwritten: Mutex<Vec<Event>>,
     problem: Mutex<Option<String>>,
 }
 
 impl History {
-    pub fn start(supervisor: &Supervisor, path: PathBuf) -> Self {
+    pub fn start(supervisor: &Supervisor, home: &Home) -> Self {
         let history = Self(Arc::new(Shared {
-            path,
+            path: home.database(),
+            // Not by its path for the default config, so that a home can be moved.
+            config: home.named_config().map(|_| home.daemon_id()).unwrap_or_default(),
             mailbox: Mailbox::default(),
             unwritten: Mutex::default(),
             problem: Mutex::default(),
@@ -88,7 +93,8 @@ impl History {
 
     pub async fn prune(&self, keep_days: u32) {
         let before = now_ms() - i64::from(keep_days) * 86_400_000;
-        while let Ok(1..) = self.with(move |connection| writing::prune_some(connection, before)).await {}
+        let some = |config: String| self.with(move |connection| writing::prune_some(connection, &config, before));
+        while let Ok(1..) = some(self.0.config.clone()).await {}
     }
 
     /// What the user should know about the database, if anything.
@@ -99,7 +105,9 @@ impl History {
     fn write_out(&self, database: &mut Database) -> bool {
         let mut batch = std::mem::take(&mut *self.0.unwritten.lock());
         let outcome =
-            database.with(|connection| if batch.is_empty() { Ok(()) } else { writing::write(connection, &batch) });
+            database.with(
+                |connection| if batch.is_empty() { Ok(()) } else { writing::write(connection, &self.0.config, &batch) },
+            );
         let problem =
             outcome.as_ref().err().map(|error| format!("not being saved: {error}")).or_else(|| database.notice());
         let earlier = std::mem::replace(&mut *self.0.problem.lock(), problem.clone());

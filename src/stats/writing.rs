@@ -23,7 +23,7 @@ fn split(tool_id: &str) -> (&str, &str) {
     tool_id.split_once("::").unwrap_or(("", tool_id))
 }
 
-pub fn write(connection: &mut Connection, events: &[Event]) -> rusqlite::Result<()> {
+pub fn write(connection: &mut Connection, config: &str, events: &[Event]) -> rusqlite::Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(values).map(drop);
     let mut counts: HashMap<(i64, &str), Counts> = HashMap::new();
@@ -35,7 +35,7 @@ pub fn write(connection: &mut Connection, events: &[Event]) -> rusqlite::Result<
                 let duration_ms = call.duration.as_micros() as f64 / 1000.0;
                 let (outcome, chars) = (call.outcome.as_str(), call.result_chars as i64);
                 run(
-                    "INSERT INTO call_log VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    "INSERT INTO call_log VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     params![
                         call.at,
                         call.tool_id,
@@ -45,7 +45,8 @@ pub fn write(connection: &mut Connection, events: &[Event]) -> rusqlite::Result<
                         duration_ms,
                         chars,
                         origin.client,
-                        origin.workspace
+                        origin.workspace,
+                        config
                     ],
                 )?;
                 if call.is_known {
@@ -58,8 +59,8 @@ pub fn write(connection: &mut Connection, events: &[Event]) -> rusqlite::Result<
             }
             Event::Search { id, at, query, shown, origin } => {
                 run(
-                    "INSERT OR IGNORE INTO search_log VALUES (?, ?, ?, ?, NULL, ?, ?)",
-                    params![id, at, query, shown.len() as i64, origin.client, origin.workspace],
+                    "INSERT OR IGNORE INTO search_log VALUES (?, ?, ?, ?, NULL, ?, ?, ?)",
+                    params![id, at, query, shown.len() as i64, origin.client, origin.workspace, config],
                 )?;
                 shown.iter().for_each(|tool_id| counts.entry((minute(at), tool_id)).or_default().hits += 1);
             }
@@ -68,7 +69,7 @@ pub fn write(connection: &mut Connection, events: &[Event]) -> rusqlite::Result<
             }
             Event::SchemaView { at, tool_id } => counts.entry((minute(at), tool_id)).or_default().views += 1,
             Event::Server { at, server, event, detail } => {
-                run("INSERT INTO server_log VALUES (?, ?, ?, ?)", params![at, server, event, detail])?;
+                run("INSERT INTO server_log VALUES (?, ?, ?, ?, ?)", params![at, server, event, detail, config])?;
             }
             Event::FirstSeen(pins) => insert_pins(&transaction, pins, "IGNORE")?,
         }
@@ -79,8 +80,8 @@ pub fn write(connection: &mut Connection, events: &[Event]) -> rusqlite::Result<
             errors = errors + excluded.errors, duration_ms = duration_ms + excluded.duration_ms";
         let (server, tool) = split(tool_id);
         run(
-            &format!("INSERT INTO tool_minutes VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET {ADD}"),
-            params![minute, tool_id, server, hits, views, calls, errors, duration_ms],
+            &format!("INSERT INTO tool_minutes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET {ADD}"),
+            params![minute, tool_id, server, hits, views, calls, errors, duration_ms, config],
         )?;
         run(
             &format!(
@@ -98,14 +99,14 @@ pub fn insert_pins(transaction: &Transaction<'_>, pins: &[Pin], on_conflict: &st
     pins.iter().try_for_each(|pin| insert.execute(params![pin.server, pin.tool, pin.digest, pin.definition]).map(drop))
 }
 
-/// Deletes some of the rows older than `before`, and says how many.
-pub fn prune_some(connection: &Connection, before: i64) -> rusqlite::Result<usize> {
+/// Deletes some of one config's rows that are older than `before`, and says how many.
+pub fn prune_some(connection: &Connection, config: &str, before: i64) -> rusqlite::Result<usize> {
     let mut deleted = 0;
     for table in ["call_log", "search_log", "server_log", "tool_minutes"] {
-        let newest =
-            format!("SELECT max(at) FROM (SELECT at FROM {table} WHERE at < ? ORDER BY at LIMIT {PRUNED_AT_ONCE})");
-        if let Some(newest) = connection.query_row(&newest, [before], |row| row.get::<_, Option<i64>>(0))? {
-            deleted += connection.execute(&format!("DELETE FROM {table} WHERE at <= ?"), [newest])?;
+        let rows = format!("FROM {table} WHERE config = ? AND at <= ?");
+        let newest = format!("SELECT max(at) FROM (SELECT at {rows} ORDER BY at LIMIT {PRUNED_AT_ONCE})");
+        if let Some(newest) = connection.query_row(&newest, (config, before), |row| row.get::<_, Option<i64>>(0))? {
+            deleted += connection.execute(&format!("DELETE {rows}"), (config, newest))?;
         }
     }
     Ok(deleted)

@@ -93,6 +93,29 @@ fn old_rows_go_totals_stay_and_queries_can_be_left_out() {
 }
 
 #[test]
+fn no_other_config_and_no_default_overrides_what_a_config_says_of_its_history() {
+    let scratch = Scratch::with_server(json!({ "history": { "keepDays": 3650, "queries": false } }), json!({}));
+    let other = scratch.write("other.json", json!({ "search": { "mode": "keyword" } }));
+    let as_other = |words: &[&str]| scratch.run(&[&["--config", other.to_str().unwrap()], words].concat());
+    scratch.run(&["call", "a::whoami"]).ok();
+    as_other(&["call", "b::x"]);
+    scratch.run(&["stop"]).ok();
+    as_other(&["stop"]).ok();
+    database(&scratch).execute("UPDATE call_log SET at = at - 200 * 86400000", []).unwrap();
+    let servers = || scratch.sql("SELECT server FROM calls");
+    assert_eq!(servers(), json!([{ "server": "a" }, { "server": "b" }]));
+
+    as_other(&["stats"]).ok();
+    as_other(&["stop"]).ok();
+    assert_eq!(servers(), json!([{ "server": "a" }]));
+
+    scratch.write(".mcp-router/config.json", "{ broken");
+    scratch.window().call("search_tools", json!({ "query": "private" }));
+    assert_eq!(scratch.sql("SELECT query FROM searches"), json!([{ "query": null }]));
+    assert_eq!(servers(), json!([{ "server": "a" }]));
+}
+
+#[test]
 fn a_locked_or_unwritable_database_fails_no_call_and_loses_none() {
     let full =
         "CREATE TRIGGER full BEFORE INSERT ON call_log BEGIN SELECT RAISE(FAIL, 'database or disk is full'); END";
