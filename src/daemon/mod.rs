@@ -61,6 +61,7 @@ pub fn run(home: &Home, program: &Path, options: &Options) -> Result<(), DaemonE
     home.create()?;
     let life = take_lock(home)?;
     platform::raise_descriptor_limit();
+    platform::share_heaps();
     let _log = logging::start(home, !options.is_on_demand)?;
     // One thread: a request is a few microseconds of work, less than waking another thread would cost.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -18,6 +18,16 @@ pub fn lower_thread_priority() {
     let _ = rustix::process::nice(10);
 }
 
+/// Left alone, glibc gives each short-lived thread a heap, up to eight a core, and what one frees no other can use.
+#[cfg_attr(all(target_os = "linux", target_env = "gnu"), expect(unsafe_code, reason = "no safe wrapper exists"))]
+pub fn share_heaps() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `mallopt` takes no pointer, and the daemon calls this before it has a second thread.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 2);
+    }
+}
+
 /// Gives freed memory back to the system, which glibc alone does not do by itself.
 #[cfg_attr(all(target_os = "linux", target_env = "gnu"), expect(unsafe_code, reason = "no safe wrapper exists"))]
 pub fn release_free_memory() {
