@@ -12,6 +12,7 @@ use crate::config::edit::EditError;
 use crate::config::launch::LaunchError;
 use crate::daemon::DaemonError;
 use crate::downstream::oauth::SignInError;
+use crate::http::WebError;
 use crate::ipc::LinkError;
 use crate::stats::HistoryError;
 
@@ -23,6 +24,8 @@ pub enum CliError {
     Usage(String),
     #[error("{0}")]
     Failed(String),
+    #[error("{0}. The outcome is unknown: check whether the call took effect before you try again.")]
+    CallLost(LinkError),
     /// What went wrong has been printed.
     #[error("failed")]
     Reported,
@@ -61,7 +64,8 @@ impl CliError {
             Self::Usage(_)
             | Self::Config(_)
             | Self::NoHome(_)
-            | Self::Edit(EditError::Config(_) | EditError::BadName(_)) => ExitCode::from(2),
+            | Self::Edit(EditError::Config(_) | EditError::BadName(_) | EditError::Missing(_))
+            | Self::Daemon(DaemonError::Web(WebError::Unguarded(_) | WebError::EmptyToken)) => ExitCode::from(2),
             Self::Link(LinkError::Refused(error)) if error.code == ErrorCode::INVALID_PARAMS => ExitCode::from(2),
             _ => ExitCode::FAILURE,
         }

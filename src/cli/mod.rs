@@ -69,10 +69,14 @@ fn execute(Arguments { config, json, command }: Arguments) -> Outcome {
             ipc::launch(&home, &program)?;
         }
         Command::Daemon { http, on_demand } => {
-            let Context { home, program, .. } = context()?;
+            let context = context()?;
+            // One that an editor started runs on, so that the model can tell what is wrong.
+            if !on_demand && context.home.config().exists() {
+                context.config()?;
+            }
             daemon::run(
-                &home,
-                &program,
+                &context.home,
+                &context.program,
                 &daemon::Options { http: http.map(|address| address.0), is_on_demand: on_demand },
             )?;
         }

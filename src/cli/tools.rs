@@ -8,6 +8,7 @@ use super::window::{Awaited, settle};
 use super::{CliError, Context, Outcome, terminal};
 use crate::base::{Json, files, text};
 use crate::daemon::control;
+use crate::ipc::LinkError;
 use crate::router::{Findings, SearchRequest};
 use crate::wire;
 
@@ -38,11 +39,12 @@ pub fn schema(context: &Context, ids: &[String]) -> Outcome {
     let result: Json =
         context.window()?.request("tools/call", json!({ "name": "get_tool_schema", "arguments": arguments }))?;
     let text = wire::text_of(&result);
-    match serde_json::from_str::<Value>(&text) {
-        Ok(schema) if !wire::is_error(&result) => output::json(&schema),
-        _ => return Err(CliError::Failed(text)),
+    let Ok(schemas) = serde_json::from_str::<Value>(&text) else { return Err(CliError::Failed(text)) };
+    if !wire::is_error(&result) {
+        output::json(&schemas);
     }
-    Ok(())
+    let errors = Vec::from_iter(schemas.as_array().into_iter().flatten().filter_map(|entry| entry["error"].as_str()));
+    if errors.is_empty() { Ok(()) } else { Err(CliError::Failed(errors.join("\n"))) }
 }
 
 pub fn call(context: &Context, id: &str, arguments: Option<String>) -> Outcome {
@@ -57,7 +59,10 @@ pub fn call(context: &Context, id: &str, arguments: Option<String>) -> Outcome {
     let params = json!({ "name": "execute_tool", "arguments": { "id": id, "arguments": arguments } });
     let result: Json = context
         .window()?
-        .converse("tools/call", params, |method, params| (method == "elicitation/create").then(|| elicit(params)))?;
+        .converse("tools/call", params, |method, params| (method == "elicitation/create").then(|| elicit(params)))
+        .map_err(
+            |error| if matches!(error, LinkError::Refused(_)) { error.into() } else { CliError::CallLost(error) },
+        )?;
     if wire::is_error(&result) && !context.json {
         return Err(CliError::Failed(wire::text_of(&result)));
     }

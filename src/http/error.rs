@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::base::limits;
 use crate::router::Failure;
 
 #[derive(Serialize, JsonSchema)]
@@ -74,7 +75,14 @@ pub async fn always_json(response: Response) -> Response {
     }
     let (mut parts, body) = response.into_parts();
     let text = axum::body::to_bytes(body, 4096).await.unwrap_or_default();
-    let message = if text.is_empty() { parts.status.to_string() } else { String::from_utf8_lossy(&text).into_owned() };
+    let message = match parts.status {
+        StatusCode::PAYLOAD_TOO_LARGE => {
+            let [rest, mcp] = [limits::REST_BODY_BYTES, limits::MESSAGE_BYTES].map(|bytes| bytes >> 20);
+            format!("The body is too large: the limit is {rest} MiB, and {mcp} MiB at /mcp.")
+        }
+        status if text.is_empty() => status.to_string(),
+        _ => String::from_utf8_lossy(&text).into_owned(),
+    };
     parts.headers.remove(header::CONTENT_TYPE);
     parts.headers.remove(header::CONTENT_LENGTH);
     (parts.headers, ApiError::new(parts.status, message)).into_response()

@@ -30,9 +30,12 @@ fn the_exit_status_tells_done_from_failed_from_bad_usage() {
     for (arguments, code) in [
         (&["call", "a::echo"][..], 1),
         (&["schema", "a::x"], 1),
+        (&["schema", "a::echo", "a::x"], 1),
         (&["call", "a::echo", "{"], 2),
         (&["stats", "--since", "then"], 2),
         (&["restart", "b"], 2),
+        (&["enable", "b"], 2),
+        (&["login", "b"], 2),
         (&["nonsense"], 2),
     ] {
         let ran = scratch.run(arguments);
@@ -56,7 +59,7 @@ fn a_bad_config_names_its_file_line_and_key_and_none_is_taken_from_the_directory
     scratch.write("project/config.json", json!({ "mcpServers": { "a": scratch.fixture("a", json!({})) } }));
     assert_eq!(scratch.report(&["check"]), json!({ "servers": {} }));
     scratch.write(".mcp-router/config.json", "{\n\"timeouts\": {\n\"callMs\": \"soon\" } }");
-    for command in ["check", "servers", "doctor"] {
+    for command in ["check", "servers", "doctor", "daemon"] {
         let ran = scratch.run(&[command]);
         assert!(ran.code == 2 && ran.err.contains("config.json:3: timeouts.callMs"), "{ran:?}");
     }
@@ -107,7 +110,7 @@ fn edits_keep_comments_and_apply_at_once() {
         assert_eq!(
             [&["add", "a", "--", "x"][..], &["add", "router", "--", "x"], &["remove", "z"]]
                 .map(|it| scratch.run(it).code),
-            [1, 2, 1]
+            [1, 2, 2]
         );
         assert_eq!(scratch.read(&path), before);
         ["a", "b", "c", "d"].iter().for_each(|name| drop(scratch.run(&["remove", name]).ok()));

@@ -54,14 +54,17 @@ fn stop_lets_a_call_finish_and_gives_up_on_one_that_does_not() {
     let mut window = scratch.window();
     let [brief, endless] =
         ["go", "never"].map(|file| window.start_tool("a::act", json!({ "steps": [{ "await": scratch.path(file) }] })));
-    eventually("they have arrived", || scratch.journal("a", "tools/call").len() == 2);
+    let mut call = scratch.command(&["call", "a::act", r#"{"steps": [{"sleep": 600000}]}"#]);
+    let command = std::thread::spawn(move || Ran::of(&mut call, ""));
+    eventually("they have arrived", || scratch.journal("a", "tools/call").len() == 3);
     let (endpoint, mut stop) =
         (socket(&scratch), Owned(scratch.command(&["stop"]).stdout(std::process::Stdio::null()).spawn().unwrap()));
     eventually("it drains", || !Path::new(&endpoint).exists());
     scratch.write("go", "");
     assert_eq!([brief, endless].map(|id| window.wait(id)["result"]["isError"] == true), [false, true]);
     assert!(stop.0.wait().unwrap().success());
-    assert_eq!(scratch.sql("SELECT count(*) AS n FROM calls")[0]["n"], 2);
+    assert_has(&command.join().unwrap().err, &["outcome is unknown"]);
+    assert_eq!(scratch.sql("SELECT count(*) AS n FROM calls")[0]["n"], 3);
 }
 
 /// Stands in for a daemon of another release, and says whether it was asked to stop.

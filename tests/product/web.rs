@@ -74,6 +74,7 @@ fn every_error_is_json_with_its_status() {
     ] {
         assert!(reply.status == status && reply.json()["message"].is_string(), "{} {}", reply.status, reply.text);
     }
+    assert_has(&execute(json!({ "tool_id": "x".repeat(4 << 20) })).text, &["4 MiB"]);
     assert!(!http.get("/metrics").text.contains("server=\"b\""));
 }
 
