@@ -27,15 +27,17 @@ def retrieval(suite: Path) -> None:
 def learning(suite: Path) -> None:
     """The tools must take no arguments, so that calling them succeeds."""
     catalog, cases = load_suite(suite)
-    with serving(catalog, {}) as (router, window):
-        before = [rank(window, case) for case in cases]
-        report("held-out half, before", **hits(before[1::2]))
-        # In a window of its own, a call cannot be taken for the answer to a held-out query.
-        for case in cases[::2]:
-            with router.window() as teacher:
-                if rank(teacher, case):
-                    teacher.execute(case["relevant"][0], {})
-        report("held-out half, after", **hits([rank(window, case) for case in cases[1::2]]))
+    for taught, held_out in (0, 1), (1, 0):
+        with serving(catalog, {}) as (router, window):
+            before = [rank(window, case) for case in cases]
+            report(f"half {held_out}, before", **hits(before[held_out::2]))
+            # In a window of its own, a call cannot be taken for the answer to a held-out query.
+            for case in cases[taught::2]:
+                with router.window() as teacher:
+                    if rank(teacher, case):
+                        teacher.execute(case["relevant"][0], {})
+            after = [rank(window, case) for case in cases[held_out::2]]
+            report(f"half {held_out}, after learning from the other", **hits(after))
 
     with serving(catalog, {}) as (router, window):
         runners_up = [case for case, place in zip(cases, before) if 2 <= place <= 8]

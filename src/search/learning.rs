@@ -12,7 +12,12 @@ const HALF_LIFE_MS: f32 = 30.0 * 86_400_000.0;
 /// The most that a lesson gives for a related query, and on top of that for the same query.
 const RELATED: f32 = 0.25;
 const REPEATED: f32 = 0.3;
-const HABIT: f32 = 0.02;
+/// Enough to decide between twins. More costs the tools that have no history more than it gains for the others.
+const HABIT: f32 = 0.005;
+/// Queries no more alike than this have nothing in common.
+const UNRELATED: f32 = 0.25;
+/// So many of a tool's lessons speak for it, since it may have other uses too.
+const NEAREST_LESSONS: usize = 5;
 
 /// A count that halves each month.
 #[derive(Clone, Copy, Default)]
@@ -90,11 +95,40 @@ pub struct Learning {
 /// What the lessons say for one tool.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Lift {
-    pub related: f32,
-    pub repeated: f32,
+    /// Of the query to the centre of the nearest lessons.
+    likeness: f32,
+    /// From 0 to 1, and a half for one fresh lesson.
+    confidence: f32,
+    repeated: f32,
 }
 
-pub(super) fn ramp(value: f32, from: f32, to: f32) -> f32 {
+impl Lift {
+    /// `lessons` are one tool's, each with its likeness to the query.
+    #[inline(always)]
+    fn of(mut lessons: Vec<(f32, &Lesson)>, now: i64) -> Self {
+        lessons.sort_by(|a, b| b.0.total_cmp(&a.0));
+        lessons.truncate(NEAREST_LESSONS);
+        let (mut towards, mut square, mut evidence, mut repeated) = (0.0, 0.0, 0.0, 0f32);
+        for (at, (likeness, lesson)) in lessons.iter().enumerate() {
+            let times = lesson.times.at(now);
+            (towards, square, evidence) = (towards + likeness, square + 1.0, evidence + times.min(3.0));
+            repeated = repeated.max(REPEATED * ramp(*likeness, 0.9, 0.99) * ramp(times, 0.5, 3.0));
+            for (_, earlier) in &lessons[..at] {
+                square += 2.0 * lesson.question.likeness(&earlier.question).max(0.0);
+            }
+        }
+        Self { likeness: towards / f32::sqrt(square), confidence: evidence / (evidence + 1.0), repeated }
+    }
+
+    /// The better some tool fits the query without lessons, at `best_fit`, the nearer to it other queries must be.
+    pub fn against(self, best_fit: f32) -> f32 {
+        let related = (self.confidence * (self.likeness - UNRELATED - 0.5 * best_fit)).clamp(0.0, RELATED);
+        let doubt = 1.0 - ramp(best_fit, 0.55, 0.75);
+        related * doubt.max(ramp(self.repeated, 0.0, 0.15)) + self.repeated
+    }
+}
+
+fn ramp(value: f32, from: f32, to: f32) -> f32 {
     ((value - from) / (to - from)).clamp(0.0, 1.0)
 }
 
@@ -123,25 +157,25 @@ impl Learning {
     }
 
     pub(super) fn lifts(&self, question: &Question, now: i64) -> HashMap<&str, Lift> {
-        let mut lifts = HashMap::<&str, Lift>::new();
         widest(
             #[inline(always)]
             || {
+                let (mut by_tool, mut lifts) = (HashMap::<&str, Vec<_>>::new(), HashMap::new());
                 for lesson in &self.lessons {
                     let likeness = question.likeness(&lesson.question);
-                    if likeness > 0.25 {
-                        let times = lesson.times.at(now);
-                        let lift = lifts.entry(&lesson.tool_id).or_default();
-                        lift.related = lift.related.max(RELATED * ramp(likeness, 0.25, 1.0) * times.min(1.0));
-                        lift.repeated = lift.repeated.max(REPEATED * ramp(likeness, 0.9, 0.99) * ramp(times, 0.5, 3.0));
+                    if likeness > UNRELATED {
+                        by_tool.entry(&lesson.tool_id).or_default().push((likeness, lesson));
                     }
                 }
+                for (tool_id, lessons) in by_tool {
+                    lifts.insert(tool_id, Lift::of(lessons, now));
+                }
+                lifts
             },
-        );
-        lifts
+        )
     }
 
-    /// From -0.02 for a tool that keeps failing to 0.03 for one that keeps working in this workspace.
+    /// From -0.005 for a tool that keeps failing to 0.0075 for one that keeps working in this workspace.
     pub(super) fn prior(&self, tool_id: &str, workspace: Option<&str>, now: i64) -> f32 {
         let Some(record) = self.records.get(tool_id) else { return 0.0 };
         let (successes, failures) = (record.successes.at(now), record.failures.at(now));
@@ -160,5 +194,22 @@ impl Learning {
         for lesson in self.lessons.iter_mut().filter(|lesson| *lesson.question.text == *text) {
             lesson.question.direction = Some((Arc::clone(model), direction.clone()));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lessons_that_surround_a_query_count_for_more_and_give_way_to_a_good_fit() {
+        let lift = |lessons: &[&str], best_fit| {
+            let mut learning = Learning::default();
+            lessons.iter().for_each(|text| learning.teach(Question::new(text, None), "s::t".into(), 0));
+            learning.lifts(&Question::new("weather forecast", None), 0)["s::t"].against(best_fit)
+        };
+        let (one, both) = (["weather map"], ["weather map", "rain forecast"]);
+        assert!(lift(&one, 0.3) > 0.0 && lift(&both, 0.3) > 2.0 * lift(&one, 0.3));
+        assert_eq!([lift(&one, 0.5), lift(&both, 0.75)], [0.0; 2]);
     }
 }

@@ -11,7 +11,7 @@ use shortlist::{Candidate, Favour, shortlist};
 use variety::Matched;
 
 use super::index::{Index, Place, rarity};
-use super::learning::{Learning, Question, ramp};
+use super::learning::{Learning, Question};
 use super::query::Query;
 use super::vectors::{Language, Meaning, Vectors};
 
@@ -74,10 +74,9 @@ pub fn rank(search: &Search<'_>) -> Vec<Hit> {
     let mut hits: Vec<_> =
         candidates.iter().map(|it| score(search, it, vectors[it.place.segment].as_deref(), &shares, weights)).collect();
 
-    // What other queries taught gives way to a tool that clearly fits this one.
-    let doubt = 1.0 - ramp(hits.iter().map(|(hit, _)| hit.parts.relevance()).fold(0.0, f32::max), 0.5, 0.7);
+    let best_fit = hits.iter().map(|(hit, _)| hit.parts.relevance()).fold(0.0, f32::max);
     for ((hit, _), Candidate { favour: Favour { lift, .. }, .. }) in hits.iter_mut().zip(&candidates) {
-        hit.parts.learned = lift.related * doubt.max(ramp(lift.repeated, 0.0, 0.15)) + lift.repeated;
+        hit.parts.learned = lift.against(best_fit);
         hit.fit = match hit.parts.relevance() + hit.parts.learned + hit.parts.tags {
             _ if hit.parts.exact || search.query.is_empty() => Fit::Good,
             evidence if evidence < weights.weak => Fit::Poor,

@@ -59,7 +59,7 @@ pub(super) fn shortlist(search: &Search<'_>, vectors: &[Option<Arc<Vectors>>], w
         roughs.clear();
         roughs.extend(coverages.iter().zip(&cosines).map(blend));
         for (place, Favour { lift, exact }) in favoured.range(at(0)..at(usize::MAX)) {
-            roughs[place.position] += lift.related + lift.repeated + if *exact { EXACT } else { 0.0 };
+            roughs[place.position] += lift.against(weights.weak) + if *exact { EXACT } else { 0.0 };
         }
         if !search.tags.is_empty() {
             roughs.iter_mut().enumerate().for_each(|(n, rough)| *rough += TAG * matching_tags(search, at(n)));
