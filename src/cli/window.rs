@@ -14,7 +14,7 @@ use crate::router::{ServerList, ServerState};
 use crate::wire::Revision;
 
 const POLL: Duration = Duration::from_millis(40);
-/// What a script waits for servers once some tools are known, as a model does.
+/// What a script waits for one more server, once some tools are known. Those that npx must fetch arrive close together.
 const UNATTENDED_WAIT: Duration = Duration::from_secs(4);
 /// Enough to load a model that is on disk and embed a few hundred tools.
 const MODEL_WAIT: Duration = Duration::from_secs(3);
@@ -62,7 +62,7 @@ pub fn settle(window: &mut Client, only: Option<&str>, awaited: Awaited) -> Outc
     let style = ProgressStyle::with_template("{spinner} {bar:20} {pos}/{len} {wide_msg}")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
-    let (began, mut last_start) = (Instant::now(), Instant::now());
+    let (mut last_arrival, mut last_start, mut tools) = (Instant::now(), Instant::now(), 0);
     loop {
         let list: ServerList = window.request(control::SERVERS, json!({ "server": only }))?;
         if let Some(problem) = list.config_error.clone().filter(|_| list.servers.is_empty()) {
@@ -71,10 +71,13 @@ pub fn settle(window: &mut Client, only: Option<&str>, awaited: Awaited) -> Outc
         // One that has failed before is being tried again, and that may go on.
         let starting = list.servers.iter().filter(|row| row.state == ServerState::Starting && row.last_error.is_none());
         let names: Vec<_> = starting.map(|row| &*row.name).collect();
+        if list.tools > tools {
+            (last_arrival, tools) = (Instant::now(), list.tools);
+        }
         let is_patient = io::stderr().is_terminal()
             || awaited == Awaited::EveryServer
             || list.tools == 0
-            || began.elapsed() < UNATTENDED_WAIT;
+            || last_arrival.elapsed() < UNATTENDED_WAIT;
         let model_work = list
             .search
             .detail

@@ -54,6 +54,14 @@ fn the_exit_status_tells_done_from_failed_from_bad_usage() {
 }
 
 #[test]
+fn a_script_gets_the_tools_of_servers_that_are_all_slow_to_start() {
+    let scratch = Scratch::new();
+    let slow = |label, delay| scratch.fixture(label, json!({ "startDelayMs": delay }));
+    scratch.serve(json!({ "a": slow("a", 4200), "b": slow("b", 4700) }));
+    assert_has(&scratch.run(&["search", "echo"]).ok(), &["[a::echo]", "[b::echo]"]);
+}
+
+#[test]
 fn a_bad_config_names_its_file_line_and_key_and_none_is_taken_from_the_directory() {
     let scratch = Scratch::new();
     scratch.write("project/config.json", json!({ "mcpServers": { "a": scratch.fixture("a", json!({})) } }));
