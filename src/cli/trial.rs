@@ -35,7 +35,9 @@ impl Context {
         let trial = Trial { home: self.home.clone(), shell: LoginShell::new(spawner.clone()), spawner, sources };
         let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             trial.shell.refresh();
-            work(&trial).await
+            let outcome = work(&trial).await;
+            trial.shell.let_finish().await;
+            outcome
         });
         trial.spawner.finish();
         Ok(outcome)

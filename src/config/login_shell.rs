@@ -17,6 +17,8 @@ const MARKER: &str = "mcp-router-environment:";
 const GIVE_UP_AFTER: Duration = Duration::from_secs(10);
 /// How long a slow profile may hold up a server that can start without it.
 const COURTESY: Duration = Duration::from_millis(1500);
+/// Within the time that `stop` may take.
+const FAREWELL: Duration = Duration::from_secs(3);
 
 /// What the shell is asked to run.
 pub fn print_environment() {
@@ -47,7 +49,7 @@ impl LoginShell {
         }
         let this = self.clone();
         tokio::spawn(async move {
-            let read = tokio::time::timeout(GIVE_UP_AFTER, read(&this.spawner)).await.ok().flatten();
+            let read = read(&this.spawner).await;
             if read.is_none() && cfg!(unix) {
                 tracing::warn!("the login shell gave no environment; only windows' own variables apply");
             }
@@ -70,6 +72,12 @@ impl LoginShell {
     pub async fn settled(&self) -> Arc<Env> {
         let _ = self.reading.subscribe().wait_for(|reading| !reading.under_way).await;
         self.latest().unwrap_or_default()
+    }
+
+    /// To be awaited before leaving. A profile that is cut off may leave a lock, as pyenv's does, and hang the user's
+    /// next terminal.
+    pub async fn let_finish(&self) {
+        let _ = tokio::time::timeout(FAREWELL, self.settled()).await;
     }
 
     /// Resolves `server` with this shell behind `sources`, waiting out a slow shell only if the server needs it.
@@ -98,11 +106,16 @@ async fn read(spawner: &Spawner) -> Option<Env> {
     drop(pipes.stdin);
     tokio::spawn(async move { tokio::io::copy(&mut pipes.stderr, &mut tokio::io::sink()).await });
     let mut lines = BufReader::new(pipes.stdout.take(16 << 20)).split(b'\n');
-    while let Some(line) = lines.next_segment().await.ok()? {
-        if let Some(json) = line.strip_prefix(MARKER.as_bytes()) {
-            tokio::spawn(tree.end(async {}));
-            return serde_json::from_slice(json).ok();
+    let reading = async {
+        while let Some(line) = lines.next_segment().await.ok()? {
+            if let Some(json) = line.strip_prefix(MARKER.as_bytes()) {
+                return serde_json::from_slice(json).ok();
+            }
         }
-    }
-    None
+        None
+    };
+    let env = tokio::time::timeout(GIVE_UP_AFTER, reading).await;
+    // Not dropped, which kills at once: a stuck profile gets the chance to clean up.
+    tokio::spawn(tree.end(async {}));
+    env.ok()?
 }

@@ -157,7 +157,8 @@ impl Router {
 
     /// Gives calls in flight `patience` to end, and their replies a moment to leave.
     pub async fn drain(&self, patience: Duration) {
-        let _ = tokio::time::timeout(patience, self.calls_in_flight.fewer_than(1)).await;
+        let calls = tokio::time::timeout(patience, self.calls_in_flight.fewer_than(1));
+        let _ = tokio::join!(calls, self.login_shell.let_finish());
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 

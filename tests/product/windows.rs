@@ -115,6 +115,18 @@ fn a_default_is_not_used_while_the_login_shell_may_yet_have_the_value() {
 }
 
 #[test]
+#[cfg(unix)]
+fn leaving_does_not_cut_off_a_profile_that_holds_a_lock() {
+    let scratch = Scratch::new();
+    scratch.configure(json!({}));
+    scratch.write(".profile", "echo held >> ~/lock; sleep 1 && echo freed >> ~/lock\n");
+    for command in ["stats", "stop", "doctor"] {
+        scratch.run(&[command]).ok();
+    }
+    assert_eq!(scratch.read("lock"), "held\nfreed\n".repeat(2));
+}
+
+#[test]
 fn commands_that_run_at_once_keep_their_own_variables_and_share_a_session() {
     let scratch = Scratch::new();
     let entry = |label, more| with(scratch.fixture(label, json!({})), more);
