@@ -39,11 +39,11 @@ impl ListingCache {
         known
     }
 
-    pub fn store(&self, launch_digest: &str, listing: Listing) -> Known {
+    pub fn store(&self, launch_digest: &str, listing: Arc<Listing>) -> Known {
         let bytes = serde_json::to_vec(&listing).unwrap_or_default();
         if let Err(error) = files::write_cache(&self.path(launch_digest), &bytes) {
             tracing::warn!(%error, "cannot cache a listing");
         }
-        Known { listing: Arc::new(listing), digest: digest(&bytes), at: SystemTime::now() }
+        Known { listing, digest: digest(&bytes), at: SystemTime::now() }
     }
 }

@@ -182,7 +182,7 @@ impl Catalog {
         shelf.find(name).map(|found| found.cloned())
     }
 
-    async fn take_listing(self, server: Arc<Server>, listing: Listing) -> Arc<Listing> {
+    async fn take_listing(self, server: Arc<Server>, listing: Arc<Listing>) -> Arc<Listing> {
         let (this, digest) = (self.clone(), server.launch_digest.clone());
         let mut known = blocking(move || this.0.builder.cache.store(&digest, listing)).await;
         let before = self.snapshot();
@@ -215,7 +215,7 @@ impl Catalog {
 }
 
 impl ListingSink for Catalog {
-    fn listed(&self, server: Arc<Server>, listing: Listing) -> BoxFuture<'static, Arc<Listing>> {
+    fn listed(&self, server: Arc<Server>, listing: Arc<Listing>) -> BoxFuture<'static, Arc<Listing>> {
         self.clone().take_listing(server, listing).boxed()
     }
 

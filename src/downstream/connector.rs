@@ -188,6 +188,13 @@ async fn list(
     listing::fetch(connection, greeting, transport, &check).await
 }
 
+pub async fn publish(connection: &Connection, server: &Arc<Server>, listing: Listing, sink: &dyn ListingSink) {
+    // Calls are checked against the connection's listing, so it must never be older than the catalog's.
+    let listing = Arc::new(listing);
+    connection.listing.store(Some(Arc::clone(&listing)));
+    connection.listing.store(Some(sink.listed(Arc::clone(server), listing).await));
+}
+
 impl Running {
     /// Keeps the listing fresh and watches the server's health, until the connection ends.
     pub async fn serve(&mut self, server: &Arc<Server>, sink: &dyn ListingSink) -> Ending {
@@ -199,7 +206,7 @@ impl Running {
                 match tokio::time::timeout(server.timeouts.connect, list(&connection, greeting, transport, endpoint))
                     .await
                 {
-                    Ok(Ok(listing)) => connection.listing.store(Some(sink.listed(Arc::clone(server), listing).await)),
+                    Ok(Ok(listing)) => publish(&connection, server, listing, sink).await,
                     _ => tracing::warn!(server = server.name, "cannot list the server again; keeping its last listing"),
                 }
                 tokio::time::sleep(RELIST_PAUSE).await;

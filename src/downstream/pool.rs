@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::connection::Ending;
-use super::connector::{Connector, StartError};
+use super::connector::{Connector, StartError, publish};
 use super::lifecycle::{Lifecycle, Order, Report, Runner};
 use super::{Instance, Listing, State};
 use crate::base::home::Home;
@@ -33,7 +33,7 @@ const START_TURN: Duration = Duration::from_secs(3);
 pub trait ListingSink: Send + Sync {
     /// Resolves once the listing is in force, so that no call runs on a definition that has not been checked.
     /// Equal listings come back as one allocation.
-    fn listed(&self, server: Arc<Server>, listing: Listing) -> BoxFuture<'static, Arc<Listing>>;
+    fn listed(&self, server: Arc<Server>, listing: Arc<Listing>) -> BoxFuture<'static, Arc<Listing>>;
     fn last_revision(&self, server: &Server) -> Option<Revision>;
 }
 
@@ -191,7 +191,7 @@ impl Runs {
             let early = tokio::time::timeout(START_TURN, &mut start).await;
             drop(turn);
             let (running, listing) = if let Ok(outcome) = early { outcome } else { start.await }?;
-            running.link.connection.listing.store(Some(sink.listed(Arc::clone(&server), listing).await));
+            publish(&running.link.connection, &server, listing, sink.as_ref()).await;
             Ok(running)
         };
         let mut running = tokio::select! {
