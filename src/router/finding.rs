@@ -97,8 +97,8 @@ impl Router {
         let only = request.server.as_deref().filter(|name| !name.is_empty());
         let (view, mut notes) = self.after_cold_start(window, only).await;
         let began = Instant::now();
-        if let Some(name) = only.filter(|name| !view.shelves().any(|shelf| shelf.name == *name)) {
-            view.server(name)?;
+        if let Some(name) = only {
+            view.check_filter(name)?;
         }
         let (snapshot, settings) = (&view.snapshot, &view.settings().search);
         let reading = self.semantics.read(&request.query, &snapshot.index).await;

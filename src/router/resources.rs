@@ -119,7 +119,7 @@ impl View<'_> {
         });
         let listing = self.snapshot.shelf(server).and_then(|shelf| shelf.listing.as_deref());
         let mut links = self.window.links.lock();
-        for block in result.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten() {
+        for block in super::results::blocks_mut(result) {
             let uri = block["uri"].as_str().or(block["resource"]["uri"].as_str());
             let Some(uri) = uri.filter(|uri| uri.len() <= LINK_BYTES) else { continue };
             let is_taken = links.get(uri).is_some_and(|other| other != server)

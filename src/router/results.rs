@@ -44,6 +44,10 @@ fn blocks(result: &Json) -> &[Value] {
     result.get("content").and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
+pub fn blocks_mut(result: &mut Json) -> &mut [Value] {
+    result.get_mut("content").and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
+}
+
 fn text_block(text: impl Into<String>) -> Value {
     json!({ "type": "text", "text": text.into() })
 }
@@ -83,8 +87,10 @@ fn spell_out_excess_links(result: &mut Json, limit: usize) {
     let is_link = |block: &Value| block["type"] == "resource_link";
     let links = blocks(result).iter().filter(|block| is_link(block));
     if links.map(|link| link.to_string().chars().count()).sum::<usize>() > limit {
-        let blocks = result.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten();
-        blocks.filter(|block| is_link(block)).for_each(|link| *link = text_block(link.to_string()));
+        blocks_mut(result)
+            .iter_mut()
+            .filter(|block| is_link(block))
+            .for_each(|link| *link = text_block(link.to_string()));
     }
 }
 
@@ -111,14 +117,7 @@ impl KeptResults {
         }
         let shown = page(&whole, limit);
         let mut content = vec![text_block(shown)];
-        content.extend(
-            result
-                .get_mut("content")
-                .and_then(Value::as_array_mut)
-                .into_iter()
-                .flat_map(std::mem::take)
-                .filter(|it| text_in(it).is_none()),
-        );
+        content.extend(blocks_mut(&mut result).iter_mut().map(Value::take).filter(|it| text_in(it).is_none()));
         if shown.len() < whole.len() {
             let (to, total) = (shown.chars().count(), whole.chars().count());
             content.push(note(&self.keep(whole), 0, to, total));

@@ -134,9 +134,8 @@ impl Router {
         if let Some(name) = request.server.as_deref().filter(|name| !name.is_empty())
             && called.is_empty()
             && usage.top_tools.is_empty()
-            && !view.shelves().any(|shelf| shelf.name == name)
         {
-            view.server(name)?;
+            view.check_filter(name)?;
         }
         Ok(blocking(move || {
             let unused = || offered.iter().filter(|tool| !called.contains(&*tool.id));

@@ -46,6 +46,11 @@ impl View<'_> {
         })
     }
 
+    /// A `server` filter may also name a shelf that is no server's, such as the router's own.
+    pub fn check_filter(&self, name: &str) -> Result<(), Failure> {
+        if self.shelves().any(|shelf| shelf.name == name) { Ok(()) } else { self.server(name).map(drop) }
+    }
+
     /// A note, where the window is limited to servers that do not exist.
     pub fn stray_names(&self) -> Option<String> {
         let is_stray = |name: &&str| {
