@@ -10,7 +10,10 @@ pub struct Backoff {
 
 impl Backoff {
     pub const fn from_millis(initial: u64, max: u64) -> Self {
-        Self { initial: Duration::from_millis(initial), max: Duration::from_millis(max) }
+        Self {
+            initial: Duration::from_millis(initial),
+            max: Duration::from_millis(max),
+        }
     }
 
     /// The wait after `failures` failures in a row. Jitter takes off up to a quarter, so the cap holds.
@@ -19,7 +22,10 @@ impl Backoff {
     }
 
     fn delay_with_jitter(self, failures: u32, jitter: f64) -> Duration {
-        let full = self.initial.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(self.max);
+        let full = self
+            .initial
+            .saturating_mul(2u32.saturating_pow(failures.saturating_sub(1)))
+            .min(self.max);
         full - (full / 4).mul_f64(jitter)
     }
 }
@@ -30,9 +36,17 @@ mod tests {
 
     #[test]
     fn doubles_up_to_the_cap() {
-        let delays: Vec<_> =
-            (1..=8).map(|n| Backoff::from_millis(500, 30_000).delay_with_jitter(n, 0.0).as_millis()).collect();
-        assert_eq!(delays, [500, 1000, 2000, 4000, 8000, 16_000, 30_000, 30_000]);
+        let delays: Vec<_> = (1..=8)
+            .map(|n| {
+                Backoff::from_millis(500, 30_000)
+                    .delay_with_jitter(n, 0.0)
+                    .as_millis()
+            })
+            .collect();
+        assert_eq!(
+            delays,
+            [500, 1000, 2000, 4000, 8000, 16_000, 30_000, 30_000]
+        );
     }
 
     #[test]
@@ -44,9 +58,15 @@ mod tests {
             let failures = rng.u32(..u32::MAX) >> rng.u32(..32);
             let full = backoff.delay_with_jitter(failures, 0.0);
             let jittered = backoff.delay_with_jitter(failures, rng.f64());
-            assert!(full <= backoff.max && full >= backoff.initial.min(backoff.max), "{backoff:?}");
+            assert!(
+                full <= backoff.max && full >= backoff.initial.min(backoff.max),
+                "{backoff:?}"
+            );
             assert!(jittered <= full && jittered >= full / 2, "{backoff:?}");
-            assert!(backoff.delay_with_jitter(failures + 1, 0.0) >= full, "{backoff:?}");
+            assert!(
+                backoff.delay_with_jitter(failures + 1, 0.0) >= full,
+                "{backoff:?}"
+            );
         }
     }
 }

@@ -27,17 +27,29 @@ pub trait AtPath<T> {
 
 impl<T> AtPath<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T, FileError> {
-        self.map_err(|source| FileError { path: path.to_owned(), source })
+        self.map_err(|source| FileError {
+            path: path.to_owned(),
+            source,
+        })
     }
 }
 
 /// Reads UTF-8, or UTF-16 with a byte order mark.
 pub fn decode(source: impl Read) -> io::Result<String> {
     let mut text = String::new();
-    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-    decoder.by_ref().take(limits::TEXT_FILE_BYTES + 1).read_to_string(&mut text)?;
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(source);
+    decoder
+        .by_ref()
+        .take(limits::TEXT_FILE_BYTES + 1)
+        .read_to_string(&mut text)?;
     if text.len() as u64 > limits::TEXT_FILE_BYTES {
-        return Err(io::Error::other(format!("larger than {} MiB", limits::TEXT_FILE_BYTES >> 20)));
+        return Err(io::Error::other(format!(
+            "larger than {} MiB",
+            limits::TEXT_FILE_BYTES >> 20
+        )));
     }
     Ok(text)
 }
@@ -85,14 +97,23 @@ fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Resul
         }
         std::thread::sleep(Duration::from_millis(20));
     }
-    temporary.persist(path).map(drop).map_err(|failure| failure.error).at(path)
+    temporary
+        .persist(path)
+        .map(drop)
+        .map_err(|failure| failure.error)
+        .at(path)
 }
 
 /// Opens a file whose only use is its operating-system lock.
 pub fn lock_file(path: &Path) -> Result<File, FileError> {
     let folder = path.parent().unwrap_or(Path::new("."));
     platform::create_private_dir(folder).at(folder)?;
-    File::options().create(true).append(true).read(true).open(path).at(path)
+    File::options()
+        .create(true)
+        .append(true)
+        .read(true)
+        .open(path)
+        .at(path)
 }
 
 /// Waits for the lock, and holds it until the file is dropped.

@@ -19,7 +19,11 @@ pub struct Home {
 pub struct NoHome;
 
 fn first_set(names: &[&str]) -> Option<PathBuf> {
-    names.iter().filter_map(std::env::var_os).find(|value| !value.is_empty()).map(PathBuf::from)
+    names
+        .iter()
+        .filter_map(std::env::var_os)
+        .find(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 /// Editors start commands without a shell, so a leading `~` arrives as it is.
@@ -36,14 +40,23 @@ impl Home {
             .or_else(|| Some(std::env::home_dir()?.join(".mcp-router")))
             .ok_or(NoHome)?;
         let config = config_flag.or_else(|| first_set(&["MCP_ROUTER_CONFIG", "MCP_SERVERS_PATH"]));
-        Ok(Self::at(&without_tilde(root), config.map(without_tilde).as_deref()))
+        Ok(Self::at(
+            &without_tilde(root),
+            config.map(without_tilde).as_deref(),
+        ))
     }
 
     pub fn at(root: &Path, config: Option<&Path>) -> Self {
         let root = files::canonical(root);
-        let mut home = Self { configs: DEFAULT_CONFIGS.iter().map(|name| root.join(name)).collect(), root };
+        let mut home = Self {
+            configs: DEFAULT_CONFIGS.iter().map(|name| root.join(name)).collect(),
+            root,
+        };
         // Naming the default config must reach the same daemon as naming none.
-        if let Some(config) = config.map(files::in_canonical_folder).filter(|config| config != home.config()) {
+        if let Some(config) = config
+            .map(files::in_canonical_folder)
+            .filter(|config| config != home.config())
+        {
             home.configs = vec![config];
         }
         home
@@ -51,7 +64,9 @@ impl Home {
 
     pub fn create(&self) -> Result<(), FileError> {
         for folder in [&self.root, &self.root.join("run")] {
-            platform::create_private_dir(folder).and_then(|()| platform::make_private(folder)).at(folder)?;
+            platform::create_private_dir(folder)
+                .and_then(|()| platform::make_private(folder))
+                .at(folder)?;
         }
         Ok(())
     }
@@ -62,11 +77,15 @@ impl Home {
 
     /// Whether a process with no router variables and no flags finds this home.
     pub fn is_default(&self) -> bool {
-        std::env::home_dir().is_some_and(|home| files::canonical(&home.join(".mcp-router")) == self.root)
+        std::env::home_dir()
+            .is_some_and(|home| files::canonical(&home.join(".mcp-router")) == self.root)
     }
 
     pub fn config(&self) -> &Path {
-        self.configs.iter().find(|path| path.exists()).unwrap_or(&self.configs[0])
+        self.configs
+            .iter()
+            .find(|path| path.exists())
+            .unwrap_or(&self.configs[0])
     }
 
     pub fn config_candidates(&self) -> &[PathBuf] {
@@ -92,7 +111,9 @@ impl Home {
 
     /// Downloaded models, shared by all homes.
     pub fn models(&self) -> PathBuf {
-        dirs::cache_dir().map_or_else(|| self.cache(), |cache| cache.join("mcp-router")).join("models")
+        dirs::cache_dir()
+            .map_or_else(|| self.cache(), |cache| cache.join("mcp-router"))
+            .join("models")
     }
 
     /// Tells apart the daemons of one home.
@@ -102,7 +123,9 @@ impl Home {
 
     /// One of this daemon's run-time files: its locks, its socket, its start-up errors.
     pub fn run_file(&self, extension: &str) -> PathBuf {
-        self.root.join("run").join(format!("{}.{extension}", self.daemon_id()))
+        self.root
+            .join("run")
+            .join(format!("{}.{extension}", self.daemon_id()))
     }
 
     /// The socket or pipe.

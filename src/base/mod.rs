@@ -45,7 +45,11 @@ pub fn unguessable() -> String {
 }
 
 pub fn env_name(name: &str) -> String {
-    if cfg!(windows) { name.to_uppercase() } else { name.to_owned() }
+    if cfg!(windows) {
+        name.to_uppercase()
+    } else {
+        name.to_owned()
+    }
 }
 
 /// This process's environment, less what is not Unicode.
@@ -72,7 +76,10 @@ impl HitRate {
 
 /// Runs slow synchronous work off the async thread. A panic in it is the caller's panic.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+    match tokio::task::spawn_blocking(work)
+        .await
+        .map_err(tokio::task::JoinError::try_into_panic)
+    {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and is about to drop this task too.

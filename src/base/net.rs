@@ -10,7 +10,11 @@ pub fn client_for(url: &Url) -> reqwest::ClientBuilder {
         .user_agent(format!("mcp-router/{}", super::VERSION))
         .connect_timeout(Duration::from_secs(20));
     // A proxy cannot reach this machine's loopback.
-    if is_loopback(url) { builder.no_proxy() } else { builder }
+    if is_loopback(url) {
+        builder.no_proxy()
+    } else {
+        builder
+    }
 }
 
 pub fn is_loopback(url: &Url) -> bool {

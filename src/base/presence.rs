@@ -28,7 +28,10 @@ impl Presence {
         let mut visitors = self.0.subscribe();
         loop {
             let _ = visitors.wait_for(|&count| count == 0).await;
-            if tokio::time::timeout(span, visitors.changed()).await.is_err() {
+            if tokio::time::timeout(span, visitors.changed())
+                .await
+                .is_err()
+            {
                 return;
             }
         }
@@ -49,7 +52,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_quiet_visitor_is_not_absent_and_a_brief_one_restarts_the_wait() {
-        let (presence, minute, began) = (Presence::default(), Duration::from_secs(60), Instant::now());
+        let (presence, minute, began) =
+            (Presence::default(), Duration::from_secs(60), Instant::now());
         let visit = presence.enter();
         let visits = async {
             sleep(100 * minute).await;

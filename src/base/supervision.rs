@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use ractor::{
-    Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, ActorRuntime, Message, SpawnErr, SupervisionEvent,
+    Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, ActorRuntime, Message, SpawnErr,
+    SupervisionEvent,
 };
 use tokio::time::Instant;
 
@@ -67,7 +68,11 @@ impl Supervisor {
 
     /// A supervisor under this one, for children that come and go.
     pub async fn branch(&self) -> Result<Self, SpawnErr> {
-        Ok(Self(Actor::spawn_linked(None, Supervising, (), self.0.get_cell()).await?.0))
+        Ok(Self(
+            Actor::spawn_linked(None, Supervising, (), self.0.get_cell())
+                .await?
+                .0,
+        ))
     }
 
     /// Starts `actor`. `mailbox` takes messages as soon as this returns.
@@ -77,18 +82,27 @@ impl Supervisor {
     {
         let mailbox = mailbox.clone();
         let start = move |supervisor| {
-            let (address, _) = ActorRuntime::spawn_linked_instant(None, actor.clone(), (), supervisor)?;
+            let (address, _) =
+                ActorRuntime::spawn_linked_instant(None, actor.clone(), (), supervisor)?;
             let id = address.get_id();
             mailbox.0.store(Some(Arc::new(address)));
             Ok(id)
         };
-        let child = Child { name: name.to_owned(), start: Box::new(start), failures: 0, started: Instant::now() };
+        let child = Child {
+            name: name.to_owned(),
+            start: Box::new(start),
+            failures: 0,
+            started: Instant::now(),
+        };
         start_child(&self.0, child);
     }
 
     /// Kills the whole tree below.
     pub async fn stop(&self) {
-        let _ = self.0.stop_and_wait(None, Some(Duration::from_secs(1))).await;
+        let _ = self
+            .0
+            .stop_and_wait(None, Some(Duration::from_secs(1)))
+            .await;
     }
 }
 
@@ -107,7 +121,11 @@ impl Actor for Supervising {
     type State = HashMap<ActorId, Child>;
     type Arguments = ();
 
-    async fn pre_start(&self, _: ActorRef<Order>, (): ()) -> Result<Self::State, ActorProcessingErr> {
+    async fn pre_start(
+        &self,
+        _: ActorRef<Order>,
+        (): (),
+    ) -> Result<Self::State, ActorProcessingErr> {
         Ok(HashMap::new())
     }
 
@@ -121,9 +139,19 @@ impl Actor for Supervising {
             Order::Watch(id, child) => drop(children.insert(id, child)),
             Order::Forget(id) => drop(children.remove(&id)),
             Order::Failed(id, error) => {
-                let Some(mut child) = children.remove(&id) else { return Ok(()) };
-                tracing::error!(actor = child.name, error, "an actor failed, and will be restarted");
-                child.failures = if child.started.elapsed() > STABLE { 1 } else { child.failures + 1 };
+                let Some(mut child) = children.remove(&id) else {
+                    return Ok(());
+                };
+                tracing::error!(
+                    actor = child.name,
+                    error,
+                    "an actor failed, and will be restarted"
+                );
+                child.failures = if child.started.elapsed() > STABLE {
+                    1
+                } else {
+                    child.failures + 1
+                };
                 myself.send_after(RESTARTS.delay(child.failures), || Order::Restart(child));
             }
             Order::Restart(child) => start_child(&myself, child),
@@ -139,7 +167,9 @@ impl Actor for Supervising {
     ) -> Result<(), ActorProcessingErr> {
         // Events overtake messages, so they go through the mailbox: behind the `Watch` of the child they are about.
         match event {
-            SupervisionEvent::ActorTerminated(cell, ..) => myself.cast(Order::Forget(cell.get_id()))?,
+            SupervisionEvent::ActorTerminated(cell, ..) => {
+                myself.cast(Order::Forget(cell.get_id()))?
+            }
             SupervisionEvent::ActorFailed(cell, error) => {
                 myself.cast(Order::Failed(cell.get_id(), error.to_string()))?
             }
@@ -164,7 +194,11 @@ mod tests {
         type State = u32;
         type Arguments = ();
 
-        async fn pre_start(&self, _: ActorRef<Self::Msg>, (): ()) -> Result<u32, ActorProcessingErr> {
+        async fn pre_start(
+            &self,
+            _: ActorRef<Self::Msg>,
+            (): (),
+        ) -> Result<u32, ActorProcessingErr> {
             Ok(0)
         }
 

@@ -5,12 +5,16 @@ use std::time::Duration;
 
 /// The first `count` characters.
 pub fn head(text: &str, count: usize) -> &str {
-    text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end])
+    text.char_indices()
+        .nth(count)
+        .map_or(text, |(end, _)| &text[..end])
 }
 
 /// One line of at most `count` characters and an ellipsis, so that the text cannot pose as further lines of a reply.
 pub fn one_line(text: &str, count: usize) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    let words = text
+        .split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|word| !word.is_empty());
     let line = words.take(count + 1).collect::<Vec<_>>().join(" ");
     match head(&line, count) {
         kept if kept.len() < line.len() => format!("{}…", kept.trim_end()),
@@ -21,9 +25,14 @@ pub fn one_line(text: &str, count: usize) -> String {
 /// Drops what a terminal would act on rather than show.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let acts = |c: char| {
-        c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        c.is_control() && c != '\n' && c != '\t'
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    if text.contains(acts) { text.replace(acts, "").into() } else { text.into() }
+    if text.contains(acts) {
+        text.replace(acts, "").into()
+    } else {
+        text.into()
+    }
 }
 
 pub fn count(number: usize, noun: &str) -> String {
@@ -38,12 +47,25 @@ pub fn duration(duration: Duration) -> String {
 }
 
 /// The `limit` candidates that are spelled most like `word`, nearest first.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>, limit: usize) -> Vec<&'a str> {
+pub fn nearest<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+    limit: usize,
+) -> Vec<&'a str> {
     let word = head(word, 100).to_lowercase();
-    let likeness = |candidate: &str| strsim::normalized_levenshtein(&word, &head(candidate, 100).to_lowercase());
-    let mut scored: Vec<_> = candidates.into_iter().map(|candidate| (likeness(candidate), candidate)).collect();
+    let likeness = |candidate: &str| {
+        strsim::normalized_levenshtein(&word, &head(candidate, 100).to_lowercase())
+    };
+    let mut scored: Vec<_> = candidates
+        .into_iter()
+        .map(|candidate| (likeness(candidate), candidate))
+        .collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-    scored.into_iter().take(limit).map(|(_, candidate)| candidate).collect()
+    scored
+        .into_iter()
+        .take(limit)
+        .map(|(_, candidate)| candidate)
+        .collect()
 }
 
 #[cfg(test)]

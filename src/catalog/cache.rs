@@ -22,7 +22,10 @@ pub(super) struct ListingCache {
 
 impl ListingCache {
     pub fn new(home: &Home) -> Self {
-        Self { folder: home.cache().join("tools"), hits: HitRate::default() }
+        Self {
+            folder: home.cache().join("tools"),
+            hits: HitRate::default(),
+        }
     }
 
     fn path(&self, launch_digest: &str) -> PathBuf {
@@ -33,7 +36,11 @@ impl ListingCache {
         let path = self.path(launch_digest);
         let known = std::fs::read(&path).ok().and_then(|bytes| {
             let at = path.metadata().ok()?.modified().ok()?;
-            Some(Known { listing: serde_json::from_slice(&bytes).ok()?, digest: digest(&bytes), at })
+            Some(Known {
+                listing: serde_json::from_slice(&bytes).ok()?,
+                digest: digest(&bytes),
+                at,
+            })
         });
         self.hits.note(known.is_some(), 1);
         known
@@ -44,6 +51,10 @@ impl ListingCache {
         if let Err(error) = files::write_cache(&self.path(launch_digest), &bytes) {
             tracing::warn!(%error, "cannot cache a listing");
         }
-        Known { listing, digest: digest(&bytes), at: SystemTime::now() }
+        Known {
+            listing,
+            digest: digest(&bytes),
+            at: SystemTime::now(),
+        }
     }
 }

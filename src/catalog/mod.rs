@@ -63,9 +63,21 @@ struct Shared {
 }
 
 impl Catalog {
-    pub fn start(supervisor: &Supervisor, home: &Home, history: History, built_in: BuiltIn) -> Self {
-        let builder = Builder { cache: ListingCache::new(home), pins: Pins::new(history.clone()), built_in };
-        let inputs = Mutex::new(Inputs { config: Arc::new(Config::empty(home.config())), ..Inputs::default() });
+    pub fn start(
+        supervisor: &Supervisor,
+        home: &Home,
+        history: History,
+        built_in: BuiltIn,
+    ) -> Self {
+        let builder = Builder {
+            cache: ListingCache::new(home),
+            pins: Pins::new(history.clone()),
+            built_in,
+        };
+        let inputs = Mutex::new(Inputs {
+            config: Arc::new(Config::empty(home.config())),
+            ..Inputs::default()
+        });
         let catalog = Self(Arc::new(Shared {
             inputs,
             snapshots: watch::Sender::default(),
@@ -98,20 +110,40 @@ impl Catalog {
             inputs.version
         };
         self.0.mailbox.send(Order::Build);
-        let _ = self.subscribe().wait_for(|snapshot| snapshot.version >= version).await;
+        let _ = self
+            .subscribe()
+            .wait_for(|snapshot| snapshot.version >= version)
+            .await;
     }
 
     /// Puts `config` in force, and reads again what other daemons of this home may have stored.
     pub async fn reload(&self, config: Config) {
         self.0.builder.pins.load().await;
-        let stored =
-            self.0.history.with(|database| Ok((recall::registrations(database)?, recall::most_used(database)?))).await;
+        let stored = self
+            .0
+            .history
+            .with(|database| {
+                Ok((
+                    recall::registrations(database)?,
+                    recall::most_used(database)?,
+                ))
+            })
+            .await;
         self.change(|inputs| {
-            inputs.listings.retain(|digest, _| config.servers.values().any(|server| server.launch_digest == *digest));
+            inputs.listings.retain(|digest, _| {
+                config
+                    .servers
+                    .values()
+                    .any(|server| server.launch_digest == *digest)
+            });
             (inputs.config, inputs.config_problem) = (Arc::new(config), None);
             if let Ok((registrations, most_used)) = stored {
-                inputs.registrations =
-                    Arc::new(registrations.iter().filter_map(|text| serde_json::from_str(text).ok()).collect());
+                inputs.registrations = Arc::new(
+                    registrations
+                        .iter()
+                        .filter_map(|text| serde_json::from_str(text).ok())
+                        .collect(),
+                );
                 inputs.most_used = most_used.into();
             }
         })
@@ -120,24 +152,44 @@ impl Catalog {
 
     /// The last good config stays in force.
     pub async fn report_config_problem(&self, problem: String) {
-        self.change(|inputs| inputs.config_problem = Some(problem)).await;
+        self.change(|inputs| inputs.config_problem = Some(problem))
+            .await;
     }
 
     pub async fn register(&self, registration: Registration) -> Result<(), RegistrationError> {
         registration.check()?;
         // Under a tool's own id, a registration can only describe that tool.
         if let Some((server, name)) = registration.id.split_once("::")
-            && self.snapshot().shelf(server).is_some_and(|shelf| shelf.find(name).is_some())
-            && (registration.server.as_deref().unwrap_or(server), &*registration.name) != (server, name)
+            && self
+                .snapshot()
+                .shelf(server)
+                .is_some_and(|shelf| shelf.find(name).is_some())
+            && (
+                registration.server.as_deref().unwrap_or(server),
+                &*registration.name,
+            ) != (server, name)
         {
             return Err(RegistrationError::Taken);
         }
-        let others = self.0.inputs.lock().registrations.iter().filter(|other| other.id != registration.id).count();
+        let others = self
+            .0
+            .inputs
+            .lock()
+            .registrations
+            .iter()
+            .filter(|other| other.id != registration.id)
+            .count();
         if others >= limits::REGISTERED_TOOLS {
             return Err(RegistrationError::TooMany);
         }
-        let (id, text) = (registration.id.clone(), serde_json::json!(registration).to_string());
-        self.0.history.with(move |database| recall::register(database, &id, &text)).await?;
+        let (id, text) = (
+            registration.id.clone(),
+            serde_json::json!(registration).to_string(),
+        );
+        self.0
+            .history
+            .with(move |database| recall::register(database, &id, &text))
+            .await?;
         self.change(|inputs| {
             let all = Arc::make_mut(&mut inputs.registrations);
             all.retain(|other| other.id != registration.id);
@@ -153,7 +205,13 @@ impl Catalog {
         self.0
             .builder
             .pins
-            .describe(snapshot.shelves.iter().flat_map(|shelf| shelf.unapproved.iter().cloned()).collect())
+            .describe(
+                snapshot
+                    .shelves
+                    .iter()
+                    .flat_map(|shelf| shelf.unapproved.iter().cloned())
+                    .collect(),
+            )
             .await
     }
 
@@ -161,7 +219,10 @@ impl Catalog {
     pub async fn approve(&self, digests: &[String]) -> Result<usize, HistoryError> {
         let snapshot = self.snapshot();
         let unapproved = snapshot.shelves.iter().flat_map(|shelf| &shelf.unapproved);
-        let pins: Vec<_> = unapproved.filter(|pin| digests.contains(&pin.digest)).cloned().collect();
+        let pins: Vec<_> = unapproved
+            .filter(|pin| digests.contains(&pin.digest))
+            .cloned()
+            .collect();
         let count = pins.len();
         self.0.builder.pins.approve(pins).await?;
         self.change(|_| {}).await;
@@ -176,9 +237,16 @@ impl Catalog {
         listing: &Listing,
         name: &str,
     ) -> Option<Result<Arc<Tool>, Withheld>> {
-        let definition =
-            listing.tools.iter().find(|definition| tool::name_in(definition).is_some_and(|other| other == name))?;
-        let shelf = Shelf::of_server(server, settings, std::slice::from_ref(definition), &self.0.builder.pins);
+        let definition = listing
+            .tools
+            .iter()
+            .find(|definition| tool::name_in(definition).is_some_and(|other| other == name))?;
+        let shelf = Shelf::of_server(
+            server,
+            settings,
+            std::slice::from_ref(definition),
+            &self.0.builder.pins,
+        );
         shelf.find(name).map(|found| found.cloned())
     }
 
@@ -187,17 +255,24 @@ impl Catalog {
         let mut known = blocking(move || this.0.builder.cache.store(&digest, listing)).await;
         let before = self.snapshot();
         self.change(|inputs| {
-            if let Some(same) =
-                inputs.listings.get(&server.launch_digest).filter(|earlier| earlier.digest == known.digest)
+            if let Some(same) = inputs
+                .listings
+                .get(&server.launch_digest)
+                .filter(|earlier| earlier.digest == known.digest)
             {
                 known.listing = Arc::clone(&same.listing);
             }
-            inputs.listings.insert(server.launch_digest.clone(), known.clone());
+            inputs
+                .listings
+                .insert(server.launch_digest.clone(), known.clone());
         })
         .await;
 
         let unapproved = |snapshot: &Snapshot| {
-            snapshot.shelf(&server.name).map(|shelf| shelf.unapproved.clone()).unwrap_or_default()
+            snapshot
+                .shelf(&server.name)
+                .map(|shelf| shelf.unapproved.clone())
+                .unwrap_or_default()
         };
         let (reported, mut news) = (unapproved(&before), unapproved(&self.snapshot()));
         news.retain(|pin| reported.iter().all(|earlier| earlier.digest != pin.digest));
@@ -215,12 +290,21 @@ impl Catalog {
 }
 
 impl ListingSink for Catalog {
-    fn listed(&self, server: Arc<Server>, listing: Arc<Listing>) -> BoxFuture<'static, Arc<Listing>> {
+    fn listed(
+        &self,
+        server: Arc<Server>,
+        listing: Arc<Listing>,
+    ) -> BoxFuture<'static, Arc<Listing>> {
         self.clone().take_listing(server, listing).boxed()
     }
 
     fn last_revision(&self, server: &Server) -> Option<Revision> {
-        self.0.inputs.lock().listings.get(&server.launch_digest).map(|known| known.listing.revision)
+        self.0
+            .inputs
+            .lock()
+            .listings
+            .get(&server.launch_digest)
+            .map(|known| known.listing.revision)
     }
 }
 
@@ -257,7 +341,9 @@ impl Actor for CatalogActor {
         let previous = self.0.snapshot();
         if !*is_building && shared.inputs.lock().version > previous.version {
             *is_building = true;
-            let build = tokio::task::spawn_blocking(move || shared.builder.build(&shared.inputs, &previous));
+            let build = tokio::task::spawn_blocking(move || {
+                shared.builder.build(&shared.inputs, &previous)
+            });
             tokio::spawn(async move { myself.cast(Order::Built(build.await)).is_ok() });
         }
         Ok(())

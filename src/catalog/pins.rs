@@ -48,7 +48,11 @@ pub(super) fn pin_of(server: &str, tool: &str, mut definition: Value) -> Pin {
 
 impl Pins {
     pub fn new(history: History) -> Self {
-        Self { digests: Mutex::default(), version: AtomicU64::new(0), history }
+        Self {
+            digests: Mutex::default(),
+            version: AtomicU64::new(0),
+            history,
+        }
     }
 
     pub fn version(&self) -> u64 {
@@ -56,15 +60,17 @@ impl Pins {
     }
 
     pub async fn load(&self) {
-        let Ok(stored) = self.history.with(recall::pin_digests).await else { return };
+        let Ok(stored) = self.history.with(recall::pin_digests).await else {
+            return;
+        };
         let mut digests = self.digests.lock();
         let mut is_changed = digests.is_none();
         // Merged, since ours may not have been written yet.
         for (server, tools) in stored {
             let ours = digests.get_or_insert_default().entry(server).or_default();
-            tools
-                .into_iter()
-                .for_each(|(tool, digest)| is_changed |= ours.insert(tool, digest.clone()) != Some(digest));
+            tools.into_iter().for_each(|(tool, digest)| {
+                is_changed |= ours.insert(tool, digest.clone()) != Some(digest)
+            });
         }
         digests.get_or_insert_default();
         self.version.fetch_add(is_changed.into(), Ordering::Relaxed);
@@ -75,17 +81,31 @@ impl Pins {
         let mut digests = self.digests.lock();
         let Some(digests) = digests.as_mut() else {
             // With nothing to compare against, `block` must not let a change through.
-            return if on_change == OnChange::Block { listed } else { Vec::new() };
+            return if on_change == OnChange::Block {
+                listed
+            } else {
+                Vec::new()
+            };
         };
         // After a loss, a server that seems new may have been seen before, with other tools.
         let were_lost = digests.contains_key(recall::LOST_PINS);
         let pinned = digests.entry(server.to_owned()).or_default();
-        let mark = pinned.is_empty().then(|| pin_of(server, SERVER_MARK, Value::Null));
+        let mark = pinned
+            .is_empty()
+            .then(|| pin_of(server, SERVER_MARK, Value::Null));
         let trusts_new = mark.is_some() && !were_lost || on_change == OnChange::Warn;
-        let differing = listed.into_iter().chain(mark).filter(|pin| pinned.get(&pin.tool) != Some(&pin.digest));
-        let (first_seen, unapproved): (Vec<_>, _) =
-            differing.partition(|pin| (trusts_new || pin.tool == SERVER_MARK) && !pinned.contains_key(&pin.tool));
-        pinned.extend(first_seen.iter().map(|pin| (pin.tool.clone(), pin.digest.clone())));
+        let differing = listed
+            .into_iter()
+            .chain(mark)
+            .filter(|pin| pinned.get(&pin.tool) != Some(&pin.digest));
+        let (first_seen, unapproved): (Vec<_>, _) = differing.partition(|pin| {
+            (trusts_new || pin.tool == SERVER_MARK) && !pinned.contains_key(&pin.tool)
+        });
+        pinned.extend(
+            first_seen
+                .iter()
+                .map(|pin| (pin.tool.clone(), pin.digest.clone())),
+        );
         if !first_seen.is_empty() {
             self.history.record(Event::FirstSeen(first_seen));
         }
@@ -93,12 +113,20 @@ impl Pins {
     }
 
     pub async fn describe(&self, unapproved: Vec<Pin>) -> Result<Vec<ToolChange>, HistoryError> {
-        let readable =
-            |text: &str| serde_json::from_str::<Value>(text).map(|value| format!("{value:#}\n")).unwrap_or_default();
+        let readable = |text: &str| {
+            serde_json::from_str::<Value>(text)
+                .map(|value| format!("{value:#}\n"))
+                .unwrap_or_default()
+        };
         let change = move |database: &rusqlite::Connection, pin: Pin| {
-            let before = readable(&recall::pinned_definition(database, &pin.server, &pin.tool)?.unwrap_or_default());
+            let before = readable(
+                &recall::pinned_definition(database, &pin.server, &pin.tool)?.unwrap_or_default(),
+            );
             let after = readable(&pin.definition);
-            let diff = similar::TextDiff::from_lines(&before, &after).unified_diff().context_radius(2).to_string();
+            let diff = similar::TextDiff::from_lines(&before, &after)
+                .unified_diff()
+                .context_radius(2)
+                .to_string();
             Ok(ToolChange {
                 tool_id: format!("{}::{}", pin.server, pin.tool),
                 server: pin.server,
@@ -106,12 +134,25 @@ impl Pins {
                 diff,
             })
         };
-        self.history.with(move |database| unapproved.into_iter().map(|pin| change(database, pin)).collect()).await
+        self.history
+            .with(move |database| {
+                unapproved
+                    .into_iter()
+                    .map(|pin| change(database, pin))
+                    .collect()
+            })
+            .await
     }
 
     pub async fn approve(&self, pins: Vec<Pin>) -> Result<(), HistoryError> {
-        let pins = self.history.with(move |database| recall::approve(database, &pins).map(|()| pins)).await?;
-        pins.iter().for_each(|pin| self.history.record(Event::server(&pin.server, "approved", &pin.tool)));
+        let pins = self
+            .history
+            .with(move |database| recall::approve(database, &pins).map(|()| pins))
+            .await?;
+        pins.iter().for_each(|pin| {
+            self.history
+                .record(Event::server(&pin.server, "approved", &pin.tool))
+        });
         self.load().await;
         Ok(())
     }

@@ -35,7 +35,10 @@ pub enum RegistrationError {
     Taken,
     #[error("a registration may be {} KiB at the most", limits::REGISTRATION_BYTES >> 10)]
     TooLarge,
-    #[error("{} tools are registered, which is the limit", limits::REGISTERED_TOOLS)]
+    #[error(
+        "{} tools are registered, which is the limit",
+        limits::REGISTERED_TOOLS
+    )]
     TooMany,
     #[error(transparent)]
     History(#[from] HistoryError),
@@ -43,14 +46,25 @@ pub enum RegistrationError {
 
 impl Registration {
     pub(super) fn check(&self) -> Result<(), RegistrationError> {
-        let is_bad =
-            |text: &str| text.trim().is_empty() || text.chars().count() > 200 || text.contains(char::is_control);
-        let names = [("id", Some(&self.id)), ("name", Some(&self.name)), ("server", self.server.as_ref())];
-        if let Some((key, _)) = names.into_iter().find(|(_, text)| text.is_some_and(|text| is_bad(text))) {
+        let is_bad = |text: &str| {
+            text.trim().is_empty() || text.chars().count() > 200 || text.contains(char::is_control)
+        };
+        let names = [
+            ("id", Some(&self.id)),
+            ("name", Some(&self.name)),
+            ("server", self.server.as_ref()),
+        ];
+        if let Some((key, _)) = names
+            .into_iter()
+            .find(|(_, text)| text.is_some_and(|text| is_bad(text)))
+        {
             return Err(RegistrationError::BadName(key));
         }
         if self.server.as_deref() == Some(BUILT_IN)
-            || self.id.split_once("::").is_some_and(|(server, _)| server == BUILT_IN)
+            || self
+                .id
+                .split_once("::")
+                .is_some_and(|(server, _)| server == BUILT_IN)
         {
             return Err(RegistrationError::Reserved);
         }

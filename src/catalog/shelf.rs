@@ -16,9 +16,13 @@ use crate::stats::Pin;
 /// Why a tool that its server lists is hidden and refused.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
 pub enum Withheld {
-    #[error("the `{0}` rule of its server in the router's config denies it. Only the user can change that")]
+    #[error(
+        "the `{0}` rule of its server in the router's config denies it. Only the user can change that"
+    )]
     Rule(&'static str),
-    #[error("its definition is new or has changed, so it is blocked until the user runs `mcp-router approve`")]
+    #[error(
+        "its definition is new or has changed, so it is blocked until the user runs `mcp-router approve`"
+    )]
     Unapproved,
 }
 
@@ -78,11 +82,18 @@ impl Draft {
 }
 
 impl Shelf {
-    pub(super) fn of_server(server: &Server, settings: &Settings, definitions: &[Arc<RawValue>], pins: &Pins) -> Self {
+    pub(super) fn of_server(
+        server: &Server,
+        settings: &Settings,
+        definitions: &[Arc<RawValue>],
+        pins: &Pins,
+    ) -> Self {
         let (name, on_change) = (Arc::<str>::from(&*server.name), settings.trust.on_change);
         let (mut drafts, mut listed, mut withheld) = (Vec::new(), Vec::new(), Vec::new());
         for definition in definitions {
-            let Ok(mut parsed @ Value::Object(_)) = serde_json::from_str(definition.get()) else { continue };
+            let Ok(mut parsed @ Value::Object(_)) = serde_json::from_str(definition.get()) else {
+                continue;
+            };
             let key = parsed["name"].as_str().unwrap_or_default().to_owned();
             listed.push(pin_of(&name, &key, parsed.clone()));
             let own = server.entry.tools.get(&key);
@@ -93,8 +104,19 @@ impl Shelf {
                     tool::raw(&parsed)
                 },
             );
-            let tool = Tool::new(format!("{name}::{key}").into(), Arc::clone(&name), &parsed, definition);
-            let tags = server.entry.tags.iter().chain(own.iter().flat_map(|own| &own.tags)).cloned().collect();
+            let tool = Tool::new(
+                format!("{name}::{key}").into(),
+                Arc::clone(&name),
+                &parsed,
+                definition,
+            );
+            let tags = server
+                .entry
+                .tags
+                .iter()
+                .chain(own.iter().flat_map(|own| &own.tags))
+                .cloned()
+                .collect();
             match server.rule_against(&key, tool.is_read_only) {
                 Some(rule) => withheld.push((key, Withheld::Rule(rule))),
                 None => drafts.push(Draft::new(key, tool, &parsed, tags)),
@@ -109,16 +131,32 @@ impl Shelf {
                     .map(|draft| (draft.key, Withheld::Unapproved)),
             );
         }
-        let mut shelf = Self { unapproved, ..Self::stock(&name, drafts) };
-        shelf.places.extend(withheld.into_iter().map(|(key, reason)| (key.into(), Err(reason))));
+        let mut shelf = Self {
+            unapproved,
+            ..Self::stock(&name, drafts)
+        };
+        shelf.places.extend(
+            withheld
+                .into_iter()
+                .map(|(key, reason)| (key.into(), Err(reason))),
+        );
         shelf
     }
 
     pub(super) fn of_registrations(server: &str, registrations: &[Registration]) -> Self {
         let draft = |it: &Registration| {
-            let schema = it.parameters.clone().map_or_else(|| json!({ "type": "object" }), Value::Object);
-            let parsed = json!({ "name": it.name, "description": it.description, "inputSchema": schema });
-            let tool = Tool::new(it.id.as_str().into(), server.into(), &parsed, tool::raw(&parsed));
+            let schema = it
+                .parameters
+                .clone()
+                .map_or_else(|| json!({ "type": "object" }), Value::Object);
+            let parsed =
+                json!({ "name": it.name, "description": it.description, "inputSchema": schema });
+            let tool = Tool::new(
+                it.id.as_str().into(),
+                server.into(),
+                &parsed,
+                tool::raw(&parsed),
+            );
             Draft::new(it.id.clone(), tool, &parsed, it.tags.clone())
         };
         Self::stock(server, registrations.iter().map(draft).collect())
@@ -127,7 +165,12 @@ impl Shelf {
     pub(super) fn of_built_in(definitions: &[Value]) -> Self {
         let draft = |parsed: &Value| {
             let key = parsed["name"].as_str().unwrap_or_default().to_owned();
-            let tool = Tool::new(format!("{BUILT_IN}::{key}").into(), BUILT_IN.into(), parsed, tool::raw(parsed));
+            let tool = Tool::new(
+                format!("{BUILT_IN}::{key}").into(),
+                BUILT_IN.into(),
+                parsed,
+                tool::raw(parsed),
+            );
             Draft::new(key, tool, parsed, Vec::new())
         };
         Self::stock(BUILT_IN, definitions.iter().map(draft).collect())
@@ -148,7 +191,13 @@ impl Shelf {
             .enumerate()
             .map(|(at, draft)| ((draft.key.into(), Ok(at)), Arc::new(draft.tool)))
             .unzip();
-        Self { name: name.to_owned(), segment: Arc::new(segment), places, tools, ..Self::default() }
+        Self {
+            name: name.to_owned(),
+            segment: Arc::new(segment),
+            places,
+            tools,
+            ..Self::default()
+        }
     }
 
     pub fn find(&self, key: &str) -> Option<Result<&Arc<Tool>, Withheld>> {

@@ -37,7 +37,8 @@ impl Snapshot {
             Recipe::Server { launch_digest, .. } => *launch_digest == server.launch_digest,
             _ => false,
         };
-        self.shelf(&server.name).filter(|shelf| is_of(&shelf.recipe))
+        self.shelf(&server.name)
+            .filter(|shelf| is_of(&shelf.recipe))
     }
 
     pub fn tool_at(&self, place: Place) -> &Arc<Tool> {
@@ -49,6 +50,8 @@ impl Snapshot {
     }
 
     pub fn is_freshly_listed(&self, server: &Server) -> bool {
-        self.listed_at.get(&server.launch_digest).is_some_and(|at| !at.elapsed().is_ok_and(|age| age > FRESH_FOR))
+        self.listed_at
+            .get(&server.launch_digest)
+            .is_some_and(|at| !at.elapsed().is_ok_and(|age| age > FRESH_FOR))
     }
 }

@@ -36,28 +36,57 @@ pub fn name_in(definition: &RawValue) -> Option<Cow<'_, str>> {
         #[serde(borrow)]
         name: Cow<'a, str>,
     }
-    serde_json::from_str::<Named<'_>>(definition.get()).ok().map(|named| named.name)
+    serde_json::from_str::<Named<'_>>(definition.get())
+        .ok()
+        .map(|named| named.name)
 }
 
 pub(super) fn raw(definition: &Value) -> Arc<RawValue> {
-    serde_json::value::to_raw_value(definition).unwrap_or_default().into()
+    serde_json::value::to_raw_value(definition)
+        .unwrap_or_default()
+        .into()
 }
 
 pub(super) fn parameters(definition: &Value) -> impl Iterator<Item = &str> {
-    definition["inputSchema"]["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str())
+    definition["inputSchema"]["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, _)| name.as_str())
 }
 
 /// The descriptions of its parameters, and their choices. A tool with an `action` says what it can do only there.
 pub(super) fn details(definition: &Value) -> String {
-    let schemas = definition["inputSchema"]["properties"].as_object().into_iter().flat_map(Json::values);
-    let texts =
-        schemas.flat_map(|schema| schema["enum"].as_array().into_iter().flatten().chain([&schema["description"]]));
-    Vec::from_iter(texts.filter_map(Value::as_str).map(|it| text::head(it, PARAMETER_DESCRIPTION_CHARS))).join(" ")
+    let schemas = definition["inputSchema"]["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(Json::values);
+    let texts = schemas.flat_map(|schema| {
+        schema["enum"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain([&schema["description"]])
+    });
+    Vec::from_iter(
+        texts
+            .filter_map(Value::as_str)
+            .map(|it| text::head(it, PARAMETER_DESCRIPTION_CHARS)),
+    )
+    .join(" ")
 }
 
 pub(super) fn description(definition: &Value) -> &str {
-    let candidates = [&definition["description"], &definition["title"], &definition["annotations"]["title"]];
-    candidates.into_iter().filter_map(Value::as_str).find(|text| !text.is_empty()).unwrap_or_default()
+    let candidates = [
+        &definition["description"],
+        &definition["title"],
+        &definition["annotations"]["title"],
+    ];
+    candidates
+        .into_iter()
+        .filter_map(Value::as_str)
+        .find(|text| !text.is_empty())
+        .unwrap_or_default()
 }
 
 fn admit_nulls(schema: &mut Value) {
@@ -65,11 +94,17 @@ fn admit_nulls(schema: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(admit_nulls),
         Value::Object(fields) => {
             if fields.get("nullable").is_some_and(|it| it == true) {
-                if let Some(kind) = fields.get_mut("type").filter(|kind| kind.is_string() && **kind != "null") {
+                if let Some(kind) = fields
+                    .get_mut("type")
+                    .filter(|kind| kind.is_string() && **kind != "null")
+                {
                     *kind = serde_json::json!([kind, "null"]);
                 }
                 let choices = fields.get_mut("enum").and_then(Value::as_array_mut);
-                choices.into_iter().filter(|all| !all.contains(&Value::Null)).for_each(|all| all.push(Value::Null));
+                choices
+                    .into_iter()
+                    .filter(|all| !all.contains(&Value::Null))
+                    .for_each(|all| all.push(Value::Null));
             }
             fields.values_mut().for_each(admit_nulls);
         }
@@ -79,24 +114,35 @@ fn admit_nulls(schema: &mut Value) {
 
 fn card(id: &str, definition: &Value) -> String {
     let required = definition["inputSchema"]["required"].as_array();
-    let (needed, optional): (Vec<_>, Vec<_>) =
-        parameters(definition).partition(|name| required.is_some_and(|all| all.iter().any(|it| it == name)));
+    let (needed, optional): (Vec<_>, Vec<_>) = parameters(definition)
+        .partition(|name| required.is_some_and(|all| all.iter().any(|it| it == name)));
     let shown_optional = CARD_PARAMETERS.saturating_sub(needed.len());
     let marked = needed
         .iter()
         .take(4 * CARD_PARAMETERS)
         .map(|name| (name, "*"))
         .chain(optional.iter().take(shown_optional).map(|name| (name, "")));
-    let mut names: Vec<_> = marked.map(|(name, mark)| text::one_line(name, 60) + mark).collect();
+    let mut names: Vec<_> = marked
+        .map(|(name, mark)| text::one_line(name, 60) + mark)
+        .collect();
     names.extend((names.len() < needed.len() + optional.len()).then(|| "…".to_owned()));
-    format!("- [{id}] ({}) {}", names.join(", "), text::one_line(description(definition), CARD_DESCRIPTION_CHARS))
-        .trim_end()
-        .to_owned()
+    format!(
+        "- [{id}] ({}) {}",
+        names.join(", "),
+        text::one_line(description(definition), CARD_DESCRIPTION_CHARS)
+    )
+    .trim_end()
+    .to_owned()
 }
 
 impl Tool {
     /// `parsed` is `definition` as a tree.
-    pub(super) fn new(id: Arc<str>, server: Arc<str>, parsed: &Value, definition: Arc<RawValue>) -> Self {
+    pub(super) fn new(
+        id: Arc<str>,
+        server: Arc<str>,
+        parsed: &Value,
+        definition: Arc<RawValue>,
+    ) -> Self {
         let hint = |name: &str| parsed["annotations"][name] == true;
         Self {
             name: parsed["name"].as_str().unwrap_or_default().into(),
@@ -113,7 +159,12 @@ impl Tool {
 
     /// One that is in no catalog, such as a meta-tool.
     pub fn standalone(definition: &Value) -> Self {
-        Self::new(definition["name"].as_str().unwrap_or_default().into(), "".into(), definition, raw(definition))
+        Self::new(
+            definition["name"].as_str().unwrap_or_default().into(),
+            "".into(),
+            definition,
+            raw(definition),
+        )
     }
 
     pub fn definition(&self) -> Json {
@@ -133,7 +184,9 @@ impl Tool {
 
     /// What listing it would cost.
     pub fn tokens(&self) -> usize {
-        *self.tokens.get_or_init(|| tokens::count(self.definition.get()))
+        *self
+            .tokens
+            .get_or_init(|| tokens::count(self.definition.get()))
     }
 
     /// `None` for a schema that does not compile, such as one that refers to another file.

@@ -18,9 +18,15 @@ struct Changes {
 
 pub fn run(context: &Context, only: Option<&str>, consent: Consent) -> Outcome {
     let mut window = context.window()?;
-    settle(&mut window, only.and_then(|name| name.split("::").next()), Awaited::Servers)?;
+    settle(
+        &mut window,
+        only.and_then(|name| name.split("::").next()),
+        Awaited::Servers,
+    )?;
     let mut report: Changes = window.request(control::CHANGES, ())?;
-    report.changes.retain(|change| only.is_none_or(|name| name == change.server || name == change.tool_id));
+    report
+        .changes
+        .retain(|change| only.is_none_or(|name| name == change.server || name == change.tool_id));
     context.print(&report, || {
         if report.changes.is_empty() {
             output::say("No tool has changed.");
@@ -29,13 +35,20 @@ pub fn run(context: &Context, only: Option<&str>, consent: Consent) -> Outcome {
     });
     let tools = text::count(report.changes.len(), "tool");
     let is_accepted = || {
-        if context.json { Ok(consent.yes && !consent.dry_run) } else { consent.obtain(&format!("Approve {tools}?")) }
+        if context.json {
+            Ok(consent.yes && !consent.dry_run)
+        } else {
+            consent.obtain(&format!("Approve {tools}?"))
+        }
     };
     if !report.changes.is_empty() && is_accepted()? {
         let digests: Vec<_> = report.changes.iter().map(|change| &change.digest).collect();
         let reply: Json = window.request(control::APPROVE, json!({ "digests": digests }))?;
         if !context.json {
-            output::say(format!("Approved {} of {tools}.", reply.get("approved").unwrap_or(&json!(0))));
+            output::say(format!(
+                "Approved {} of {tools}.",
+                reply.get("approved").unwrap_or(&json!(0))
+            ));
         }
     }
     Ok(())

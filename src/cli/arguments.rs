@@ -33,8 +33,10 @@ pub enum Command {
     /// Move your editors' servers behind the router
     Init(Consent),
     /// Copy servers from a client or a file into the config
-    #[command(after_help = "Examples:\n  mcp-router import\n  mcp-router import cursor\n  \
-                            mcp-router import .vscode/mcp.json --dry-run")]
+    #[command(
+        after_help = "Examples:\n  mcp-router import\n  mcp-router import cursor\n  \
+                            mcp-router import .vscode/mcp.json --dry-run"
+    )]
     Import {
         /// Every client that is installed, unless given
         #[arg(value_name = "CLIENT or FILE")]
@@ -70,8 +72,10 @@ pub enum Command {
     /// Switch a server off
     Disable { server: String },
     /// Find tools
-    #[command(after_help = "Examples:\n  mcp-router search \"open a pull request\"\n  \
-                            mcp-router search 读取文件 --explain\n  mcp-router search --server git")]
+    #[command(
+        after_help = "Examples:\n  mcp-router search \"open a pull request\"\n  \
+                            mcp-router search 读取文件 --explain\n  mcp-router search --server git"
+    )]
     Search(Search),
     /// Show a tool's description and schema
     Schema {
@@ -103,7 +107,9 @@ pub enum Command {
         server: Option<String>,
     },
     /// Query the history: the views calls, searches, tool_usage and server_events
-    #[command(after_help = "Example:\n  mcp-router sql \"SELECT tool_id, calls FROM tool_usage ORDER BY calls DESC\"")]
+    #[command(
+        after_help = "Example:\n  mcp-router sql \"SELECT tool_id, calls FROM tool_usage ORDER BY calls DESC\""
+    )]
     Sql {
         #[arg(allow_hyphen_values = true)]
         query: String,

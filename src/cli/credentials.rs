@@ -32,7 +32,11 @@ pub fn secret(context: &Context, command: SecretCommand) -> Outcome {
             return Ok(());
         }
         SecretCommand::Set { name } => {
-            if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c)) {
+            if name.is_empty()
+                || !name
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "_-./".contains(c))
+            {
                 return Err(CliError::Usage(
                     "a secret's name takes letters, digits and _ - . /; its value is asked for, or read from stdin"
                         .into(),
@@ -41,8 +45,14 @@ pub fn secret(context: &Context, command: SecretCommand) -> Outcome {
             vault.set(&name, &read_secret(&name)?)?;
             output::say(format!("Stored. In the config, write ${{secret:{name}}}"));
         }
-        SecretCommand::Remove { name } if vault.remove(&name)? => output::say(format!("Removed {name}.")),
-        SecretCommand::Remove { name } => return Err(CliError::Failed(format!("there is no secret named `{name}`"))),
+        SecretCommand::Remove { name } if vault.remove(&name)? => {
+            output::say(format!("Removed {name}."))
+        }
+        SecretCommand::Remove { name } => {
+            return Err(CliError::Failed(format!(
+                "there is no secret named `{name}`"
+            )));
+        }
     }
     context.tell_daemon(control::RELOAD)
 }
@@ -55,21 +65,28 @@ fn read_secret(name: &str) -> Outcome<Secret> {
         files::decode(stdin)?
     };
     match value.trim_end_matches(['\r', '\n']) {
-        "" => Err(CliError::Usage("the value is empty, so nothing was stored".into())),
+        "" => Err(CliError::Usage(
+            "the value is empty, so nothing was stored".into(),
+        )),
         value => Ok(Secret::new(value.to_owned())),
     }
 }
 
 fn server_named(context: &Context, name: &str) -> Outcome<Arc<Server>> {
-    Ok(context.config()?.servers.get(name).cloned().ok_or_else(|| EditError::Missing(name.to_owned()))?)
+    Ok(context
+        .config()?
+        .servers
+        .get(name)
+        .cloned()
+        .ok_or_else(|| EditError::Missing(name.to_owned()))?)
 }
 
 fn remote_of<'a>(launch: &'a Launch, name: &str) -> Outcome<&'a Remote> {
     match &launch.target {
         Target::Remote(remote) => Ok(remote.expose()),
-        Target::Local(_) => {
-            Err(CliError::Usage(format!("{name} is a local server; only one with a `url` has a sign-in")))
-        }
+        Target::Local(_) => Err(CliError::Usage(format!(
+            "{name} is a local server; only one with a `url` has a sign-in"
+        ))),
     }
 }
 
@@ -87,12 +104,19 @@ pub fn login(context: &Context, name: &str, browser: Browser) -> Outcome {
 }
 
 async fn sign_in(context: &Context, remote: &Remote, browser: Browser) -> Outcome {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, remote.oauth.callback_port.unwrap_or(0))).await?;
+    let listener =
+        TcpListener::bind((Ipv4Addr::LOCALHOST, remote.oauth.callback_port.unwrap_or(0))).await?;
     let origin = format!("http://{}", listener.local_addr()?);
-    let pending = PendingSignIn::begin(&context.home, remote, &format!("{origin}/callback")).await?;
+    let pending =
+        PendingSignIn::begin(&context.home, remote, &format!("{origin}/callback")).await?;
     // Any other scheme would have the server choose a program to run.
-    if !["http://", "https://"].iter().any(|scheme| pending.authorization_url.starts_with(scheme)) {
-        return Err(CliError::Failed("the server's sign-in page is not a web address".into()));
+    if !["http://", "https://"]
+        .iter()
+        .any(|scheme| pending.authorization_url.starts_with(scheme))
+    {
+        return Err(CliError::Failed(
+            "the server's sign-in page is not a web address".into(),
+        ));
     }
     let (arrivals, mut arrived) = mpsc::channel(1);
     let callback = async move |uri: Uri| {
@@ -101,14 +125,25 @@ async fn sign_in(context: &Context, remote: &Remote, browser: Browser) -> Outcom
         verdict.await.unwrap_or_default()
     };
     let (done, is_done) = oneshot::channel::<()>();
-    let serving = axum::serve(listener, axum::Router::new().route("/callback", axum::routing::get(callback)));
-    let serving = tokio::spawn(serving.with_graceful_shutdown(async { drop(is_done.await) }).into_future());
+    let serving = axum::serve(
+        listener,
+        axum::Router::new().route("/callback", axum::routing::get(callback)),
+    );
+    let serving = tokio::spawn(
+        serving
+            .with_graceful_shutdown(async { drop(is_done.await) })
+            .into_future(),
+    );
 
     output::say(format!("Sign in at:\n{}", pending.authorization_url));
     terminal::open_in_browser(&pending.authorization_url, browser);
-    let arrival = tokio::time::timeout(SIGN_IN_WAIT, arrived.recv()).await.ok().flatten();
-    let (uri, reply) =
-        arrival.ok_or_else(|| CliError::Failed("the browser did not come back within 10 minutes".into()))?;
+    let arrival = tokio::time::timeout(SIGN_IN_WAIT, arrived.recv())
+        .await
+        .ok()
+        .flatten();
+    let (uri, reply) = arrival.ok_or_else(|| {
+        CliError::Failed("the browser did not come back within 10 minutes".into())
+    })?;
     let outcome = pending.finish(&format!("{origin}{uri}")).await;
     let _ = reply.send(if outcome.is_ok() {
         "Signed in. You can close this tab."

@@ -47,7 +47,10 @@ impl Check {
     }
 
     fn mend(self, remedy: impl Into<String>) -> Self {
-        Self { remedy: Some(remedy.into()), ..self }
+        Self {
+            remedy: Some(remedy.into()),
+            ..self
+        }
     }
 
     fn show(&self) {
@@ -56,8 +59,14 @@ impl Check {
             Verdict::Warning => (DOUBTFUL, "warn  "),
             Verdict::Problem => (BAD, "FAIL  "),
         };
-        output::say_styled(&[mark, (BOLD, &self.subject), (PLAIN, &format!(": {}", self.finding))]);
-        self.remedy.iter().for_each(|remedy| output::say_styled(&[(FAINT, "      remedy: "), (PLAIN, remedy)]));
+        output::say_styled(&[
+            mark,
+            (BOLD, &self.subject),
+            (PLAIN, &format!(": {}", self.finding)),
+        ]);
+        self.remedy
+            .iter()
+            .for_each(|remedy| output::say_styled(&[(FAINT, "      remedy: "), (PLAIN, remedy)]));
     }
 }
 
@@ -72,23 +81,33 @@ pub fn run(context: &Context) -> Outcome {
     note(daemon(context));
     let config = context.config();
     match &config {
-        Err(error) => {
-            note(Check::new(Verdict::Problem, "config", error).mend("correct the file; `mcp-router check` tests it"))
-        }
+        Err(error) => note(
+            Check::new(Verdict::Problem, "config", error)
+                .mend("correct the file; `mcp-router check` tests it"),
+        ),
         Ok(config) => {
             let summary = Check::new(
                 Verdict::Ok,
                 "config",
-                format!("{} has {}", config.path.display(), text::count(config.servers.len(), "server")),
+                format!(
+                    "{} has {}",
+                    config.path.display(),
+                    text::count(config.servers.len(), "server")
+                ),
             );
             note(if config.servers.is_empty() {
                 summary.mend("run `mcp-router init` or `mcp-router add`")
             } else {
                 summary
             });
-            config.warnings.iter().for_each(|warning| note(Check::new(Verdict::Warning, "config", warning)));
+            config
+                .warnings
+                .iter()
+                .for_each(|warning| note(Check::new(Verdict::Warning, "config", warning)));
             context.trial(async |trial| {
-                model(context, config, trial).into_iter().for_each(&mut note);
+                model(context, config, trial)
+                    .into_iter()
+                    .for_each(&mut note);
                 let mut servers = stream::iter(config.servers.values())
                     .map(|server| try_server(trial, server))
                     .buffered(limits::CONCURRENT_STARTS);
@@ -96,19 +115,38 @@ pub fn run(context: &Context) -> Outcome {
                     note(check);
                 }
                 for file in setup::user_files() {
-                    lost_router(trial, &file).await.into_iter().for_each(&mut note);
-                    editor(trial, config, &file).await.into_iter().for_each(&mut note);
+                    lost_router(trial, &file)
+                        .await
+                        .into_iter()
+                        .for_each(&mut note);
+                    editor(trial, config, &file)
+                        .await
+                        .into_iter()
+                        .for_each(&mut note);
                 }
             })?;
         }
     }
-    let problems = checks.iter().filter(|check| check.verdict == Verdict::Problem).count();
+    let problems = checks
+        .iter()
+        .filter(|check| check.verdict == Verdict::Problem)
+        .count();
     let system = format!("{} {}", std::env::consts::OS, std::env::consts::ARCH);
-    context.print(&json!({ "version": VERSION, "system": system, "checks": checks }), || {
-        output::say(format!("\nmcp-router {VERSION} on {system}: {}", text::count(problems, "problem")));
-    });
+    context.print(
+        &json!({ "version": VERSION, "system": system, "checks": checks }),
+        || {
+            output::say(format!(
+                "\nmcp-router {VERSION} on {system}: {}",
+                text::count(problems, "problem")
+            ));
+        },
+    );
     config?;
-    if problems == 0 { Ok(()) } else { Err(CliError::Reported) }
+    if problems == 0 {
+        Ok(())
+    } else {
+        Err(CliError::Reported)
+    }
 }
 
 fn permissions(context: &Context) -> impl Iterator<Item = Check> {
@@ -117,45 +155,78 @@ fn permissions(context: &Context) -> impl Iterator<Item = Check> {
         .map(|name| (root.join(name), "600"))
         .into_iter()
         .chain([(root.to_owned(), "700")]);
-    let exposed =
-        private.filter(|(path, _)| platform::is_open_to_others(path)).map(|(path, mode)| (path, "can read", mode));
-    let writable = platform::is_writable_by_others(config)
-        .then(|| (config.to_owned(), "can run commands as you by changing", "go-w"));
-    exposed.chain(writable).collect::<Vec<_>>().into_iter().map(|(path, risk, mode)| {
-        Check::new(Verdict::Problem, "permissions", format!("other users {risk} {}", path.display()))
+    let exposed = private
+        .filter(|(path, _)| platform::is_open_to_others(path))
+        .map(|(path, mode)| (path, "can read", mode));
+    let writable = platform::is_writable_by_others(config).then(|| {
+        (
+            config.to_owned(),
+            "can run commands as you by changing",
+            "go-w",
+        )
+    });
+    exposed
+        .chain(writable)
+        .collect::<Vec<_>>()
+        .into_iter()
+        .map(|(path, risk, mode)| {
+            Check::new(
+                Verdict::Problem,
+                "permissions",
+                format!("other users {risk} {}", path.display()),
+            )
             .mend(format!("chmod {mode} {path:?}"))
-    })
+        })
 }
 
 fn daemon(context: &Context) -> Check {
-    let status = context
-        .running_daemon()
-        .and_then(|daemon| Ok(daemon.map(|mut it| it.request::<Status>(control::STATUS, ())).transpose()?));
+    let status = context.running_daemon().and_then(|daemon| {
+        Ok(daemon
+            .map(|mut it| it.request::<Status>(control::STATUS, ()))
+            .transpose()?)
+    });
     match status {
-        Ok(None) => Check::new(Verdict::Ok, "daemon", "not running; it starts when it is needed"),
-        Ok(Some(Status { http: Some(http), .. })) if !http.starts_with("http") => {
+        Ok(None) => Check::new(
+            Verdict::Ok,
+            "daemon",
+            "not running; it starts when it is needed",
+        ),
+        Ok(Some(Status {
+            http: Some(http), ..
+        })) if !http.starts_with("http") => {
             Check::new(Verdict::Problem, "http", http).mend("correct `http` in the config")
         }
-        Ok(Some(Status { version, pid, .. })) => {
-            Check::new(Verdict::Ok, "daemon", format!("version {version} is running, with pid {pid}"))
-        }
+        Ok(Some(Status { version, pid, .. })) => Check::new(
+            Verdict::Ok,
+            "daemon",
+            format!("version {version} is running, with pid {pid}"),
+        ),
         Err(error) => Check::new(Verdict::Problem, "daemon", error).mend("see `mcp-router logs`"),
     }
 }
 
 fn model(context: &Context, config: &Config, trial: &Trial) -> Option<Check> {
     let mut settings = config.settings.search.clone();
-    settings.model = settings.model.map(|written| trial.sources.expand(&written, config.folder()).unwrap_or(written));
+    settings.model = settings.model.map(|written| {
+        trial
+            .sources
+            .expand(&written, config.folder())
+            .unwrap_or(written)
+    });
     let (folder, will_download) = missing_model(&settings, config.folder(), &context.home)?;
-    let finding = format!("the model is missing from {}, so only keywords are matched", folder.display());
+    let finding = format!(
+        "the model is missing from {}, so only keywords are matched",
+        folder.display()
+    );
     Some(if will_download {
         Check::new(Verdict::Warning, "search", finding).mend(
             "the daemon downloads it; where Hugging Face is out of reach, set search.mirror or HF_ENDPOINT, or \
              a folder in search.model",
         )
     } else {
-        Check::new(Verdict::Problem, "search", finding)
-            .mend("put config.json, tokenizer.json and model.safetensors there, or remove search.model")
+        Check::new(Verdict::Problem, "search", finding).mend(
+            "put config.json, tokenizer.json and model.safetensors there, or remove search.model",
+        )
     })
 }
 
@@ -196,26 +267,44 @@ async fn try_server(trial: &Trial, server: &Arc<Server>) -> Check {
 
 fn remedy(error: &LaunchError) -> String {
     match error {
-        LaunchError::NoCommand { command, .. } if command == "npx" || command == "node" => "install Node.js".into(),
-        LaunchError::NoCommand { command, .. } if command == "uvx" || command == "uv" => "install uv".into(),
+        LaunchError::NoCommand { command, .. } if command == "npx" || command == "node" => {
+            "install Node.js".into()
+        }
+        LaunchError::NoCommand { command, .. } if command == "uvx" || command == "uv" => {
+            "install uv".into()
+        }
         LaunchError::NoCommand { .. } | LaunchError::NotExecutable(_) => {
             "install it, or give its full path in `command`".into()
         }
         LaunchError::Variable(VariableError::Unset(name)) => format!(
             "export {name} in your shell's profile, or use ${{secret:{name}}} and `mcp-router secret set {name}`"
         ),
-        LaunchError::Variable(VariableError::NoSecret(name)) => format!("mcp-router secret set {name}"),
+        LaunchError::Variable(VariableError::NoSecret(name)) => {
+            format!("mcp-router secret set {name}")
+        }
         _ => "correct its entry in the config".into(),
     }
 }
 
 /// An editor's entry for the router names a program that has since been moved or deleted.
 async fn lost_router(trial: &Trial, file: &ClientFile) -> Option<Check> {
-    let entry = file.entries().ok()?.into_iter().find(|entry| entry.is_router)?;
+    let entry = file
+        .entries()
+        .ok()?
+        .into_iter()
+        .find(|entry| entry.is_router)?;
     let error = trial.resolve(&entry.server.ok()?).await.err()?;
-    matches!(error, LaunchError::NoCommand { .. } | LaunchError::NotExecutable(_)).then(|| {
-        Check::new(Verdict::Problem, file.client.name, format!("cannot start the router: {error}"))
-            .mend(format!("mcp-router install {}", file.client.id))
+    matches!(
+        error,
+        LaunchError::NoCommand { .. } | LaunchError::NotExecutable(_)
+    )
+    .then(|| {
+        Check::new(
+            Verdict::Problem,
+            file.client.name,
+            format!("cannot start the router: {error}"),
+        )
+        .mend(format!("mcp-router install {}", file.client.id))
     })
 }
 
@@ -230,23 +319,53 @@ async fn editor(trial: &Trial, config: &Config, file: &ClientFile) -> Option<Che
         if entry.is_router {
             let expose = &config.settings.expose;
             return Some(
-                if expose.tools.is_empty() { 5 + expose.top } else { expose.max_tools }.min(expose.max_tools).max(5),
+                if expose.tools.is_empty() {
+                    5 + expose.top
+                } else {
+                    expose.max_tools
+                }
+                .min(expose.max_tools)
+                .max(5),
             );
         }
-        let server = entry.server.as_ref().ok().filter(|server| server.is_runnable())?;
-        Some(trial.start(server, &trial.resolve(server).await.ok()?).await.ok()?.tools.len())
+        let server = entry
+            .server
+            .as_ref()
+            .ok()
+            .filter(|server| server.is_runnable())?;
+        Some(
+            trial
+                .start(server, &trial.resolve(server).await.ok()?)
+                .await
+                .ok()?
+                .tools
+                .len(),
+        )
     };
-    let counts: Vec<_> = stream::iter(&entries).map(count).buffered(limits::CONCURRENT_STARTS).collect().await;
+    let counts: Vec<_> = stream::iter(&entries)
+        .map(count)
+        .buffered(limits::CONCURRENT_STARTS)
+        .collect()
+        .await;
     let tools: usize = counts.into_iter().flatten().sum();
     let id = file.client.id;
     Some(if tools > limit {
-        Check::new(Verdict::Problem, subject, format!("is offered {tools} tools, over its limit of {limit}"))
-            .mend(format!("run `mcp-router import {id}` and `mcp-router install {id}`, or lower expose.maxTools"))
+        Check::new(
+            Verdict::Problem,
+            subject,
+            format!("is offered {tools} tools, over its limit of {limit}"),
+        )
+        .mend(format!(
+            "run `mcp-router import {id}` and `mcp-router install {id}`, or lower expose.maxTools"
+        ))
     } else {
         Check::new(
             Verdict::Ok,
             subject,
-            format!("is offered {}, within its limit of {limit}", text::count(tools, "tool")),
+            format!(
+                "is offered {}, within its limit of {limit}",
+                text::count(tools, "tool")
+            ),
         )
     })
 }

@@ -24,7 +24,9 @@ pub enum CliError {
     Usage(String),
     #[error("{0}")]
     Failed(String),
-    #[error("{0}. The outcome is unknown: check whether the call took effect before you try again.")]
+    #[error(
+        "{0}. The outcome is unknown: check whether the call took effect before you try again."
+    )]
     CallLost(LinkError),
     /// What went wrong has been printed.
     #[error("failed")]
@@ -65,8 +67,12 @@ impl CliError {
             | Self::Config(_)
             | Self::NoHome(_)
             | Self::Edit(EditError::Config(_) | EditError::BadName(_) | EditError::Missing(_))
-            | Self::Daemon(DaemonError::Web(WebError::Unguarded(_) | WebError::EmptyToken)) => ExitCode::from(2),
-            Self::Link(LinkError::Refused(error)) if error.code == ErrorCode::INVALID_PARAMS => ExitCode::from(2),
+            | Self::Daemon(DaemonError::Web(WebError::Unguarded(_) | WebError::EmptyToken)) => {
+                ExitCode::from(2)
+            }
+            Self::Link(LinkError::Refused(error)) if error.code == ErrorCode::INVALID_PARAMS => {
+                ExitCode::from(2)
+            }
             _ => ExitCode::FAILURE,
         }
     }

@@ -43,15 +43,26 @@ pub fn run() -> ExitCode {
     execute(Arguments::parse()).map_or_else(CliError::report, |()| ExitCode::SUCCESS)
 }
 
-fn execute(Arguments { config, json, command }: Arguments) -> Outcome {
+fn execute(
+    Arguments {
+        config,
+        json,
+        command,
+    }: Arguments,
+) -> Outcome {
     let command = match command {
         None if io::stdin().is_terminal() => return Ok(Arguments::command().print_help()?),
         None => Command::Connect { servers: None },
         Some(command) => command,
     };
     // The helpers run with next to no environment, and so have no home.
-    let context =
-        || Ok::<_, CliError>(Context { home: Home::locate(config)?, program: std::env::current_exe()?, json });
+    let context = || {
+        Ok::<_, CliError>(Context {
+            home: Home::locate(config)?,
+            program: std::env::current_exe()?,
+            json,
+        })
+    };
     match command {
         Command::Reaper => platform::reap(),
         Command::Environment => config::print_environment(),
@@ -77,13 +88,20 @@ fn execute(Arguments { config, json, command }: Arguments) -> Outcome {
             daemon::run(
                 &context.home,
                 &context.program,
-                &daemon::Options { http: http.map(|address| address.0), is_on_demand: on_demand },
+                &daemon::Options {
+                    http: http.map(|address| address.0),
+                    is_on_demand: on_demand,
+                },
             )?;
         }
         Command::Init(consent) => setup::init(&context()?, consent)?,
-        Command::Import { source, consent } => setup::import(&context()?, source.as_deref(), consent)?,
+        Command::Import { source, consent } => {
+            setup::import(&context()?, source.as_deref(), consent)?
+        }
         Command::Install { client, consent } => setup::install(&context()?, &client, consent)?,
-        Command::Uninstall { client, consent } => setup::uninstall(&context()?, client.as_deref(), consent)?,
+        Command::Uninstall { client, consent } => {
+            setup::uninstall(&context()?, client.as_deref(), consent)?
+        }
         Command::Add(addition) => editing::add(&context()?, addition)?,
         Command::Remove { server } => editing::remove(&context()?, &server)?,
         Command::Enable { server } => editing::switch(&context()?, &server, true)?,
@@ -98,15 +116,20 @@ fn execute(Arguments { config, json, command }: Arguments) -> Outcome {
         Command::Check { schema: false } => reports::check(&context()?)?,
         Command::Sql { query, csv } => sql::run(&context()?, &query, csv)?,
         Command::Doctor => doctor::run(&context()?)?,
-        Command::Logs { server, follow, lines } => logs::run(&context()?, server.as_deref(), follow, lines)?,
+        Command::Logs {
+            server,
+            follow,
+            lines,
+        } => logs::run(&context()?, server.as_deref(), follow, lines)?,
         Command::Login { server, browser } => credentials::login(&context()?, &server, browser)?,
         Command::Logout { server } => credentials::logout(&context()?, &server)?,
         Command::Secret(command) => credentials::secret(&context()?, command)?,
         Command::Approve { only, consent } => approve::run(&context()?, only.as_deref(), consent)?,
         Command::Restart { server } => {
-            context()?
-                .window()?
-                .request::<crate::base::Json>(daemon::control::RESTART, serde_json::json!({ "server": server }))?;
+            context()?.window()?.request::<crate::base::Json>(
+                daemon::control::RESTART,
+                serde_json::json!({ "server": server }),
+            )?;
             output::say(format!("Restarted {server}."));
         }
         Command::Dashboard(browser) => {
@@ -127,20 +150,36 @@ fn execute(Arguments { config, json, command }: Arguments) -> Outcome {
 impl Context {
     /// Prints `report` as JSON if that was asked for.
     fn print(&self, report: &impl serde::Serialize, for_people: impl FnOnce()) {
-        if self.json { output::json(report) } else { for_people() }
+        if self.json {
+            output::json(report)
+        } else {
+            for_people()
+        }
     }
 
     /// The config as it is on disk. Only the default one may be missing.
     fn config(&self) -> Outcome<Config> {
         match Config::load(self.home.config()) {
-            Err(config::ConfigError::File(error)) if error.is_missing() && self.home.named_config().is_none() => {
+            Err(config::ConfigError::File(error))
+                if error.is_missing() && self.home.named_config().is_none() =>
+            {
                 Ok(Config::empty(self.home.config()))
             }
             loaded => {
                 let mut config = loaded?;
-                let hidden = self.home.config_candidates().iter().filter(|path| path.exists()).skip(1);
-                let warning =
-                    |path: &PathBuf| format!("{} is not read, as {} exists", path.display(), config.path.display());
+                let hidden = self
+                    .home
+                    .config_candidates()
+                    .iter()
+                    .filter(|path| path.exists())
+                    .skip(1);
+                let warning = |path: &PathBuf| {
+                    format!(
+                        "{} is not read, as {} exists",
+                        path.display(),
+                        config.path.display()
+                    )
+                };
                 config.warnings.extend(hidden.map(warning));
                 Ok(config)
             }

@@ -30,7 +30,11 @@ fn finish(written: io::Result<()>) {
 }
 
 pub fn raw(bytes: impl AsRef<[u8]>) {
-    finish(io::stdout().write_all(bytes.as_ref()).and_then(|()| io::stdout().flush()));
+    finish(
+        io::stdout()
+            .write_all(bytes.as_ref())
+            .and_then(|()| io::stdout().flush()),
+    );
 }
 
 pub fn say(text: impl Display) {
@@ -39,38 +43,67 @@ pub fn say(text: impl Display) {
 
 /// One line. Styles are dropped unless stdout is a terminal and `NO_COLOR` is unset.
 pub fn say_styled(pieces: &[(Style, &str)]) {
-    let line: String = pieces.iter().map(|(style, text)| format!("{style}{}{style:#}", printable(text))).collect();
+    let line: String = pieces
+        .iter()
+        .map(|(style, text)| format!("{style}{}{style:#}", printable(text)))
+        .collect();
     finish(anstream::stdout().write_all((line + "\n").as_bytes()));
 }
 
 /// On stderr.
 pub fn complain(label: &str, text: impl Display) {
     let style = if label == "error" { BAD } else { DOUBTFUL }.bold();
-    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", printable(&text.to_string()));
+    let _ = writeln!(
+        anstream::stderr(),
+        "{style}{label}:{style:#} {}",
+        printable(&text.to_string())
+    );
 }
 
 pub fn json(report: &impl serde::Serialize) {
     let text = serde_json::to_string_pretty(report).unwrap_or_default();
     // serde escapes only the first 32 control characters.
-    let escape = |c: char| if c >= '\u{7f}' && c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-    raw(if text.contains(|c: char| c != '\n' && c.is_control()) { text.chars().map(escape).collect() } else { text }
-        + "\n");
+    let escape = |c: char| {
+        if c >= '\u{7f}' && c.is_control() {
+            format!("\\u{:04x}", u32::from(c))
+        } else {
+            c.into()
+        }
+    };
+    raw(if text.contains(|c: char| c != '\n' && c.is_control()) {
+        text.chars().map(escape).collect()
+    } else {
+        text
+    } + "\n");
 }
 
 /// Each row comes with the style of its line. Columns of numbers are aligned right.
 pub fn table(header: &[impl AsRef<str>], rows: Vec<(Style, Vec<String>)>) {
     let cell = |text: &str| printable(&one_line(text, CELL_CHARS)).into_owned();
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header.iter().map(|title| cell(title.as_ref())));
-    table.add_rows(rows.iter().map(|(_, row)| row.iter().map(|text| cell(text))));
+    table
+        .load_style(presets::NOTHING)
+        .set_header(header.iter().map(|title| cell(title.as_ref())));
+    table.add_rows(
+        rows.iter()
+            .map(|(_, row)| row.iter().map(|text| cell(text))),
+    );
     for (at, column) in table.column_iter_mut().enumerate() {
-        let mut cells = rows.iter().filter_map(|(_, row)| row.get(at)).filter(|text| !text.is_empty()).peekable();
+        let mut cells = rows
+            .iter()
+            .filter_map(|(_, row)| row.get(at))
+            .filter(|text| !text.is_empty())
+            .peekable();
         if cells.peek().is_some() && cells.all(|text| text.parse::<f64>().is_ok()) {
             column.set_cell_alignment(CellAlignment::Right);
         }
         column.set_padding((0, 2));
     }
-    for (line, style) in table.lines().zip([BOLD].into_iter().chain(rows.iter().map(|(style, _)| *style))) {
+    for (line, style) in table.lines().zip(
+        [BOLD]
+            .into_iter()
+            .chain(rows.iter().map(|(style, _)| *style)),
+    ) {
         say_styled(&[(style, line.trim_end())]);
     }
 }

@@ -14,28 +14,52 @@ use crate::stats::report::Step;
 
 pub fn status(context: &Context) -> Outcome {
     let Some(mut daemon) = context.running_daemon()? else {
-        context.print(&json!({ "running": false, "socket": context.home.endpoint() }), || {
-            output::say("No daemon is running.")
-        });
+        context.print(
+            &json!({ "running": false, "socket": context.home.endpoint() }),
+            || output::say("No daemon is running."),
+        );
         return Err(CliError::Reported);
     };
     let status: Status = daemon.request(control::STATUS, ())?;
     context.print(&status, || {
-        let Status { pid, version, socket, clients, uptime_seconds, config, http, overview } = &status;
+        let Status {
+            pid,
+            version,
+            socket,
+            clients,
+            uptime_seconds,
+            config,
+            http,
+            overview,
+        } = &status;
         let uptime = jiff::SignedDuration::from_secs(uptime_seconds.cast_signed());
         output::say_styled(&[
             (GOOD, "Running"),
-            (PLAIN, &format!(": version {version}, pid {pid}, up {uptime:#}, {}", text::count(*clients, "client"))),
+            (
+                PLAIN,
+                &format!(
+                    ": version {version}, pid {pid}, up {uptime:#}, {}",
+                    text::count(*clients, "client")
+                ),
+            ),
         ]);
-        output::say(format!("{}\nconfig: {}\nsocket: {}", overview.header(), config.display(), socket.display()));
-        http.iter().for_each(|http| output::say(format!("http:   {http}")));
+        output::say(format!(
+            "{}\nconfig: {}\nsocket: {}",
+            overview.header(),
+            config.display(),
+            socket.display()
+        ));
+        http.iter()
+            .for_each(|http| output::say(format!("http:   {http}")));
         show_notices(overview);
     });
     Ok(())
 }
 
 fn show_notices(list: &ServerList) {
-    list.notices.iter().for_each(|notice| output::say_styled(&[(DOUBTFUL, notice)]));
+    list.notices
+        .iter()
+        .for_each(|notice| output::say_styled(&[(DOUBTFUL, notice)]));
 }
 
 pub fn servers(context: &Context, only: Option<&str>) -> Outcome {
@@ -65,42 +89,77 @@ pub fn show_servers(list: &ServerList) {
         )
     });
     if !list.servers.is_empty() {
-        output::table(&["SERVER", "TRANSPORT", "STATE", "TOOLS", "DETAIL"], rows.collect());
+        output::table(
+            &["SERVER", "TRANSPORT", "STATE", "TOOLS", "DETAIL"],
+            rows.collect(),
+        );
     }
-    list.servers.iter().filter_map(|row| row.instructions.as_ref()).for_each(|own| output::say(format!("\n{own}")));
+    list.servers
+        .iter()
+        .filter_map(|row| row.instructions.as_ref())
+        .for_each(|own| output::say(format!("\n{own}")));
     show_notices(list);
 }
 
 fn sparkline(timeline: &[Step]) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let peak = timeline.iter().map(|step| step.calls).max().unwrap_or(0);
-    timeline.iter().map(|step| if step.calls > 0 { BARS[(step.calls * 7 / peak) as usize] } else { '·' }).collect()
+    timeline
+        .iter()
+        .map(|step| {
+            if step.calls > 0 {
+                BARS[(step.calls * 7 / peak) as usize]
+            } else {
+                '·'
+            }
+        })
+        .collect()
 }
 
 pub fn stats(context: &Context, since: Option<String>, server: Option<String>) -> Outcome {
-    let period = since.as_ref().map_or_else(|| "the last 24h".to_owned(), |since| format!("since {since}"));
+    let period = since.as_ref().map_or_else(
+        || "the last 24h".to_owned(),
+        |since| format!("since {since}"),
+    );
     let mut window = context.window()?;
     settle(&mut window, None, Awaited::Servers)?;
     let usage: Usage = window.request(control::USAGE, UsageRequest { since, server })?;
     context.print(&usage, || {
         output::say(usage.totals());
-        output::say_styled(&[(PLAIN, &format!("Calls, {period}: ")), (GOOD, &sparkline(&usage.timeline))]);
+        output::say_styled(&[
+            (PLAIN, &format!("Calls, {period}: ")),
+            (GOOD, &sparkline(&usage.timeline)),
+        ]);
         if !usage.top_tools.is_empty() {
             let rows = usage.top_tools.iter().map(|tool| {
-                let counts =
-                    [tool.calls, tool.errors, tool.search_hits, tool.schema_views].map(|count| count.to_string());
+                let counts = [tool.calls, tool.errors, tool.search_hits, tool.schema_views]
+                    .map(|count| count.to_string());
                 (
                     PLAIN,
-                    [tool.tool_id.clone()].into_iter().chain(counts).chain([format!("{:.1}", tool.mean_ms)]).collect(),
+                    [tool.tool_id.clone()]
+                        .into_iter()
+                        .chain(counts)
+                        .chain([format!("{:.1}", tool.mean_ms)])
+                        .collect(),
                 )
             });
             output::say("");
-            output::table(&["TOOL", "CALLS", "ERRORS", "HITS", "SCHEMA VIEWS", "MEAN MS"], rows.collect());
+            output::table(
+                &["TOOL", "CALLS", "ERRORS", "HITS", "SCHEMA VIEWS", "MEAN MS"],
+                rows.collect(),
+            );
         }
-        let more = if usage.never_used > usage.never_used_ids.len() { ", …" } else { "" };
+        let more = if usage.never_used > usage.never_used_ids.len() {
+            ", …"
+        } else {
+            ""
+        };
         output::say_styled(&[
             (BOLD, &format!("\nTools never used: {}", usage.never_used)),
-            (FAINT, &format!("  {}{more}", usage.never_used_ids.join(", "))),
+            (
+                FAINT,
+                &format!("  {}{more}", usage.never_used_ids.join(", ")),
+            ),
         ]);
         if !usage.fruitless_searches.is_empty() {
             output::say_styled(&[(BOLD, "\nSearches that led to no call:")]);
@@ -122,21 +181,46 @@ pub fn check(context: &Context) -> Outcome {
         .filter(|server| !server.entry.disabled)
         .filter_map(|server| server.fault.as_ref())
         .collect();
-    let warnings: Vec<_> = config.warnings.iter().map(|warning| scrub(warning)).collect();
-    warnings.iter().for_each(|warning| output::complain("warning", warning));
-    faults.iter().for_each(|fault| output::complain("error", scrub(fault)));
-    let servers: Json =
-        config.servers.iter().map(|(name, server)| (name.clone(), masked(&server.entry).into())).collect();
+    let warnings: Vec<_> = config
+        .warnings
+        .iter()
+        .map(|warning| scrub(warning))
+        .collect();
+    warnings
+        .iter()
+        .for_each(|warning| output::complain("warning", warning));
+    faults
+        .iter()
+        .for_each(|fault| output::complain("error", scrub(fault)));
+    let servers: Json = config
+        .servers
+        .iter()
+        .map(|(name, server)| (name.clone(), masked(&server.entry).into()))
+        .collect();
     context.print(&json!({ "servers": servers }), || {
-        let existence =
-            if config.path.exists() { "" } else { " (no file yet; `mcp-router init` or `mcp-router add` makes it)" };
-        output::say(format!("{}: {}{existence}", config.path.display(), text::count(servers.len(), "server")));
+        let existence = if config.path.exists() {
+            ""
+        } else {
+            " (no file yet; `mcp-router init` or `mcp-router add` makes it)"
+        };
+        output::say(format!(
+            "{}: {}{existence}",
+            config.path.display(),
+            text::count(servers.len(), "server")
+        ));
     });
     if faults.is_empty() {
         let http = &config.settings.http;
-        let unguarded = http.listen.and_then(|address| crate::http::check_exposure(http, address.0).err());
-        unguarded.map_or(Ok(()), |error| Err(CliError::Usage(format!("http: {error}"))))
+        let unguarded = http
+            .listen
+            .and_then(|address| crate::http::check_exposure(http, address.0).err());
+        unguarded.map_or(Ok(()), |error| {
+            Err(CliError::Usage(format!("http: {error}")))
+        })
     } else {
-        Err(CliError::Usage(format!("{} cannot run", text::count(faults.len(), "server"))))
+        Err(CliError::Usage(format!(
+            "{} cannot run",
+            text::count(faults.len(), "server")
+        )))
     }
 }

@@ -18,24 +18,51 @@ pub fn run(context: &Context, query: &str, as_csv: bool) -> Outcome {
     let mut statement = database.prepare(query)?;
     // SQLite counts ATTACH and BEGIN as read-only.
     if !statement.readonly() || statement.column_count() == 0 {
-        return Err(CliError::Failed("the history is read-only; only queries can run".into()));
+        return Err(CliError::Failed(
+            "the history is read-only; only queries can run".into(),
+        ));
     }
     let mut columns = Vec::<String>::new();
     for name in statement.column_names() {
-        columns.push(free_name(name, "again", |name| columns.iter().any(|other| other == name)));
+        columns.push(free_name(name, "again", |name| {
+            columns.iter().any(|other| other == name)
+        }));
     }
-    let read = |row: &rusqlite::Row<'_>| (0..columns.len()).map(|at| row.get_ref(at).map(value)).collect();
+    let read = |row: &rusqlite::Row<'_>| {
+        (0..columns.len())
+            .map(|at| row.get_ref(at).map(value))
+            .collect()
+    };
     let rows: Vec<Vec<Value>> = statement.query_map([], read)?.collect::<Result<_, _>>()?;
     if context.json {
-        output::json(&rows.into_iter().map(|row| columns.iter().cloned().zip(row).collect()).collect::<Vec<Json>>());
+        output::json(
+            &rows
+                .into_iter()
+                .map(|row| columns.iter().cloned().zip(row).collect())
+                .collect::<Vec<Json>>(),
+        );
     } else if as_csv {
         let mut writer = csv::Writer::from_writer(Vec::new());
-        for row in [columns.into_iter().map(Value::from).collect()].into_iter().chain(rows) {
-            writer.write_record(row.iter().map(spreadsheet_cell)).map_err(std::io::Error::from)?;
+        for row in [columns.into_iter().map(Value::from).collect()]
+            .into_iter()
+            .chain(rows)
+        {
+            writer
+                .write_record(row.iter().map(spreadsheet_cell))
+                .map_err(std::io::Error::from)?;
         }
-        output::raw(writer.into_inner().map_err(csv::IntoInnerError::into_error)?);
+        output::raw(
+            writer
+                .into_inner()
+                .map_err(csv::IntoInnerError::into_error)?,
+        );
     } else {
-        output::table(&columns, rows.iter().map(|row| (PLAIN, row.iter().map(cell).collect())).collect());
+        output::table(
+            &columns,
+            rows.iter()
+                .map(|row| (PLAIN, row.iter().map(cell).collect()))
+                .collect(),
+        );
     }
     Ok(())
 }
@@ -62,6 +89,9 @@ fn cell(value: &Value) -> String {
 fn spreadsheet_cell(value: &Value) -> String {
     let text = cell(value);
     let is_formula = value.is_string()
-        && (text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) || text.starts_with('\t'));
+        && (text
+            .trim_start()
+            .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+            || text.starts_with('\t'));
     if is_formula { format!("'{text}") } else { text }
 }

@@ -13,7 +13,11 @@ pub fn is_attended() -> bool {
 /// `None` at the end of input.
 pub fn ask(question: &str) -> Option<String> {
     let _ = write!(io::stderr(), "{} ", printable(question));
-    io::stdin().lines().next()?.ok().map(|line| line.trim().to_owned())
+    io::stdin()
+        .lines()
+        .next()?
+        .ok()
+        .map(|line| line.trim().to_owned())
 }
 
 pub fn is_yes(answer: &str) -> bool {
@@ -26,10 +30,9 @@ impl Consent {
         let is_given = match self {
             Self { dry_run: true, .. } => false,
             Self { yes: true, .. } => true,
-            _ => is_yes(
-                &ask(&format!("{question} [y/N]"))
-                    .ok_or_else(|| CliError::Usage("nobody answered, so nothing was changed; pass --yes".into()))?,
-            ),
+            _ => is_yes(&ask(&format!("{question} [y/N]")).ok_or_else(|| {
+                CliError::Usage("nobody answered, so nothing was changed; pass --yes".into())
+            })?),
         };
         if !is_given {
             output::say("Nothing was changed.");
@@ -46,6 +49,9 @@ pub fn open_in_browser(url: &str, browser: Browser) {
         _ => open::that_detached(url),
     };
     if opened.is_err() {
-        output::complain("note", "no browser could be started; open the link yourself");
+        output::complain(
+            "note",
+            "no browser could be started; open the link yourself",
+        );
     }
 }

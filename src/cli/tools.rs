@@ -14,37 +14,81 @@ use crate::wire;
 
 pub fn search(
     context: &Context,
-    Search { query, limit, server, tags, max_tokens, schemas, explain }: Search,
+    Search {
+        query,
+        limit,
+        server,
+        tags,
+        max_tokens,
+        schemas,
+        explain,
+    }: Search,
 ) -> Outcome {
     let mut window = context.window()?;
     settle(&mut window, None, Awaited::ServersAndModel)?;
-    let findings: Findings = window
-        .request(control::SEARCH, SearchRequest { query: query.join(" "), limit, server, tags, max_tokens, schemas })?;
+    let findings: Findings = window.request(
+        control::SEARCH,
+        SearchRequest {
+            query: query.join(" "),
+            limit,
+            server,
+            tags,
+            max_tokens,
+            schemas,
+        },
+    )?;
     context.print(&findings, || {
-        findings.warning.iter().for_each(|warning| output::say_styled(&[(DOUBTFUL, warning)]));
+        findings
+            .warning
+            .iter()
+            .for_each(|warning| output::say_styled(&[(DOUBTFUL, warning)]));
         for tool in &findings.tools {
             let (before, after) = tool.card.split_once(&*tool.id).unwrap_or_default();
             output::say_styled(&[(PLAIN, before), (BOLD, &tool.id), (PLAIN, after)]);
             if explain {
-                output::say_styled(&[(FAINT, &format!("  score {:.2}: {}", tool.score, tool.parts))]);
+                output::say_styled(&[(
+                    FAINT,
+                    &format!("  score {:.2}: {}", tool.score, tool.parts),
+                )]);
             }
         }
-        findings.notes.iter().for_each(|note| output::say_styled(&[(DOUBTFUL, note)]));
+        findings
+            .notes
+            .iter()
+            .for_each(|note| output::say_styled(&[(DOUBTFUL, note)]));
     });
     Ok(())
 }
 
 pub fn schema(context: &Context, ids: &[String]) -> Outcome {
-    let arguments = if let [id] = ids { json!({ "id": id }) } else { json!({ "ids": ids, "max_tokens": u32::MAX }) };
-    let result: Json =
-        context.window()?.request("tools/call", json!({ "name": "get_tool_schema", "arguments": arguments }))?;
+    let arguments = if let [id] = ids {
+        json!({ "id": id })
+    } else {
+        json!({ "ids": ids, "max_tokens": u32::MAX })
+    };
+    let result: Json = context.window()?.request(
+        "tools/call",
+        json!({ "name": "get_tool_schema", "arguments": arguments }),
+    )?;
     let text = wire::text_of(&result);
-    let Ok(schemas) = serde_json::from_str::<Value>(&text) else { return Err(CliError::Failed(text)) };
+    let Ok(schemas) = serde_json::from_str::<Value>(&text) else {
+        return Err(CliError::Failed(text));
+    };
     if !wire::is_error(&result) {
         output::json(&schemas);
     }
-    let errors = Vec::from_iter(schemas.as_array().into_iter().flatten().filter_map(|entry| entry["error"].as_str()));
-    if errors.is_empty() { Ok(()) } else { Err(CliError::Failed(errors.join("\n"))) }
+    let errors = Vec::from_iter(
+        schemas
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| entry["error"].as_str()),
+    );
+    if errors.is_empty() {
+        Ok(())
+    } else {
+        Err(CliError::Failed(errors.join("\n")))
+    }
 }
 
 pub fn call(context: &Context, id: &str, arguments: Option<String>) -> Outcome {
@@ -54,54 +98,104 @@ pub fn call(context: &Context, id: &str, arguments: Option<String>) -> Outcome {
         arguments.unwrap_or_else(|| "{}".into())
     };
     let arguments: Json = serde_json::from_str(&text).map_err(|error| {
-        CliError::Usage(format!(r#"the arguments must be a JSON object, such as '{{"name": "value"}}': {error}"#))
+        CliError::Usage(format!(
+            r#"the arguments must be a JSON object, such as '{{"name": "value"}}': {error}"#
+        ))
     })?;
-    let params = json!({ "name": "execute_tool", "arguments": { "id": id, "arguments": arguments } });
+    let params =
+        json!({ "name": "execute_tool", "arguments": { "id": id, "arguments": arguments } });
     let result: Json = context
         .window()?
-        .converse("tools/call", params, |method, params| (method == "elicitation/create").then(|| elicit(params)))
-        .map_err(
-            |error| if matches!(error, LinkError::Refused(_)) { error.into() } else { CliError::CallLost(error) },
-        )?;
+        .converse("tools/call", params, |method, params| {
+            (method == "elicitation/create").then(|| elicit(params))
+        })
+        .map_err(|error| {
+            if matches!(error, LinkError::Refused(_)) {
+                error.into()
+            } else {
+                CliError::CallLost(error)
+            }
+        })?;
     if wire::is_error(&result) && !context.json {
         return Err(CliError::Failed(wire::text_of(&result)));
     }
-    context
-        .print(&result, || result.get("content").and_then(Value::as_array).into_iter().flatten().for_each(show_block));
-    if wire::is_error(&result) { Err(CliError::Reported) } else { Ok(()) }
+    context.print(&result, || {
+        result
+            .get("content")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .for_each(show_block)
+    });
+    if wire::is_error(&result) {
+        Err(CliError::Reported)
+    } else {
+        Ok(())
+    }
 }
 
 fn show_block(block: &Value) {
-    if let Some(text) = block["text"].as_str().or(block["resource"]["text"].as_str()) {
+    if let Some(text) = block["text"]
+        .as_str()
+        .or(block["resource"]["text"].as_str())
+    {
         return output::say(text.strip_suffix('\n').unwrap_or(text));
     }
-    let facts = [&block["type"], &block["mimeType"], &block["uri"], &block["resource"]["uri"]]
-        .into_iter()
-        .filter_map(Value::as_str);
-    output::say_styled(&[(FAINT, &format!("[{}; --json gives all of it]", facts.collect::<Vec<_>>().join(" ")))]);
+    let facts = [
+        &block["type"],
+        &block["mimeType"],
+        &block["uri"],
+        &block["resource"]["uri"],
+    ]
+    .into_iter()
+    .filter_map(Value::as_str);
+    output::say_styled(&[(
+        FAINT,
+        &format!(
+            "[{}; --json gives all of it]",
+            facts.collect::<Vec<_>>().join(" ")
+        ),
+    )]);
 }
 
 /// Puts a server's question, or the router's, to the user.
 fn elicit(question: &Value) -> Value {
     output::complain(
         "question",
-        [&question["message"], &question["url"]].into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n"),
+        [&question["message"], &question["url"]]
+            .into_iter()
+            .filter_map(Value::as_str)
+            .collect::<Vec<_>>()
+            .join("\n"),
     );
-    let fields = question["requestedSchema"]["properties"].as_object().filter(|fields| !fields.is_empty());
-    let opening = if fields.is_some() { "Fill in its form? [y/N]" } else { "Go ahead? [y/N]" };
+    let fields = question["requestedSchema"]["properties"]
+        .as_object()
+        .filter(|fields| !fields.is_empty());
+    let opening = if fields.is_some() {
+        "Fill in its form? [y/N]"
+    } else {
+        "Go ahead? [y/N]"
+    };
     if !terminal::ask(opening).is_some_and(|answer| terminal::is_yes(&answer)) {
         return json!({ "action": "decline" });
     }
     let mut content = Json::new();
     for (name, field) in fields.into_iter().flatten() {
-        let hint =
-            field["enum"].as_array().map_or_else(|| field["type"].to_string(), |choices| json!(choices).to_string());
+        let hint = field["enum"].as_array().map_or_else(
+            || field["type"].to_string(),
+            |choices| json!(choices).to_string(),
+        );
         let Some(answer) = terminal::ask(&text::one_line(&format!("{name} ({hint}):"), 300)) else {
             return json!({ "action": "cancel" });
         };
-        let typed = serde_json::from_str(&answer).ok().filter(|_| field["type"] != "string");
-        let value =
-            if answer.is_empty() { field.get("default").cloned() } else { Some(typed.unwrap_or(answer.into())) };
+        let typed = serde_json::from_str(&answer)
+            .ok()
+            .filter(|_| field["type"] != "string");
+        let value = if answer.is_empty() {
+            field.get("default").cloned()
+        } else {
+            Some(typed.unwrap_or(answer.into()))
+        };
         content.extend(value.map(|value| (name.clone(), value)));
     }
     json!({ "action": "accept", "content": content })

@@ -32,13 +32,21 @@ impl Context {
             workspace,
             vault: Vault::secrets(&self.home),
         };
-        let trial = Trial { home: self.home.clone(), shell: LoginShell::new(spawner.clone()), spawner, sources };
-        let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            trial.shell.refresh();
-            let outcome = work(&trial).await;
-            trial.shell.let_finish().await;
-            outcome
-        });
+        let trial = Trial {
+            home: self.home.clone(),
+            shell: LoginShell::new(spawner.clone()),
+            spawner,
+            sources,
+        };
+        let outcome = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(async {
+                trial.shell.refresh();
+                let outcome = work(&trial).await;
+                trial.shell.let_finish().await;
+                outcome
+            });
         trial.spawner.finish();
         Ok(outcome)
     }

@@ -35,8 +35,11 @@ impl Context {
             self.config()?;
         }
         let mut client = ipc::reach(&self.home, &self.program, &Hello::of_command())?;
-        let capabilities =
-            if terminal::is_attended() { json!({ "elicitation": { "form": {}, "url": {} } }) } else { json!({}) };
+        let capabilities = if terminal::is_attended() {
+            json!({ "elicitation": { "form": {}, "url": {} } })
+        } else {
+            json!({})
+        };
         let client_info = json!({ "name": "cli", "version": VERSION });
         let revision = Revision::LAST_HANDSHAKE;
         let hello = json!({ "protocolVersion": revision, "capabilities": capabilities, "clientInfo": client_info });
@@ -53,7 +56,9 @@ impl Context {
 
     /// Sends a running daemon a request that has no parameters.
     pub fn tell_daemon(&self, method: &str) -> Outcome {
-        self.running_daemon()?.map_or(Ok(()), |mut daemon| Ok(daemon.request::<Json>(method, ()).map(drop)?))
+        self.running_daemon()?.map_or(Ok(()), |mut daemon| {
+            Ok(daemon.request::<Json>(method, ()).map(drop)?)
+        })
     }
 }
 
@@ -61,15 +66,24 @@ impl Context {
 pub fn settle(window: &mut Client, only: Option<&str>, awaited: Awaited) -> Outcome<ServerList> {
     let style = ProgressStyle::with_template("{spinner} {bar:20} {pos}/{len} {wide_msg}")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    let bar = ProgressBar::new(0)
+        .with_style(style)
+        .with_finish(indicatif::ProgressFinish::AndClear);
     let (mut last_arrival, mut last_start, mut tools) = (Instant::now(), Instant::now(), 0);
     loop {
         let list: ServerList = window.request(control::SERVERS, json!({ "server": only }))?;
-        if let Some(problem) = list.config_error.clone().filter(|_| list.servers.is_empty()) {
+        if let Some(problem) = list
+            .config_error
+            .clone()
+            .filter(|_| list.servers.is_empty())
+        {
             return Err(CliError::Usage(problem));
         }
         // One that has failed before is being tried again, and that may go on.
-        let starting = list.servers.iter().filter(|row| row.state == ServerState::Starting && row.last_error.is_none());
+        let starting = list
+            .servers
+            .iter()
+            .filter(|row| row.state == ServerState::Starting && row.last_error.is_none());
         let names: Vec<_> = starting.map(|row| &*row.name).collect();
         if list.tools > tools {
             (last_arrival, tools) = (Instant::now(), list.tools);
@@ -85,14 +99,19 @@ pub fn settle(window: &mut Client, only: Option<&str>, awaited: Awaited) -> Outc
             .filter(|_| awaited == Awaited::ServersAndModel && list.search.state == "indexing");
         if !names.is_empty() && is_patient {
             last_start = Instant::now();
-            bar.set_message(text::one_line(&format!("starting {}", names.join(", ")), 200));
-        } else if let Some(work) =
-            model_work.filter(|work| !work.contains("downloading") && last_start.elapsed() < MODEL_WAIT)
+            bar.set_message(text::one_line(
+                &format!("starting {}", names.join(", ")),
+                200,
+            ));
+        } else if let Some(work) = model_work
+            .filter(|work| !work.contains("downloading") && last_start.elapsed() < MODEL_WAIT)
         {
             bar.set_message(work.clone());
         } else {
             bar.finish_and_clear();
-            model_work.inspect(|work| output::complain("note", format!("search gets better shortly ({work})")));
+            model_work.inspect(|work| {
+                output::complain("note", format!("search gets better shortly ({work})"))
+            });
             return Ok(list);
         }
         bar.set_length(list.servers.len() as u64);

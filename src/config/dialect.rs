@@ -67,7 +67,13 @@ fn is_named_so(value: &Value) -> bool {
 
 pub fn find_servers(document: &Document, dialect: Dialect) -> Result<Vec<Found>, ConfigError> {
     let root = document.root();
-    let or = |implied| if dialect == Dialect::Unknown { implied } else { dialect };
+    let or = |implied| {
+        if dialect == Dialect::Unknown {
+            implied
+        } else {
+            dialect
+        }
+    };
     let mut found = Vec::new();
     let maps: [(&[&str], _); 6] = [
         (&["mcpServers"], dialect),
@@ -81,19 +87,49 @@ pub fn find_servers(document: &Document, dialect: Dialect) -> Result<Vec<Found>,
         found.extend(entries_at(document, place, dialect)?);
     }
     // OpenCode 1 has servers directly under `mcp`, where Gemini has other things.
-    for (name, entry) in root.get("mcp").and_then(Value::as_object).into_iter().flatten().filter(|it| is_server(it.1)) {
-        found.push(spelling::normalise(name, vec!["mcp".into(), name.clone()], entry, or(Dialect::OpenCode)));
+    for (name, entry) in root
+        .get("mcp")
+        .and_then(Value::as_object)
+        .into_iter()
+        .flatten()
+        .filter(|it| is_server(it.1))
+    {
+        found.push(spelling::normalise(
+            name,
+            vec!["mcp".into(), name.clone()],
+            entry,
+            or(Dialect::OpenCode),
+        ));
     }
     if dialect == Dialect::Unknown || found.is_empty() {
-        for (name, entry) in root.iter().filter(|(key, entry)| is_bare_server(key, entry)) {
-            found.push(spelling::normalise(name, vec![name.clone()], entry, dialect));
+        for (name, entry) in root
+            .iter()
+            .filter(|(key, entry)| is_bare_server(key, entry))
+        {
+            found.push(spelling::normalise(
+                name,
+                vec![name.clone()],
+                entry,
+                dialect,
+            ));
         }
     }
     if found.is_empty() && has_launch(root) {
-        let name = document.path().file_stem().unwrap_or_default().to_string_lossy();
-        found.push(spelling::normalise(&name, Vec::new(), &Value::Object(root.clone()), dialect));
+        let name = document
+            .path()
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy();
+        found.push(spelling::normalise(
+            &name,
+            Vec::new(),
+            &Value::Object(root.clone()),
+            dialect,
+        ));
     }
-    found.iter_mut().for_each(|server| apply_switches(server, root));
+    found
+        .iter_mut()
+        .for_each(|server| apply_switches(server, root));
     add_projects(document, &mut found)?;
     Ok(found)
 }
@@ -102,17 +138,28 @@ fn is_bare_server(key: &str, entry: &Value) -> bool {
     is_server(entry) && !CONTAINER_KEYS.contains(&key)
 }
 
-fn entries_at(document: &Document, place: &[&str], dialect: Dialect) -> Result<Vec<Found>, ConfigError> {
+fn entries_at(
+    document: &Document,
+    place: &[&str],
+    dialect: Dialect,
+) -> Result<Vec<Found>, ConfigError> {
     let owned: Vec<String> = place.iter().map(|&key| key.to_owned()).collect();
     let entries = match document.get(place) {
         None | Some(Value::Null) => return Ok(Vec::new()),
         Some(Value::Object(entries)) => entries,
-        Some(_) => return Err(document.error(&owned, "expected a map from each server's name to its entry")),
+        Some(_) => {
+            return Err(document.error(
+                &owned,
+                "expected a map from each server's name to its entry",
+            ));
+        }
     };
     let read = |(name, entry): (&String, &Value)| {
         let place = [&owned[..], std::slice::from_ref(name)].concat();
         if !entry.is_object() {
-            return Err(document.error(&place, "expected a server's entry, with `command` or `url`"));
+            return Err(
+                document.error(&place, "expected a server's entry, with `command` or `url`")
+            );
         }
         let mut found = spelling::normalise(name, place, entry, dialect);
         spelling::inherit_timeouts(&mut found, document);
@@ -122,21 +169,40 @@ fn entries_at(document: &Document, place: &[&str], dialect: Dialect) -> Result<V
 }
 
 fn lists(list: Option<&Value>, name: &str) -> bool {
-    list.and_then(Value::as_array).is_some_and(|names| names.iter().any(|listed| listed == name))
+    list.and_then(Value::as_array)
+        .is_some_and(|names| names.iter().any(|listed| listed == name))
 }
 
 /// Off switches that stand outside the server's entry.
 fn apply_switches(server: &mut Found, root: &Json) {
     let mcp = |key| root.get("mcp").and_then(|mcp| mcp.get(key));
-    let off_lists = [mcp("excluded"), root.get("disabledMcpServers"), root.get("disabledMcpjsonServers")];
-    let not_allowed = mcp("allowed").is_some_and(Value::is_array) && !lists(mcp("allowed"), &server.name);
+    let off_lists = [
+        mcp("excluded"),
+        root.get("disabledMcpServers"),
+        root.get("disabledMcpjsonServers"),
+    ];
+    let not_allowed =
+        mcp("allowed").is_some_and(Value::is_array) && !lists(mcp("allowed"), &server.name);
     if not_allowed || off_lists.into_iter().any(|list| lists(list, &server.name)) {
         server.fields.insert("disabled".into(), true.into());
     }
     // OpenCode: `"tools": { "SERVER_TOOL": false }`.
-    for (pattern, _) in root.get("tools").and_then(Value::as_object).into_iter().flatten().filter(|it| it.1 == false) {
-        if let Some(rest) = pattern.strip_prefix(&server.name).filter(|rest| rest.starts_with('_') || *rest == "*") {
-            spelling::extend_list(&mut server.fields, "deny", json!([rest.trim_start_matches('_')]));
+    for (pattern, _) in root
+        .get("tools")
+        .and_then(Value::as_object)
+        .into_iter()
+        .flatten()
+        .filter(|it| it.1 == false)
+    {
+        if let Some(rest) = pattern
+            .strip_prefix(&server.name)
+            .filter(|rest| rest.starts_with('_') || *rest == "*")
+        {
+            spelling::extend_list(
+                &mut server.fields,
+                "deny",
+                json!([rest.trim_start_matches('_')]),
+            );
         }
     }
 }
@@ -144,12 +210,25 @@ fn apply_switches(server: &mut Found, root: &Json) {
 /// Claude Code keeps servers and off switches for single projects in the user's file.
 fn add_projects(document: &Document, found: &mut Vec<Found>) -> Result<(), ConfigError> {
     let user_wide = found.len();
-    for (folder, project) in document.get(&["projects"]).and_then(Value::as_object).into_iter().flatten() {
+    for (folder, project) in document
+        .get(&["projects"])
+        .and_then(Value::as_object)
+        .into_iter()
+        .flatten()
+    {
         let switched_off = |name: &str| lists(project.get("disabledMcpServers"), name);
-        let own = entries_at(document, &["projects", folder, "mcpServers"], Dialect::ClaudeCode)?;
+        let own = entries_at(
+            document,
+            &["projects", folder, "mcpServers"],
+            Dialect::ClaudeCode,
+        )?;
         for server in &mut found[..user_wide] {
             if switched_off(&server.name) || own.iter().any(|other| other.name == server.name) {
-                spelling::extend_list(&mut server.fields, "workspaces", json!([format!("!{folder}")]));
+                spelling::extend_list(
+                    &mut server.fields,
+                    "workspaces",
+                    json!([format!("!{folder}")]),
+                );
             }
         }
         for mut server in own {
@@ -157,8 +236,13 @@ fn add_projects(document: &Document, found: &mut Vec<Found>) -> Result<(), Confi
                 server.fields.insert("disabled".into(), true.into());
             }
             server.confine_to(Path::new(folder));
-            let label = Path::new(folder).file_name().unwrap_or_default().to_string_lossy();
-            server.name = free_name(&server.name, &label, |name| found.iter().any(|other| other.name == name));
+            let label = Path::new(folder)
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy();
+            server.name = free_name(&server.name, &label, |name| {
+                found.iter().any(|other| other.name == name)
+            });
             found.push(server);
         }
     }
@@ -168,15 +252,25 @@ fn add_projects(document: &Document, found: &mut Vec<Found>) -> Result<(), Confi
 /// `name`, or where that is taken `name-label`, then `name-label-2` and so on.
 pub fn free_name(name: &str, label: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let numbered = (2..).map(|number| format!("{name}-{label}-{number}"));
-    let mut candidates = [name.to_owned(), format!("{name}-{label}")].into_iter().chain(numbered);
-    candidates.find(|candidate| !is_taken(candidate)).unwrap_or_default()
+    let mut candidates = [name.to_owned(), format!("{name}-{label}")]
+        .into_iter()
+        .chain(numbered);
+    candidates
+        .find(|candidate| !is_taken(candidate))
+        .unwrap_or_default()
 }
 
 /// Whether an argument is a path that depends on the folder that a server runs in. With an empty `folder`, only its
 /// spelling counts.
 pub fn is_relative_path(word: &str, folder: &Path) -> bool {
-    let word = word.split_once('=').filter(|_| word.starts_with('-')).map_or(word, |(_, value)| value);
-    let is_spelt_so = word == "." || ["./", "../", ".\\", "..\\"].iter().any(|start| word.starts_with(start));
+    let word = word
+        .split_once('=')
+        .filter(|_| word.starts_with('-'))
+        .map_or(word, |(_, value)| value);
+    let is_spelt_so = word == "."
+        || ["./", "../", ".\\", "..\\"]
+            .iter()
+            .any(|start| word.starts_with(start));
     let is_there = || {
         !word.is_empty()
             && !folder.as_os_str().is_empty()
@@ -192,12 +286,15 @@ impl Found {
         let folder = project.to_string_lossy();
         let base_name = project.file_name().unwrap_or_default().to_string_lossy();
         spelling::rewrite_strings(&mut self.fields, &|_, text| {
-            text.replace("${workspaceFolder}", &folder).replace("${workspaceFolderBasename}", &base_name)
+            text.replace("${workspaceFolder}", &folder)
+                .replace("${workspaceFolderBasename}", &base_name)
         });
         self.fields.insert("workspaces".into(), json!([folder]));
         if self.fields.contains_key("command") {
             self.fields.entry("cwd").or_insert_with(|| json!(folder));
-            self.fields.entry("scope").or_insert_with(|| json!("workspace"));
+            self.fields
+                .entry("scope")
+                .or_insert_with(|| json!("workspace"));
         }
         self.anchor_paths(&folder);
     }
@@ -205,16 +302,32 @@ impl Found {
     /// Puts `base` before the paths that the router would otherwise look for beside its own config.
     pub fn anchor_paths(&mut self, base: &str) {
         let anchor = |fields: &mut Json, key: &str, base: &str| {
-            let Some(Value::String(path)) = fields.get_mut(key) else { return };
-            let is_program_name = key == "command" && !path.split(' ').next().unwrap_or_default().contains(['/', '\\']);
+            let Some(Value::String(path)) = fields.get_mut(key) else {
+                return;
+            };
+            let is_program_name = key == "command"
+                && !path
+                    .split(' ')
+                    .next()
+                    .unwrap_or_default()
+                    .contains(['/', '\\']);
             if Path::new(path).is_relative() && !path.starts_with(['~', '$']) && !is_program_name {
                 let rest = path.strip_prefix("./").unwrap_or(path);
-                *path = if rest == "." { base.to_owned() } else { format!("{base}/{rest}") };
+                *path = if rest == "." {
+                    base.to_owned()
+                } else {
+                    format!("{base}/{rest}")
+                };
             }
         };
         anchor(&mut self.fields, "cwd", base);
         anchor(&mut self.fields, "envFile", base);
-        let cwd = self.fields.get("cwd").and_then(Value::as_str).unwrap_or(base).to_owned();
+        let cwd = self
+            .fields
+            .get("cwd")
+            .and_then(Value::as_str)
+            .unwrap_or(base)
+            .to_owned();
         anchor(&mut self.fields, "command", &cwd);
     }
 }

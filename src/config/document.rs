@@ -32,7 +32,10 @@ pub enum Format {
 
 impl Format {
     pub fn of(path: &Path) -> Self {
-        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
+        if path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+        {
             Self::Toml
         } else {
             Self::Json
@@ -85,15 +88,23 @@ impl Document {
                 self.index_json(&value, &mut Vec::new());
                 Ok(crate::wire::into_object(Value::from(value)))
             }
-            Some(other) => Err(self.syntax_error(other.start(), "the file must hold one object, { … }")),
+            Some(other) => {
+                Err(self.syntax_error(other.start(), "the file must hold one object, { … }"))
+            }
         }
     }
 
     fn index_json(&mut self, value: &ast::Value<'_>, place: &mut Place) {
-        let ast::Value::Object(object) = value else { return };
+        let ast::Value::Object(object) = value else {
+            return;
+        };
         for property in &object.properties {
             place.push(property.name.as_str().to_owned());
-            if self.offsets.insert(place.clone(), property.start()).is_some() {
+            if self
+                .offsets
+                .insert(place.clone(), property.start())
+                .is_some()
+            {
                 self.duplicates.push(place.clone());
             }
             self.index_json(&property.value, place);
@@ -106,7 +117,8 @@ impl Document {
         let parsed = toml_edit::Document::parse(text.to_owned())
             .map_err(|error| self.syntax_error(start(error.span()), error.message()))?;
         self.index_toml(parsed.as_table(), &mut Vec::new());
-        toml_edit::de::from_document(parsed).map_err(|error| self.syntax_error(start(error.span()), error.message()))
+        toml_edit::de::from_document(parsed)
+            .map_err(|error| self.syntax_error(start(error.span()), error.message()))
     }
 
     fn index_toml(&mut self, table: &dyn toml_edit::TableLike, place: &mut Place) {
@@ -132,37 +144,63 @@ impl Document {
 
     pub fn get(&self, place: &[impl AsRef<str>]) -> Option<&Value> {
         let (first, rest) = place.split_first()?;
-        rest.iter().try_fold(self.root.get(first.as_ref())?, |value, key| value.get(key.as_ref()))
+        rest.iter()
+            .try_fold(self.root.get(first.as_ref())?, |value, key| {
+                value.get(key.as_ref())
+            })
     }
 
     /// JSON lets the last of two equal keys win in silence, which would lose a server or a rule.
     pub fn reject_duplicates(&self) -> Result<(), ConfigError> {
-        self.duplicates.first().map_or(Ok(()), |place| Err(self.error(place, "this key is given twice; keep one")))
+        self.duplicates.first().map_or(Ok(()), |place| {
+            Err(self.error(place, "this key is given twice; keep one"))
+        })
     }
 
     /// Whether `place`, or a key on the way to it, is given twice, so that an edit might find the wrong one.
     pub fn is_ambiguous(&self, place: &[String]) -> bool {
-        self.duplicates.iter().any(|duplicate| place.starts_with(duplicate))
+        self.duplicates
+            .iter()
+            .any(|duplicate| place.starts_with(duplicate))
     }
 
     /// Reads `fields`, which stand at `place`, as a `T`.
-    pub fn typed<T: DeserializeOwned>(&self, place: &[String], fields: Json) -> Result<T, ConfigError> {
+    pub fn typed<T: DeserializeOwned>(
+        &self,
+        place: &[String],
+        fields: Json,
+    ) -> Result<T, ConfigError> {
         serde_path_to_error::deserialize(Value::Object(fields)).map_err(|error| {
             let inner = error.path().iter().filter_map(|segment| match segment {
                 Segment::Map { key } => Some(key.clone()),
                 _ => None,
             });
             let place: Place = place.iter().cloned().chain(inner).collect();
-            self.error(&place, in_plain_words(&super::masking::without_quoted_value(&error.inner().to_string())))
+            self.error(
+                &place,
+                in_plain_words(&super::masking::without_quoted_value(
+                    &error.inner().to_string(),
+                )),
+            )
         })
     }
 
     /// `message`, after the file, the line and the key.
     pub fn remark(&self, place: &[String], message: impl Display) -> String {
         // A key that a dialect renamed is not in the file; its parent is.
-        let offset = (1..=place.len()).rev().find_map(|length| self.offsets.get(&place[..length]));
-        let key = if place.is_empty() { String::new() } else { format!(" {}:", place.join(".")) };
-        format!("{}:{}:{key} {message}", self.path.display(), self.line_at(offset.copied().unwrap_or(0)))
+        let offset = (1..=place.len())
+            .rev()
+            .find_map(|length| self.offsets.get(&place[..length]));
+        let key = if place.is_empty() {
+            String::new()
+        } else {
+            format!(" {}:", place.join("."))
+        };
+        format!(
+            "{}:{}:{key} {message}",
+            self.path.display(),
+            self.line_at(offset.copied().unwrap_or(0))
+        )
     }
 
     pub fn error(&self, place: &[String], message: impl Display) -> ConfigError {
@@ -171,13 +209,19 @@ impl Document {
 
     fn syntax_error(&self, offset: usize, message: impl Display) -> ConfigError {
         let line = self.line_at(offset);
-        let next = self.text.get(offset..).and_then(|rest| rest.chars().next()).unwrap_or_default();
+        let next = self
+            .text
+            .get(offset..)
+            .and_then(|rest| rest.chars().next())
+            .unwrap_or_default();
         let hint = match self.text.lines().nth(line - 1).unwrap_or_default() {
             _ if "“”‘’，：｛｝［］【】".contains(next) => {
                 format!(" (`{next}` is typographic or full-width; use plain ASCII punctuation)")
             }
             _ if next == '\\' => r" (in a path, write each \ as \\ or /)".to_owned(),
-            text if text.trim_start().starts_with("```") => " (a Markdown fence; delete the ``` lines)".to_owned(),
+            text if text.trim_start().starts_with("```") => {
+                " (a Markdown fence; delete the ``` lines)".to_owned()
+            }
             text if text.contains(['\u{a0}', '\u{3000}']) => {
                 " (the line has a no-break or full-width space)".to_owned()
             }
@@ -187,13 +231,20 @@ impl Document {
     }
 
     fn line_at(&self, offset: usize) -> usize {
-        1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+        1 + self
+            .text
+            .bytes()
+            .take(offset)
+            .filter(|&byte| byte == b'\n')
+            .count()
     }
 }
 
 /// serde names Rust's types.
 fn in_plain_words(message: &str) -> String {
-    let Some((fault, expected)) = message.rsplit_once("expected ") else { return message.to_owned() };
+    let Some((fault, expected)) = message.rsplit_once("expected ") else {
+        return message.to_owned();
+    };
     let expected = match expected {
         "u16" | "u32" | "u64" | "usize" => "a whole number, with no quotes or point",
         _ if expected.starts_with("a nonzero") => "a whole number above 0, with no quotes or point",

@@ -35,9 +35,20 @@ pub struct Draft {
 impl Draft {
     pub fn open(path: &Path) -> Result<Self, EditError> {
         let original = files::read_optional(path).map_err(ConfigError::from)?;
-        let blank = if Format::of(path) == Format::Json { "{\n}\n" } else { "" };
-        let text = original.clone().filter(|text| !text.trim().is_empty()).unwrap_or_else(|| blank.to_owned());
-        Ok(Self { path: path.to_owned(), original, text })
+        let blank = if Format::of(path) == Format::Json {
+            "{\n}\n"
+        } else {
+            ""
+        };
+        let text = original
+            .clone()
+            .filter(|text| !text.trim().is_empty())
+            .unwrap_or_else(|| blank.to_owned());
+        Ok(Self {
+            path: path.to_owned(),
+            original,
+            text,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -55,7 +66,11 @@ impl Draft {
 
     /// TOML may rightly be left empty; a reader takes an empty file for a save in progress.
     fn readable_text(&self) -> String {
-        if self.text.trim().is_empty() { "# No servers yet.\n".to_owned() } else { self.text.clone() }
+        if self.text.trim().is_empty() {
+            "# No servers yet.\n".to_owned()
+        } else {
+            self.text.clone()
+        }
     }
 
     pub fn document(&self) -> Result<Document, ConfigError> {
@@ -71,12 +86,17 @@ impl Draft {
         if files::read_optional(&self.path).map_err(ConfigError::from)? != self.original {
             return Err(self.shape("another program changed it just now; try again"));
         }
-        Ok(files::write_durably(&self.path, self.readable_text().as_bytes()).map_err(ConfigError::from)?)
+        Ok(
+            files::write_durably(&self.path, self.readable_text().as_bytes())
+                .map_err(ConfigError::from)?,
+        )
     }
 
     /// Sets the value at `place`, making its parents; `None` removes it.
     pub fn put(&mut self, place: &[String], value: Option<&Value>) -> Result<(), EditError> {
-        let (key, parents) = place.split_last().ok_or_else(|| self.shape("its server has no name to be found by"))?;
+        let (key, parents) = place
+            .split_last()
+            .ok_or_else(|| self.shape("its server has no name to be found by"))?;
         self.text = match Format::of(&self.path) {
             Format::Json => self.put_json(parents, key, value)?,
             Format::Toml => self.put_toml(parents, key, value)?,
@@ -85,12 +105,23 @@ impl Draft {
     }
 
     fn shape(&self, reason: impl ToString) -> EditError {
-        EditError::Shape { path: self.path.clone(), reason: reason.to_string() }
+        EditError::Shape {
+            path: self.path.clone(),
+            reason: reason.to_string(),
+        }
     }
 
-    fn put_json(&self, parents: &[String], key: &str, value: Option<&Value>) -> Result<String, EditError> {
-        let root = CstRootNode::parse(&self.text, &json_options()).map_err(|error| self.shape(error))?;
-        let mut object = root.object_value_or_create().ok_or_else(|| self.shape("it does not hold an object"))?;
+    fn put_json(
+        &self,
+        parents: &[String],
+        key: &str,
+        value: Option<&Value>,
+    ) -> Result<String, EditError> {
+        let root =
+            CstRootNode::parse(&self.text, &json_options()).map_err(|error| self.shape(error))?;
+        let mut object = root
+            .object_value_or_create()
+            .ok_or_else(|| self.shape("it does not hold an object"))?;
         for parent in parents {
             object = object
                 .object_value_or_create(parent)
@@ -105,19 +136,30 @@ impl Draft {
         Ok(root.to_string())
     }
 
-    fn put_toml(&self, parents: &[String], key: &str, value: Option<&Value>) -> Result<String, EditError> {
-        let mut document: DocumentMut =
-            self.text.parse().map_err(|error: toml_edit::TomlError| self.shape(error.message()))?;
+    fn put_toml(
+        &self,
+        parents: &[String],
+        key: &str,
+        value: Option<&Value>,
+    ) -> Result<String, EditError> {
+        let mut document: DocumentMut = self
+            .text
+            .parse()
+            .map_err(|error: toml_edit::TomlError| self.shape(error.message()))?;
         let mut table: &mut dyn TableLike = document.as_table_mut();
         for parent in parents {
             let mut implicit = Table::new();
             implicit.set_implicit(true);
             let item = table.entry(parent).or_insert(Item::Table(implicit));
-            table = item.as_table_like_mut().ok_or_else(|| self.shape(format!("`{parent}` is not a table")))?;
+            table = item
+                .as_table_like_mut()
+                .ok_or_else(|| self.shape(format!("`{parent}` is not a table")))?;
         }
         let mut orphaned_comments = String::new();
         match value.and_then(toml_node) {
-            Some(toml_edit::Value::InlineTable(entry)) => drop(table.insert(key, Item::Table(entry.into_table()))),
+            Some(toml_edit::Value::InlineTable(entry)) => {
+                drop(table.insert(key, Item::Table(entry.into_table())))
+            }
             Some(mut value) => match table.get_mut(key).and_then(Item::as_value_mut) {
                 Some(old) => {
                     *value.decor_mut() = old.decor().clone();
@@ -128,12 +170,18 @@ impl Draft {
             None => {
                 // The comments above a table belong to it in the tree, but are often about the whole file.
                 let removed = table.remove(key);
-                let above = removed.as_ref().and_then(|item| item.as_table()?.decor().prefix()?.as_str());
+                let above = removed
+                    .as_ref()
+                    .and_then(|item| item.as_table()?.decor().prefix()?.as_str());
                 orphaned_comments.extend(above.filter(|above| above.contains('#')));
             }
         }
         let text = document.to_string() + &orphaned_comments;
-        Ok(if self.text.contains("\r\n") { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text })
+        Ok(if self.text.contains("\r\n") {
+            text.replace("\r\n", "\n").replace('\n', "\r\n")
+        } else {
+            text
+        })
     }
 
     pub fn add_server(&mut self, name: &str, entry: Json) -> Result<(), EditError> {
@@ -144,12 +192,25 @@ impl Draft {
         }
         // Other clients' keys would give our spelling another meaning, and at the top level the name may be a
         // setting's.
-        let is_under_servers = config.servers.values().any(|it| it.place.first().is_some_and(|key| key == "servers"));
-        let map = if is_under_servers { "servers" } else { "mcpServers" };
+        let is_under_servers = config
+            .servers
+            .values()
+            .any(|it| it.place.first().is_some_and(|key| key == "servers"));
+        let map = if is_under_servers {
+            "servers"
+        } else {
+            "mcpServers"
+        };
         self.put(&[map, name].map(str::to_owned), Some(&entry.into()))?;
         let servers = self.config()?.servers;
-        if !config.servers.keys().all(|earlier| servers.contains_key(earlier)) {
-            return Err(self.shape("it holds one server with no name; put that under \"mcpServers\" first"));
+        if !config
+            .servers
+            .keys()
+            .all(|earlier| servers.contains_key(earlier))
+        {
+            return Err(
+                self.shape("it holds one server with no name; put that under \"mcpServers\" first")
+            );
         }
         Ok(())
     }
@@ -163,7 +224,8 @@ impl Draft {
         let at = |key: &str| [&place[..], &[key.to_owned()]].concat();
         // A switch is flipped rather than removed, so that the comments on it stay.
         let document = self.document()?;
-        let [has_enabled, has_disabled] = ["enabled", "disabled"].map(|key| document.get(&at(key)).is_some());
+        let [has_enabled, has_disabled] =
+            ["enabled", "disabled"].map(|key| document.get(&at(key)).is_some());
         if has_enabled {
             self.put(&at("enabled"), Some(&Value::Bool(!disabled)))?;
         }
@@ -179,7 +241,8 @@ impl Draft {
     }
 
     fn place_of(&self, name: &str) -> Result<Vec<String>, EditError> {
-        let found = super::dialect::find_servers(&self.document()?, super::dialect::Dialect::Unknown)?;
+        let found =
+            super::dialect::find_servers(&self.document()?, super::dialect::Dialect::Unknown)?;
         found
             .into_iter()
             .find(|server| server.name == name)
@@ -206,9 +269,12 @@ fn json_node(value: &Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(json_node).collect()),
-        Value::Object(fields) => {
-            CstInputValue::Object(fields.iter().map(|(key, value)| (key.clone(), json_node(value))).collect())
-        }
+        Value::Object(fields) => CstInputValue::Object(
+            fields
+                .iter()
+                .map(|(key, value)| (key.clone(), json_node(value)))
+                .collect(),
+        ),
     }
 }
 

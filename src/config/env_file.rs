@@ -29,7 +29,11 @@ pub fn parse(text: &str) -> Result<Vec<Assignment<'_>>, usize> {
         let number = || text[..text.len() - rest.len()].matches('\n').count() + 1;
         let line = LINE.captures(rest).ok_or_else(number)?;
         let part = |name| line.name(name).map(|it| it.as_str());
-        let value = match (part("single"), part("double"), part("bare").unwrap_or_default().trim()) {
+        let value = match (
+            part("single"),
+            part("double"),
+            part("bare").unwrap_or_default().trim(),
+        ) {
             (Some(quoted), ..) => quoted.to_owned(),
             (_, Some(quoted), _) => quoted.replace(r"\n", "\n").replace(r#"\""#, "\""),
             // Its quote does not end the value.
@@ -37,7 +41,11 @@ pub fn parse(text: &str) -> Result<Vec<Assignment<'_>>, usize> {
             (.., bare) => bare.to_owned(),
         };
         let (value, is_literal) = (value.replace("\r\n", "\n"), part("single").is_some());
-        assignments.extend(part("name").map(|name| Assignment { name, value, is_literal }));
+        assignments.extend(part("name").map(|name| Assignment {
+            name,
+            value,
+            is_literal,
+        }));
         rest = &rest[line[0].len()..];
     }
     Ok(assignments)
@@ -62,7 +70,12 @@ mod tests {
             ("'two\r\nlines\\n'", "two\nlines\\n"),
         ] {
             let text = format!("# first\r\n\r\nexport A={written}\r\nB=1");
-            let values = Vec::from_iter(parse(&text).unwrap().into_iter().map(|it| (it.name, it.value)));
+            let values = Vec::from_iter(
+                parse(&text)
+                    .unwrap()
+                    .into_iter()
+                    .map(|it| (it.name, it.value)),
+            );
             assert_eq!(values, [("A", read.into()), ("B", "1".into())], "{written}");
         }
     }

@@ -30,7 +30,10 @@ struct File {
 pub fn json_schema() -> &'static Value {
     static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
         let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-        settings.into_generator().into_root_schema_for::<File>().to_value()
+        settings
+            .into_generator()
+            .into_root_schema_for::<File>()
+            .to_value()
     });
     &SCHEMA
 }
@@ -44,8 +47,15 @@ pub struct UnknownKey {
 
 impl fmt::Display for UnknownKey {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.place.last().filter(|key| POLICY_KEYS.contains(&key.as_str())) {
-            Some(_) => write!(formatter, "this rule does nothing here; it belongs directly in a server's entry."),
+        match self
+            .place
+            .last()
+            .filter(|key| POLICY_KEYS.contains(&key.as_str()))
+        {
+            Some(_) => write!(
+                formatter,
+                "this rule does nothing here; it belongs directly in a server's entry."
+            ),
             None => write!(formatter, "unknown key; did you mean `{}`?", self.nearest),
         }
     }
@@ -56,20 +66,33 @@ pub fn unknown_settings(fields: &Json) -> Vec<UnknownKey> {
 }
 
 pub fn unknown_server_keys(fields: &Json) -> Vec<UnknownKey> {
-    let mut unknown = unknown_in(fields, &json_schema()["properties"]["mcpServers"]["additionalProperties"], &[]);
+    let mut unknown = unknown_in(
+        fields,
+        &json_schema()["properties"]["mcpServers"]["additionalProperties"],
+        &[],
+    );
     for key in &mut unknown {
-        let written = key.place.last().map(|key| key.to_lowercase().replace(['_', '-', ' '], "")).unwrap_or_default();
+        let written = key
+            .place
+            .last()
+            .map(|key| key.to_lowercase().replace(['_', '-', ' '], ""))
+            .unwrap_or_default();
         let resembles = |rule: &&str| {
             let rule = rule.to_lowercase().replace('_', "");
-            written.starts_with(&rule) || strsim::damerau_levenshtein(&written, &rule) <= (rule.len() / 3).min(2)
+            written.starts_with(&rule)
+                || strsim::damerau_levenshtein(&written, &rule) <= (rule.len() / 3).min(2)
         };
         let aliases = spelling::ALLOW_KEYS.into_iter().chain(spelling::DENY_KEYS);
-        let forbids = ["deni", "disable", "block", "forbid", "exclude"].iter().any(|word| written.starts_with(word));
+        let forbids = ["deni", "disable", "block", "forbid", "exclude"]
+            .iter()
+            .any(|word| written.starts_with(word));
         let rule = POLICY_KEYS.into_iter().chain(aliases).find(resembles);
-        let rule = rule.or((forbids || written == "enabled").then_some(match key.nearest {
-            "disabled" if !written.ends_with("tools") => "disabled",
-            _ => "deny",
-        }));
+        let rule = rule.or(
+            (forbids || written == "enabled").then_some(match key.nearest {
+                "disabled" if !written.ends_with("tools") => "disabled",
+                _ => "deny",
+            }),
+        );
         if let Some(rule) = rule {
             (key.nearest, key.may_be_policy) = (rule, true);
         }
@@ -82,13 +105,25 @@ fn unknown_in(fields: &Json, schema: &'static Value, place: &[String]) -> Vec<Un
     for (key, value) in fields {
         let place = [place, std::slice::from_ref(key)].concat();
         let known = schema["properties"].as_object();
-        match (known.map_or(schema.get("additionalProperties"), |known| known.get(key)), known) {
-            (Some(inner), _) => {
-                unknown.extend(value.as_object().into_iter().flat_map(|it| unknown_in(it, inner, &place)))
-            }
+        match (
+            known.map_or(schema.get("additionalProperties"), |known| known.get(key)),
+            known,
+        ) {
+            (Some(inner), _) => unknown.extend(
+                value
+                    .as_object()
+                    .into_iter()
+                    .flat_map(|it| unknown_in(it, inner, &place)),
+            ),
             (None, Some(known)) => {
-                let nearest = text::nearest(key, known.keys().map(String::as_str), 1).pop().unwrap_or_default();
-                unknown.push(UnknownKey { place, nearest, may_be_policy: false });
+                let nearest = text::nearest(key, known.keys().map(String::as_str), 1)
+                    .pop()
+                    .unwrap_or_default();
+                unknown.push(UnknownKey {
+                    place,
+                    nearest,
+                    may_be_policy: false,
+                });
             }
             (None, None) => {}
         }

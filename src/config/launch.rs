@@ -98,7 +98,10 @@ pub enum LaunchError {
 impl LaunchError {
     /// Whether the login shell's variables could change the outcome.
     pub fn depends_on_environment(&self) -> bool {
-        matches!(self, Self::NoCommand { .. } | Self::Variable(VariableError::Unset(_)))
+        matches!(
+            self,
+            Self::NoCommand { .. } | Self::Variable(VariableError::Unset(_))
+        )
     }
 }
 
@@ -147,31 +150,50 @@ pub fn resolve(server: &Server, sources: &Sources) -> Result<Launch, LaunchError
     };
     let baseline = baseline(sources);
     let (target, program) = match &server.entry.url {
-        Some(url) => (Target::Remote(Secret::new(remote(server, url, sources)?)), PathBuf::new()),
+        Some(url) => (
+            Target::Remote(Secret::new(remote(server, url, sources)?)),
+            PathBuf::new(),
+        ),
         None => {
             let mut local = local(server, sources, workspace.as_deref())?;
             let program = find_program(&mut local, &baseline, &server.folder)?;
             (Target::Local(Secret::new(local)), program)
         }
     };
-    Ok(Launch { target, workspace, program, baseline: Secret::new(baseline) })
+    Ok(Launch {
+        target,
+        workspace,
+        program,
+        baseline: Secret::new(baseline),
+    })
 }
 
 fn baseline(sources: &Sources) -> Env {
     let both = sources.login_shell.iter().chain(sources.window.iter());
-    let mut env: Env =
-        both.filter(|(name, _)| is_baseline(name)).map(|(name, value)| (name.clone(), value.clone())).collect();
-    let paths = [&sources.window, &sources.login_shell].into_iter().filter_map(|env| env.get("PATH"));
-    let folders: indexmap::IndexSet<_> =
-        paths.flat_map(std::env::split_paths).filter(|folder| folder.is_absolute()).collect();
+    let mut env: Env = both
+        .filter(|(name, _)| is_baseline(name))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect();
+    let paths = [&sources.window, &sources.login_shell]
+        .into_iter()
+        .filter_map(|env| env.get("PATH"));
+    let folders: indexmap::IndexSet<_> = paths
+        .flat_map(std::env::split_paths)
+        .filter(|folder| folder.is_absolute())
+        .collect();
     if let Ok(Ok(path)) = std::env::join_paths(folders).map(std::ffi::OsString::into_string) {
         env.insert("PATH".into(), path);
     }
-    env.values().for_each(|value| masking::conceal_in_url(value));
+    env.values()
+        .for_each(|value| masking::conceal_in_url(value));
     env
 }
 
-fn local(server: &Server, sources: &Sources, workspace: Option<&Path>) -> Result<Local, LaunchError> {
+fn local(
+    server: &Server,
+    sources: &Sources,
+    workspace: Option<&Path>,
+) -> Result<Local, LaunchError> {
     let entry = &server.entry;
     let expand = |text: &String| sources.expand(text, &server.folder);
     let mut env = inherited(entry.inherit_env.as_ref(), sources);
@@ -190,30 +212,67 @@ fn local(server: &Server, sources: &Sources, workspace: Option<&Path>) -> Result
     if !cwd.is_dir() {
         return Err(LaunchError::NoFolder(cwd));
     }
-    let command = entry.command.as_ref().map(expand).transpose()?.unwrap_or_default().trim().to_owned();
-    let args = entry.args.iter().map(expand).collect::<Result<Vec<_>, _>>()?;
+    let command = entry
+        .command
+        .as_ref()
+        .map(expand)
+        .transpose()?
+        .unwrap_or_default()
+        .trim()
+        .to_owned();
+    let args = entry
+        .args
+        .iter()
+        .map(expand)
+        .collect::<Result<Vec<_>, _>>()?;
     masking::conceal_args(&args);
-    Ok(Local { command, args, env, cwd })
+    Ok(Local {
+        command,
+        args,
+        env,
+        cwd,
+    })
 }
 
 fn inherited(wanted: Option<&InheritEnv>, sources: &Sources) -> Env {
     let names: Vec<&String> = match wanted {
         None | Some(InheritEnv::All(false)) => Vec::new(),
         Some(InheritEnv::Named(names)) => names.iter().collect(),
-        Some(InheritEnv::All(true)) => sources.login_shell.keys().chain(sources.window.keys()).collect(),
+        Some(InheritEnv::All(true)) => sources
+            .login_shell
+            .keys()
+            .chain(sources.window.keys())
+            .collect(),
     };
-    let names = names.into_iter().filter(|name| !is_baseline(name) && !SHELL_NOISE.contains(&name.as_str()));
-    let env: Env = names.filter_map(|name| Some((env_name(name), sources.variable(name)?.clone()))).collect();
-    env.iter().for_each(|(name, value)| masking::conceal_env(name, value));
+    let names = names
+        .into_iter()
+        .filter(|name| !is_baseline(name) && !SHELL_NOISE.contains(&name.as_str()));
+    let env: Env = names
+        .filter_map(|name| Some((env_name(name), sources.variable(name)?.clone())))
+        .collect();
+    env.iter()
+        .for_each(|(name, value)| masking::conceal_env(name, value));
     env
 }
 
 fn read_env_file(path: &Path, sources: &Sources) -> Result<Env, LaunchError> {
     let text = files::read_text(path)?;
-    let assignments = env_file::parse(&text).map_err(|line| LaunchError::EnvFileSyntax { path: path.into(), line })?;
+    let assignments = env_file::parse(&text).map_err(|line| LaunchError::EnvFileSyntax {
+        path: path.into(),
+        line,
+    })?;
     let (mut env, mut sources) = (Env::new(), sources.clone());
-    for Assignment { name, value, is_literal } in assignments {
-        let value = if is_literal { value } else { sources.expand(&value, path.parent().unwrap_or(path))? };
+    for Assignment {
+        name,
+        value,
+        is_literal,
+    } in assignments
+    {
+        let value = if is_literal {
+            value
+        } else {
+            sources.expand(&value, path.parent().unwrap_or(path))?
+        };
         masking::conceal_env(name, &value);
         // Later lines may use it.
         Arc::make_mut(&mut sources.window).insert(env_name(name), value.clone());
@@ -223,15 +282,25 @@ fn read_env_file(path: &Path, sources: &Sources) -> Result<Env, LaunchError> {
 }
 
 fn find_program(local: &mut Local, baseline: &Env, folder: &Path) -> Result<PathBuf, LaunchError> {
-    let path = local.env.get("PATH").or(baseline.get("PATH")).cloned().unwrap_or_default();
+    let path = local
+        .env
+        .get("PATH")
+        .or(baseline.get("PATH"))
+        .cloned()
+        .unwrap_or_default();
     let find = |command: &str| {
-        which::which_in(command, Some(&path), folder).or_else(|_| which::which_in(command, Some(&path), &local.cwd))
+        which::which_in(command, Some(&path), folder)
+            .or_else(|_| which::which_in(command, Some(&path), &local.cwd))
     };
     if let Ok(program) = find(&local.command) {
         return Ok(program);
     }
     // Some editors take a whole command line in `command`.
-    let words = shlex::split(&if cfg!(windows) { local.command.replace('\\', "/") } else { local.command.clone() });
+    let words = shlex::split(&if cfg!(windows) {
+        local.command.replace('\\', "/")
+    } else {
+        local.command.clone()
+    });
     if let Some([first, rest @ ..]) = words.as_deref()
         && let Ok(program) = find(first)
     {
@@ -241,7 +310,10 @@ fn find_program(local: &mut Local, baseline: &Env, folder: &Path) -> Result<Path
     Err(if local.command.contains(['/', '\\']) {
         LaunchError::NotExecutable(folder.join(&local.command))
     } else {
-        LaunchError::NoCommand { command: local.command.clone(), path }
+        LaunchError::NoCommand {
+            command: local.command.clone(),
+            path,
+        }
     })
 }
 
@@ -249,8 +321,10 @@ fn remote(server: &Server, url: &str, sources: &Sources) -> Result<Remote, Launc
     let expand = |text: &str| sources.expand(text, &server.folder);
     let url = expand(url)?;
     masking::conceal_in_url(&url);
-    let url =
-        Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(LaunchError::BadUrl)?;
+    let url = Url::parse(&url)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or(LaunchError::BadUrl)?;
     let mut headers = Vec::new();
     for (name, value) in &server.entry.headers {
         let value = expand(value)?.trim().to_owned();
@@ -260,6 +334,16 @@ fn remote(server: &Server, url: &str, sources: &Sources) -> Result<Remote, Launc
     headers.sort();
     let mut oauth = server.entry.oauth.clone().unwrap_or_default();
     oauth.client_id = oauth.client_id.as_deref().map(expand).transpose()?;
-    oauth.client_secret = oauth.client_secret.as_deref().map(expand).transpose()?.inspect(|secret| conceal(secret));
-    Ok(Remote { url, headers, kind: server.entry.kind, oauth })
+    oauth.client_secret = oauth
+        .client_secret
+        .as_deref()
+        .map(expand)
+        .transpose()?
+        .inspect(|secret| conceal(secret));
+    Ok(Remote {
+        url,
+        headers,
+        kind: server.entry.kind,
+        oauth,
+    })
 }

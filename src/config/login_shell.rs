@@ -39,19 +39,27 @@ pub struct LoginShell {
 
 impl LoginShell {
     pub fn new(spawner: Spawner) -> Self {
-        Self { spawner, reading: watch::Sender::default() }
+        Self {
+            spawner,
+            reading: watch::Sender::default(),
+        }
     }
 
     /// Reads the environment again, in the background.
     pub fn refresh(&self) {
-        if !self.reading.send_if_modified(|reading| !std::mem::replace(&mut reading.under_way, true)) {
+        if !self
+            .reading
+            .send_if_modified(|reading| !std::mem::replace(&mut reading.under_way, true))
+        {
             return;
         }
         let this = self.clone();
         tokio::spawn(async move {
             let read = read(&this.spawner).await;
             if read.is_none() && cfg!(unix) {
-                tracing::warn!("the login shell gave no environment; only windows' own variables apply");
+                tracing::warn!(
+                    "the login shell gave no environment; only windows' own variables apply"
+                );
             }
             this.reading.send_modify(|reading| {
                 reading.under_way = false;
@@ -70,7 +78,11 @@ impl LoginShell {
 
     /// The environment once no reading is under way.
     pub async fn settled(&self) -> Arc<Env> {
-        let _ = self.reading.subscribe().wait_for(|reading| !reading.under_way).await;
+        let _ = self
+            .reading
+            .subscribe()
+            .wait_for(|reading| !reading.under_way)
+            .await;
         self.latest().unwrap_or_default()
     }
 
@@ -81,18 +93,34 @@ impl LoginShell {
     }
 
     /// Resolves `server` with this shell behind `sources`, waiting out a slow shell only if the server needs it.
-    pub async fn resolve(&self, server: &Arc<Server>, sources: Sources) -> Result<Launch, LaunchError> {
+    pub async fn resolve(
+        &self,
+        server: &Arc<Server>,
+        sources: Sources,
+    ) -> Result<Launch, LaunchError> {
         let attempt = |login_shell| {
-            let (server, sources) = (Arc::clone(server), Sources { login_shell, ..sources.clone() });
+            let (server, sources) = (
+                Arc::clone(server),
+                Sources {
+                    login_shell,
+                    ..sources.clone()
+                },
+            );
             blocking(move || launch::resolve(&server, &sources))
         };
         if self.latest().is_none() {
-            let patience = if server.has_optional_variables() { Duration::MAX } else { COURTESY };
+            let patience = if server.has_optional_variables() {
+                Duration::MAX
+            } else {
+                COURTESY
+            };
             let _ = tokio::time::timeout(patience, self.settled()).await;
         }
         let may_change = self.reading.borrow().under_way;
         match attempt(self.latest().unwrap_or_default()).await {
-            Err(error) if may_change && error.depends_on_environment() => attempt(self.settled().await).await,
+            Err(error) if may_change && error.depends_on_environment() => {
+                attempt(self.settled().await).await
+            }
             outcome => outcome,
         }
     }

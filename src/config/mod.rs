@@ -51,7 +51,10 @@ pub struct Config {
 
 impl Config {
     pub fn empty(path: &Path) -> Self {
-        Self { path: path.to_owned(), ..Self::default() }
+        Self {
+            path: path.to_owned(),
+            ..Self::default()
+        }
     }
 
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
@@ -61,15 +64,29 @@ impl Config {
     pub fn parse(path: &Path, text: String) -> Result<Self, ConfigError> {
         let document = Document::parse(path, text)?;
         document.reject_duplicates()?;
-        let mut config = Self { is_from_file: true, ..Self::empty(path) };
+        let mut config = Self {
+            is_from_file: true,
+            ..Self::empty(path)
+        };
         let found = dialect::find_servers(&document, dialect::Dialect::Unknown)?;
 
         let holds_servers = |key: &str| {
             dialect::CONTAINER_KEYS.contains(&key)
-                || found.iter().any(|it| it.place.first().is_none_or(|first| first == key))
+                || found
+                    .iter()
+                    .any(|it| it.place.first().is_none_or(|first| first == key))
         };
-        let rest: Json = document.root().clone().into_iter().filter(|(key, _)| !holds_servers(key)).collect();
-        config.warnings.extend(keys::unknown_settings(&rest).iter().map(|key| document.remark(&key.place, key)));
+        let rest: Json = document
+            .root()
+            .clone()
+            .into_iter()
+            .filter(|(key, _)| !holds_servers(key))
+            .collect();
+        config.warnings.extend(
+            keys::unknown_settings(&rest)
+                .iter()
+                .map(|key| document.remark(&key.place, key)),
+        );
         config.settings = document.typed(&[], rest)?;
 
         for found in found {
@@ -77,7 +94,10 @@ impl Config {
             let (server, warnings) = Server::validate(found, &document, &config.settings)?;
             config.warnings.extend(warnings);
             if let Some(earlier) = config.servers.insert(server.name.clone(), Arc::new(server)) {
-                return Err(document.error(&place, format!("a server named `{}` is already defined", earlier.name)));
+                return Err(document.error(
+                    &place,
+                    format!("a server named `{}` is already defined", earlier.name),
+                ));
             }
         }
         Ok(config)

@@ -23,12 +23,18 @@ impl Globs {
 
     /// Whether each of `other`'s patterns is one of these.
     pub fn includes(&self, other: &Self) -> bool {
-        other.patterns.iter().all(|pattern| self.patterns.contains(pattern))
+        other
+            .patterns
+            .iter()
+            .all(|pattern| self.patterns.contains(pattern))
     }
 
     /// The patterns that can match only one name.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.patterns.iter().map(String::as_str).filter(|pattern| !pattern.contains(['*', '?', '[', '{', '\\']))
+        self.patterns
+            .iter()
+            .map(String::as_str)
+            .filter(|pattern| !pattern.contains(['*', '?', '[', '{', '\\']))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -50,7 +56,10 @@ impl TryFrom<Vec<String>> for Globs {
     type Error = globset::Error;
 
     fn try_from(patterns: Vec<String>) -> Result<Self, globset::Error> {
-        Ok(Self { set: compile(&patterns, false)?, patterns })
+        Ok(Self {
+            set: compile(&patterns, false)?,
+            patterns,
+        })
     }
 }
 
@@ -93,23 +102,42 @@ impl Folders {
                 return pattern.to_owned();
             }
             let path = files::canonical(&base.join(pattern));
-            let text = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+            let text = path
+                .to_string_lossy()
+                .replace(std::path::MAIN_SEPARATOR, "/");
             // The name of a real folder is no pattern, even with brackets in it.
-            if path.is_dir() { globset::escape(&text) } else { text }
+            if path.is_dir() {
+                globset::escape(&text)
+            } else {
+                text
+            }
         };
-        let excluded: Vec<_> = patterns.iter().filter_map(|pattern| pattern.strip_prefix('!')).map(absolute).collect();
-        let included: Vec<_> =
-            patterns.iter().filter(|it| !it.starts_with('!')).map(|pattern| absolute(pattern)).collect();
+        let excluded: Vec<_> = patterns
+            .iter()
+            .filter_map(|pattern| pattern.strip_prefix('!'))
+            .map(absolute)
+            .collect();
+        let included: Vec<_> = patterns
+            .iter()
+            .filter(|it| !it.starts_with('!'))
+            .map(|pattern| absolute(pattern))
+            .collect();
         let only_exclusions = included.is_empty() && !excluded.is_empty();
         Ok(Self {
-            included: (!only_exclusions).then(|| compile(&included, true)).transpose()?,
+            included: (!only_exclusions)
+                .then(|| compile(&included, true))
+                .transpose()?,
             excluded: compile(&excluded, true)?,
         })
     }
 
     pub fn contain(&self, workspace: Option<&Path>) -> bool {
-        let covered =
-            |set: &GlobSet| workspace.into_iter().flat_map(Path::ancestors).any(|folder| set.is_match(folder));
+        let covered = |set: &GlobSet| {
+            workspace
+                .into_iter()
+                .flat_map(Path::ancestors)
+                .any(|folder| set.is_match(folder))
+        };
         self.included.as_ref().is_none_or(covered) && !covered(&self.excluded)
     }
 }

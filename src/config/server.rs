@@ -10,7 +10,10 @@ use serde_json::json;
 
 use super::dialect::Found;
 use super::patterns::Folders;
-use super::{BUILT_IN, ConfigError, Document, Globs, RestartSettings, Settings, TimeoutOverrides, Timeouts, keys};
+use super::{
+    BUILT_IN, ConfigError, Document, Globs, RestartSettings, Settings, TimeoutOverrides, Timeouts,
+    keys,
+};
 use crate::base::digest;
 use crate::wire::Revision;
 
@@ -130,7 +133,11 @@ pub struct Server {
 pub fn check_name(name: &str) -> Result<(), &'static str> {
     if name == BUILT_IN {
         Err("the name `router` is reserved; choose another")
-    } else if name.trim().is_empty() || name.contains("::") || name.ends_with(':') || name.contains(char::is_control) {
+    } else if name.trim().is_empty()
+        || name.contains("::")
+        || name.ends_with(':')
+        || name.contains(char::is_control)
+    {
         Err("a server's name must be one line of text, without `::`")
     } else {
         Ok(())
@@ -144,16 +151,27 @@ impl Server {
         document: &Document,
         settings: &Settings,
     ) -> Result<(Self, Vec<String>), ConfigError> {
-        let Found { name, place, fields, notes, fault, .. } = found;
+        let Found {
+            name,
+            place,
+            fields,
+            notes,
+            fault,
+            ..
+        } = found;
         check_name(&name).map_err(|problem| document.error(&place, problem))?;
         let inside = |keys: &[String]| [&place[..], keys].concat();
         let mut fault = fault.map(|fault| document.remark(&place, fault));
-        let mut warnings: Vec<_> =
-            notes.iter().map(|(key, note)| document.remark(&inside(&[key.to_string()]), note)).collect();
+        let mut warnings: Vec<_> = notes
+            .iter()
+            .map(|(key, note)| document.remark(&inside(&[key.to_string()]), note))
+            .collect();
         for unknown in keys::unknown_server_keys(&fields) {
             let remark = document.remark(&inside(&unknown.place), &unknown);
             if unknown.may_be_policy {
-                fault.get_or_insert(format!("{remark} The server stays off, since that rule would not apply."));
+                fault.get_or_insert(format!(
+                    "{remark} The server stays off, since that rule would not apply."
+                ));
             } else {
                 warnings.push(remark);
             }
@@ -161,18 +179,36 @@ impl Server {
 
         let entry: ServerEntry = document.typed(&place, fields)?;
         if fault.is_none() && !entry.disabled {
-            entry.check_transport().map_err(|problem| document.error(&place, problem))?;
+            entry
+                .check_transport()
+                .map_err(|problem| document.error(&place, problem))?;
         }
-        let folder = document.path().parent().unwrap_or(Path::new(".")).to_owned();
-        let workspaces = entry.workspaces.as_deref().map(|patterns| Folders::new(patterns, &folder)).transpose();
-        let workspaces = workspaces.map_err(|error| document.error(&inside(&["workspaces".into()]), error))?;
+        let folder = document
+            .path()
+            .parent()
+            .unwrap_or(Path::new("."))
+            .to_owned();
+        let workspaces = entry
+            .workspaces
+            .as_deref()
+            .map(|patterns| Folders::new(patterns, &folder))
+            .transpose();
+        let workspaces =
+            workspaces.map_err(|error| document.error(&inside(&["workspaces".into()]), error))?;
 
         let launch = entry.launch_as_written();
-        let scope =
-            entry.scope.unwrap_or(if launch.contains("${workspaceFolder") { Scope::Workspace } else { Scope::Shared });
+        let scope = entry
+            .scope
+            .unwrap_or(if launch.contains("${workspaceFolder") {
+                Scope::Workspace
+            } else {
+                Scope::Shared
+            });
         let server = Self {
             launch_digest: digest(format!("{name} {scope:?} {} {launch}", folder.display())),
-            timeouts: Timeouts::DEFAULT.with(settings.timeouts).with(entry.timeouts),
+            timeouts: Timeouts::DEFAULT
+                .with(settings.timeouts)
+                .with(entry.timeouts),
             restart: settings.restart,
             name,
             entry,
@@ -192,12 +228,18 @@ impl Server {
 
     /// Whether a missing variable would change how it starts, rather than fail it.
     pub fn has_optional_variables(&self) -> bool {
-        let ServerEntry { inherit_env, env_file, .. } = &self.entry;
+        let ServerEntry {
+            inherit_env,
+            env_file,
+            ..
+        } = &self.entry;
         inherit_env.is_some() || env_file.is_some() || self.entry.launch_as_written().contains(":-")
     }
 
     pub fn is_offered_in(&self, workspace: Option<&Path>) -> bool {
-        self.workspaces.as_ref().is_none_or(|folders| folders.contain(workspace))
+        self.workspaces
+            .as_ref()
+            .is_none_or(|folders| folders.contain(workspace))
     }
 
     /// Whether a window's workspace matters to this server at all.
@@ -209,7 +251,12 @@ impl Server {
     pub fn rule_against(&self, tool: &str, is_read_only: bool) -> Option<&'static str> {
         if self.entry.deny.matches(tool) {
             Some("deny")
-        } else if self.entry.allow.as_ref().is_some_and(|allow| !allow.matches(tool)) {
+        } else if self
+            .entry
+            .allow
+            .as_ref()
+            .is_some_and(|allow| !allow.matches(tool))
+        {
             Some("allow")
         } else {
             (self.entry.read_only && !is_read_only).then_some("readOnly")
@@ -218,24 +265,43 @@ impl Server {
 
     /// A warning for each name in a rule that is no tool's: a slip there leaves the tool that was meant unguarded.
     pub fn stray_rules(&self, is_tool: impl Fn(&str) -> bool) -> Vec<String> {
-        let ServerEntry { allow, deny, confirm, .. } = &self.entry;
-        let rules = [("deny", deny), ("confirm", confirm)].into_iter().chain(allow.iter().map(|it| ("allow", it)));
+        let ServerEntry {
+            allow,
+            deny,
+            confirm,
+            ..
+        } = &self.entry;
+        let rules = [("deny", deny), ("confirm", confirm)]
+            .into_iter()
+            .chain(allow.iter().map(|it| ("allow", it)));
         let names = rules.flat_map(|(rule, globs)| globs.names().map(move |name| (rule, name)));
         let strays = names.filter(|(_, name)| !is_tool(name));
-        strays.map(|(rule, name)| format!("`{rule}` names `{name}`, which is none of its tools")).collect()
+        strays
+            .map(|(rule, name)| format!("`{rule}` names `{name}`, which is none of its tools"))
+            .collect()
     }
 
     pub fn timeouts_for(&self, tool: &str) -> Timeouts {
         let call_ms = self.entry.tools.get(tool).and_then(|tool| tool.call_ms);
-        self.timeouts.with(TimeoutOverrides { call_ms, ..TimeoutOverrides::default() })
+        self.timeouts.with(TimeoutOverrides {
+            call_ms,
+            ..TimeoutOverrides::default()
+        })
     }
 
     pub fn prefix(&self) -> String {
-        self.entry.prefix.clone().unwrap_or_else(|| format!("{}__", self.name))
+        self.entry
+            .prefix
+            .clone()
+            .unwrap_or_else(|| format!("{}__", self.name))
     }
 
     pub fn transport(&self) -> TransportKind {
-        self.entry.kind.unwrap_or(if self.entry.url.is_some() { TransportKind::Http } else { TransportKind::Stdio })
+        self.entry.kind.unwrap_or(if self.entry.url.is_some() {
+            TransportKind::Http
+        } else {
+            TransportKind::Stdio
+        })
     }
 }
 
@@ -253,11 +319,18 @@ impl ServerEntry {
     /// The variables of a window that it reads.
     pub fn variable_names(&self) -> Vec<String> {
         let launch = self.launch_as_written();
-        let references = launch.split("${").skip(1).map(|rest| rest.strip_prefix("env:").unwrap_or(rest));
+        let references = launch
+            .split("${")
+            .skip(1)
+            .map(|rest| rest.strip_prefix("env:").unwrap_or(rest));
         let names = references
             .filter_map(|rest| rest.split(['}', ':']).next())
             .filter(|name| name.starts_with(char::is_uppercase));
-        let inherited = if let Some(InheritEnv::Named(names)) = &self.inherit_env { names.clone() } else { Vec::new() };
+        let inherited = if let Some(InheritEnv::Named(names)) = &self.inherit_env {
+            names.clone()
+        } else {
+            Vec::new()
+        };
         names.map(str::to_owned).chain(inherited).collect()
     }
 
@@ -269,15 +342,42 @@ impl ServerEntry {
             (Some(_), _, Some(TransportKind::Http | TransportKind::Sse)) => {
                 Err("its type needs a `url`, not a `command`")
             }
-            (_, Some(_), Some(TransportKind::Stdio)) => Err("type stdio needs a `command`, not a `url`"),
+            (_, Some(_), Some(TransportKind::Stdio)) => {
+                Err("type stdio needs a `command`, not a `url`")
+            }
             _ => Ok(()),
         }
     }
 
     fn launch_as_written(&self) -> String {
-        let Self { command, args, env, env_file, cwd, inherit_env, url, headers, kind, oauth, protocol, .. } = self;
+        let Self {
+            command,
+            args,
+            env,
+            env_file,
+            cwd,
+            inherit_env,
+            url,
+            headers,
+            kind,
+            oauth,
+            protocol,
+            ..
+        } = self;
         let kind = kind.filter(|kind| *kind != TransportKind::Stdio);
-        let mut launch = json!([command, args, env, env_file, cwd, inherit_env, url, headers, kind, oauth, protocol]);
+        let mut launch = json!([
+            command,
+            args,
+            env,
+            env_file,
+            cwd,
+            inherit_env,
+            url,
+            headers,
+            kind,
+            oauth,
+            protocol
+        ]);
         launch.sort_all_objects();
         launch.to_string()
     }

@@ -78,7 +78,9 @@ impl Timeouts {
     };
 
     pub fn with(self, overrides: TimeoutOverrides) -> Self {
-        let pick = |millis: Option<NonZeroU64>, inherited| millis.map_or(inherited, |millis| duration(millis.get()));
+        let pick = |millis: Option<NonZeroU64>, inherited| {
+            millis.map_or(inherited, |millis| duration(millis.get()))
+        };
         Self {
             connect: pick(overrides.connect_ms, self.connect),
             call: pick(overrides.call_ms, self.call),
@@ -106,7 +108,11 @@ pub struct RestartSettings {
 
 impl Default for RestartSettings {
     fn default() -> Self {
-        Self { initial_ms: 500, max_ms: 30_000, break_after: const { NonZeroU32::new(5).expect("not zero") } }
+        Self {
+            initial_ms: 500,
+            max_ms: 30_000,
+            break_after: const { NonZeroU32::new(5).expect("not zero") },
+        }
     }
 }
 
@@ -202,7 +208,12 @@ pub struct ExposeSettings {
 
 impl Default for ExposeSettings {
     fn default() -> Self {
-        Self { tools: Globs::default(), top: 0, max_tools: 40, max_description_chars: 8000 }
+        Self {
+            tools: Globs::default(),
+            top: 0,
+            max_tools: 40,
+            max_description_chars: 8000,
+        }
     }
 }
 
@@ -217,7 +228,10 @@ pub struct HistorySettings {
 
 impl Default for HistorySettings {
     fn default() -> Self {
-        Self { keep_days: 90, queries: true }
+        Self {
+            keep_days: 90,
+            queries: true,
+        }
     }
 }
 
@@ -269,7 +283,11 @@ impl std::str::FromStr for ListenAddress {
     type Err = BadAddress;
 
     fn from_str(text: &str) -> Result<Self, BadAddress> {
-        match text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>() {
+        match text
+            .strip_prefix("localhost:")
+            .unwrap_or(text)
+            .parse::<u16>()
+        {
             Ok(port) => Ok(Self(([127, 0, 0, 1], port).into())),
             Err(_) => text.parse().map(Self).map_err(|_| BadAddress),
         }

@@ -52,7 +52,13 @@ const IGNORED: [&str; 22] = [
 pub fn normalise(name: &str, place: Vec<String>, entry: &Value, dialect: Dialect) -> Found {
     let mut fields = into_object(entry.clone());
     fields.retain(|_, value| !value.is_null());
-    let mut found = Found { name: name.to_owned(), place, fields, notes: Vec::new(), fault: None };
+    let mut found = Found {
+        name: name.to_owned(),
+        place,
+        fields,
+        notes: Vec::new(),
+        fault: None,
+    };
     connection(&mut found, dialect);
     scalars_as_text(&mut found.fields);
     timeouts(&mut found, dialect);
@@ -60,8 +66,13 @@ pub fn normalise(name: &str, place: Vec<String>, entry: &Value, dialect: Dialect
     ids_as_names(&mut found);
     variables(&mut found.fields, dialect);
     credentials(&mut found.fields);
-    found.fault = found.fault.take().or_else(|| unsupported(&found.fields, entry));
-    found.fields.retain(|key, _| !IGNORED.contains(&key.as_str()) && key != "sandboxEnabled");
+    found.fault = found
+        .fault
+        .take()
+        .or_else(|| unsupported(&found.fields, entry));
+    found
+        .fields
+        .retain(|key, _| !IGNORED.contains(&key.as_str()) && key != "sandboxEnabled");
     found
 }
 
@@ -82,16 +93,30 @@ fn connection(found: &mut Found, dialect: Dialect) {
     match fields.get("command").cloned() {
         Some(Value::Array(mut words)) if !words.is_empty() => {
             fields.insert("command".into(), words.remove(0));
-            words.extend(fields.get("args").and_then(Value::as_array).into_iter().flatten().cloned());
+            words.extend(
+                fields
+                    .get("args")
+                    .and_then(Value::as_array)
+                    .into_iter()
+                    .flatten()
+                    .cloned(),
+            );
             fields.insert("args".into(), words.into());
         }
         Some(Value::Object(old)) => {
             let keep = old.into_iter().filter(|(_, value)| !value.is_null());
-            fields.extend(keep.map(|(key, value)| (if key == "path" { "command".into() } else { key }, value)));
+            fields.extend(
+                keep.map(|(key, value)| {
+                    (if key == "path" { "command".into() } else { key }, value)
+                }),
+            );
         }
         _ => {}
     }
-    let kind = fields.get("type").and_then(Value::as_str).map(|kind| kind.to_lowercase().replace(['-', '_'], ""));
+    let kind = fields
+        .get("type")
+        .and_then(Value::as_str)
+        .map(|kind| kind.to_lowercase().replace(['-', '_'], ""));
     match kind.as_deref() {
         Some("stdio" | "local" | "remote") => drop(fields.shift_remove("type")),
         Some("http" | "streamablehttp") => drop(fields.insert("type".into(), json!("http"))),
@@ -105,10 +130,15 @@ fn connection(found: &mut Found, dialect: Dialect) {
         }
         _ => {}
     }
-    if matches!(fields.get("protocol").and_then(Value::as_str), Some("auto" | "legacy"))
-        && fields.shift_remove("protocol") == Some(json!("legacy"))
+    if matches!(
+        fields.get("protocol").and_then(Value::as_str),
+        Some("auto" | "legacy")
+    ) && fields.shift_remove("protocol") == Some(json!("legacy"))
     {
-        fields.insert("protocol".into(), json!(crate::wire::Revision::LAST_HANDSHAKE));
+        fields.insert(
+            "protocol".into(),
+            json!(crate::wire::Revision::LAST_HANDSHAKE),
+        );
     }
 }
 
@@ -131,15 +161,30 @@ fn scalars_as_text(fields: &mut Json) {
     }
 }
 
-fn set_timeout(found: &mut Found, theirs: &'static str, ours: &str, value: Option<&Value>, unit_ms: f64) {
+fn set_timeout(
+    found: &mut Found,
+    theirs: &'static str,
+    ours: &str,
+    value: Option<&Value>,
+    unit_ms: f64,
+) {
     let Some(value) = value else { return };
-    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+    let number = value
+        .as_f64()
+        .or_else(|| value.as_str()?.trim().parse().ok());
     match (
-        number.map(|number| number * unit_ms).filter(|millis| *millis >= 1.0),
+        number
+            .map(|number| number * unit_ms)
+            .filter(|millis| *millis >= 1.0),
         found.fields.entry("timeouts").or_insert(json!({})),
     ) {
-        (Some(millis), Value::Object(timeouts)) => drop(timeouts.entry(ours).or_insert(json!(millis.round() as u64))),
-        _ => found.notes.push((theirs, "not a positive number, so the default applies".into())),
+        (Some(millis), Value::Object(timeouts)) => {
+            drop(timeouts.entry(ours).or_insert(json!(millis.round() as u64)))
+        }
+        _ => found.notes.push((
+            theirs,
+            "not a positive number, so the default applies".into(),
+        )),
     }
 }
 
@@ -153,18 +198,30 @@ fn timeouts(found: &mut Found, dialect: Dialect) {
         set_timeout(found, theirs, ours, value.as_ref(), unit_ms);
     }
     for map in ["env", "headers"] {
-        for (theirs, ours) in [("START_MCP_TIMEOUT_MS", "connectMs"), ("RUN_MCP_TIMEOUT_MS", "callMs")] {
-            let value =
-                found.fields.get_mut(map).and_then(Value::as_object_mut).and_then(|map| map.shift_remove(theirs));
+        for (theirs, ours) in [
+            ("START_MCP_TIMEOUT_MS", "connectMs"),
+            ("RUN_MCP_TIMEOUT_MS", "callMs"),
+        ] {
+            let value = found
+                .fields
+                .get_mut(map)
+                .and_then(Value::as_object_mut)
+                .and_then(|map| map.shift_remove(theirs));
             set_timeout(found, map, ours, value.as_ref(), 1.0);
         }
     }
-    let Some(timeout) = found.fields.shift_remove("timeout") else { return };
+    let Some(timeout) = found.fields.shift_remove("timeout") else {
+        return;
+    };
     match dialect {
         _ if timeout.is_object() => staged_timeouts(found, &timeout),
-        Dialect::Cline | Dialect::Roo | Dialect::Zed => set_timeout(found, "timeout", "callMs", Some(&timeout), 1000.0),
+        Dialect::Cline | Dialect::Roo | Dialect::Zed => {
+            set_timeout(found, "timeout", "callMs", Some(&timeout), 1000.0)
+        }
         Dialect::ClaudeCode if timeout.as_f64().is_some_and(|millis| millis < 1000.0) => {}
-        Dialect::ClaudeCode | Dialect::Gemini => set_timeout(found, "timeout", "callMs", Some(&timeout), 1.0),
+        Dialect::ClaudeCode | Dialect::Gemini => {
+            set_timeout(found, "timeout", "callMs", Some(&timeout), 1.0)
+        }
         Dialect::OpenCode => set_timeout(found, "timeout", "connectMs", Some(&timeout), 1.0),
         Dialect::Unknown | Dialect::Plain | Dialect::Codex => {
             let note = "is in seconds in some clients and in milliseconds in others, so the default applies; \
@@ -181,14 +238,22 @@ fn staged_timeouts(found: &mut Found, stages: &Value) {
         found,
         "timeout",
         "maxCallMs",
-        stages.get("execution").filter(|it| it.as_f64() > Some(1_800_000.0)),
+        stages
+            .get("execution")
+            .filter(|it| it.as_f64() > Some(1_800_000.0)),
         1.0,
     );
 }
 
 /// Defaults that Zed and OpenCode keep outside the entries.
 pub fn inherit_timeouts(found: &mut Found, document: &Document) {
-    set_timeout(found, "timeout", "callMs", document.get(&["context_server_timeout"]), 1000.0);
+    set_timeout(
+        found,
+        "timeout",
+        "callMs",
+        document.get(&["context_server_timeout"]),
+        1000.0,
+    );
     if let Some(stages) = document.get(&["mcp", "timeout"]) {
         staged_timeouts(found, stages);
     }
@@ -209,14 +274,28 @@ fn switches(fields: &mut Json) {
         Some(other) => drop(fields.insert("disabled".into(), other)),
     }
     for (ours, aliases) in [("allow", ALLOW_KEYS), ("deny", DENY_KEYS)] {
-        for list in aliases.into_iter().filter_map(|alias| fields.shift_remove(alias)).collect::<Vec<_>>() {
+        for list in aliases
+            .into_iter()
+            .filter_map(|alias| fields.shift_remove(alias))
+            .collect::<Vec<_>>()
+        {
             extend_list(fields, ours, list);
         }
     }
     let asks = |mode: Option<Value>| mode == Some(json!("prompt"));
-    let mut confirm = Vec::from_iter(asks(fields.shift_remove("default_tools_approval_mode")).then(|| "*".to_owned()));
-    for (name, tool) in fields.get_mut("tools").and_then(Value::as_object_mut).into_iter().flatten() {
-        if asks(tool.as_object_mut().and_then(|tool| tool.shift_remove("approval_mode"))) {
+    let mut confirm = Vec::from_iter(
+        asks(fields.shift_remove("default_tools_approval_mode")).then(|| "*".to_owned()),
+    );
+    for (name, tool) in fields
+        .get_mut("tools")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten()
+    {
+        if asks(
+            tool.as_object_mut()
+                .and_then(|tool| tool.shift_remove("approval_mode")),
+        ) {
             confirm.push(name.clone());
         }
     }
@@ -227,9 +306,15 @@ fn switches(fields: &mut Json) {
 
 /// A rule that gives a tool's id, as `expose.tools` does, would match nothing.
 fn ids_as_names(found: &mut Found) {
-    let rules = found.fields.iter_mut().filter(|(key, _)| ["allow", "deny", "confirm"].contains(&key.as_str()));
+    let rules = found
+        .fields
+        .iter_mut()
+        .filter(|(key, _)| ["allow", "deny", "confirm"].contains(&key.as_str()));
     for pattern in rules.filter_map(|(_, list)| list.as_array_mut()).flatten() {
-        if let Some(name) = pattern.as_str().and_then(|id| id.strip_prefix(&found.name)?.strip_prefix("::")) {
+        if let Some(name) = pattern
+            .as_str()
+            .and_then(|id| id.strip_prefix(&found.name)?.strip_prefix("::"))
+        {
             *pattern = name.into();
         }
     }
@@ -245,8 +330,13 @@ pub fn rewrite_strings(fields: &mut Json, rewrite: &dyn Fn(&str, &str) -> String
             _ => {}
         }
     }
-    for key in ["command", "args", "env", "envFile", "cwd", "url", "headers", "oauth"] {
-        fields.get_mut(key).into_iter().for_each(|value| visit(key, value, rewrite));
+    for key in [
+        "command", "args", "env", "envFile", "cwd", "url", "headers", "oauth",
+    ] {
+        fields
+            .get_mut(key)
+            .into_iter()
+            .for_each(|value| visit(key, value, rewrite));
     }
 }
 
@@ -254,11 +344,13 @@ fn variables(fields: &mut Json, dialect: Dialect) {
     fn pattern(text: &str) -> Regex {
         Regex::new(text).expect("a fixed pattern")
     }
-    static NO_DOLLAR: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|[^$])(\{(?:env|file):[^}]+\})"));
+    static NO_DOLLAR: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(^|[^$])(\{(?:env|file):[^}]+\})"));
     static NO_BRACES: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$([A-Za-z_][A-Za-z0-9_]*)"));
     // Unless the file is known to be Gemini's, only `$NAME` that is a whole value, a bearer token or the start of a
     // path is a variable: elsewhere it is as likely to be part of a password or of a line for `sh -c`.
-    static LONE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^((?:Bearer |Basic |token )?)\$([A-Z_][A-Z0-9_]*)($|/)"));
+    static LONE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^((?:Bearer |Basic |token )?)\$([A-Z_][A-Z0-9_]*)($|/)"));
     static BARE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{([A-Za-z_]\w*)(:-[^}]*)?\}"));
     static PERCENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"%([A-Za-z_][A-Za-z0-9_]*)%"));
     rewrite_strings(fields, &|key, text| {
@@ -272,7 +364,10 @@ fn variables(fields: &mut Json, dialect: Dialect) {
             // These clients expand only `${env:NAME}` and their own variables.
             Dialect::Plain | Dialect::Cline | Dialect::Roo => {
                 BARE.replace_all(text, |found: &Captures<'_>| match &found[1] {
-                    "workspaceFolder" | "workspaceFolderBasename" | "userHome" | "pathSeparator" => found[0].to_owned(),
+                    "workspaceFolder"
+                    | "workspaceFolderBasename"
+                    | "userHome"
+                    | "pathSeparator" => found[0].to_owned(),
                     "workspaceRoot" => "${workspaceFolder}".to_owned(),
                     _ => found[0].replacen('$', "${$}", 1),
                 })
@@ -281,9 +376,16 @@ fn variables(fields: &mut Json, dialect: Dialect) {
         };
         match dialect {
             Dialect::Gemini if key == "env" => {
-                let or_empty =
-                    |found: &Captures<'_>| format!("${{{}{}}}", &found[1], found.get(2).map_or(":-", |it| it.as_str()));
-                BARE.replace_all(&NO_BRACES.replace_all(&text, "$${$1}"), or_empty).into_owned().into()
+                let or_empty = |found: &Captures<'_>| {
+                    format!(
+                        "${{{}{}}}",
+                        &found[1],
+                        found.get(2).map_or(":-", |it| it.as_str())
+                    )
+                };
+                BARE.replace_all(&NO_BRACES.replace_all(&text, "$${$1}"), or_empty)
+                    .into_owned()
+                    .into()
             }
             Dialect::Gemini => NO_BRACES.replace_all(&text, "$${$1}"),
             Dialect::Unknown => LONE.replace(&text, "$1$${$2}$3"),
@@ -300,7 +402,10 @@ fn credentials(fields: &mut Json) {
     }
     for (header, name) in into_object(fields.shift_remove("env_http_headers")) {
         // Empty where unset, and an empty header is not sent.
-        headers.insert(header, format!("${{{}:-}}", name.as_str().unwrap_or_default()).into());
+        headers.insert(
+            header,
+            format!("${{{}:-}}", name.as_str().unwrap_or_default()).into(),
+        );
     }
     if !headers.is_empty()
         && let Value::Object(existing) = fields.entry("headers").or_insert(json!({}))
@@ -308,13 +413,24 @@ fn credentials(fields: &mut Json) {
         existing.extend(headers);
     }
     if let Some(Value::Array(names)) = fields.shift_remove("env_vars") {
-        extend_list(fields, "inheritEnv", names.iter().map(|name| name.get("name").unwrap_or(name).clone()).collect());
+        extend_list(
+            fields,
+            "inheritEnv",
+            names
+                .iter()
+                .map(|name| name.get("name").unwrap_or(name).clone())
+                .collect(),
+        );
     }
 
     let mut oauth = Json::new();
-    let scopes = fields.shift_remove("scopes").map(|scopes| ("scopes".to_owned(), scopes));
-    for (key, value) in
-        ["auth", "oauth"].into_iter().flat_map(|key| into_object(fields.shift_remove(key))).chain(scopes)
+    let scopes = fields
+        .shift_remove("scopes")
+        .map(|scopes| ("scopes".to_owned(), scopes));
+    for (key, value) in ["auth", "oauth"]
+        .into_iter()
+        .flat_map(|key| into_object(fields.shift_remove(key)))
+        .chain(scopes)
     {
         match (heck::AsLowerCamelCase(&key).to_string().as_str(), value) {
             ("scope" | "scopes", Value::String(list)) => {
@@ -330,9 +446,15 @@ fn credentials(fields: &mut Json) {
 }
 
 fn unsupported(fields: &Json, original: &Value) -> Option<String> {
-    let url = fields.get("url").and_then(Value::as_str).unwrap_or_default();
+    let url = fields
+        .get("url")
+        .and_then(Value::as_str)
+        .unwrap_or_default();
     let written = Value::Object(fields.clone()).to_string();
-    let reason = if original.get("settings").is_some() && !fields.contains_key("command") && url.is_empty() {
+    let reason = if original.get("settings").is_some()
+        && !fields.contains_key("command")
+        && url.is_empty()
+    {
         "it belongs to an editor extension, and has no command of its own"
     } else if written.contains("${input:") {
         "`${input:…}` is an answer that only VS Code holds; use `${secret:NAME}` and `mcp-router secret set NAME`"
@@ -342,7 +464,10 @@ fn unsupported(fields: &Json, original: &Value) -> Option<String> {
         "HTTP over a socket or pipe is not supported"
     } else if fields.contains_key("headersHelper") {
         "`headersHelper` is not supported; use `headers` with `${secret:NAME}`"
-    } else if fields.get("authProviderType").is_some_and(|kind| kind != "dynamic_discovery") {
+    } else if fields
+        .get("authProviderType")
+        .is_some_and(|kind| kind != "dynamic_discovery")
+    {
         "Google credentials (`authProviderType`) are not supported"
     } else if fields.contains_key("bearer_token") {
         "`bearer_token` is not a key; use `headers` or `bearer_token_env_var`"

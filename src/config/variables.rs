@@ -35,7 +35,9 @@ pub struct Sources {
 impl Sources {
     pub fn variable(&self, name: &str) -> Option<&String> {
         let name = env_name(name);
-        self.window.get(&name).or_else(|| self.login_shell.get(&name))
+        self.window
+            .get(&name)
+            .or_else(|| self.login_shell.get(&name))
     }
 
     pub fn workspace(&self) -> Result<&Path, VariableError> {
@@ -67,27 +69,44 @@ impl Sources {
             ("/" | "pathSeparator", "") => std::path::MAIN_SEPARATOR.to_string(),
             ("userHome", "") => with_home("~"),
             ("workspaceFolder", "") => text(self.workspace()?.as_os_str()),
-            ("workspaceFolderBasename", "") => text(self.workspace()?.file_name().unwrap_or_default()),
+            ("workspaceFolderBasename", "") => {
+                text(self.workspace()?.file_name().unwrap_or_default())
+            }
             ("secret", name) => {
-                let secret = self.vault.get(name)?.ok_or_else(|| VariableError::NoSecret(name.to_owned()))?;
+                let secret = self
+                    .vault
+                    .get(name)?
+                    .ok_or_else(|| VariableError::NoSecret(name.to_owned()))?;
                 conceal(secret.expose());
                 secret.expose().clone()
             }
             ("file", path) => concealed(files::read_text(&folder.join(with_home(path)))?.trim()),
-            _ => return self.environment_value(reference.strip_prefix("env:").unwrap_or(reference), folder),
+            _ => {
+                return self
+                    .environment_value(reference.strip_prefix("env:").unwrap_or(reference), folder);
+            }
         };
         Ok(Some(value))
     }
 
-    fn environment_value(&self, reference: &str, folder: &Path) -> Result<Option<String>, VariableError> {
-        let (name, default) =
-            reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
+    fn environment_value(
+        &self,
+        reference: &str,
+        folder: &Path,
+    ) -> Result<Option<String>, VariableError> {
+        let (name, default) = reference
+            .split_once(":-")
+            .map_or((reference, None), |(name, default)| (name, Some(default)));
         let is_name = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
             && name.chars().all(|c| c.is_alphanumeric() || c == '_');
         if !is_name {
             return Ok(None);
         }
-        match (self.variable(name).filter(|value| default.is_none() || !value.is_empty()), default) {
+        match (
+            self.variable(name)
+                .filter(|value| default.is_none() || !value.is_empty()),
+            default,
+        ) {
             (Some(value), _) => Ok(Some(concealed(value))),
             (None, Some(default)) => self.expand(default, folder).map(Some),
             (None, None) => Err(VariableError::Unset(name.to_owned())),

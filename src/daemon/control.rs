@@ -73,20 +73,47 @@ impl Control for Daemon {
 
 impl Daemon {
     /// `None` for an unknown method.
-    async fn obey(&self, window: &Arc<Window>, method: &str, mut params: Json) -> Result<Option<Json>, Failure> {
+    async fn obey(
+        &self,
+        window: &Arc<Window>,
+        method: &str,
+        mut params: Json,
+    ) -> Result<Option<Json>, Failure> {
         let router = &self.router;
         match method {
             STATUS => return Ok(Some(to_object(&self.status()))),
-            SEARCH => return Ok(Some(to_object(&router.search(window, &typed(params)?).await?))),
-            SERVERS => return Ok(Some(to_object(&router.list_servers(window, str_field(&params, "server")).await?))),
-            USAGE => return Ok(Some(to_object(&router.usage(window, &typed(params)?).await?))),
+            SEARCH => {
+                return Ok(Some(to_object(
+                    &router.search(window, &typed(params)?).await?,
+                )));
+            }
+            SERVERS => {
+                return Ok(Some(to_object(
+                    &router
+                        .list_servers(window, str_field(&params, "server"))
+                        .await?,
+                )));
+            }
+            USAGE => {
+                return Ok(Some(to_object(
+                    &router.usage(window, &typed(params)?).await?,
+                )));
+            }
             CHANGES => return Ok(Some(object! { "changes": router.catalog.changes().await? })),
             APPROVE => {
-                let digests: Vec<String> =
-                    params.remove("digests").and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default();
-                return Ok(Some(object! { "approved": router.catalog.approve(&digests).await? }));
+                let digests: Vec<String> = params
+                    .remove("digests")
+                    .and_then(|list| serde_json::from_value(list).ok())
+                    .unwrap_or_default();
+                return Ok(Some(
+                    object! { "approved": router.catalog.approve(&digests).await? },
+                ));
             }
-            RESTART => router.restart(window, str_field(&params, "server").unwrap_or_default()).await?,
+            RESTART => {
+                router
+                    .restart(window, str_field(&params, "server").unwrap_or_default())
+                    .await?
+            }
             RELOAD => {
                 // In a task of its own, so that a command that is interrupted cannot leave it half done.
                 let router = Arc::clone(router);

@@ -80,7 +80,9 @@ pub fn start(home: &Home, echoes: bool) -> Result<WorkerGuard, FileError> {
         .with_writer(writer);
     // Libraries would log arguments and results.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
-    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines.with_filter(ours)));
+    let _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(lines.with_filter(ours)),
+    );
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "panic")));
     Ok(guard)
 }

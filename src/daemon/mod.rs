@@ -64,7 +64,9 @@ pub fn run(home: &Home, program: &Path, options: &Options) -> Result<(), DaemonE
     platform::share_heaps();
     let _log = logging::start(home, !options.is_on_demand)?;
     // One thread: a request is a few microseconds of work, less than waking another thread would cost.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(serve(home, Spawner::new(program), options, &life));
     runtime.shutdown_background();
     outcome
@@ -90,29 +92,51 @@ fn take_lock(home: &Home) -> Result<File, DaemonError> {
 
 /// False once the lock's file has been deleted, since another daemon can then lock a new one.
 fn is_holder(home: &Home, life: &File) -> bool {
-    let stamp = |metadata: io::Result<std::fs::Metadata>| metadata.and_then(|metadata| metadata.modified()).ok();
+    let stamp = |metadata: io::Result<std::fs::Metadata>| {
+        metadata.and_then(|metadata| metadata.modified()).ok()
+    };
     stamp(life.metadata()) == stamp(home.run_file("lock").metadata())
 }
 
-async fn serve(home: &Home, spawner: Spawner, options: &Options, life: &File) -> Result<(), DaemonError> {
+async fn serve(
+    home: &Home,
+    spawner: Spawner,
+    options: &Options,
+    life: &File,
+) -> Result<(), DaemonError> {
     let endpoint = home.endpoint();
     let termination = platform::termination()?;
     let mut listener = Listener::bind(&endpoint).at(&endpoint)?;
     tracing::info!(version = VERSION, pid = std::process::id(), config = %home.config().display(), "daemon started");
 
     let actors = Supervisor::root().await?;
-    let router = Router::start(home.clone(), spawner.clone(), &actors, actors.branch().await?).await;
-    let (clients, connections, hang_up) = (Presence::default(), TaskTracker::new(), CancellationToken::new());
+    let router = Router::start(
+        home.clone(),
+        spawner.clone(),
+        &actors,
+        actors.branch().await?,
+    )
+    .await;
+    let (clients, connections, hang_up) = (
+        Presence::default(),
+        TaskTracker::new(),
+        CancellationToken::new(),
+    );
     let web = Web::new(Arc::clone(&router), options.http, clients.clone());
-    let daemon =
-        Arc::new(Daemon { router: Arc::clone(&router), web: Arc::clone(&web), stop: CancellationToken::new() });
+    let daemon = Arc::new(Daemon {
+        router: Arc::clone(&router),
+        web: Arc::clone(&web),
+        stop: CancellationToken::new(),
+    });
 
     let accepting = async {
         loop {
             match tokio::time::timeout(HOME_CHECK, listener.accept()).await {
                 Ok(Ok(stream)) => {
-                    let (visit, served) =
-                        (clients.enter(), ipc::serve(stream, Arc::clone(&router), daemon.clone(), hang_up.clone()));
+                    let (visit, served) = (
+                        clients.enter(),
+                        ipc::serve(stream, Arc::clone(&router), daemon.clone(), hang_up.clone()),
+                    );
                     connections.spawn(async move { (served.await, visit) });
                 }
                 Ok(Err(error)) => {
@@ -120,7 +144,9 @@ async fn serve(home: &Home, spawner: Spawner, options: &Options, life: &File) ->
                     tokio::time::sleep(Duration::from_millis(50)).await;
                 }
                 Err(_) if !is_holder(home, life) => return Ok("its home was deleted"),
-                Err(_) if !listener.is_reachable() => listener = Listener::bind(&endpoint).at(&endpoint)?,
+                Err(_) if !listener.is_reachable() => {
+                    listener = Listener::bind(&endpoint).at(&endpoint)?
+                }
                 Err(_) => {}
             }
         }
@@ -134,7 +160,12 @@ async fn serve(home: &Home, spawner: Spawner, options: &Options, life: &File) ->
         () = clients.deserted_for(IDLE_EXIT), if options.is_on_demand => Ok("no clients"),
     };
 
-    tracing::info!(reason = reason.as_ref().map_or_else(ToString::to_string, ToString::to_string), "daemon stopping");
+    tracing::info!(
+        reason = reason
+            .as_ref()
+            .map_or_else(ToString::to_string, ToString::to_string),
+        "daemon stopping"
+    );
     if is_holder(home, life) {
         listener.unlink();
     }

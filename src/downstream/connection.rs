@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use rmcp::model::{
-    CancelledNotification, CancelledNotificationParam, ClientRequest, CustomNotification, CustomRequest, ErrorCode,
-    RequestId, ServerResult,
+    CancelledNotification, CancelledNotificationParam, ClientRequest, CustomNotification,
+    CustomRequest, ErrorCode, RequestId, ServerResult,
 };
 use rmcp::service::{PeerRequestOptions, RequestHandle};
 use rmcp::{Peer, RoleClient, ServiceError};
@@ -38,7 +38,10 @@ pub enum CallError {
     #[error("{0}")]
     Lost(String),
     #[error("no reply within {} ({setting})", text::duration(*.after))]
-    Timeout { after: Duration, setting: &'static str },
+    Timeout {
+        after: Duration,
+        setting: &'static str,
+    },
     #[error("the server asks for a sign-in")]
     NeedsAuth,
 }
@@ -78,7 +81,12 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(server: &str, peer: Peer<RoleClient>, inbox: Arc<Inbox>, process_id: Option<u32>) -> Arc<Self> {
+    pub(super) fn new(
+        server: &str,
+        peer: Peer<RoleClient>,
+        inbox: Arc<Inbox>,
+        process_id: Option<u32>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             server: server.to_owned(),
             peer,
@@ -111,7 +119,9 @@ impl Connection {
     }
 
     pub(super) fn is_stateless(&self) -> bool {
-        self.revision.get().is_some_and(|revision| revision.is_stateless())
+        self.revision
+            .get()
+            .is_some_and(|revision| revision.is_stateless())
     }
 
     /// Sends a window's request, and any further rounds that the server needs input for. Dropping it cancels it.
@@ -121,29 +131,49 @@ impl Connection {
         for round in 0..limits::INPUT_ROUNDS {
             let mut result = match self.round(&request, params, deadline).await {
                 // An earlier round did reach the server.
-                Err(CallError::NotSent(reason)) if round > 0 => return Err(CallError::Lost(reason)),
+                Err(CallError::NotSent(reason)) if round > 0 => {
+                    return Err(CallError::Lost(reason));
+                }
                 outcome => outcome?,
             };
-            if result.shift_remove("resultType").is_none_or(|kind| kind != "input_required") {
+            if result
+                .shift_remove("resultType")
+                .is_none_or(|kind| kind != "input_required")
+            {
                 return Ok(result);
             }
             params = request.params.clone();
             params.extend(result.remove_entry("requestState"));
             if let Some(Value::Object(questions)) = result.remove("inputRequests") {
-                let answers = tokio::time::timeout_at(deadline, self.gather(questions, request.caller.as_ref())).await;
-                let answers = answers
-                    .map_err(|_| CallError::Timeout { after: request.timeouts.max_call, setting: "maxCallMs" })?;
-                params.insert("inputResponses".into(), answers.map_err(CallError::Rpc)?.into());
+                let answers = tokio::time::timeout_at(
+                    deadline,
+                    self.gather(questions, request.caller.as_ref()),
+                )
+                .await;
+                let answers = answers.map_err(|_| CallError::Timeout {
+                    after: request.timeouts.max_call,
+                    setting: "maxCallMs",
+                })?;
+                params.insert(
+                    "inputResponses".into(),
+                    answers.map_err(CallError::Rpc)?.into(),
+                );
             }
         }
-        let reason = format!("the server still wanted input after {} rounds", limits::INPUT_ROUNDS);
+        let reason = format!(
+            "the server still wanted input after {} rounds",
+            limits::INPUT_ROUNDS
+        );
         Err(CallError::Rpc(rpc_error(ErrorCode::INTERNAL_ERROR, reason)))
     }
 
     async fn gather(&self, questions: Json, caller: &dyn Caller) -> Result<Json, RpcError> {
-        let (roots, for_window): (Json, Json) = questions.into_iter().partition(|(_, it)| it["method"] == "roots/list");
-        if let Some(missing) =
-            for_window.values().find_map(|it| caller.lacks(it["method"].as_str().unwrap_or_default(), &it["params"]))
+        let (roots, for_window): (Json, Json) = questions
+            .into_iter()
+            .partition(|(_, it)| it["method"] == "roots/list");
+        if let Some(missing) = for_window
+            .values()
+            .find_map(|it| caller.lacks(it["method"].as_str().unwrap_or_default(), &it["params"]))
         {
             let reason = format!("the server needs input that this client cannot give: {missing}");
             return Err(RpcError::new(
@@ -152,12 +182,21 @@ impl Connection {
                 Some(json!({ "requiredCapabilities": missing })),
             ));
         }
-        let mut answers = if for_window.is_empty() { Json::new() } else { caller.ask(for_window).await? };
+        let mut answers = if for_window.is_empty() {
+            Json::new()
+        } else {
+            caller.ask(for_window).await?
+        };
         answers.extend(roots.into_iter().map(|(key, _)| (key, self.inbox.roots())));
         Ok(answers)
     }
 
-    async fn round(&self, request: &Request<'_>, mut params: Json, deadline: Instant) -> Result<Json, CallError> {
+    async fn round(
+        &self,
+        request: &Request<'_>,
+        mut params: Json,
+        deadline: Instant,
+    ) -> Result<Json, CallError> {
         if self.is_stateless() {
             self.stamp(&mut params, Some(request.caller.as_ref()));
         }
@@ -169,8 +208,14 @@ impl Connection {
             alive: Notify::new(),
             open_questions: AtomicUsize::new(0),
         });
-        self.inbox.pending.send_modify(|all| all.push(Arc::clone(&pending)));
-        let mut outstanding = Outstanding { connection: self, id: Some(handle.id.clone()), pending: Some(&pending) };
+        self.inbox
+            .pending
+            .send_modify(|all| all.push(Arc::clone(&pending)));
+        let mut outstanding = Outstanding {
+            connection: self,
+            id: Some(handle.id.clone()),
+            pending: Some(&pending),
+        };
         tracing::info!(request = request.id, server = self.server, downstream_id = %handle.id, "sent");
 
         let reply = loop {
@@ -203,15 +248,22 @@ impl Connection {
             self.stamp(&mut params, None);
         }
         let handle = self.send(method, params).await?;
-        let mut outstanding =
-            Outstanding { connection: self, id: self.revision.get().map(|_| handle.id), pending: None };
+        let mut outstanding = Outstanding {
+            connection: self,
+            id: self.revision.get().map(|_| handle.id),
+            pending: None,
+        };
         let reply = handle.rx.await;
         outstanding.id = None;
         self.interpret(reply).await
     }
 
     pub(super) async fn notify(&self, method: &str) -> Result<(), CallError> {
-        match self.peer.send_notification(CustomNotification::new(method, None).into()).await {
+        match self
+            .peer
+            .send_notification(CustomNotification::new(method, None).into())
+            .await
+        {
             Ok(()) => Ok(()),
             Err(error) => Err(self.explain(error).await),
         }
@@ -219,26 +271,52 @@ impl Connection {
 
     /// What a stateless server is told with each request: it may ask for just what this caller can give.
     fn stamp(&self, params: &mut Json, caller: Option<&dyn Caller>) {
-        let Value::Object(fields) = params.entry("_meta").or_insert_with(|| json!({})) else { return };
+        let Value::Object(fields) = params.entry("_meta").or_insert_with(|| json!({})) else {
+            return;
+        };
         fields.insert(meta::VERSION.into(), Revision::STATELESS.as_str().into());
         fields.insert(meta::CLIENT_INFO.into(), wire::implementation());
-        fields.insert(meta::CLIENT_CAPABILITIES.into(), self.capabilities(caller).into());
-        fields.extend(caller.and_then(Caller::log_level).map(|level| (meta::LOG_LEVEL.into(), level.into())));
+        fields.insert(
+            meta::CLIENT_CAPABILITIES.into(),
+            self.capabilities(caller).into(),
+        );
+        fields.extend(
+            caller
+                .and_then(Caller::log_level)
+                .map(|level| (meta::LOG_LEVEL.into(), level.into())),
+        );
     }
 
     pub(super) fn capabilities(&self, caller: Option<&dyn Caller>) -> Json {
         let mut capabilities = object! { "elicitation": { "form": {}, "url": {} }, "sampling": {} };
         if let Some(caller) = caller {
-            capabilities
-                .retain(|name, ours| caller.capabilities().get(name).map(|theirs| ours.clone_from(theirs)).is_some());
+            capabilities.retain(|name, ours| {
+                caller
+                    .capabilities()
+                    .get(name)
+                    .map(|theirs| ours.clone_from(theirs))
+                    .is_some()
+            });
         }
-        capabilities.extend(self.inbox.has_roots().then(|| ("roots".to_owned(), json!({}))));
+        capabilities.extend(
+            self.inbox
+                .has_roots()
+                .then(|| ("roots".to_owned(), json!({}))),
+        );
         capabilities
     }
 
-    async fn send(&self, method: &str, params: Json) -> Result<RequestHandle<RoleClient>, CallError> {
+    async fn send(
+        &self,
+        method: &str,
+        params: Json,
+    ) -> Result<RequestHandle<RoleClient>, CallError> {
         let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params.into())));
-        match self.peer.send_request_with_option(request, PeerRequestOptions::no_options()).await {
+        match self
+            .peer
+            .send_request_with_option(request, PeerRequestOptions::no_options())
+            .await
+        {
             Ok(handle) => Ok(handle),
             Err(_) => Err(CallError::NotSent(self.epitaph().await)),
         }
@@ -249,8 +327,13 @@ impl Connection {
         reply: Result<Result<ServerResult, ServiceError>, oneshot::error::RecvError>,
     ) -> Result<Json, CallError> {
         match reply.unwrap_or(Err(ServiceError::TransportClosed)) {
-            Ok(ServerResult::CustomResult(rmcp::model::CustomResult(Value::Object(result)))) => Ok(result),
-            Ok(_) => Err(CallError::Rpc(rpc_error(ErrorCode::INTERNAL_ERROR, "the server's result is not an object"))),
+            Ok(ServerResult::CustomResult(rmcp::model::CustomResult(Value::Object(result)))) => {
+                Ok(result)
+            }
+            Ok(_) => Err(CallError::Rpc(rpc_error(
+                ErrorCode::INTERNAL_ERROR,
+                "the server's result is not an object",
+            ))),
             Err(error) => Err(self.explain(error).await),
         }
     }
@@ -268,7 +351,9 @@ impl Connection {
         };
         let reason = http.to_string();
         let (ending, error) = match http {
-            HttpError::Refused { .. } => return CallError::Rpc(rpc_error(ErrorCode::INTERNAL_ERROR, reason)),
+            HttpError::Refused { .. } => {
+                return CallError::Rpc(rpc_error(ErrorCode::INTERNAL_ERROR, reason));
+            }
             HttpError::SessionExpired => (Ending::Expired, CallError::NotSent(reason)),
             HttpError::NeedsAuth => (Ending::NeedsAuth, CallError::NeedsAuth),
             HttpError::NotSent(_) => (Ending::Failed(reason.clone()), CallError::NotSent(reason)),
@@ -305,16 +390,21 @@ impl Connection {
             return Ok(watch);
         }
         if !self.is_stateless() {
-            self.request("resources/subscribe", object! { "uri": uri }).await?;
+            self.request("resources/subscribe", object! { "uri": uri })
+                .await?;
         }
         let (this, uri) = (Arc::clone(self), uri.to_owned());
         tokio::spawn(async move {
             let subscription = async {
                 if this.is_stateless() {
-                    unwanted.run_until_cancelled(this.listen(json!({ "resourceSubscriptions": [uri] }))).await;
+                    unwanted
+                        .run_until_cancelled(this.listen(json!({ "resourceSubscriptions": [uri] })))
+                        .await;
                 } else {
                     unwanted.cancelled().await;
-                    let _ = this.request("resources/unsubscribe", object! { "uri": uri }).await;
+                    let _ = this
+                        .request("resources/unsubscribe", object! { "uri": uri })
+                        .await;
                 }
             };
             tokio::select! {
@@ -327,7 +417,11 @@ impl Connection {
 
     /// Keeps a stateless server's notification stream open, unless it has none.
     pub(super) async fn listen(&self, filter: Value) {
-        while self.request("subscriptions/listen", object! { "notifications": filter }).await.is_ok() {
+        while self
+            .request("subscriptions/listen", object! { "notifications": filter })
+            .await
+            .is_ok()
+        {
             tokio::time::sleep(Duration::from_secs(5)).await;
         }
     }
@@ -345,14 +439,17 @@ impl Drop for Outstanding<'_> {
     fn drop(&mut self) {
         let inbox = &self.connection.inbox;
         if let Some(pending) = self.pending {
-            inbox.pending.send_modify(|all| all.retain(|other| !Arc::ptr_eq(other, pending)));
+            inbox
+                .pending
+                .send_modify(|all| all.retain(|other| !Arc::ptr_eq(other, pending)));
             if self.id.is_some() {
                 inbox.note_abandoned(pending.caller.window_id());
             }
         }
         if let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) {
             let peer = self.connection.peer.clone();
-            let notice = CancelledNotification::new(CancelledNotificationParam::new(Some(id), None));
+            let notice =
+                CancelledNotification::new(CancelledNotificationParam::new(Some(id), None));
             runtime.spawn(async move { peer.send_notification(notice.into()).await });
         }
     }

@@ -52,7 +52,10 @@ impl From<HttpError> for Refusal {
         } else {
             StartError::Failed(error.to_string())
         };
-        Self { error, kind: RefusalKind::Final }
+        Self {
+            error,
+            kind: RefusalKind::Final,
+        }
     }
 }
 
@@ -71,19 +74,38 @@ pub(super) struct Running {
 }
 
 /// Starts a server, lists it and stops it, with no daemon involved.
-pub async fn try_once(server: &Server, launch: &Launch, home: &Home, spawner: &Spawner) -> Result<Listing, StartError> {
-    let (running, listing) = Connector { server, launch, home, spawner }.start(None).await?;
+pub async fn try_once(
+    server: &Server,
+    launch: &Launch,
+    home: &Home,
+    spawner: &Spawner,
+) -> Result<Listing, StartError> {
+    let (running, listing) = Connector {
+        server,
+        launch,
+        home,
+        spawner,
+    }
+    .start(None)
+    .await?;
     running.link.close().await;
     Ok(listing)
 }
 
 impl Connector<'_> {
     /// `remembered` is the revision that the server spoke last time.
-    pub async fn start(&self, remembered: Option<Revision>) -> Result<(Running, Listing), StartError> {
+    pub async fn start(
+        &self,
+        remembered: Option<Revision>,
+    ) -> Result<(Running, Listing), StartError> {
         let pinned = self.server.entry.protocol;
         let legacy = Opening::Use(pinned.unwrap_or(Revision::LAST_HANDSHAKE));
         let opening = match (pinned, remembered) {
-            (None, None | Some(Revision::STATELESS)) if self.server.transport() != TransportKind::Sse => Opening::Probe,
+            (None, None | Some(Revision::STATELESS))
+                if self.server.transport() != TransportKind::Sse =>
+            {
+                Opening::Probe
+            }
             _ => legacy,
         };
         let transport = self.server.transport();
@@ -95,35 +117,55 @@ impl Connector<'_> {
         let mut others = Vec::new();
         match first.kind {
             RefusalKind::Died if opening == Opening::Probe && transport == TransportKind::Stdio => {
-                return self.attempt(transport, legacy).await.map_err(|refusal| refusal.error);
+                return self
+                    .attempt(transport, legacy)
+                    .await
+                    .map_err(|refusal| refusal.error);
             }
             RefusalKind::Rejected if was_remembered => others.push((transport, Opening::Probe)),
             _ => {}
         }
-        if first.kind != RefusalKind::Final && transport == TransportKind::Http && self.server.entry.kind.is_none() {
+        if first.kind != RefusalKind::Final
+            && transport == TransportKind::Http
+            && self.server.entry.kind.is_none()
+        {
             others.push((TransportKind::Sse, legacy));
         }
         for (transport, opening) in others {
             match self.attempt(transport, opening).await {
-                Err(Refusal { error: StartError::Failed(_), .. }) => {}
+                Err(Refusal {
+                    error: StartError::Failed(_),
+                    ..
+                }) => {}
                 outcome => return outcome.map_err(|refusal| refusal.error),
             }
         }
         Err(first.error)
     }
 
-    async fn attempt(&self, transport: TransportKind, opening: Opening) -> Result<(Running, Listing), Refusal> {
+    async fn attempt(
+        &self,
+        transport: TransportKind,
+        opening: Opening,
+    ) -> Result<(Running, Listing), Refusal> {
         let limit = self.server.timeouts.connect;
         let deadline = Instant::now() + limit;
         let too_slow = |stderr: String| Refusal {
-            error: StartError::Failed(format!("it did not start within {} (connectMs){stderr}", text::duration(limit))),
+            error: StartError::Failed(format!(
+                "it did not start within {} (connectMs){stderr}",
+                text::duration(limit)
+            )),
             kind: RefusalKind::Final,
         };
         let opened = tokio::time::timeout_at(deadline, self.open_link(transport)).await;
         let (mut link, endpoint) = opened.map_err(|_| too_slow(String::new()))??;
         let connection = Arc::clone(&link.connection);
         // Over HTTP every request gets some reply, so silence means a slow server rather than an old one.
-        let patience = if transport == TransportKind::Stdio { handshake::PROBE_WAIT } else { limit / 3 };
+        let patience = if transport == TransportKind::Stdio {
+            handshake::PROBE_WAIT
+        } else {
+            limit / 3
+        };
         let greet_and_list = async {
             let greeting = handshake::open(&connection, opening, patience).await?;
             let listing = list(&connection, &greeting, transport, endpoint.as_deref()).await?;
@@ -138,7 +180,16 @@ impl Connector<'_> {
             never = watching => never,
         };
         let refusal = match outcome {
-            Ok(Ok((greeting, listing))) => return Ok((Running { link, greeting, endpoint }, listing)),
+            Ok(Ok((greeting, listing))) => {
+                return Ok((
+                    Running {
+                        link,
+                        greeting,
+                        endpoint,
+                    },
+                    listing,
+                ));
+            }
             Ok(Err(error)) => refusal_for(error, connection.revision.get().is_some(), transport),
             Err(_elapsed) => too_slow(link.last_lines().await),
         };
@@ -146,22 +197,36 @@ impl Connector<'_> {
         Err(refusal)
     }
 
-    async fn open_link(&self, transport: TransportKind) -> Result<(Link, Option<Arc<Endpoint>>), Refusal> {
+    async fn open_link(
+        &self,
+        transport: TransportKind,
+    ) -> Result<(Link, Option<Arc<Endpoint>>), Refusal> {
         let (name, workspace) = (&self.server.name, self.launch.workspace.as_deref());
         let remote = match &self.launch.target {
             Target::Remote(remote) => remote.expose(),
             Target::Local(local) => {
-                let link = Link::spawn(name, self.launch, local.expose(), self.spawner).map_err(|error| Refusal {
-                    error: StartError::Failed(format!("cannot run {}: {error}", self.launch.program.display())),
-                    kind: RefusalKind::Final,
-                })?;
+                let link = Link::spawn(name, self.launch, local.expose(), self.spawner).map_err(
+                    |error| Refusal {
+                        error: StartError::Failed(format!(
+                            "cannot run {}: {error}",
+                            self.launch.program.display()
+                        )),
+                        kind: RefusalKind::Final,
+                    },
+                )?;
                 return Ok((link, None));
             }
         };
         let endpoint = Arc::new(Endpoint::new(remote, self.home).await?);
         Ok(match transport {
-            TransportKind::Sse => (Link::sse(name, workspace, SseTransport::open(endpoint).await?), None),
-            _ => (Link::streamable(name, workspace, Arc::clone(&endpoint)), Some(endpoint)),
+            TransportKind::Sse => (
+                Link::sse(name, workspace, SseTransport::open(endpoint).await?),
+                None,
+            ),
+            _ => (
+                Link::streamable(name, workspace, Arc::clone(&endpoint)),
+                Some(endpoint),
+            ),
         })
     }
 }
@@ -169,12 +234,29 @@ impl Connector<'_> {
 fn refusal_for(error: CallError, was_greeted: bool, transport: TransportKind) -> Refusal {
     let (reason, kind) = match &error {
         CallError::NeedsAuth => return HttpError::NeedsAuth.into(),
-        CallError::Rpc(_) if was_greeted => (format!("tools/list failed: {error}"), RefusalKind::Final),
-        CallError::Rpc(_) => (format!("the handshake failed: {error}"), RefusalKind::Rejected),
-        CallError::NotSent(_) if transport != TransportKind::Stdio => (error.to_string(), RefusalKind::Final),
-        _ => (error.to_string(), if was_greeted { RefusalKind::Final } else { RefusalKind::Died }),
+        CallError::Rpc(_) if was_greeted => {
+            (format!("tools/list failed: {error}"), RefusalKind::Final)
+        }
+        CallError::Rpc(_) => (
+            format!("the handshake failed: {error}"),
+            RefusalKind::Rejected,
+        ),
+        CallError::NotSent(_) if transport != TransportKind::Stdio => {
+            (error.to_string(), RefusalKind::Final)
+        }
+        _ => (
+            error.to_string(),
+            if was_greeted {
+                RefusalKind::Final
+            } else {
+                RefusalKind::Died
+            },
+        ),
     };
-    Refusal { error: StartError::Failed(reason), kind }
+    Refusal {
+        error: StartError::Failed(reason),
+        kind,
+    }
 }
 
 async fn list(
@@ -184,30 +266,49 @@ async fn list(
     endpoint: Option<&Endpoint>,
 ) -> Result<Listing, CallError> {
     let endpoint = endpoint.filter(|_| greeting.revision.is_stateless());
-    let check = |tool: &mut Value| endpoint.map_or(Ok(()), |endpoint| endpoint.learn_mirrored_parameters(tool));
+    let check = |tool: &mut Value| {
+        endpoint.map_or(Ok(()), |endpoint| endpoint.learn_mirrored_parameters(tool))
+    };
     listing::fetch(connection, greeting, transport, &check).await
 }
 
-pub async fn publish(connection: &Connection, server: &Arc<Server>, listing: Listing, sink: &dyn ListingSink) {
+pub async fn publish(
+    connection: &Connection,
+    server: &Arc<Server>,
+    listing: Listing,
+    sink: &dyn ListingSink,
+) {
     // Calls are checked against the connection's listing, so it must never be older than the catalog's.
     let listing = Arc::new(listing);
     connection.listing.store(Some(Arc::clone(&listing)));
-    connection.listing.store(Some(sink.listed(Arc::clone(server), listing).await));
+    connection
+        .listing
+        .store(Some(sink.listed(Arc::clone(server), listing).await));
 }
 
 impl Running {
     /// Keeps the listing fresh and watches the server's health, until the connection ends.
     pub async fn serve(&mut self, server: &Arc<Server>, sink: &dyn ListingSink) -> Ending {
         let connection = Arc::clone(&self.link.connection);
-        let (greeting, transport, endpoint) = (&self.greeting, self.link.transport, self.endpoint.as_deref());
+        let (greeting, transport, endpoint) = (
+            &self.greeting,
+            self.link.transport,
+            self.endpoint.as_deref(),
+        );
         let relisting = async {
             loop {
                 connection.inbox.lists_changed.notified().await;
-                match tokio::time::timeout(server.timeouts.connect, list(&connection, greeting, transport, endpoint))
-                    .await
+                match tokio::time::timeout(
+                    server.timeouts.connect,
+                    list(&connection, greeting, transport, endpoint),
+                )
+                .await
                 {
                     Ok(Ok(listing)) => publish(&connection, server, listing, sink).await,
-                    _ => tracing::warn!(server = server.name, "cannot list the server again; keeping its last listing"),
+                    _ => tracing::warn!(
+                        server = server.name,
+                        "cannot list the server again; keeping its last listing"
+                    ),
                 }
                 tokio::time::sleep(RELIST_PAUSE).await;
             }
@@ -216,7 +317,9 @@ impl Running {
             let kinds = ["tools", "prompts", "resources"]
                 .into_iter()
                 .filter(|kind| greeting.capabilities[kind]["listChanged"] == true);
-            let filter: crate::base::Json = kinds.map(|kind| (format!("{kind}ListChanged"), json!(true))).collect();
+            let filter: crate::base::Json = kinds
+                .map(|kind| (format!("{kind}ListChanged"), json!(true)))
+                .collect();
             if connection.is_stateless() && !filter.is_empty() {
                 connection.listen(filter.into()).await;
             }

@@ -30,12 +30,20 @@ pub(super) struct Greeting {
 impl Greeting {
     fn new(revision: Revision, mut reply: Json) -> Self {
         let instructions = wire::str_field(&reply, "instructions").map(str::to_owned);
-        Self { revision, capabilities: reply.remove("capabilities").unwrap_or_default(), instructions }
+        Self {
+            revision,
+            capabilities: reply.remove("capabilities").unwrap_or_default(),
+            instructions,
+        }
     }
 }
 
 /// `patience` is how long a probe may go unanswered.
-pub(super) async fn open(connection: &Connection, opening: Opening, patience: Duration) -> Result<Greeting, CallError> {
+pub(super) async fn open(
+    connection: &Connection,
+    opening: Opening,
+    patience: Duration,
+) -> Result<Greeting, CallError> {
     let greeting = match opening {
         Opening::Probe => probe(connection, patience).await?,
         Opening::Use(revision) if revision.is_stateless() => discover(connection).await?,
@@ -52,7 +60,9 @@ async fn probe(connection: &Connection, patience: Duration) -> Result<Greeting, 
     let mut discovery = pin!(discover(connection));
     let mut fallback = pin!(initialize(connection, Revision::LAST_HANDSHAKE));
     match timeout(patience, &mut discovery).await {
-        Ok(Err(CallError::Rpc(_) | CallError::Lost(_))) if connection.is_open() => return fallback.await,
+        Ok(Err(CallError::Rpc(_) | CallError::Lost(_))) if connection.is_open() => {
+            return fallback.await;
+        }
         Ok(outcome) => return outcome,
         Err(_silence) => {}
     }
@@ -80,7 +90,9 @@ async fn discover(connection: &Connection) -> Result<Greeting, CallError> {
     };
     let reply = match connection.request("server/discover", Json::new()).await {
         // The specification asks for one more try with a revision from the server's list.
-        Err(CallError::Rpc(error)) if offers_ours(error.data.as_ref().and_then(|data| data.get("supported"))) => {
+        Err(CallError::Rpc(error))
+            if offers_ours(error.data.as_ref().and_then(|data| data.get("supported"))) =>
+        {
             connection.request("server/discover", Json::new()).await?
         }
         reply => reply?,
@@ -100,10 +112,16 @@ async fn initialize(connection: &Connection, offered: Revision) -> Result<Greeti
         Some("2024-10-07") => Some(Revision::November2024),
         chosen => chosen.and_then(Revision::parse),
     };
-    Ok(Greeting::new(revision.ok_or_else(|| unsupported(reply.get("protocolVersion")))?, reply))
+    Ok(Greeting::new(
+        revision.ok_or_else(|| unsupported(reply.get("protocolVersion")))?,
+        reply,
+    ))
 }
 
 fn unsupported(theirs: Option<&Value>) -> CallError {
-    let reason = format!("no protocol revision in common; it offers {}", theirs.unwrap_or(&Value::Null));
+    let reason = format!(
+        "no protocol revision in common; it offers {}",
+        theirs.unwrap_or(&Value::Null)
+    );
     CallError::Rpc(rpc_error(ErrorCode::UNSUPPORTED_PROTOCOL_VERSION, reason))
 }

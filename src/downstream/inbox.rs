@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::model::{
-    ClientConfig, ClientResult, CustomResult, ErrorCode, ProgressToken, RequestId, ServerNotification, ServerRequest,
+    ClientConfig, ClientResult, CustomResult, ErrorCode, ProgressToken, RequestId,
+    ServerNotification, ServerRequest,
 };
 use rmcp::service::{InboundStreamOrigin, NotificationContext, RequestContext};
 use rmcp::{RoleClient, Service};
@@ -89,13 +90,27 @@ impl Inbox {
     fn addressees(&self, origin: Option<&InboundStreamOrigin>) -> Vec<Arc<Pending>> {
         let pending = self.pending.borrow();
         if let Some(InboundStreamOrigin::OutboundRequest(id)) = origin {
-            return pending.iter().filter(|call| call.id == *id).cloned().collect();
+            return pending
+                .iter()
+                .filter(|call| call.id == *id)
+                .cloned()
+                .collect();
         }
         let abandoned = self.abandoned.lock();
-        let recent = abandoned.iter().filter(|(_, at)| at.elapsed() < ABANDONED_FOR).map(|(window, _)| *window);
-        let mut windows = pending.iter().map(|call| call.caller.window_id()).chain(recent);
+        let recent = abandoned
+            .iter()
+            .filter(|(_, at)| at.elapsed() < ABANDONED_FOR)
+            .map(|(window, _)| *window);
+        let mut windows = pending
+            .iter()
+            .map(|call| call.caller.window_id())
+            .chain(recent);
         let first = windows.next();
-        if windows.all(|window| Some(window) == first) { pending.clone() } else { Vec::new() }
+        if windows.all(|window| Some(window) == first) {
+            pending.clone()
+        } else {
+            Vec::new()
+        }
     }
 
     async fn relay_question(
@@ -120,7 +135,10 @@ impl Inbox {
         let _paused = Paused::all(&calls);
         let question = object! { "question": { "method": method, "params": params } };
         let mut pending = self.pending.subscribe();
-        let all_ended = pending.wait_for(|now| !now.iter().any(|it| calls.iter().any(|call| Arc::ptr_eq(it, call))));
+        let all_ended = pending.wait_for(|now| {
+            !now.iter()
+                .any(|it| calls.iter().any(|call| Arc::ptr_eq(it, call)))
+        });
         tokio::select! {
             answers = call.caller.ask(question) => {
                 answers?.remove("question").ok_or_else(|| rpc_error(ErrorCode::INTERNAL_ERROR, "no answer"))
@@ -132,8 +150,15 @@ impl Inbox {
     fn deliver(&self, method: &str, mut params: Json, origin: Option<&InboundStreamOrigin>) {
         match method {
             "notifications/progress" => {
-                let token = params.get("progressToken").and_then(|token| ProgressToken::deserialize(token).ok());
-                if let Some(call) = self.pending.borrow().iter().find(|call| Some(&call.token) == token.as_ref()) {
+                let token = params
+                    .get("progressToken")
+                    .and_then(|token| ProgressToken::deserialize(token).ok());
+                if let Some(call) = self
+                    .pending
+                    .borrow()
+                    .iter()
+                    .find(|call| Some(&call.token) == token.as_ref())
+                {
                     call.alive.notify_one();
                     params.values_mut().for_each(scrub_json);
                     call.caller.notify(method, params);
@@ -150,12 +175,16 @@ impl Inbox {
                 // An update may name a part of what was subscribed to.
                 let covers = |followed: &str| {
                     uri.strip_prefix(followed).is_some_and(|rest| {
-                        rest.is_empty() || rest.starts_with(['/', '#', '?']) || followed.ends_with('/')
+                        rest.is_empty()
+                            || rest.starts_with(['/', '#', '?'])
+                            || followed.ends_with('/')
                     })
                 };
                 let followers = self.followers.lock();
-                let sinks =
-                    followers.iter().filter(|(followed, _)| covers(followed)).flat_map(|(_, it)| it.sinks.values());
+                let sinks = followers
+                    .iter()
+                    .filter(|(followed, _)| covers(followed))
+                    .flat_map(|(_, it)| it.sinks.values());
                 sinks.for_each(|sink| sink(params.clone()));
             }
             _ if method.ends_with("/list_changed") => self.lists_changed.notify_one(),
@@ -174,9 +203,16 @@ impl Inbox {
         let mut followers = self.followers.lock();
         let entry = followers
             .entry(uri.to_owned())
-            .or_insert_with(|| Followers { sinks: BTreeMap::new(), _subscription: subscribe() });
+            .or_insert_with(|| Followers {
+                sinks: BTreeMap::new(),
+                _subscription: subscribe(),
+            });
         entry.sinks.insert(key, sink);
-        ResourceWatch { inbox: Arc::clone(self), uri: uri.to_owned(), key }
+        ResourceWatch {
+            inbox: Arc::clone(self),
+            uri: uri.to_owned(),
+            key,
+        }
     }
 }
 
@@ -202,7 +238,9 @@ struct Paused<'a>(&'a [Arc<Pending>]);
 
 impl<'a> Paused<'a> {
     fn all(calls: &'a [Arc<Pending>]) -> Self {
-        calls.iter().for_each(|call| _ = call.open_questions.fetch_add(1, Ordering::Relaxed));
+        calls
+            .iter()
+            .for_each(|call| _ = call.open_questions.fetch_add(1, Ordering::Relaxed));
         Self(calls)
     }
 }
@@ -225,13 +263,18 @@ impl Service<RoleClient> for Client {
         request: ServerRequest,
         context: RequestContext<RoleClient>,
     ) -> Result<ClientResult, RpcError> {
-        let ServerRequest::CustomRequest(request) = request else { return Err(wire::unknown_method(request.method())) };
+        let ServerRequest::CustomRequest(request) = request else {
+            return Err(wire::unknown_method(request.method()));
+        };
         let answer = match request.method.as_str() {
             "ping" => json!({}),
             "roots/list" => self.0.roots(),
             "elicitation/create" | "sampling/createMessage" => {
-                let relayed =
-                    self.0.relay_question(request.method, request.params.unwrap_or_default(), context.extensions.get());
+                let relayed = self.0.relay_question(
+                    request.method,
+                    request.params.unwrap_or_default(),
+                    context.extensions.get(),
+                );
                 context
                     .ct
                     .run_until_cancelled(relayed)
@@ -249,7 +292,11 @@ impl Service<RoleClient> for Client {
         context: NotificationContext<RoleClient>,
     ) -> Result<(), RpcError> {
         if let ServerNotification::CustomNotification(notification) = notification {
-            self.0.deliver(&notification.method, wire::into_object(notification.params), context.extensions.get());
+            self.0.deliver(
+                &notification.method,
+                wire::into_object(notification.params),
+                context.extensions.get(),
+            );
         }
         Ok(())
     }

@@ -51,7 +51,10 @@ pub enum Unavailable {
     Down { cause: Arc<str>, next_try: Duration },
     #[error("it needs a sign-in. Ask the user to run `mcp-router login {0}`")]
     NeedsAuth(String),
-    #[error("it has {} calls in flight, which is the limit. Try again when some have ended", limits::CALLS_PER_SERVER)]
+    #[error(
+        "it has {} calls in flight, which is the limit. Try again when some have ended",
+        limits::CALLS_PER_SERVER
+    )]
     Busy,
     #[error("the config changed during the call. Try again")]
     Retired,
@@ -89,7 +92,10 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let mut usage = self.instance.usage.lock();
-        *usage = Usage { leases: usage.leases - 1, last: Instant::now() };
+        *usage = Usage {
+            leases: usage.leases - 1,
+            last: Instant::now(),
+        };
     }
 }
 
@@ -101,7 +107,10 @@ impl Instance {
             status: watch::Sender::default(),
             mailbox: Mailbox::default(),
             call_slots: Arc::new(Semaphore::new(limits::CALLS_PER_SERVER)),
-            usage: Mutex::new(Usage { leases: 0, last: Instant::now() }),
+            usage: Mutex::new(Usage {
+                leases: 0,
+                last: Instant::now(),
+            }),
         })
     }
 
@@ -110,7 +119,11 @@ impl Instance {
     }
 
     pub fn process_id(&self) -> Option<u32> {
-        if let State::Ready(connection) = &self.status.borrow().state { connection.process_id } else { None }
+        if let State::Ready(connection) = &self.status.borrow().state {
+            connection.process_id
+        } else {
+            None
+        }
     }
 
     pub fn is_retired(&self) -> bool {
@@ -120,14 +133,22 @@ impl Instance {
     /// For a window whose state the server may hold.
     pub fn lease(self: &Arc<Self>) -> Lease {
         self.usage.lock().leases += 1;
-        Lease { instance: Arc::clone(self), _slot: None }
+        Lease {
+            instance: Arc::clone(self),
+            _slot: None,
+        }
     }
 
     /// For the length of one call.
     pub fn lease_for_call(self: &Arc<Self>) -> Result<Lease, Unavailable> {
-        let slot = Arc::clone(&self.call_slots).try_acquire_owned().map_err(|_| Unavailable::Busy)?;
+        let slot = Arc::clone(&self.call_slots)
+            .try_acquire_owned()
+            .map_err(|_| Unavailable::Busy)?;
         self.usage.lock().leases += 1;
-        Ok(Lease { instance: Arc::clone(self), _slot: Some(slot) })
+        Ok(Lease {
+            instance: Arc::clone(self),
+            _slot: Some(slot),
+        })
     }
 
     /// Since when nobody has held a lease.
@@ -175,8 +196,12 @@ impl Instance {
                 State::Backoff { until } if has_tried || until > Instant::now() + WORTH_WAITING => {
                     return Err(down(until));
                 }
-                State::Failed { next_try } if has_tried || next_try > Instant::now() => return Err(down(next_try)),
-                State::NeedsAuth => return Err(Unavailable::NeedsAuth(self.server.load().name.clone())),
+                State::Failed { next_try } if has_tried || next_try > Instant::now() => {
+                    return Err(down(next_try));
+                }
+                State::NeedsAuth => {
+                    return Err(Unavailable::NeedsAuth(self.server.load().name.clone()));
+                }
                 State::Retired => return Err(Unavailable::Retired),
                 State::Idle | State::Failed { .. } => self.wake(),
                 State::Ready(_) | State::Starting | State::Backoff { .. } => {}

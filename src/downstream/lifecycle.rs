@@ -39,7 +39,13 @@ pub struct Report(pub(super) Ending);
 /// What the actor needs from outside, so that its timing can be tested with no server.
 pub(super) trait Runner: Send + Sync + 'static {
     /// Runs the server in a task that sends `Up` and `Down`. `stop` carries the time that calls in flight get.
-    fn run(&self, instance: Arc<Instance>, number: u64, afresh: bool, stop: oneshot::Receiver<Duration>);
+    fn run(
+        &self,
+        instance: Arc<Instance>,
+        number: u64,
+        afresh: bool,
+        stop: oneshot::Receiver<Duration>,
+    );
     fn record(&self, server: &str, event: &'static str, detail: &str);
 }
 
@@ -75,10 +81,18 @@ impl Actor for Lifecycle {
             }
         }
         // Reports for the failed actor's runs must not match ours.
-        Ok(Runs { number: fastrand::u64(..u64::MAX / 2), ..Runs::default() })
+        Ok(Runs {
+            number: fastrand::u64(..u64::MAX / 2),
+            ..Runs::default()
+        })
     }
 
-    async fn handle(&self, myself: ActorRef<Order>, order: Order, runs: &mut Runs) -> Result<(), ActorProcessingErr> {
+    async fn handle(
+        &self,
+        myself: ActorRef<Order>,
+        order: Order,
+        runs: &mut Runs,
+    ) -> Result<(), ActorProcessingErr> {
         let server = self.instance.server.load();
         match (order, self.instance.status().state) {
             (Order::Retire(grace), _) => {
@@ -86,8 +100,12 @@ impl Actor for Lifecycle {
                 myself.stop(None);
             }
             (_, State::Retired) => {}
-            (Order::Wake, State::Idle | State::Starting) if runs.stop.is_none() => self.start(runs, false),
-            (Order::Wake, State::Failed { next_try }) if next_try <= Instant::now() => self.start(runs, false),
+            (Order::Wake, State::Idle | State::Starting) if runs.stop.is_none() => {
+                self.start(runs, false)
+            }
+            (Order::Wake, State::Failed { next_try }) if next_try <= Instant::now() => {
+                self.start(runs, false)
+            }
             (Order::Reloaded, State::Failed { .. } | State::NeedsAuth) => self.start(runs, false),
             (Order::Reloaded, _) => self.check_idle(runs),
             (Order::Restart, _) => {
@@ -101,7 +119,9 @@ impl Actor for Lifecycle {
                 self.publish(State::Ready(connection));
                 self.check_idle(runs);
             }
-            (Order::Down(number, Report(ending)), _) if number == runs.number => self.after(runs, ending),
+            (Order::Down(number, Report(ending)), _) if number == runs.number => {
+                self.after(runs, ending)
+            }
             (Order::Retry(number), _) if number == runs.number => self.start(runs, false),
             (Order::CheckIdle(number), _) if number == runs.number => self.check_idle(runs),
             _ => {}
@@ -120,39 +140,64 @@ impl Lifecycle {
     }
 
     fn record(&self, event: &'static str, detail: &str) {
-        self.runner.record(&self.instance.server.load().name, event, detail);
+        self.runner
+            .record(&self.instance.server.load().name, event, detail);
     }
 
     fn remind(&self, runs: &mut Runs, at: Instant, order: Order) {
         let mailbox = self.instance.mailbox.clone();
-        runs.timer = Some(tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
-            tokio::time::sleep_until(at).await;
-            mailbox.send(order);
-        })));
+        runs.timer = Some(tokio_util::task::AbortOnDropHandle::new(tokio::spawn(
+            async move {
+                tokio::time::sleep_until(at).await;
+                mailbox.send(order);
+            },
+        )));
     }
 
     fn start(&self, runs: &mut Runs, afresh: bool) {
         let (stop, stopped) = oneshot::channel();
-        *runs = Runs { number: runs.number + 1, stop: Some(stop), failures: runs.failures, ..Runs::default() };
-        self.instance.status.send_modify(|status| status.restarts += u32::from(afresh || runs.failures > 0));
+        *runs = Runs {
+            number: runs.number + 1,
+            stop: Some(stop),
+            failures: runs.failures,
+            ..Runs::default()
+        };
+        self.instance
+            .status
+            .send_modify(|status| status.restarts += u32::from(afresh || runs.failures > 0));
         self.publish(State::Starting);
-        self.runner.run(Arc::clone(&self.instance), runs.number, afresh, stopped);
+        self.runner
+            .run(Arc::clone(&self.instance), runs.number, afresh, stopped);
     }
 
     fn stop(&self, runs: &mut Runs, grace: Duration, event: &'static str) {
         runs.number += 1;
         runs.up = None;
-        if runs.stop.take().is_some_and(|stop| stop.send(grace).is_ok()) {
+        if runs
+            .stop
+            .take()
+            .is_some_and(|stop| stop.send(grace).is_ok())
+        {
             self.record(event, "");
         }
     }
 
     fn check_idle(&self, runs: &mut Runs) {
         let server = self.instance.server.load();
-        let Some((up_since, _)) = runs.up.as_ref().filter(|_| server.entry.start == Start::Lazy) else { return };
+        let Some((up_since, _)) = runs
+            .up
+            .as_ref()
+            .filter(|_| server.entry.start == Start::Lazy)
+        else {
+            return;
+        };
         // A floor, so that `idleMs: 0` neither spins nor stops a server before the call that started it.
         let idle = server.timeouts.idle.max(Duration::from_millis(100));
-        let due = self.instance.unused_since().map_or_else(Instant::now, |since| since.max(*up_since)) + idle;
+        let due = self
+            .instance
+            .unused_since()
+            .map_or_else(Instant::now, |since| since.max(*up_since))
+            + idle;
         if due > Instant::now() {
             return self.remind(runs, due, Order::CheckIdle(runs.number));
         }
@@ -164,7 +209,9 @@ impl Lifecycle {
     fn after(&self, runs: &mut Runs, ending: Ending) {
         runs.stop = None;
         let up = runs.up.take();
-        if up.as_ref().is_some_and(|(since, it)| since.elapsed() > STABLE || it.answered.load(Ordering::Relaxed) > 0) {
+        if up.as_ref().is_some_and(|(since, it)| {
+            since.elapsed() > STABLE || it.answered.load(Ordering::Relaxed) > 0
+        }) {
             runs.failures = 0;
         }
         let reason = match ending {
@@ -186,7 +233,14 @@ impl Lifecycle {
         runs.failures = runs.failures.saturating_add(1);
         let next_try = Instant::now() + server.restart.backoff().delay(runs.failures);
         let is_open = runs.failures >= server.restart.break_after.get();
-        self.record(if up.is_some() { "crashed" } else { "start_failed" }, &reason);
+        self.record(
+            if up.is_some() {
+                "crashed"
+            } else {
+                "start_failed"
+            },
+            &reason,
+        );
         if runs.failures == server.restart.break_after.get() {
             self.record("circuit_open", "");
         }
@@ -194,7 +248,11 @@ impl Lifecycle {
             status.last_error = Some(reason.into());
             status.failed_starts += u64::from(up.is_none());
         });
-        self.publish(if is_open { State::Failed { next_try } } else { State::Backoff { until: next_try } });
+        self.publish(if is_open {
+            State::Failed { next_try }
+        } else {
+            State::Backoff { until: next_try }
+        });
         if !is_open || server.entry.start == Start::Eager {
             self.remind(runs, next_try, Order::Retry(runs.number));
         }
@@ -219,9 +277,18 @@ mod tests {
     struct Hopeless(Mutex<Vec<Instant>>);
 
     impl Runner for Hopeless {
-        fn run(&self, instance: Arc<Instance>, number: u64, _: bool, _: oneshot::Receiver<Duration>) {
+        fn run(
+            &self,
+            instance: Arc<Instance>,
+            number: u64,
+            _: bool,
+            _: oneshot::Receiver<Duration>,
+        ) {
             self.0.lock().push(Instant::now());
-            instance.mailbox.send(Order::Down(number, Report(Ending::Failed("no luck".into()))));
+            instance.mailbox.send(Order::Down(
+                number,
+                Report(Ending::Failed("no luck".into())),
+            ));
         }
 
         fn record(&self, _: &str, _: &'static str, _: &str) {}
@@ -231,14 +298,32 @@ mod tests {
         let text = format!(
             r#"{{"restart": {{"maxMs": 3000}}, "mcpServers": {{"s": {{"command": "x", "start": "{start}"}}}}}}"#
         );
-        let server = Config::parse(Path::new("config.json"), text).unwrap().servers["s"].clone();
-        let local = Local { command: "x".into(), args: Vec::new(), env: Default::default(), cwd: PathBuf::new() };
+        let server = Config::parse(Path::new("config.json"), text)
+            .unwrap()
+            .servers["s"]
+            .clone();
+        let local = Local {
+            command: "x".into(),
+            args: Vec::new(),
+            env: Default::default(),
+            cwd: PathBuf::new(),
+        };
         let target = Target::Local(Secret::new(local));
-        let launch =
-            Launch { target, workspace: None, program: PathBuf::new(), baseline: Secret::new(Default::default()) };
+        let launch = Launch {
+            target,
+            workspace: None,
+            program: PathBuf::new(),
+            baseline: Secret::new(Default::default()),
+        };
         let (instance, runner) = (Instance::new(server, launch), Arc::new(Hopeless::default()));
-        let actor = Lifecycle { instance: instance.clone(), runner: runner.clone() };
-        Supervisor::root().await.unwrap().supervise("s", &instance.mailbox, actor);
+        let actor = Lifecycle {
+            instance: instance.clone(),
+            runner: runner.clone(),
+        };
+        Supervisor::root()
+            .await
+            .unwrap()
+            .supervise("s", &instance.mailbox, actor);
         instance.wake();
         (instance, runner)
     }
@@ -247,10 +332,18 @@ mod tests {
     async fn waits_double_up_to_the_cap_and_then_the_circuit_opens() {
         let (instance, tries) = hopeless("lazy").await;
         tokio::time::sleep(Duration::from_secs(3600)).await;
-        let waits: Vec<_> = tries.0.lock().windows(2).map(|pair| (pair[1] - pair[0]).as_millis()).collect();
+        let waits: Vec<_> = tries
+            .0
+            .lock()
+            .windows(2)
+            .map(|pair| (pair[1] - pair[0]).as_millis())
+            .collect();
         assert_eq!(waits.len(), 4);
         for (wait, full) in waits.into_iter().zip([500, 1000, 2000, 3000]) {
-            assert!((full * 3 / 4..=full + 1).contains(&wait), "{wait} for {full}");
+            assert!(
+                (full * 3 / 4..=full + 1).contains(&wait),
+                "{wait} for {full}"
+            );
         }
         assert!(matches!(instance.status().state, State::Failed { .. }));
     }
@@ -260,7 +353,9 @@ mod tests {
         let (instance, tries) = hopeless("lazy").await;
         tokio::time::sleep(Duration::from_secs(3600)).await;
         for _ in 0..10 {
-            let Err(Unavailable::Down { cause, next_try }) = instance.connection().await else { panic!("not down") };
+            let Err(Unavailable::Down { cause, next_try }) = instance.connection().await else {
+                panic!("not down")
+            };
             assert_eq!(&*cause, "no luck");
             assert!(next_try >= Duration::from_millis(2250));
         }

@@ -31,13 +31,30 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn spawn(server: &str, launch: &Launch, local: &Local, spawner: &Spawner) -> io::Result<Self> {
+    pub fn spawn(
+        server: &str,
+        launch: &Launch,
+        local: &Local,
+        spawner: &Spawner,
+    ) -> io::Result<Self> {
         let mut command = tokio::process::Command::new(&launch.program);
-        command.args(&local.args).current_dir(&local.cwd).env_clear().envs(launch.baseline.expose()).envs(&local.env);
+        command
+            .args(&local.args)
+            .current_dir(&local.cwd)
+            .env_clear()
+            .envs(launch.baseline.expose())
+            .envs(&local.env);
         let (tree, pipes) = spawner.spawn(command)?;
         let transport = LineTransport::<RoleClient>::new(pipes.stdout, pipes.stdin);
         let process = Some((tree, Stderr::capture(server.to_owned(), pipes.stderr)));
-        Ok(Self::over(server, launch.workspace.as_deref(), TransportKind::Stdio, transport.ended(), transport, process))
+        Ok(Self::over(
+            server,
+            launch.workspace.as_deref(),
+            TransportKind::Stdio,
+            transport.ended(),
+            transport,
+            process,
+        ))
     }
 
     pub fn streamable(server: &str, workspace: Option<&Path>, endpoint: Arc<Endpoint>) -> Self {
@@ -52,7 +69,14 @@ impl Link {
     }
 
     pub fn sse(server: &str, workspace: Option<&Path>, transport: SseTransport) -> Self {
-        Self::over(server, workspace, TransportKind::Sse, transport.ended(), transport, None)
+        Self::over(
+            server,
+            workspace,
+            TransportKind::Sse,
+            transport.ended(),
+            transport,
+            None,
+        )
     }
 
     fn over(
@@ -67,9 +91,19 @@ impl Link {
         // The handshake is ours, because rmcp's waits 10 s on a silent probe and refuses a sloppy greeting.
         let session = tracing::warn_span!("session", server)
             .in_scope(|| serve_directly(Client(Arc::clone(&inbox)), transport, None));
-        let connection =
-            Connection::new(server, session.peer().clone(), inbox, process.as_ref().and_then(|(tree, _)| tree.id()));
-        Self { connection, transport: kind, session, input_ended, process }
+        let connection = Connection::new(
+            server,
+            session.peer().clone(),
+            inbox,
+            process.as_ref().and_then(|(tree, _)| tree.id()),
+        );
+        Self {
+            connection,
+            transport: kind,
+            session,
+            input_ended,
+            process,
+        }
     }
 
     /// Waits for the other side to go, and ends the connection with what is known of the cause.

@@ -50,7 +50,10 @@ pub trait Caller: Send + Sync {
         let (capability, part) = match method {
             "elicitation/create" if params["mode"] == "url" => ("elicitation", Some("url")),
             // An empty object means forms alone.
-            "elicitation/create" => ("elicitation", declared["elicitation"].get("url").map(|_| "form")),
+            "elicitation/create" => (
+                "elicitation",
+                declared["elicitation"].get("url").map(|_| "form"),
+            ),
             "sampling/createMessage" => ("sampling", params.get("tools").map(|_| "tools")),
             "roots/list" => ("roots", None),
             other => (other, None),

@@ -33,7 +33,11 @@ const START_TURN: Duration = Duration::from_secs(3);
 pub trait ListingSink: Send + Sync {
     /// Resolves once the listing is in force, so that no call runs on a definition that has not been checked.
     /// Equal listings come back as one allocation.
-    fn listed(&self, server: Arc<Server>, listing: Arc<Listing>) -> BoxFuture<'static, Arc<Listing>>;
+    fn listed(
+        &self,
+        server: Arc<Server>,
+        listing: Arc<Listing>,
+    ) -> BoxFuture<'static, Arc<Listing>>;
     fn last_revision(&self, server: &Server) -> Option<Revision>;
 }
 
@@ -68,8 +72,17 @@ struct Runs {
 impl Pool {
     pub fn new(supervisor: Supervisor, surroundings: Surroundings) -> Self {
         let start_turns = Semaphore::new(limits::CONCURRENT_STARTS);
-        let runs = Runs { surroundings, start_turns, tasks: TaskTracker::new(), shutdown: CancellationToken::new() };
-        Self { supervisor, runs: Arc::new(runs), instances: Mutex::default() }
+        let runs = Runs {
+            surroundings,
+            start_turns,
+            tasks: TaskTracker::new(),
+            shutdown: CancellationToken::new(),
+        };
+        Self {
+            supervisor,
+            runs: Arc::new(runs),
+            instances: Mutex::default(),
+        }
     }
 
     /// The instance that `window` gets for `launch`. Starts nothing.
@@ -86,23 +99,44 @@ impl Pool {
             return Arc::clone(instance);
         }
         let instance = Instance::new(Arc::clone(server), launch);
-        let actor = Lifecycle { instance: Arc::clone(&instance), runner: Arc::new(Arc::clone(&self.runs)) };
-        self.supervisor.supervise(&server.name, &instance.mailbox, actor);
+        let actor = Lifecycle {
+            instance: Arc::clone(&instance),
+            runner: Arc::new(Arc::clone(&self.runs)),
+        };
+        self.supervisor
+            .supervise(&server.name, &instance.mailbox, actor);
         instances.insert(key, Arc::clone(&instance));
         instance
     }
 
     pub fn instances_of(&self, server: &str) -> Vec<Arc<Instance>> {
-        self.instances.lock().values().filter(|instance| instance.server.load().name == server).cloned().collect()
+        self.instances
+            .lock()
+            .values()
+            .filter(|instance| instance.server.load().name == server)
+            .cloned()
+            .collect()
     }
 
     /// The servers that have instances, none of which would take a call now.
     pub fn failing_servers(&self) -> Vec<String> {
         let instances = self.instances.lock();
-        let is_failing =
-            |it: &&Arc<Instance>| matches!(it.status.borrow().state, State::Failed { .. } | State::NeedsAuth);
-        let mut names: Vec<_> = instances.values().filter(is_failing).map(|it| it.server.load().name.clone()).collect();
-        names.retain(|name| instances.values().all(|it| is_failing(&it) || it.server.load().name != *name));
+        let is_failing = |it: &&Arc<Instance>| {
+            matches!(
+                it.status.borrow().state,
+                State::Failed { .. } | State::NeedsAuth
+            )
+        };
+        let mut names: Vec<_> = instances
+            .values()
+            .filter(is_failing)
+            .map(|it| it.server.load().name.clone())
+            .collect();
+        names.retain(|name| {
+            instances
+                .values()
+                .all(|it| is_failing(&it) || it.server.load().name != *name)
+        });
         names
     }
 
@@ -110,7 +144,11 @@ impl Pool {
     pub fn reconcile(&self, config: &Config) {
         self.retire_where(|key, instance| {
             let old = instance.server.load();
-            match config.servers.get(&old.name).filter(|new| new.is_runnable()) {
+            match config
+                .servers
+                .get(&old.name)
+                .filter(|new| new.is_runnable())
+            {
                 None => Some(REMOVAL_GRACE),
                 Some(new) if new.launch_digest != key.launch_digest => Some(old.timeouts.max_call),
                 Some(new) => {
@@ -135,7 +173,10 @@ impl Pool {
     pub fn window_closed(&self, window: u64, in_use: impl Fn(&Arc<Instance>) -> bool) {
         self.retire_where(|key, instance| {
             let will_rest = instance.server.load().entry.start == Start::Lazy
-                && matches!(instance.status().state, State::Starting | State::Ready(_) | State::Backoff { .. });
+                && matches!(
+                    instance.status().state,
+                    State::Starting | State::Ready(_) | State::Backoff { .. }
+                );
             let is_forgotten = !will_rest && !in_use(instance);
             (key.session == Some(window) || is_forgotten).then_some(Duration::ZERO)
         });
@@ -143,8 +184,12 @@ impl Pool {
 
     fn retire_where(&self, mut grace_for: impl FnMut(&Key, &Arc<Instance>) -> Option<Duration>) {
         self.instances.lock().retain(|key, instance| {
-            let Some(grace) = grace_for(key, instance) else { return true };
-            instance.status.send_modify(|status| status.state = State::Retired);
+            let Some(grace) = grace_for(key, instance) else {
+                return true;
+            };
+            instance
+                .status
+                .send_modify(|status| status.state = State::Retired);
             instance.mailbox.send(Order::Retire(grace));
             false
         });
@@ -160,12 +205,21 @@ impl Pool {
 }
 
 impl Runner for Arc<Runs> {
-    fn run(&self, instance: Arc<Instance>, number: u64, afresh: bool, stop: oneshot::Receiver<Duration>) {
-        self.tasks.spawn(Arc::clone(self).run_to_end(instance, number, afresh, stop));
+    fn run(
+        &self,
+        instance: Arc<Instance>,
+        number: u64,
+        afresh: bool,
+        stop: oneshot::Receiver<Duration>,
+    ) {
+        self.tasks
+            .spawn(Arc::clone(self).run_to_end(instance, number, afresh, stop));
     }
 
     fn record(&self, server: &str, event: &'static str, detail: &str) {
-        self.surroundings.history.record(Event::server(server, event, detail));
+        self.surroundings
+            .history
+            .record(Event::server(server, event, detail));
     }
 }
 
@@ -177,20 +231,39 @@ impl Runs {
         afresh: bool,
         stop: oneshot::Receiver<Duration>,
     ) {
-        let Surroundings { home, spawner, sink, .. } = &self.surroundings;
+        let Surroundings {
+            home,
+            spawner,
+            sink,
+            ..
+        } = &self.surroundings;
         let (server, launch) = (instance.server.load_full(), instance.launch.load_full());
         let report = |ending| instance.mailbox.send(Order::Down(number, Report(ending)));
         let mut stop = std::pin::pin!(async {
-            self.shutdown.run_until_cancelled(stop).await.and_then(Result::ok).unwrap_or_default()
+            self.shutdown
+                .run_until_cancelled(stop)
+                .await
+                .and_then(Result::ok)
+                .unwrap_or_default()
         });
 
         let starting = async {
-            let connector = Connector { server: &server, launch: &launch, home, spawner };
+            let connector = Connector {
+                server: &server,
+                launch: &launch,
+                home,
+                spawner,
+            };
             let turn = self.start_turns.acquire().await;
-            let mut start = std::pin::pin!(connector.start(sink.last_revision(&server).filter(|_| !afresh)));
+            let mut start =
+                std::pin::pin!(connector.start(sink.last_revision(&server).filter(|_| !afresh)));
             let early = tokio::time::timeout(START_TURN, &mut start).await;
             drop(turn);
-            let (running, listing) = if let Ok(outcome) = early { outcome } else { start.await }?;
+            let (running, listing) = if let Ok(outcome) = early {
+                outcome
+            } else {
+                start.await
+            }?;
             publish(&running.link.connection, &server, listing, sink.as_ref()).await;
             Ok(running)
         };
@@ -204,7 +277,9 @@ impl Runs {
             },
         };
         let connection = Arc::clone(&running.link.connection);
-        instance.mailbox.send(Order::Up(number, Arc::clone(&connection)));
+        instance
+            .mailbox
+            .send(Order::Up(number, Arc::clone(&connection)));
 
         let grace = tokio::select! {
             grace = &mut stop => grace,

@@ -26,7 +26,10 @@ pub(super) struct Stderr {
 impl Stderr {
     pub fn capture(server: String, stream: impl AsyncRead + Send + Unpin + 'static) -> Self {
         let tail = Arc::<Mutex<VecDeque<String>>>::default();
-        Self { reader: AbortOnDropHandle::new(tokio::spawn(drain(server, stream, Arc::clone(&tail)))), tail }
+        Self {
+            reader: AbortOnDropHandle::new(tokio::spawn(drain(server, stream, Arc::clone(&tail)))),
+            tail,
+        }
     }
 
     /// A clause to end an error with. Gives a dying server's last words a moment to arrive.
@@ -35,7 +38,11 @@ impl Stderr {
             let _ = tokio::time::timeout(Duration::from_millis(100), &mut self.reader).await;
         }
         let lines = Vec::from(self.tail.lock().clone());
-        if lines.is_empty() { String::new() } else { format!("; stderr: {}", lines.join(" / ")) }
+        if lines.is_empty() {
+            String::new()
+        } else {
+            format!("; stderr: {}", lines.join(" / "))
+        }
     }
 }
 
@@ -43,17 +50,26 @@ async fn drain(server: String, stream: impl AsyncRead + Unpin, tail: Arc<Mutex<V
     let mut stream = BufReader::new(stream);
     let (mut bytes, mut mid_line) = (Vec::new(), false);
     let (mut minute, mut logged) = (Instant::now(), 0);
-    while let Ok(1..) = (&mut stream).take(READ_BYTES).read_until(b'\n', &mut bytes).await {
+    while let Ok(1..) = (&mut stream)
+        .take(READ_BYTES)
+        .read_until(b'\n', &mut bytes)
+        .await
+    {
         let is_continuation = std::mem::replace(&mut mid_line, !bytes.ends_with(b"\n"));
         if !is_continuation && !bytes.trim_ascii().is_empty() {
-            let line = text::one_line(&secrets::scrub(&String::from_utf8_lossy(&bytes)), SHOWN_CHARS);
+            let line = text::one_line(
+                &secrets::scrub(&String::from_utf8_lossy(&bytes)),
+                SHOWN_CHARS,
+            );
             if minute.elapsed() > Duration::from_secs(60) {
                 (minute, logged) = (Instant::now(), 0);
             }
             logged += 1;
             match logged.cmp(&LOGGED_LINES_PER_MINUTE) {
                 std::cmp::Ordering::Less => tracing::info!(server, line, "stderr"),
-                std::cmp::Ordering::Equal => tracing::warn!(server, "stderr is flooding; not logging it for a minute"),
+                std::cmp::Ordering::Equal => {
+                    tracing::warn!(server, "stderr is flooding; not logging it for a minute")
+                }
                 std::cmp::Ordering::Greater => {}
             }
             let mut tail = tail.lock();

@@ -61,7 +61,15 @@ impl aide::OperationOutput for ApiError {
     ) -> Vec<(Option<openapi::StatusCode>, openapi::Response)> {
         let response = Json::<Self>::operation_response(context, operation);
         response
-            .map(|response| (None, openapi::Response { description: "An error".into(), ..response }))
+            .map(|response| {
+                (
+                    None,
+                    openapi::Response {
+                        description: "An error".into(),
+                        ..response
+                    },
+                )
+            })
             .into_iter()
             .collect()
     }
@@ -69,7 +77,10 @@ impl aide::OperationOutput for ApiError {
 
 /// axum's own refusals, such as of a body or a method, are plain text.
 pub async fn always_json(response: Response) -> Response {
-    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    let is_json = response
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind == "application/json");
     if !response.status().is_client_error() || is_json {
         return response;
     }
@@ -77,7 +88,8 @@ pub async fn always_json(response: Response) -> Response {
     let text = axum::body::to_bytes(body, 4096).await.unwrap_or_default();
     let message = match parts.status {
         StatusCode::PAYLOAD_TOO_LARGE => {
-            let [rest, mcp] = [limits::REST_BODY_BYTES, limits::MESSAGE_BYTES].map(|bytes| bytes >> 20);
+            let [rest, mcp] =
+                [limits::REST_BODY_BYTES, limits::MESSAGE_BYTES].map(|bytes| bytes >> 20);
             format!("The body is too large: the limit is {rest} MiB, and {mcp} MiB at /mcp.")
         }
         status if text.is_empty() => status.to_string(),

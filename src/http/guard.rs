@@ -47,11 +47,17 @@ pub struct Rules {
 
 /// Compares digests, so that neither a secret's content nor its length shows in the time taken.
 fn is_same(given: &str, secret: &str) -> bool {
-    digest(given).as_bytes().ct_eq(digest(secret).as_bytes()).into()
+    digest(given)
+        .as_bytes()
+        .ct_eq(digest(secret).as_bytes())
+        .into()
 }
 
 fn generated_token(home: &Home) -> Result<String, FileError> {
-    let (path, _turn) = (home.root().join("http-token"), files::lock(&home.root().join("run/http-token.lock"))?);
+    let (path, _turn) = (
+        home.root().join("http-token"),
+        files::lock(&home.root().join("run/http-token.lock"))?,
+    );
     match files::read_optional(&path)? {
         Some(token) if !token.trim().is_empty() => Ok(token),
         _ => {
@@ -63,17 +69,29 @@ fn generated_token(home: &Home) -> Result<String, FileError> {
 
 pub fn check_exposure(settings: &HttpSettings, address: SocketAddr) -> Result<(), WebError> {
     let is_open = matches!(settings.token, Some(HttpToken::Required(false)));
-    if is_open && !address.ip().is_loopback() { Err(WebError::Unguarded(address)) } else { Ok(()) }
+    if is_open && !address.ip().is_loopback() {
+        Err(WebError::Unguarded(address))
+    } else {
+        Ok(())
+    }
 }
 
 impl Rules {
-    pub async fn of(router: &Router, config: &Config, address: SocketAddr) -> Result<Self, WebError> {
+    pub async fn of(
+        router: &Router,
+        config: &Config,
+        address: SocketAddr,
+    ) -> Result<Self, WebError> {
         let (settings, home) = (&config.settings.http, router.home.clone());
         check_exposure(settings, address)?;
         let token = match &settings.token {
             Some(HttpToken::Required(false)) => None,
-            Some(HttpToken::Given(template)) => Some(router.expand(template, config.folder()).await?),
-            Some(HttpToken::Required(true)) | None => Some(blocking(move || generated_token(&home)).await?),
+            Some(HttpToken::Given(template)) => {
+                Some(router.expand(template, config.folder()).await?)
+            }
+            Some(HttpToken::Required(true)) | None => {
+                Some(blocking(move || generated_token(&home)).await?)
+            }
         };
         let door = match token.as_deref().map(str::trim) {
             None => Door::Open,
@@ -84,10 +102,23 @@ impl Rules {
             }
         };
         let from_environment = std::env::var("ALLOWED_MCP_HOSTS").unwrap_or_default();
-        let hosts = settings.allowed_hosts.iter().map(String::as_str).chain(from_environment.split(','));
-        let bare =
-            |host: &str| host.trim().rsplit("://").next().unwrap_or_default().trim_end_matches('/').to_lowercase();
-        Ok(Self { door, hosts: hosts.map(bare).collect() })
+        let hosts = settings
+            .allowed_hosts
+            .iter()
+            .map(String::as_str)
+            .chain(from_environment.split(','));
+        let bare = |host: &str| {
+            host.trim()
+                .rsplit("://")
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches('/')
+                .to_lowercase()
+        };
+        Ok(Self {
+            door,
+            hosts: hosts.map(bare).collect(),
+        })
     }
 
     pub fn has_other_token_than(&self, other: &Self) -> bool {
@@ -95,12 +126,21 @@ impl Rules {
     }
 
     fn allows(&self, origin: &str) -> bool {
-        let Some(url) = Url::parse(origin).ok().filter(|url| url.username().is_empty() && url.path() == "/") else {
+        let Some(url) = Url::parse(origin)
+            .ok()
+            .filter(|url| url.username().is_empty() && url.path() == "/")
+        else {
             return false;
         };
-        let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+        let (host, port) = (
+            url.host_str().unwrap_or_default(),
+            url.port_or_known_default().unwrap_or_default(),
+        );
         net::is_loopback(&url)
-            || self.hosts.iter().any(|allowed| allowed == host || *allowed == format!("{host}:{port}"))
+            || self
+                .hosts
+                .iter()
+                .any(|allowed| allowed == host || *allowed == format!("{host}:{port}"))
     }
 }
 
@@ -124,7 +164,9 @@ impl Ring {
 
     fn accepts(&self, given: &str, uses_it_up: bool) -> bool {
         let mut all = self.0.lock();
-        let found = all.iter().position(|(pass, until)| is_same(given, pass) && Instant::now() < *until);
+        let found = all
+            .iter()
+            .position(|(pass, until)| is_same(given, pass) && Instant::now() < *until);
         found.filter(|_| uses_it_up).map(|at| all.remove(at));
         found.is_some()
     }
@@ -141,7 +183,9 @@ impl Passes {
 }
 
 pub fn text_header(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
-    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+    headers
+        .get(name)
+        .map(|value| value.to_str().unwrap_or_default())
 }
 
 /// Browsers share cookies between the ports of a host.
@@ -155,18 +199,33 @@ fn check(web: &Web, request: &Request) -> Result<(), ApiError> {
     if !rules.allows(&format!("http://{host}"))
         || text_header(headers, header::ORIGIN).is_some_and(|origin| !rules.allows(origin))
     {
-        return Err(ApiError::new(StatusCode::FORBIDDEN, "Host and Origin must be loopback, or in http.allowedHosts"));
+        return Err(ApiError::new(
+            StatusCode::FORBIDDEN,
+            "Host and Origin must be loopback, or in http.allowedHosts",
+        ));
     }
     let token = match &rules.door {
-        Door::Shut => return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "HTTP has been switched off")),
+        Door::Shut => {
+            return Err(ApiError::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "HTTP has been switched off",
+            ));
+        }
         Door::Token(token) if path != "/health" && path != SIGN_IN => token,
         _ => return Ok(()),
     };
-    let credentials = text_header(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-    let has_token = credentials
-        .is_some_and(|(scheme, given)| scheme.eq_ignore_ascii_case("bearer") && is_same(given.trim(), token.expose()));
+    let credentials =
+        text_header(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
+    let has_token = credentials.is_some_and(|(scheme, given)| {
+        scheme.eq_ignore_ascii_case("bearer") && is_same(given.trim(), token.expose())
+    });
     let has_cookie = || {
-        let (name, pairs) = (cookie_name(web), text_header(headers, header::COOKIE).unwrap_or_default().split(';'));
+        let (name, pairs) = (
+            cookie_name(web),
+            text_header(headers, header::COOKIE)
+                .unwrap_or_default()
+                .split(';'),
+        );
         pairs
             .filter_map(|pair| pair.trim().split_once('='))
             .any(|(key, given)| key == name && web.passes.cookies.accepts(given, false))
@@ -191,7 +250,8 @@ pub async fn admit(State(web): State<Arc<Web>>, request: Request, next: Next) ->
         }
         Err(refusal) => refusal.into_response(),
     };
-    let challenge = (response.status() == StatusCode::UNAUTHORIZED).then_some((header::WWW_AUTHENTICATE, "Bearer"));
+    let challenge = (response.status() == StatusCode::UNAUTHORIZED)
+        .then_some((header::WWW_AUTHENTICATE, "Bearer"));
     let standing = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -199,7 +259,10 @@ pub async fn admit(State(web): State<Arc<Web>>, request: Request, next: Next) ->
         (header::CACHE_CONTROL, "no-store"),
     ];
     for (name, value) in standing.into_iter().chain(challenge) {
-        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .entry(name)
+            .or_insert(HeaderValue::from_static(value));
     }
     response
 }
@@ -209,14 +272,24 @@ pub struct Code {
     code: String,
 }
 
-pub async fn sign_in(State(web): State<Arc<Web>>, Query(Code { code }): Query<Code>) -> Result<Response, ApiError> {
+pub async fn sign_in(
+    State(web): State<Arc<Web>>,
+    Query(Code { code }): Query<Code>,
+) -> Result<Response, ApiError> {
     if !web.passes.codes.accepts(&code, true) {
         return Err(ApiError::new(
             StatusCode::UNAUTHORIZED,
             "this link is used or has expired; run `mcp-router dashboard` again",
         ));
     }
-    let cookie =
-        format!("{}={}; Path=/; HttpOnly; SameSite=Strict", cookie_name(&web), web.passes.cookies.issue(COOKIE_LIFE));
-    Ok(([(header::SET_COOKIE, cookie)], Redirect::to(super::pages::DASHBOARD)).into_response())
+    let cookie = format!(
+        "{}={}; Path=/; HttpOnly; SameSite=Strict",
+        cookie_name(&web),
+        web.passes.cookies.issue(COOKIE_LIFE)
+    );
+    Ok((
+        [(header::SET_COOKIE, cookie)],
+        Redirect::to(super::pages::DASHBOARD),
+    )
+        .into_response())
 }

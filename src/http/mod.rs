@@ -89,7 +89,12 @@ impl Web {
         let (mut snapshots, mut is_first) = (self.router.catalog.subscribe(), true);
         loop {
             let config = Arc::clone(&snapshots.borrow_and_update().config);
-            let reloaded = async { snapshots.wait_for(|now| !Arc::ptr_eq(&now.config, &config)).await.is_ok() };
+            let reloaded = async {
+                snapshots
+                    .wait_for(|now| !Arc::ptr_eq(&now.config, &config))
+                    .await
+                    .is_ok()
+            };
             match self.apply().await {
                 Err(error) if is_first && self.forced.is_some() => return error,
                 Err(_) => drop(tokio::time::timeout(RETRY, reloaded).await),
@@ -103,7 +108,11 @@ impl Web {
     pub async fn dashboard_link(self: &Arc<Self>) -> Result<String, WebError> {
         self.wants_dashboard.store(true, Ordering::Relaxed);
         let address = self.apply().await?.map(url_of).unwrap_or_default();
-        Ok(format!("{address}{}?code={}", guard::SIGN_IN, self.passes.new_code()))
+        Ok(format!(
+            "{address}{}?code={}",
+            guard::SIGN_IN,
+            self.passes.new_code()
+        ))
     }
 
     async fn apply(self: &Arc<Self>) -> Result<Option<SocketAddr>, WebError> {
@@ -115,9 +124,10 @@ impl Web {
             self.sessions.end_all();
             *listening = None;
         }
-        let state = outcome
-            .as_ref()
-            .map_or_else(|error| Some(format!("not listening: {error}")), |address| address.map(url_of));
+        let state = outcome.as_ref().map_or_else(
+            |error| Some(format!("not listening: {error}")),
+            |address| address.map(url_of),
+        );
         if std::mem::replace(&mut *self.state.lock(), state.clone()) != state {
             tracing::info!(state, "http");
         }
@@ -129,8 +139,15 @@ impl Web {
         listening: &mut Option<Listening>,
     ) -> Result<Option<SocketAddr>, WebError> {
         let config = Arc::clone(&self.router.catalog.snapshot().config);
-        let any_port = self.wants_dashboard.load(Ordering::Relaxed).then_some((Ipv4Addr::LOCALHOST, 0).into());
-        let Some(wanted) = self.forced.or(config.settings.http.listen.map(|listen| listen.0)).or(any_port) else {
+        let any_port = self
+            .wants_dashboard
+            .load(Ordering::Relaxed)
+            .then_some((Ipv4Addr::LOCALHOST, 0).into());
+        let Some(wanted) = self
+            .forced
+            .or(config.settings.http.listen.map(|listen| listen.0))
+            .or(any_port)
+        else {
             return Ok(None);
         };
         let rules = Rules::of(&self.router, &config, wanted).await?;
@@ -139,16 +156,30 @@ impl Web {
             earlier.server.abort();
             let _ = earlier.server.await;
         }
-        if self.rules.swap(Arc::new(rules)).has_other_token_than(&self.rules.load()) {
+        if self
+            .rules
+            .swap(Arc::new(rules))
+            .has_other_token_than(&self.rules.load())
+        {
             self.sessions.end_all();
             self.passes.revoke_all();
         }
         if listening.is_none() {
-            let listener = TcpListener::bind(wanted).await.map_err(|error| WebError::Bind(wanted, error))?;
-            let address = listener.local_addr().map_err(|error| WebError::Bind(wanted, error))?;
-            let server = axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), self.routes());
-            *listening =
-                Some(Listening { wanted, address, server: AbortOnDropHandle::new(tokio::spawn(server.into_future())) });
+            let listener = TcpListener::bind(wanted)
+                .await
+                .map_err(|error| WebError::Bind(wanted, error))?;
+            let address = listener
+                .local_addr()
+                .map_err(|error| WebError::Bind(wanted, error))?;
+            let server = axum::serve(
+                listener.tap_io(|stream| drop(stream.set_nodelay(true))),
+                self.routes(),
+            );
+            *listening = Some(Listening {
+                wanted,
+                address,
+                server: AbortOnDropHandle::new(tokio::spawn(server.into_future())),
+            });
         }
         Ok(listening.as_ref().map(|listening| listening.address))
     }
@@ -158,10 +189,16 @@ impl Web {
             .merge(mcp::routes())
             .merge(pages::routes())
             .fallback(async || {
-                error::ApiError::new(axum::http::StatusCode::NOT_FOUND, "no such route; /docs lists them")
+                error::ApiError::new(
+                    axum::http::StatusCode::NOT_FOUND,
+                    "no such route; /docs lists them",
+                )
             })
             .layer(axum::middleware::map_response(error::always_json))
-            .layer(axum::middleware::from_fn_with_state(Arc::clone(self), guard::admit))
+            .layer(axum::middleware::from_fn_with_state(
+                Arc::clone(self),
+                guard::admit,
+            ))
             .with_state(Arc::clone(self))
     }
 }

@@ -17,23 +17,62 @@ const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 const ASSETS: [(&str, &str, &str); 7] = [
     (DASHBOARD, HTML, include_str!("assets/dashboard.html")),
-    ("/admin/dashboard.css", "text/css; charset=utf-8", include_str!("assets/dashboard.css")),
-    ("/admin/dashboard.js", SCRIPT, include_str!("assets/dashboard.js")),
-    ("/admin/catalog.js", SCRIPT, include_str!("assets/catalog.js")),
+    (
+        "/admin/dashboard.css",
+        "text/css; charset=utf-8",
+        include_str!("assets/dashboard.css"),
+    ),
+    (
+        "/admin/dashboard.js",
+        SCRIPT,
+        include_str!("assets/dashboard.js"),
+    ),
+    (
+        "/admin/catalog.js",
+        SCRIPT,
+        include_str!("assets/catalog.js"),
+    ),
     ("/admin/charts.js", SCRIPT, include_str!("assets/charts.js")),
     ("/admin/parts.js", SCRIPT, include_str!("assets/parts.js")),
-    ("/admin/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
+    (
+        "/admin/icon.svg",
+        "image/svg+xml",
+        include_str!("assets/icon.svg"),
+    ),
 ];
 
 pub fn routes() -> axum::Router<Arc<Web>> {
     let routes = axum::Router::new()
         .route("/", get(async || Redirect::to(DASHBOARD)))
         .route(guard::SIGN_IN, get(guard::sign_in))
-        .route("/docs", get(async || api_docs(&Swagger::new("/openapi.json").with_title("mcp-router API").html())))
-        .route("/redoc", get(async || api_docs(&Redoc::new("/openapi.json").with_title("mcp-router API").html())));
-    ASSETS.into_iter().fold(routes, |routes, (path, kind, body)| {
-        routes.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], body)))
-    })
+        .route(
+            "/docs",
+            get(async || {
+                api_docs(
+                    &Swagger::new("/openapi.json")
+                        .with_title("mcp-router API")
+                        .html(),
+                )
+            }),
+        )
+        .route(
+            "/redoc",
+            get(async || {
+                api_docs(
+                    &Redoc::new("/openapi.json")
+                        .with_title("mcp-router API")
+                        .html(),
+                )
+            }),
+        );
+    ASSETS
+        .into_iter()
+        .fold(routes, |routes, (path, kind, body)| {
+            routes.route(
+                path,
+                get(async move || ([(header::CONTENT_TYPE, kind)], body)),
+            )
+        })
 }
 
 /// These viewers have inline scripts and styles. The policy still keeps them from any other host.
@@ -49,5 +88,11 @@ fn api_docs(html: &str) -> impl IntoResponse + use<> {
         None => line.to_owned(),
     };
     let page: String = html.split_inclusive('\n').map(sign).collect();
-    ([(header::CONTENT_TYPE, HTML.to_owned()), (header::CONTENT_SECURITY_POLICY, policy)], page)
+    (
+        [
+            (header::CONTENT_TYPE, HTML.to_owned()),
+            (header::CONTENT_SECURITY_POLICY, policy),
+        ],
+        page,
+    )
 }

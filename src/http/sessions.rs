@@ -47,10 +47,17 @@ impl Drop for Unanswered<'_> {
 
 impl Outlet for Stream {
     fn notify<'a>(&'a self, method: &'a str, params: Json) -> BoxFuture<'a, ()> {
-        self.messages.send(json!({ "jsonrpc": "2.0", "method": method, "params": params })).map(drop).boxed()
+        self.messages
+            .send(json!({ "jsonrpc": "2.0", "method": method, "params": params }))
+            .map(drop)
+            .boxed()
     }
 
-    fn request<'a>(&'a self, method: &'a str, params: Value) -> BoxFuture<'a, Result<Value, RpcError>> {
+    fn request<'a>(
+        &'a self,
+        method: &'a str,
+        params: Value,
+    ) -> BoxFuture<'a, Result<Value, RpcError>> {
         async move {
             let gone = || rpc_error(ErrorCode::INTERNAL_ERROR, "the client has gone");
             let (id, (reply, answer)) =
@@ -86,7 +93,10 @@ impl Session {
             conversation: Conversation::new(
                 Arc::clone(router),
                 window,
-                Arc::new(Stream { messages, asked: Arc::clone(&asked) }),
+                Arc::new(Stream {
+                    messages,
+                    asked: Arc::clone(&asked),
+                }),
             ),
             standing: Arc::new(standing.into()),
             listener: Mutex::default(),
@@ -99,11 +109,21 @@ impl Session {
 
     pub fn new_stream(&self) -> (Stream, mpsc::Receiver<Value>) {
         let (messages, receiver) = mpsc::channel(STREAM_BUFFER);
-        (Stream { messages, asked: Arc::clone(&self.asked) }, receiver)
+        (
+            Stream {
+                messages,
+                asked: Arc::clone(&self.asked),
+            },
+            receiver,
+        )
     }
 
     pub fn take_answer(&self, id: &RequestId, answer: Result<Value, RpcError>) {
-        self.asked.waiting.lock().remove(id).map(|waiter| waiter.send(answer));
+        self.asked
+            .waiting
+            .lock()
+            .remove(id)
+            .map(|waiter| waiter.send(answer));
     }
 }
 
@@ -128,7 +148,11 @@ impl Sessions {
     }
 
     pub fn get(&self, id: &str) -> Option<Arc<Session>> {
-        self.by_id.lock().get(id).filter(|session| !session.ended.is_cancelled()).cloned()
+        self.by_id
+            .lock()
+            .get(id)
+            .filter(|session| !session.ended.is_cancelled())
+            .cloned()
     }
 
     /// It lasts until it is ended or has long been unused, and keeps the daemon's `clients` company until then.
@@ -141,9 +165,16 @@ impl Sessions {
         })?;
         let (id, session) = (unguessable(), Session::new(&self.router, window));
         self.by_id.lock().insert(id.clone(), Arc::clone(&session));
-        let (all, key, this, visit) = (Arc::clone(&self.by_id), id.clone(), Arc::clone(&session), clients.enter());
+        let (all, key, this, visit) = (
+            Arc::clone(&self.by_id),
+            id.clone(),
+            Arc::clone(&session),
+            clients.enter(),
+        );
         tokio::spawn(async move {
-            this.ended.run_until_cancelled(this.requests.deserted_for(limits::HTTP_SESSION_IDLE_TIME)).await;
+            this.ended
+                .run_until_cancelled(this.requests.deserted_for(limits::HTTP_SESSION_IDLE_TIME))
+                .await;
             this.ended.cancel();
             all.lock().remove(&key);
             this.conversation.end();
@@ -153,7 +184,10 @@ impl Sessions {
     }
 
     pub fn end_all(&self) {
-        self.by_id.lock().values().for_each(|session| session.ended.cancel());
+        self.by_id
+            .lock()
+            .values()
+            .for_each(|session| session.ended.cancel());
         let fresh = Session::new(&self.router, Arc::clone(&self.router.own_window));
         let stateless = std::mem::replace(&mut *self.stateless.lock(), fresh);
         stateless.ended.cancel();

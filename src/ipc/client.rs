@@ -49,14 +49,22 @@ impl Client {
         use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound};
         let greet = || {
             let (reader, writer) = platform::connect(&home.endpoint())?;
-            let mut client =
-                Self { link: Link { reader: BufReader::with_capacity(64 << 10, reader), writer }, last_id: 0 };
+            let mut client = Self {
+                link: Link {
+                    reader: BufReader::with_capacity(64 << 10, reader),
+                    writer,
+                },
+                last_id: 0,
+            };
             let welcome = client.request(HELLO, hello)?;
             Ok((client, welcome))
         };
         greet().map_err(|error| match error {
             LinkError::Io(error)
-                if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset | BrokenPipe) =>
+                if matches!(
+                    error.kind(),
+                    NotFound | ConnectionRefused | ConnectionReset | BrokenPipe
+                ) =>
             {
                 LinkError::NotRunning
             }
@@ -65,7 +73,11 @@ impl Client {
         })
     }
 
-    pub fn request<T: DeserializeOwned>(&mut self, method: &str, params: impl Serialize) -> Result<T, LinkError> {
+    pub fn request<T: DeserializeOwned>(
+        &mut self,
+        method: &str,
+        params: impl Serialize,
+    ) -> Result<T, LinkError> {
         self.converse(method, params, |_, _| None)
     }
 
@@ -77,7 +89,9 @@ impl Client {
         mut listener: impl FnMut(&str, &Value) -> Option<Value>,
     ) -> Result<T, LinkError> {
         self.last_id += 1;
-        self.send(&json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params }))?;
+        self.send(
+            &json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params }),
+        )?;
         loop {
             let mut line = String::new();
             self.link.reader.read_line(&mut line)?;
@@ -96,12 +110,16 @@ impl Client {
             } else if let Some(error) = message.remove("error") {
                 return Err(LinkError::Refused(serde_json::from_value(error)?));
             } else {
-                return Ok(serde_json::from_value(message.remove("result").unwrap_or_default())?);
+                return Ok(serde_json::from_value(
+                    message.remove("result").unwrap_or_default(),
+                )?);
             }
         }
     }
 
     fn send(&mut self, message: &Value) -> io::Result<()> {
-        self.link.writer.write_all(format!("{message}\n").as_bytes())
+        self.link
+            .writer
+            .write_all(format!("{message}\n").as_bytes())
     }
 }

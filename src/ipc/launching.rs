@@ -36,15 +36,24 @@ pub fn reach(home: &Home, program: &Path, hello: &Hello) -> Result<Client, LinkE
     platform::prepare_detached(&mut launcher);
     let launched = launcher.stderr(Stdio::piped()).output().at(program)?;
     match Client::connect(home, hello) {
-        Err(LinkError::NotRunning) => Err(LinkError::NotStarted(last_words(home, &launched.stderr))),
+        Err(LinkError::NotRunning) => {
+            Err(LinkError::NotStarted(last_words(home, &launched.stderr)))
+        }
         outcome => outcome.map(|(client, _)| client),
     }
 }
 
 fn own_command(home: &Home, program: &Path, name: &str) -> Command {
     let mut command = Command::new(program);
-    command.arg(name).args(home.named_config().into_iter().flat_map(|config| [Path::new("--config"), config]));
-    command.env("MCP_ROUTER_HOME", home.root()).env_remove("MCP_ROUTER_CONFIG").env_remove("MCP_SERVERS_PATH");
+    command.arg(name).args(
+        home.named_config()
+            .into_iter()
+            .flat_map(|config| [Path::new("--config"), config]),
+    );
+    command
+        .env("MCP_ROUTER_HOME", home.root())
+        .env_remove("MCP_ROUTER_CONFIG")
+        .env_remove("MCP_SERVERS_PATH");
     // The root, so that no project folder stays in use.
     command
         .current_dir(home.root().ancestors().last().unwrap_or(home.root()))
@@ -55,7 +64,8 @@ fn own_command(home: &Home, program: &Path, name: &str) -> Command {
 
 fn last_words(home: &Home, of_launcher: &[u8]) -> String {
     let of_daemon = files::read_text(&home.run_file("stderr")).unwrap_or_default();
-    let words = format!("{} {of_daemon}", String::from_utf8_lossy(of_launcher)).replace("error: ", "");
+    let words =
+        format!("{} {of_daemon}", String::from_utf8_lossy(of_launcher)).replace("error: ", "");
     if words.trim().is_empty() {
         "it gave no reason; see `mcp-router logs`".to_owned()
     } else {
@@ -69,9 +79,16 @@ pub fn launch(home: &Home, program: &Path) -> Result<(), LinkError> {
     let errors = home.run_file("stderr");
     let mut command = own_command(home, program, "daemon");
     platform::prepare_detached(&mut command);
-    let mut daemon = command.arg("--on-demand").stderr(File::create(&errors).at(&errors)?).spawn().at(program)?;
+    let mut daemon = command
+        .arg("--on-demand")
+        .stderr(File::create(&errors).at(&errors)?)
+        .spawn()
+        .at(program)?;
     let (deadline, endpoint) = (Instant::now() + PATIENCE, home.endpoint());
-    while platform::connect(&endpoint).is_err() && daemon.try_wait()?.is_none() && Instant::now() < deadline {
+    while platform::connect(&endpoint).is_err()
+        && daemon.try_wait()?.is_none()
+        && Instant::now() < deadline
+    {
         std::thread::sleep(POLL);
     }
     Ok(())
@@ -85,9 +102,14 @@ pub fn stop(home: &Home) -> Result<Option<Welcome>, LinkError> {
     };
     let _ = client.request::<Json>(STOP, Json::new());
     drop(client);
-    let (life, deadline) = (files::lock_file(&home.run_file("lock"))?, Instant::now() + PATIENCE);
+    let (life, deadline) = (
+        files::lock_file(&home.run_file("lock"))?,
+        Instant::now() + PATIENCE,
+    );
     // A busy window may start a successor before we ever see the lock free.
-    let has_successor = || Client::connect(home, &Hello::of_command()).is_ok_and(|(_, other)| other.pid != welcome.pid);
+    let has_successor = || {
+        Client::connect(home, &Hello::of_command()).is_ok_and(|(_, other)| other.pid != welcome.pid)
+    };
     while matches!(life.try_lock(), Err(TryLockError::WouldBlock)) && !has_successor() {
         if Instant::now() > deadline {
             return Err(LinkError::NotStopped(welcome.pid));

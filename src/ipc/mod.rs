@@ -42,11 +42,22 @@ fn own_version() -> semver::Version {
 
 impl Hello {
     pub fn of_editor(servers: Option<Vec<String>>) -> Self {
-        let directory = std::env::current_dir().ok().filter(|folder| folder.to_str().is_some());
-        Self { version: VERSION.to_owned(), directory, env: current_env(), servers, is_command: false }
+        let directory = std::env::current_dir()
+            .ok()
+            .filter(|folder| folder.to_str().is_some());
+        Self {
+            version: VERSION.to_owned(),
+            directory,
+            env: current_env(),
+            servers,
+            is_command: false,
+        }
     }
 
     pub fn of_command() -> Self {
-        Self { is_command: true, ..Self::of_editor(None) }
+        Self {
+            is_command: true,
+            ..Self::of_editor(None)
+        }
     }
 }

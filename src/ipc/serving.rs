@@ -7,8 +7,9 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use rmcp::model::{
-    CancelledNotification, CancelledNotificationParam, ClientNotification, ClientRequest, ClientResult,
-    CustomNotification, CustomRequest, CustomResult, ErrorCode, RequestId, ServerConfig, ServerRequest, ServerResult,
+    CancelledNotification, CancelledNotificationParam, ClientNotification, ClientRequest,
+    ClientResult, CustomNotification, CustomRequest, CustomResult, ErrorCode, RequestId,
+    ServerConfig, ServerRequest, ServerResult,
 };
 use rmcp::service::{NotificationContext, PeerRequestOptions, RequestContext, serve_directly};
 use rmcp::{Peer, RoleServer, Service, ServiceError};
@@ -45,21 +46,45 @@ struct Opening {
 
 /// Returns when the client has gone, or after `shutdown`.
 pub async fn serve(
-    (reader, mut writer): (impl AsyncRead + Send + Unpin + 'static, impl AsyncWrite + Send + Unpin + 'static),
+    (reader, mut writer): (
+        impl AsyncRead + Send + Unpin + 'static,
+        impl AsyncWrite + Send + Unpin + 'static,
+    ),
     router: Arc<Router>,
     control: Arc<dyn Control>,
     shutdown: CancellationToken,
 ) -> io::Result<()> {
     let (mut reader, mut first_line) = (BufReader::new(reader), Vec::new());
     let mut limited = (&mut reader).take(limits::HELLO_BYTES);
-    let Some(1..) = shutdown.run_until_cancelled(limited.read_until(b'\n', &mut first_line)).await.transpose()? else {
+    let Some(1..) = shutdown
+        .run_until_cancelled(limited.read_until(b'\n', &mut first_line))
+        .await
+        .transpose()?
+    else {
         return Ok(());
     };
-    let opening = serde_json::from_slice::<Opening>(&first_line).ok().filter(|opening| opening.method == HELLO);
+    let opening = serde_json::from_slice::<Opening>(&first_line)
+        .ok()
+        .filter(|opening| opening.method == HELLO);
     let (id, hello) = opening.map(|opening| (opening.id, opening.params)).unzip();
-    let Hello { directory, env, servers, is_command, .. } = hello.unwrap_or_default();
-    let kind = if is_command { WindowKind::Commands } else { WindowKind::Session };
-    let window = match router.open_window(Arrival { kind, env, directory, only: servers }) {
+    let Hello {
+        directory,
+        env,
+        servers,
+        is_command,
+        ..
+    } = hello.unwrap_or_default();
+    let kind = if is_command {
+        WindowKind::Commands
+    } else {
+        WindowKind::Session
+    };
+    let window = match router.open_window(Arrival {
+        kind,
+        env,
+        directory,
+        only: servers,
+    }) {
         Ok(window) => window,
         Err(failure) => {
             let refusal = json!({ "jsonrpc": "2.0", "id": id, "error": failure.into_rpc() });
@@ -68,13 +93,17 @@ pub async fn serve(
     };
     if let Some(id) = id {
         first_line = Vec::new();
-        let welcome = Welcome { version: own_version(), pid: std::process::id() };
+        let welcome = Welcome {
+            version: own_version(),
+            pid: std::process::id(),
+        };
         let welcome = json!({ "jsonrpc": "2.0", "id": id, "result": welcome });
         // A failure shows as the end of input, which closes the window.
         let _ = writer.write_all(format!("{welcome}\n").as_bytes()).await;
     }
 
-    let transport = LineTransport::<RoleServer>::new(io::Cursor::new(first_line).chain(reader), writer);
+    let transport =
+        LineTransport::<RoleServer>::new(io::Cursor::new(first_line).chain(reader), writer);
     let (input_ended, hang_up) = (transport.ended(), transport.hang_up());
     let outlet = Arc::new(ToPeer::default());
     let conversation = Conversation::new(router, window, outlet.clone());
@@ -88,7 +117,13 @@ pub async fn serve(
 
     let stop = session.cancellation_token();
     let cutting_short = async {
-        shutdown.run_until_cancelled(input_ended.cancelled().then(|()| tokio::time::sleep(LAST_REPLIES))).await;
+        shutdown
+            .run_until_cancelled(
+                input_ended
+                    .cancelled()
+                    .then(|()| tokio::time::sleep(LAST_REPLIES)),
+            )
+            .await;
         // Without a reply to what is still open: the shim knows best what to say, and what to repeat.
         let _ = tokio::time::timeout(LAST_REPLIES, hang_up).await;
         stop.cancel();
@@ -110,8 +145,10 @@ struct Withdrawal(Peer<RoleServer>, Option<RequestId>);
 impl Drop for Withdrawal {
     fn drop(&mut self) {
         if let (Some(id), Ok(runtime)) = (self.1.take(), tokio::runtime::Handle::try_current()) {
-            let (peer, notice) =
-                (self.0.clone(), CancelledNotification::new(CancelledNotificationParam::new(Some(id), None)));
+            let (peer, notice) = (
+                self.0.clone(),
+                CancelledNotification::new(CancelledNotificationParam::new(Some(id), None)),
+            );
             runtime.spawn(async move { peer.send_notification(notice.into()).await });
         }
     }
@@ -121,21 +158,29 @@ impl Outlet for ToPeer {
     fn notify<'a>(&'a self, method: &'a str, params: Json) -> BoxFuture<'a, ()> {
         async move {
             if let Some(peer) = self.0.get() {
-                let _ = peer.send_notification(CustomNotification::new(method, Some(params.into())).into()).await;
+                let _ = peer
+                    .send_notification(CustomNotification::new(method, Some(params.into())).into())
+                    .await;
             }
         }
         .boxed()
     }
 
-    fn request<'a>(&'a self, method: &'a str, params: Value) -> BoxFuture<'a, Result<Value, RpcError>> {
+    fn request<'a>(
+        &'a self,
+        method: &'a str,
+        params: Value,
+    ) -> BoxFuture<'a, Result<Value, RpcError>> {
         async move {
             let gone = || rpc_error(ErrorCode::INTERNAL_ERROR, "the client has gone");
             let (peer, request) = (
                 self.0.get().ok_or_else(gone)?,
                 ServerRequest::CustomRequest(CustomRequest::new(method, Some(params))),
             );
-            let handle =
-                peer.send_request_with_option(request, PeerRequestOptions::no_options()).await.map_err(|_| gone())?;
+            let handle = peer
+                .send_request_with_option(request, PeerRequestOptions::no_options())
+                .await
+                .map_err(|_| gone())?;
             let mut withdrawal = Withdrawal(peer.clone(), Some(handle.id));
             let reply = handle.rx.await;
             withdrawal.1 = None;
@@ -165,9 +210,21 @@ impl Service<RoleServer> for Handler {
         let request = Incoming::new(context.id, request, context.meta.0.0);
         // Boxed, since rmcp moves this function's future several times before it runs.
         let answer = Box::pin(async {
-            match self.control.as_ref().filter(|_| request.method.starts_with("router/")) {
-                Some(control) => control.answer(self.conversation.window(), &request.method, request.params).await,
-                None => self.conversation.answer(request, self.outlet.as_ref()).await,
+            match self
+                .control
+                .as_ref()
+                .filter(|_| request.method.starts_with("router/"))
+            {
+                Some(control) => {
+                    control
+                        .answer(self.conversation.window(), &request.method, request.params)
+                        .await
+                }
+                None => {
+                    self.conversation
+                        .answer(request, self.outlet.as_ref())
+                        .await
+                }
             }
         });
         let result = context

@@ -45,7 +45,10 @@ impl Updates {
 
 pub(super) fn check_subscriptions(count: usize) -> Result<(), RpcError> {
     if count > limits::SUBSCRIPTIONS_PER_WINDOW {
-        return Err(invalid(format!("the limit is {} subscriptions", limits::SUBSCRIPTIONS_PER_WINDOW)));
+        return Err(invalid(format!(
+            "the limit is {} subscriptions",
+            limits::SUBSCRIPTIONS_PER_WINDOW
+        )));
     }
     Ok(())
 }
@@ -70,27 +73,51 @@ impl Conversation {
                 let _ = changes.changed().await;
             }
         };
-        tokio::join!(self.announce(&all, &self.updates, self.standing.as_ref(), None), following_roots);
+        tokio::join!(
+            self.announce(&all, &self.updates, self.standing.as_ref(), None),
+            following_roots
+        );
     }
 
     pub(super) fn adopt_roots(&self, answer: Option<&Value>) {
-        let roots = answer.and_then(|answer| answer["roots"].as_array()).into_iter().flatten();
-        let folder = |uri: &str| match url::Url::parse(uri).ok().and_then(|url| url.to_file_path().ok()) {
+        let roots = answer
+            .and_then(|answer| answer["roots"].as_array())
+            .into_iter()
+            .flatten();
+        let folder = |uri: &str| match url::Url::parse(uri)
+            .ok()
+            .and_then(|url| url.to_file_path().ok())
+        {
             // Some editors send a plain path.
             None => Some(std::path::PathBuf::from(uri)).filter(|path| path.is_absolute()),
             found => found,
         };
-        self.router.set_root(&self.window, roots.filter_map(|root| folder(root["uri"].as_str()?)).next().as_deref());
+        self.router.set_root(
+            &self.window,
+            roots
+                .filter_map(|root| folder(root["uri"].as_str()?))
+                .next()
+                .as_deref(),
+        );
     }
 
     /// Answers `subscriptions/listen`, which ends only by being cancelled.
-    pub(super) async fn listen(&self, request: &Incoming, outlet: &dyn Outlet) -> Result<Json, RpcError> {
-        let filter = Filter::deserialize(request.params.get("notifications").unwrap_or(&Value::Null));
+    pub(super) async fn listen(
+        &self,
+        request: &Incoming,
+        outlet: &dyn Outlet,
+    ) -> Result<Json, RpcError> {
+        let filter =
+            Filter::deserialize(request.params.get("notifications").unwrap_or(&Value::Null));
         let mut filter = filter.map_err(|error| invalid(format!("`notifications`: {error}")))?;
         check_subscriptions(filter.resource_subscriptions.len())?;
         let (updates, mut subscriptions) = (Updates::default(), Vec::new());
         for uri in std::mem::take(&mut filter.resource_subscriptions) {
-            if let Ok(subscription) = self.router.subscribe(&self.window, &uri, updates.sink()).await {
+            if let Ok(subscription) = self
+                .router
+                .subscribe(&self.window, &uri, updates.sink())
+                .await
+            {
                 subscriptions.push(subscription);
                 filter.resource_subscriptions.push(uri);
             }
@@ -101,16 +128,29 @@ impl Conversation {
     }
 
     /// `label` is the `_meta` of a stateless client's subscription.
-    async fn announce(&self, filter: &Filter, updates: &Updates, outlet: &dyn Outlet, label: Option<&Value>) {
+    async fn announce(
+        &self,
+        filter: &Filter,
+        updates: &Updates,
+        outlet: &dyn Outlet,
+        label: Option<&Value>,
+    ) {
         let tell = async |method: &str, mut params: Json| {
             params.extend(label.map(|label| ("_meta".to_owned(), label.clone())));
             outlet.notify(method, params).await;
         };
-        let (mut snapshots, mut moves, mut updates) =
-            (self.router.catalog.subscribe(), self.window.moves(), updates.0.subscribe());
+        let (mut snapshots, mut moves, mut updates) = (
+            self.router.catalog.subscribe(),
+            self.window.moves(),
+            updates.0.subscribe(),
+        );
         let mut told = self.fingerprints(filter).await;
         if label.is_some() {
-            tell("notifications/subscriptions/acknowledged", object! { "notifications": filter }).await;
+            tell(
+                "notifications/subscriptions/acknowledged",
+                object! { "notifications": filter },
+            )
+            .await;
         }
         loop {
             tokio::select! {
@@ -141,9 +181,17 @@ impl Conversation {
             lists.push(("prompts", json!(router.list_prompts(window).await)));
         }
         if filter.resources_list_changed {
-            lists
-                .push(("resources", json!([router.list_resources(window).await, router.list_templates(window).await])));
+            lists.push((
+                "resources",
+                json!([
+                    router.list_resources(window).await,
+                    router.list_templates(window).await
+                ]),
+            ));
         }
-        lists.into_iter().map(|(kind, list)| (kind, digest(list.to_string()))).collect()
+        lists
+            .into_iter()
+            .map(|(kind, list)| (kind, digest(list.to_string())))
+            .collect()
     }
 }

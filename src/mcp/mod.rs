@@ -21,14 +21,27 @@ use crate::base::{Json, object};
 use crate::router::{Router, Subscription, Window};
 use crate::wire::{self, Revision, RpcError, meta, rpc_error, str_field};
 
-const LOG_LEVELS: [&str; 8] = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+const LOG_LEVELS: [&str; 8] = [
+    "debug",
+    "info",
+    "notice",
+    "warning",
+    "error",
+    "critical",
+    "alert",
+    "emergency",
+];
 
 /// The way back to a client: for one request, or for what belongs to none.
 pub trait Outlet: Send + Sync {
     fn notify<'a>(&'a self, method: &'a str, params: Json) -> BoxFuture<'a, ()>;
 
     /// Dropping the future withdraws the request.
-    fn request<'a>(&'a self, method: &'a str, params: Value) -> BoxFuture<'a, Result<Value, RpcError>>;
+    fn request<'a>(
+        &'a self,
+        method: &'a str,
+        params: Value,
+    ) -> BoxFuture<'a, Result<Value, RpcError>>;
 }
 
 /// All that passes between the router and one window.
@@ -99,14 +112,18 @@ impl Conversation {
     }
 
     /// Dropping the future cancels the request.
-    pub async fn answer(self: &Arc<Self>, request: Incoming, outlet: &dyn Outlet) -> Result<Json, RpcError> {
+    pub async fn answer(
+        self: &Arc<Self>,
+        request: Incoming,
+        outlet: &dyn Outlet,
+    ) -> Result<Json, RpcError> {
         if !request.is_stateless() {
             return self.answer_in_session(request, outlet).await;
         }
         request.check_stateless()?;
         self.introduce(request.meta.get(meta::CLIENT_INFO));
-        let is_cacheable =
-            request.method.ends_with("/list") || ["server/discover", "resources/read"].contains(&&*request.method);
+        let is_cacheable = request.method.ends_with("/list")
+            || ["server/discover", "resources/read"].contains(&&*request.method);
         let outcome = match request.method.as_str() {
             "server/discover" => Ok(object! {
                 "supportedVersions": Revision::NEWEST_FIRST,
@@ -117,7 +134,10 @@ impl Conversation {
             _ => self.answer_in_any_revision(request, outlet).await,
         };
         let mut result = outcome.map_err(|error| match error.code {
-            ErrorCode::RESOURCE_NOT_FOUND => RpcError { code: ErrorCode::INVALID_PARAMS, ..error },
+            ErrorCode::RESOURCE_NOT_FOUND => RpcError {
+                code: ErrorCode::INVALID_PARAMS,
+                ..error
+            },
             _ => error,
         })?;
         if result.entry("resultType").or_insert("complete".into()) == "complete" && is_cacheable {
@@ -131,22 +151,37 @@ impl Conversation {
         Ok(result)
     }
 
-    async fn answer_in_session(self: &Arc<Self>, request: Incoming, outlet: &dyn Outlet) -> Result<Json, RpcError> {
+    async fn answer_in_session(
+        self: &Arc<Self>,
+        request: Incoming,
+        outlet: &dyn Outlet,
+    ) -> Result<Json, RpcError> {
         let params = &request.params;
         match request.method.as_str() {
             "initialize" => return Ok(self.initialize(params)),
             "ping" => {}
             "logging/setLevel" => {
                 let level = str_field(params, "level").filter(|level| LOG_LEVELS.contains(level));
-                self.log_level.store(Some(Arc::new(level.ok_or_else(|| invalid("unknown log level"))?.to_owned())));
+                self.log_level.store(Some(Arc::new(
+                    level
+                        .ok_or_else(|| invalid("unknown log level"))?
+                        .to_owned(),
+                )));
             }
             "resources/subscribe" => {
                 let uri = required(params, "uri")?;
                 announcing::check_subscriptions(self.subscriptions.lock().len() + 1)?;
-                let subscription = self.router.subscribe(&self.window, uri, self.updates.sink()).await?;
-                self.subscriptions.lock().insert(uri.to_owned(), subscription);
+                let subscription = self
+                    .router
+                    .subscribe(&self.window, uri, self.updates.sink())
+                    .await?;
+                self.subscriptions
+                    .lock()
+                    .insert(uri.to_owned(), subscription);
             }
-            "resources/unsubscribe" => drop(self.subscriptions.lock().remove(required(params, "uri")?)),
+            "resources/unsubscribe" => {
+                drop(self.subscriptions.lock().remove(required(params, "uri")?))
+            }
             _ => return self.answer_in_any_revision(request, outlet).await,
         }
         Ok(Json::new())
@@ -159,14 +194,19 @@ impl Conversation {
     ) -> Result<Json, RpcError> {
         let (router, window) = (&self.router, &self.window);
         // Some clients list these once, and heed no notice of a change.
-        if matches!(&*request.method, "prompts/list" | "resources/list" | "resources/templates/list") {
+        if matches!(
+            &*request.method,
+            "prompts/list" | "resources/list" | "resources/templates/list"
+        ) {
             router.after_cold_start(window, None).await;
         }
         Ok(match request.method.as_str() {
             "tools/list" => object! { "tools": router.list_tools(window).await },
             "prompts/list" => object! { "prompts": router.list_prompts(window).await },
             "resources/list" => object! { "resources": router.list_resources(window).await },
-            "resources/templates/list" => object! { "resourceTemplates": router.list_templates(window).await },
+            "resources/templates/list" => {
+                object! { "resourceTemplates": router.list_templates(window).await }
+            }
             "tools/call" | "prompts/get" | "resources/read" | "completion/complete" => {
                 self.exchange(request, outlet).await?
             }
@@ -176,7 +216,9 @@ impl Conversation {
 
     fn initialize(&self, params: &Json) -> Json {
         let offered = str_field(params, "protocolVersion").and_then(Revision::parse);
-        self.capabilities.store(Arc::new(params.get("capabilities").cloned().unwrap_or_default()));
+        self.capabilities.store(Arc::new(
+            params.get("capabilities").cloned().unwrap_or_default(),
+        ));
         if self.declares_roots() {
             self.window.expect_roots();
         }
@@ -193,7 +235,10 @@ impl Conversation {
         if let Some(name) = client.and_then(|client| client["name"].as_str()) {
             self.window.name_client(name);
         }
-        if !self.is_introduced.swap(true, std::sync::atomic::Ordering::Relaxed) {
+        if !self
+            .is_introduced
+            .swap(true, std::sync::atomic::Ordering::Relaxed)
+        {
             self.router.warm(&self.window);
         }
     }
@@ -206,7 +251,9 @@ impl Conversation {
     pub fn hear(self: &Arc<Self>, method: &str) {
         match method {
             "notifications/initialized" => {
-                *self.announcer.lock() = Some(AbortOnDropHandle::new(tokio::spawn(Arc::clone(self).accompany())));
+                *self.announcer.lock() = Some(AbortOnDropHandle::new(tokio::spawn(
+                    Arc::clone(self).accompany(),
+                )));
             }
             "notifications/roots/list_changed" if self.declares_roots() => {
                 self.window.expect_roots();

@@ -36,15 +36,27 @@ impl Window {
     }
 
     pub(super) fn is_bound_to(&self, instance: &Arc<Instance>) -> bool {
-        let is_it = |binding: &Binding| binding.bound.as_ref().is_ok_and(|bound| Arc::ptr_eq(bound, instance));
-        self.bindings.lock().iter().flat_map(|all| all.values()).any(is_it)
+        let is_it = |binding: &Binding| {
+            binding
+                .bound
+                .as_ref()
+                .is_ok_and(|bound| Arc::ptr_eq(bound, instance))
+        };
+        self.bindings
+            .lock()
+            .iter()
+            .flat_map(|all| all.values())
+            .any(is_it)
     }
 
     /// Keeps `server` from being stopped as idle for as long as this window is open.
     pub(super) fn hold(&self, server: &str) {
         let mut bindings = self.bindings.lock();
-        if let Some(Binding { bound: Ok(instance), lease: lease @ None, .. }) =
-            bindings.as_mut().and_then(|all| all.get_mut(server))
+        if let Some(Binding {
+            bound: Ok(instance),
+            lease: lease @ None,
+            ..
+        }) = bindings.as_mut().and_then(|all| all.get_mut(server))
             && self.kind == WindowKind::Session
         {
             *lease = Some(instance.lease());
@@ -64,7 +76,14 @@ impl Router {
 
     fn current_instance(&self, window: &Window, server: &Arc<Server>) -> Option<Arc<Instance>> {
         let bindings = window.bindings.lock();
-        let Binding { basis, bound: Ok(instance), .. } = bindings.as_ref()?.get(&server.name)? else { return None };
+        let Binding {
+            basis,
+            bound: Ok(instance),
+            ..
+        } = bindings.as_ref()?.get(&server.name)?
+        else {
+            return None;
+        };
         let is_current = Arc::ptr_eq(&basis.server, server)
             && Arc::ptr_eq(&basis.env, &window.env.load())
             && basis.login_shell == self.login_shell.latest()
@@ -85,9 +104,17 @@ impl Router {
         if server.heeds_workspace() && window.is_awaiting_roots() {
             window.roots_known().await;
         }
-        let (env, login_shell, workspace) =
-            (window.env.load_full(), self.login_shell.latest(), window.origin().workspace.clone());
-        let basis = Basis { server: Arc::clone(server), env, login_shell, workspace };
+        let (env, login_shell, workspace) = (
+            window.env.load_full(),
+            self.login_shell.latest(),
+            window.origin().workspace.clone(),
+        );
+        let basis = Basis {
+            server: Arc::clone(server),
+            env,
+            login_shell,
+            workspace,
+        };
         let launch = self.login_shell.resolve(server, self.sources(window)).await;
 
         // A reload or the window's end may have overtaken us, and nothing would retire an instance made now.
@@ -104,16 +131,34 @@ impl Router {
         let bound: Bound = launch
             .map(|launch| self.pool.instance(server, launch, window.session))
             .map_err(|error| scrub(&error.to_string()).into());
-        let earlier = bindings.remove(&server.name).and_then(|earlier| Some((earlier.bound.ok()?, earlier.lease)));
+        let earlier = bindings
+            .remove(&server.name)
+            .and_then(|earlier| Some((earlier.bound.ok()?, earlier.lease)));
         let (lease, replaced) = match earlier {
-            Some((earlier, lease)) if bound.as_ref().is_ok_and(|instance| Arc::ptr_eq(instance, &earlier)) => {
+            Some((earlier, lease))
+                if bound
+                    .as_ref()
+                    .is_ok_and(|instance| Arc::ptr_eq(instance, &earlier)) =>
+            {
                 (lease, None)
             }
             other => (None, other.map(|(earlier, _)| earlier)),
         };
-        bindings.insert(server.name.clone(), Binding { basis, bound: bound.clone(), lease });
+        bindings.insert(
+            server.name.clone(),
+            Binding {
+                basis,
+                bound: bound.clone(),
+                lease,
+            },
+        );
         drop(guard);
-        if let Some(replaced) = replaced.filter(|it| !self.all_windows().iter().any(|window| window.is_bound_to(it))) {
+        if let Some(replaced) = replaced.filter(|it| {
+            !self
+                .all_windows()
+                .iter()
+                .any(|window| window.is_bound_to(it))
+        }) {
             self.pool.retire(&replaced);
         }
         bound
@@ -122,31 +167,63 @@ impl Router {
     /// In the background, starts what is eager or has no fresh listing, and renews the window's bindings.
     pub fn warm(self: &Arc<Self>, window: &Arc<Window>) {
         let snapshot = self.catalog.snapshot();
-        window.bindings.lock().iter_mut().for_each(|all| all.retain(|name, _| snapshot.shelf(name).is_some()));
-        for server in
-            snapshot.config.servers.values().filter(|server| server.is_runnable() && window.admits(&server.name))
+        window
+            .bindings
+            .lock()
+            .iter_mut()
+            .for_each(|all| all.retain(|name, _| snapshot.shelf(name).is_some()));
+        for server in snapshot
+            .config
+            .servers
+            .values()
+            .filter(|server| server.is_runnable() && window.admits(&server.name))
         {
             let is_eager = server.entry.start == Start::Eager
                 && (window.kind == WindowKind::Session || server.scope == Scope::Shared);
             let is_wanted = is_eager || !snapshot.is_freshly_listed(server);
             let is_for_others = window.kind == WindowKind::Shared && server.scope != Scope::Shared;
-            if (is_wanted && !is_for_others || window.bound(&server.name).is_some()) && window.sees(server) {
+            if (is_wanted && !is_for_others || window.bound(&server.name).is_some())
+                && window.sees(server)
+            {
                 if !snapshot.is_listed(server) {
-                    self.wanted_since.lock().entry(server.launch_digest.clone()).or_insert_with(Instant::now);
+                    self.wanted_since
+                        .lock()
+                        .entry(server.launch_digest.clone())
+                        .or_insert_with(Instant::now);
                 }
-                tokio::spawn(Arc::clone(self).warm_one(Arc::clone(window), Arc::clone(server), is_eager));
+                tokio::spawn(Arc::clone(self).warm_one(
+                    Arc::clone(window),
+                    Arc::clone(server),
+                    is_eager,
+                ));
             }
         }
     }
 
-    pub(super) async fn warm_one(self: Arc<Self>, window: Arc<Window>, server: Arc<Server>, is_eager: bool) {
-        let Ok(instance) = self.bind(&window, &server).await else { return };
-        let is_under_way = |other: &Arc<Instance>| matches!(other.status().state, State::Starting | State::Ready(_));
+    pub(super) async fn warm_one(
+        self: Arc<Self>,
+        window: Arc<Window>,
+        server: Arc<Server>,
+        is_eager: bool,
+    ) {
+        let Ok(instance) = self.bind(&window, &server).await else {
+            return;
+        };
+        let is_under_way = |other: &Arc<Instance>| {
+            matches!(other.status().state, State::Starting | State::Ready(_))
+        };
         let needs_listing = || {
             !self.catalog.snapshot().is_freshly_listed(&server)
-                && !self.pool.instances_of(&server.name).iter().any(is_under_way)
+                && !self
+                    .pool
+                    .instances_of(&server.name)
+                    .iter()
+                    .any(is_under_way)
         };
-        if matches!(instance.status().state, State::Idle) && window.sees(&server) && (is_eager || needs_listing()) {
+        if matches!(instance.status().state, State::Idle)
+            && window.sees(&server)
+            && (is_eager || needs_listing())
+        {
             instance.wake();
         }
     }

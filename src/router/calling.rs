@@ -43,7 +43,16 @@ struct Attempt<'a> {
 
 impl Drop for Attempt<'_> {
     fn drop(&mut self) {
-        let Self { router, window, request, at, is_known, outcome, result_chars, .. } = *self;
+        let Self {
+            router,
+            window,
+            request,
+            at,
+            is_known,
+            outcome,
+            result_chars,
+            ..
+        } = *self;
         let (duration, tool_id) = (self.began.elapsed(), Arc::clone(&self.tool_id));
         tracing::info!(
             request,
@@ -54,7 +63,10 @@ impl Drop for Attempt<'_> {
             "call"
         );
         router.metrics.note_call(
-            tool_id.split_once("::").filter(|_| is_known).map_or("", |(server, _)| server),
+            tool_id
+                .split_once("::")
+                .filter(|_| is_known)
+                .map_or("", |(server, _)| server),
             outcome,
             duration,
         );
@@ -72,13 +84,25 @@ impl Drop for Attempt<'_> {
 
 impl Router {
     /// The result, cut to `maxResultChars`.
-    pub async fn execute(self: &Arc<Self>, window: &Arc<Window>, call: Call) -> Result<Json, Failure> {
+    pub async fn execute(
+        self: &Arc<Self>,
+        window: &Arc<Window>,
+        call: Call,
+    ) -> Result<Json, Failure> {
         let (tool, result) = self.execute_whole(window, call).await?;
         let is_a_page = *tool.id == *results::READ_RESULT;
         Ok(if is_a_page {
             result
         } else {
-            self.results.cut(result, self.catalog.snapshot().config.settings.max_result_chars.get())
+            self.results.cut(
+                result,
+                self.catalog
+                    .snapshot()
+                    .config
+                    .settings
+                    .max_result_chars
+                    .get(),
+            )
         })
     }
 
@@ -117,11 +141,16 @@ impl Router {
         };
         // A withheld tool is on no shelf, yet its refusals belong in its totals.
         if let Err(Failure::Denied { id, .. }) = &outcome
-            && id.split_once("::").is_some_and(|(server, _)| self.catalog.snapshot().shelf(server).is_some())
+            && id
+                .split_once("::")
+                .is_some_and(|(server, _)| self.catalog.snapshot().shelf(server).is_some())
         {
             (attempt.tool_id, attempt.is_known) = (id.as_str().into(), true);
         }
-        if matches!(attempt.outcome, Outcome::Ok | Outcome::ToolError | Outcome::Timeout) {
+        if matches!(
+            attempt.outcome,
+            Outcome::Ok | Outcome::ToolError | Outcome::Timeout
+        ) {
             let (has_worked, origin) = (attempt.outcome == Outcome::Ok, window.origin());
             self.semantics.learning().write().note_call(
                 &attempt.tool_id,
@@ -140,14 +169,21 @@ impl Router {
         attempt: &mut Attempt<'_>,
     ) -> Result<(Arc<Tool>, Json), Failure> {
         let too_many = |_| {
-            Failure::Busy(format!("this window has {} calls in flight, which is the limit", limits::CALLS_PER_WINDOW))
+            Failure::Busy(format!(
+                "this window has {} calls in flight, which is the limit",
+                limits::CALLS_PER_WINDOW
+            ))
         };
         let _slot = window.call_slots.try_acquire().map_err(too_many)?;
         let tool = self.tool_once_listed(window, &call.id).await?;
         (attempt.tool_id, attempt.is_known) = (Arc::clone(&tool.id), true);
         let arguments = Value::Object(arguments::as_object(call.arguments)?);
         if *tool.server == *BUILT_IN {
-            return Ok((Arc::clone(&tool), self.run_built_in(window, &tool, arguments, call.caller).await?));
+            return Ok((
+                Arc::clone(&tool),
+                self.run_built_in(window, &tool, arguments, call.caller)
+                    .await?,
+            ));
         }
         if tool.server.is_empty() {
             return Err(Failure::Invalid(format!(
@@ -159,15 +195,19 @@ impl Router {
             // A registered id is another name for a server's tool, and the history tells what ran.
             attempt.tool_id = format!("{}::{}", tool.server, tool.name).into();
         }
-        let mut params =
-            Json::from_iter([("name".to_owned(), Value::from(&*tool.name)), ("arguments".to_owned(), arguments)]);
+        let mut params = Json::from_iter([
+            ("name".to_owned(), Value::from(&*tool.name)),
+            ("arguments".to_owned(), arguments),
+        ]);
         params.extend((!call.meta.is_empty()).then(|| ("_meta".to_owned(), call.meta.into())));
 
         let (mut is_confirmed, mut tries, mut lost) = (false, 0, None);
         loop {
             // A server that cannot be reached again must not hide that the call may have run.
-            let (server, connection, _lease) =
-                self.connect(window, &tool.server).await.map_err(|failure| lost.take().unwrap_or(failure))?;
+            let (server, connection, _lease) = self
+                .connect(window, &tool.server)
+                .await
+                .map_err(|failure| lost.take().unwrap_or(failure))?;
             let (server, target) = self.permitted(window, &server, &connection, &tool.name)?;
             arguments::fit(&target, &mut params["arguments"])?;
             if !is_confirmed && server.entry.confirm.matches(&target.name) {
@@ -208,11 +248,14 @@ impl Router {
             found => return found.cloned(),
         };
         let is_named = |server: &Server| {
-            id.strip_prefix(&server.name).is_some_and(|rest| rest.starts_with("::") || rest.starts_with('_'))
+            id.strip_prefix(&server.name)
+                .is_some_and(|rest| rest.starts_with("::") || rest.starts_with('_'))
         };
         let server = view
             .servers()
-            .find(|server| is_named(server) && server.is_runnable() && !view.snapshot.is_listed(server))
+            .find(|server| {
+                is_named(server) && server.is_runnable() && !view.snapshot.is_listed(server)
+            })
             .ok_or(unknown)?;
         self.connect(window, &server.name).await?;
         self.view_now(window).tool(id).cloned()
@@ -233,7 +276,12 @@ impl Router {
             .shelf(&server.name)
             .ok_or_else(|| Failure::unavailable(&server.name, "it has just been disabled"))?;
         let found = match connection.listing() {
-            Some(own) if shelf.listing.as_ref().is_none_or(|listed| !Arc::ptr_eq(listed, &own)) => {
+            Some(own)
+                if shelf
+                    .listing
+                    .as_ref()
+                    .is_none_or(|listed| !Arc::ptr_eq(listed, &own)) =>
+            {
                 self.catalog.review(server, view.settings(), &own, name)
             }
             _ => shelf.find(name).map(|found| found.cloned()),
@@ -243,7 +291,10 @@ impl Router {
             Some(Ok(tool)) => Ok((Arc::clone(server), tool)),
             Some(Err(reason)) => Err(Failure::withheld(&id(), reason)),
             None => Err(view.tool(&id()).err().unwrap_or_else(|| {
-                Failure::Invalid(format!("This window's instance of `{}` has no tool `{name}`.", server.name))
+                Failure::Invalid(format!(
+                    "This window's instance of `{}` has no tool `{name}`.",
+                    server.name
+                ))
             })),
         }
     }
@@ -258,7 +309,9 @@ impl Router {
         loop {
             let server = Arc::clone(self.view_now(window).server(name)?);
             let connected = match self.bind(window, &server).await {
-                Ok(instance) => async { Ok((instance.lease_for_call()?, instance.connection().await?)) }.await,
+                Ok(instance) => {
+                    async { Ok((instance.lease_for_call()?, instance.connection().await?)) }.await
+                }
                 Err(_)
                     if self
                         .catalog
@@ -278,7 +331,9 @@ impl Router {
                     window.hold(name);
                     return Ok((server, connection, lease));
                 }
-                Err(Unavailable::Retired) if tries < ATTEMPTS => tokio::time::sleep(Duration::from_millis(10)).await,
+                Err(Unavailable::Retired) if tries < ATTEMPTS => {
+                    tokio::time::sleep(Duration::from_millis(10)).await
+                }
                 Err(cause) => return Err(Failure::unavailable(name, cause)),
             }
         }
@@ -297,7 +352,16 @@ impl Router {
         loop {
             let (server, connection, _lease) = self.connect(window, name).await?;
             tries += 1;
-            match connection.call(Request { id, method, params, caller, timeouts: server.timeouts }).await {
+            match connection
+                .call(Request {
+                    id,
+                    method,
+                    params,
+                    caller,
+                    timeouts: server.timeouts,
+                })
+                .await
+            {
                 Err(CallError::NotSent(_) | CallError::Lost(_)) if tries < ATTEMPTS => {
                     tokio::time::sleep(RETRIES.delay(tries)).await
                 }
@@ -308,11 +372,19 @@ impl Router {
 }
 
 async fn confirm(tool: &Tool, arguments: &Value, caller: &dyn Caller) -> Result<(), Failure> {
-    let refuse = |reason: &str| Err(Failure::Denied { id: tool.id.to_string(), reason: reason.to_owned() });
+    let refuse = |reason: &str| {
+        Err(Failure::Denied {
+            id: tool.id.to_string(),
+            reason: reason.to_owned(),
+        })
+    };
     let whole = format!("{arguments:#}");
     let shown = text::head(&whole, CONFIRMED_CHARS);
     let rest = if shown.len() < whole.len() {
-        format!("\n… and {} more characters", whole[shown.len()..].chars().count())
+        format!(
+            "\n… and {} more characters",
+            whole[shown.len()..].chars().count()
+        )
     } else {
         String::new()
     };
@@ -323,9 +395,21 @@ async fn confirm(tool: &Tool, arguments: &Value, caller: &dyn Caller) -> Result<
             "its `confirm` rule needs the user's confirmation, and this client cannot ask for it (no elicitation)",
         );
     }
-    match caller.ask(object! { "confirm": { "method": "elicitation/create", "params": params } }).await {
-        Ok(answers) if answers.get("confirm").is_some_and(|answer| answer["action"] == "accept") => Ok(()),
+    match caller
+        .ask(object! { "confirm": { "method": "elicitation/create", "params": params } })
+        .await
+    {
+        Ok(answers)
+            if answers
+                .get("confirm")
+                .is_some_and(|answer| answer["action"] == "accept") =>
+        {
+            Ok(())
+        }
         Ok(_) => refuse("the user declined to confirm it"),
-        Err(error) => refuse(&format!("the user could not be asked to confirm it ({})", error.message)),
+        Err(error) => refuse(&format!(
+            "the user could not be asked to confirm it ({})",
+            error.message
+        )),
     }
 }

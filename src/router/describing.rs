@@ -23,24 +23,37 @@ pub struct SchemaRequest {
 
 pub fn schema_of(tool: &Tool) -> Json {
     let mut definition = tool.definition();
-    let mut schema = object! { "id": tool.id, "server": tool.server, "name": tool.name, "description": "" };
-    let shown = ["title", "description", "inputSchema", "outputSchema", "annotations"]
-        .into_iter()
-        .filter_map(|key| definition.remove_entry(key));
+    let mut schema =
+        object! { "id": tool.id, "server": tool.server, "name": tool.name, "description": "" };
+    let shown = [
+        "title",
+        "description",
+        "inputSchema",
+        "outputSchema",
+        "annotations",
+    ]
+    .into_iter()
+    .filter_map(|key| definition.remove_entry(key));
     schema.extend(shown.filter(|(_, value)| !value.is_null()));
     schema
 }
 
 pub(super) fn check_id_count(count: usize) -> Result<(), Failure> {
     if count > limits::IDS_PER_REQUEST {
-        return Err(Failure::Invalid(format!("Too many ids: the limit is {} at a time.", limits::IDS_PER_REQUEST)));
+        return Err(Failure::Invalid(format!(
+            "Too many ids: the limit is {} at a time.",
+            limits::IDS_PER_REQUEST
+        )));
     }
     Ok(())
 }
 
 impl Router {
     pub(super) fn record_view(&self, tool: &Tool) {
-        self.history.record(Event::SchemaView { at: now_ms(), tool_id: Arc::clone(&tool.id) });
+        self.history.record(Event::SchemaView {
+            at: now_ms(),
+            tool_id: Arc::clone(&tool.id),
+        });
     }
 
     /// Leaves no trace.
@@ -53,12 +66,18 @@ impl Router {
         window: &Arc<Window>,
         request: SchemaRequest,
     ) -> Result<Json, Failure> {
-        let SchemaRequest { id, mut ids, max_tokens } = request;
+        let SchemaRequest {
+            id,
+            mut ids,
+            max_tokens,
+        } = request;
         match id.filter(|id| !id.is_empty()) {
             Some(id) if ids.is_empty() => {
                 let tool = self.tool_once_listed(window, &id).await?;
                 self.record_view(&tool);
-                return Ok(wire::text_result(Value::Object(schema_of(&tool)).to_string()));
+                return Ok(wire::text_result(
+                    Value::Object(schema_of(&tool)).to_string(),
+                ));
             }
             Some(id) => ids.insert(0, id),
             None if ids.is_empty() => {
@@ -72,9 +91,10 @@ impl Router {
         let mut entries = Vec::new();
         for id in ids.into_iter().collect::<indexmap::IndexSet<_>>() {
             let tool = self.tool_once_listed(window, &id).await;
-            let entry = tool
-                .as_ref()
-                .map_or_else(|failure| object! { "id": id, "error": failure.message() }, |tool| schema_of(tool));
+            let entry = tool.as_ref().map_or_else(
+                |failure| object! { "id": id, "error": failure.message() },
+                |tool| schema_of(tool),
+            );
             entries.push((id, tool.ok(), Value::Object(entry).to_string()));
         }
         let limit = max_tokens

@@ -15,7 +15,11 @@ use crate::wire::{self, RpcError};
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error("Unknown tool `{id}`. Nearest ids: {nearest}. Use {search} to find the right one.")]
-    UnknownTool { id: String, nearest: String, search: &'static str },
+    UnknownTool {
+        id: String,
+        nearest: String,
+        search: &'static str,
+    },
     #[error("Unknown server `{name}`. Servers: {}.", if .nearest.is_empty() { "none" } else { .nearest })]
     UnknownServer { name: String, nearest: String },
     #[error("{0}")]
@@ -30,7 +34,9 @@ pub enum Failure {
          before you try again."
     )]
     Lost { server: String, cause: String },
-    #[error("Server `{server}` timed out: {cause}. The call was cancelled, but it may have taken effect.")]
+    #[error(
+        "Server `{server}` timed out: {cause}. The call was cancelled, but it may have taken effect."
+    )]
     Timeout { server: String, cause: String },
     #[error("Server `{server}` answered with error {}: {}", .error.code.0, .error.message)]
     Rpc { server: String, error: RpcError },
@@ -46,11 +52,17 @@ impl Failure {
     }
 
     pub(super) fn unavailable(server: &str, cause: impl Display) -> Self {
-        Self::Unavailable { server: server.to_owned(), cause: cause.to_string().trim_end_matches('.').to_owned() }
+        Self::Unavailable {
+            server: server.to_owned(),
+            cause: cause.to_string().trim_end_matches('.').to_owned(),
+        }
     }
 
     pub(super) fn withheld(id: &str, reason: Withheld) -> Self {
-        Self::Denied { id: text::one_line(id, 200), reason: reason.to_string() }
+        Self::Denied {
+            id: text::one_line(id, 200),
+            reason: reason.to_string(),
+        }
     }
 
     pub(super) fn of_call(server: &str, error: CallError) -> Self {
@@ -60,17 +72,22 @@ impl Failure {
             CallError::NotSent(_) => Self::Unavailable { server, cause },
             CallError::Lost(_) => Self::Lost { server, cause },
             CallError::Timeout { .. } => Self::Timeout { server, cause },
-            CallError::NeedsAuth => {
-                Self::unavailable(&server, crate::downstream::Unavailable::NeedsAuth(server.clone()))
-            }
+            CallError::NeedsAuth => Self::unavailable(
+                &server,
+                crate::downstream::Unavailable::NeedsAuth(server.clone()),
+            ),
         }
     }
 
     pub(super) fn outcome(&self) -> Outcome {
         match self {
-            Self::UnknownTool { .. } | Self::UnknownServer { .. } | Self::Invalid(_) => Outcome::Invalid,
+            Self::UnknownTool { .. } | Self::UnknownServer { .. } | Self::Invalid(_) => {
+                Outcome::Invalid
+            }
             Self::Denied { .. } => Outcome::Denied,
-            Self::Unavailable { .. } | Self::Lost { .. } | Self::Busy(_) | Self::History(_) => Outcome::Unavailable,
+            Self::Unavailable { .. } | Self::Lost { .. } | Self::Busy(_) | Self::History(_) => {
+                Outcome::Unavailable
+            }
             Self::Timeout { .. } => Outcome::Timeout,
             Self::Rpc { .. } => Outcome::ToolError,
         }
@@ -93,7 +110,9 @@ impl Failure {
                 error.data.iter_mut().for_each(scrub_json);
                 error
             }
-            _ if self.outcome() == Outcome::Invalid => wire::rpc_error(ErrorCode::INVALID_PARAMS, self.message()),
+            _ if self.outcome() == Outcome::Invalid => {
+                wire::rpc_error(ErrorCode::INVALID_PARAMS, self.message())
+            }
             _ => wire::rpc_error(ErrorCode::INTERNAL_ERROR, self.message()),
         }
     }

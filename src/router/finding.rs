@@ -56,7 +56,11 @@ pub struct Findings {
 
 impl Findings {
     pub fn text(&self) -> String {
-        let lines = self.warning.iter().chain(self.tools.iter().map(|tool| &tool.card)).chain(&self.notes);
+        let lines = self
+            .warning
+            .iter()
+            .chain(self.tools.iter().map(|tool| &tool.card))
+            .chain(&self.notes);
         lines.map(String::as_str).collect::<Vec<_>>().join("\n")
     }
 }
@@ -69,14 +73,22 @@ pub(super) struct Ranked {
 }
 
 impl Router {
-    pub async fn search(self: &Arc<Self>, window: &Arc<Window>, request: &SearchRequest) -> Result<Findings, Failure> {
+    pub async fn search(
+        self: &Arc<Self>,
+        window: &Arc<Window>,
+        request: &SearchRequest,
+    ) -> Result<Findings, Failure> {
         let ranked = self.rank(window, request).await?;
         self.record_search(window, &request.query, &ranked);
         Ok(ranked.findings)
     }
 
     /// Leaves no trace, as the dashboard's search box must not.
-    pub async fn preview(self: &Arc<Self>, window: &Arc<Window>, request: &SearchRequest) -> Result<Findings, Failure> {
+    pub async fn preview(
+        self: &Arc<Self>,
+        window: &Arc<Window>,
+        request: &SearchRequest,
+    ) -> Result<Findings, Failure> {
         Ok(self.rank(window, request).await?.findings)
     }
 
@@ -109,22 +121,38 @@ impl Router {
             query: &reading.query,
             meaning: reading.meaning.as_deref(),
             tags: &request.tags,
-            limit: request.limit.filter(|&limit| limit > 0).unwrap_or(settings.limit).clamp(1, limits::SEARCH_RESULTS),
+            limit: request
+                .limit
+                .filter(|&limit| limit > 0)
+                .unwrap_or(settings.limit)
+                .clamp(1, limits::SEARCH_RESULTS),
             is_visible: &|at| {
-                view.shows(&snapshot.shelves[at]) && only.is_none_or(|name| name == snapshot.shelves[at].name)
+                view.shows(&snapshot.shelves[at])
+                    && only.is_none_or(|name| name == snapshot.shelves[at].name)
             },
             is_failing: &|at| failing.contains(&snapshot.shelves[at].name),
-            learning: settings.learn.then_some((&self.semantics.learning().read(), &question)),
+            learning: settings
+                .learn
+                .then_some((&self.semantics.learning().read(), &question)),
             workspace: origin.workspace.as_deref(),
             now: now_ms(),
         });
 
         let (warning, shown) = match hits.iter().map(|hit| hit.fit).max() {
-            None => (Some("No tool matches. Try other words, or call list_servers to see what there is."), &hits[..]),
-            Some(Fit::Poor) => {
-                (Some("No good match: probably no tool does this. The nearest are:"), &hits[..hits.len().min(3)])
-            }
-            Some(Fit::Doubtful) => (Some("No close match. If none of these fits, try other words."), &hits[..]),
+            None => (
+                Some(
+                    "No tool matches. Try other words, or call list_servers to see what there is.",
+                ),
+                &hits[..],
+            ),
+            Some(Fit::Poor) => (
+                Some("No good match: probably no tool does this. The nearest are:"),
+                &hits[..hits.len().min(3)],
+            ),
+            Some(Fit::Doubtful) => (
+                Some("No close match. If none of these fits, try other words."),
+                &hits[..],
+            ),
             Some(Fit::Good) => (None, &hits[..]),
         };
         let (mut tools, mut found): (Vec<_>, Vec<_>) = (Vec::<Arc<Tool>>::new(), Vec::new());
@@ -132,15 +160,26 @@ impl Router {
             let tool = snapshot.tool_at(hit.place);
             // A registration may repeat a server's tool.
             if tools.iter().all(|other| other.id != tool.id) {
-                found.push(finding(&view, hit, request, failing.iter().any(|name| **name == *tool.server)));
+                found.push(finding(
+                    &view,
+                    hit,
+                    request,
+                    failing.iter().any(|name| **name == *tool.server),
+                ));
                 tools.push(Arc::clone(tool));
             }
         }
-        let limit = request.max_tokens.filter(|&tokens| tokens > 0).unwrap_or(settings.max_tokens);
+        let limit = request
+            .max_tokens
+            .filter(|&tokens| tokens > 0)
+            .unwrap_or(settings.max_tokens);
         let mut budget = Budget::of(limit.saturating_sub(NOTE_TOKENS + found.len()));
         let fitting = found.iter().take_while(|it| budget.take(&it.card)).count();
         if fitting < found.len() {
-            notes.push(format!("{} more left out by max_tokens ({limit}).", found.len() - fitting));
+            notes.push(format!(
+                "{} more left out by max_tokens ({limit}).",
+                found.len() - fitting
+            ));
             found.truncate(fitting);
             tools.truncate(fitting);
         }
@@ -152,7 +191,15 @@ impl Router {
             );
         }
         self.metrics.note_search(began.elapsed());
-        Ok(Ranked { findings: Findings { tools: found, warning: warning.map(str::to_owned), notes }, tools, question })
+        Ok(Ranked {
+            findings: Findings {
+                tools: found,
+                warning: warning.map(str::to_owned),
+                notes,
+            },
+            tools,
+            question,
+        })
     }
 
     /// Waits, briefly, for servers that have never been listed, and says which are still missing.
@@ -165,7 +212,9 @@ impl Router {
         loop {
             let view = self.view(window).await;
             let is_missing = |it: &&Arc<Server>| {
-                !view.snapshot.is_listed(it) && !it.entry.disabled && only.is_none_or(|name| name == it.name)
+                !view.snapshot.is_listed(it)
+                    && !it.entry.disabled
+                    && only.is_none_or(|name| name == it.name)
             };
             let (starting, broken): (Vec<_>, Vec<_>) = view
                 .servers()
@@ -177,24 +226,42 @@ impl Router {
             {
                 self.warm(window);
             }
-            let newest =
-                starting.iter().filter_map(|server| self.wanted_since.lock().get(&server.launch_digest).copied()).max();
+            let newest = starting
+                .iter()
+                .filter_map(|server| self.wanted_since.lock().get(&server.launch_digest).copied())
+                .max();
             if newest.is_some_and(|since| since.elapsed() < COLD_START_WAIT) {
-                let _ = tokio::time::timeout(Duration::from_millis(25), self.catalog.subscribe().changed()).await;
+                let _ = tokio::time::timeout(
+                    Duration::from_millis(25),
+                    self.catalog.subscribe().changed(),
+                )
+                .await;
                 continue;
             }
             let names = |servers: Vec<&Arc<Server>>| {
-                (!servers.is_empty())
-                    .then(|| text::one_line(&servers.iter().map(|it| &*it.name).collect::<Vec<_>>().join(", "), 400))
+                (!servers.is_empty()).then(|| {
+                    text::one_line(
+                        &servers
+                            .iter()
+                            .map(|it| &*it.name)
+                            .collect::<Vec<_>>()
+                            .join(", "),
+                        400,
+                    )
+                })
             };
-            let mut notes = Vec::from_iter(
-                names(starting).map(|names| format!("Still starting, so not searched: {names}. Search again shortly.")),
-            );
+            let mut notes = Vec::from_iter(names(starting).map(|names| {
+                format!("Still starting, so not searched: {names}. Search again shortly.")
+            }));
+            notes.extend(names(broken).map(|names| {
+                format!("Unavailable, so not searched: {names}. list_servers says why.")
+            }));
             notes.extend(
-                names(broken).map(|names| format!("Unavailable, so not searched: {names}. list_servers says why.")),
-            );
-            notes.extend(
-                view.snapshot.config.servers.is_empty().then(|| super::servers::how_to_add_servers(&view.snapshot)),
+                view.snapshot
+                    .config
+                    .servers
+                    .is_empty()
+                    .then(|| super::servers::how_to_add_servers(&view.snapshot)),
             );
             notes.extend(view.stray_names());
             return (view, notes);
@@ -203,8 +270,10 @@ impl Router {
 }
 
 fn finding(view: &View<'_>, hit: &Hit, request: &SearchRequest, is_failing: bool) -> Finding {
-    let (tool, own_tags) =
-        (view.snapshot.tool_at(hit.place), view.snapshot.shelves[hit.place.segment].tags(hit.place.position));
+    let (tool, own_tags) = (
+        view.snapshot.tool_at(hit.place),
+        view.snapshot.shelves[hit.place.segment].tags(hit.place.position),
+    );
     let mut card = tool.card.to_string();
     if is_failing {
         card += " [its server is failing]";
@@ -212,8 +281,12 @@ fn finding(view: &View<'_>, hit: &Hit, request: &SearchRequest, is_failing: bool
     if request.schemas {
         let _ = write!(card, "\n  {}", Value::to_string(&tool.input_schema()));
     }
-    let matched_tags =
-        request.tags.iter().filter(|tag| own_tags.iter().any(|own| own.eq_ignore_ascii_case(tag))).cloned().collect();
+    let matched_tags = request
+        .tags
+        .iter()
+        .filter(|tag| own_tags.iter().any(|own| own.eq_ignore_ascii_case(tag)))
+        .cloned()
+        .collect();
     Finding {
         id: Arc::clone(&tool.id),
         server: Arc::clone(&tool.server),

@@ -40,8 +40,12 @@ impl Metrics {
 
     pub fn note_call(&self, server: &str, outcome: Outcome, duration: Duration) {
         let server = ("server", label(server));
-        self.calls.get_or_create(&[server.clone(), ("outcome", outcome.as_str().to_owned())]).inc();
-        self.call_seconds.get_or_create(&[server]).observe(duration.as_secs_f64());
+        self.calls
+            .get_or_create(&[server.clone(), ("outcome", outcome.as_str().to_owned())])
+            .inc();
+        self.call_seconds
+            .get_or_create(&[server])
+            .observe(duration.as_secs_f64());
     }
 
     pub fn note_search(&self, duration: Duration) {
@@ -53,20 +57,41 @@ impl Router {
     pub fn metrics(&self) -> String {
         let mut registry = Registry::with_prefix("mcp_router");
         registry.register("calls", "Tool calls", self.metrics.calls.clone());
-        registry.register("call_duration_seconds", "Time from a call to its result", self.metrics.call_seconds.clone());
-        registry.register("search_duration_seconds", "Time to rank a search", self.metrics.search_seconds.clone());
+        registry.register(
+            "call_duration_seconds",
+            "Time from a call to its result",
+            self.metrics.call_seconds.clone(),
+        );
+        registry.register(
+            "search_duration_seconds",
+            "Time to rank a search",
+            self.metrics.search_seconds.clone(),
+        );
 
-        let (states, tools, restarts) =
-            <(Family<Labels<2>, Gauge>, Family<Labels<1>, Gauge>, Family<Labels<1>, Gauge>)>::default();
+        let (states, tools, restarts) = <(
+            Family<Labels<2>, Gauge>,
+            Family<Labels<1>, Gauge>,
+            Family<Labels<1>, Gauge>,
+        )>::default();
         for row in self.overview().servers {
             let server = [("server", label(&row.name))];
-            states.get_or_create(&[server[0].clone(), ("state", row.state.to_string())]).set(1);
+            states
+                .get_or_create(&[server[0].clone(), ("state", row.state.to_string())])
+                .set(1);
             tools.get_or_create(&server).set(row.tools as i64);
             restarts.get_or_create(&server).set(row.restarts.into());
         }
-        registry.register("server_state", "1 for the state that a server is in", states);
+        registry.register(
+            "server_state",
+            "1 for the state that a server is in",
+            states,
+        );
         registry.register("server_tools", "Tools on offer", tools);
-        registry.register("server_restarts", "Restarts of a server's current instances", restarts);
+        registry.register(
+            "server_restarts",
+            "Restarts of a server's current instances",
+            restarts,
+        );
 
         let lookups = Family::<Labels<2>, Counter>::default();
         for (name, rate) in self.caches() {
@@ -79,8 +104,18 @@ impl Router {
         registry.register("cache_lookups", "Lookups in each cache", lookups);
         for (name, help, value) in [
             ("windows", "Connected windows", self.sessions().len()),
-            ("calls_in_flight", "Calls that have not ended", self.calls_in_flight.count()),
-            ("tasks", "Live asynchronous tasks", tokio::runtime::Handle::current().metrics().num_alive_tasks()),
+            (
+                "calls_in_flight",
+                "Calls that have not ended",
+                self.calls_in_flight.count(),
+            ),
+            (
+                "tasks",
+                "Live asynchronous tasks",
+                tokio::runtime::Handle::current()
+                    .metrics()
+                    .num_alive_tasks(),
+            ),
         ] {
             let gauge = Gauge::<i64>::default();
             gauge.set(value as i64);

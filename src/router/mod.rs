@@ -75,7 +75,12 @@ pub struct Router {
 
 impl Router {
     /// Returns once the config and the cached listings are in force. Waits for no server.
-    pub async fn start(home: Home, spawner: Spawner, actors: &Supervisor, instances: Supervisor) -> Arc<Self> {
+    pub async fn start(
+        home: Home,
+        spawner: Spawner,
+        actors: &Supervisor,
+        instances: Supervisor,
+    ) -> Arc<Self> {
         let history = History::start(actors, &home);
         let catalog = Catalog::start(actors, &home, history.clone(), tools::built_in_definitions);
         let surroundings = Surroundings {
@@ -84,7 +89,14 @@ impl Router {
             history: history.clone(),
             sink: Arc::new(catalog.clone()),
         };
-        let window = |kind, env| Arc::new(Window::new(Arrival { kind, env, directory: None, only: None }));
+        let window = |kind, env| {
+            Arc::new(Window::new(Arrival {
+                kind,
+                env,
+                directory: None,
+                only: None,
+            }))
+        };
         let router = Arc::new(Self {
             own_window: window(WindowKind::Shared, current_env()),
             all_seeing_window: window(WindowKind::Observer, Default::default()),
@@ -115,7 +127,8 @@ impl Router {
         let following = async {
             let mut snapshots = self.catalog.subscribe();
             loop {
-                self.semantics.follow(Arc::clone(&snapshots.borrow_and_update().index));
+                self.semantics
+                    .follow(Arc::clone(&snapshots.borrow_and_update().index));
                 let _ = snapshots.changed().await;
             }
         };
@@ -133,7 +146,9 @@ impl Router {
                 self.prune_history().await;
                 tokio::time::sleep(Duration::from_secs(3600)).await;
                 self.close_unused_command_windows();
-                self.all_windows().iter().for_each(|window| self.warm(window));
+                self.all_windows()
+                    .iter()
+                    .for_each(|window| self.warm(window));
             }
         };
         tokio::join!(following, tidying, housekeeping, self.watch_config());

@@ -13,12 +13,24 @@ use crate::wire::{into_object, str_field};
 
 /// Name, description, and each argument with its description. The first argument is required if it is `task` or
 /// `query`.
-type Own = (&'static str, &'static str, &'static [(&'static str, &'static str)]);
+type Own = (
+    &'static str,
+    &'static str,
+    &'static [(&'static str, &'static str)],
+);
 
 const TASK: (&str, &str) = ("task", "What you want done");
 const OWN: [Own; 5] = [
-    ("discover_and_execute", "Find the tool for a task, read its schema and run it", &[TASK]),
-    ("server_capabilities", "An overview of the servers and what they can do", &[("server", "Only this server")]),
+    (
+        "discover_and_execute",
+        "Find the tool for a task, read its schema and run it",
+        &[TASK],
+    ),
+    (
+        "server_capabilities",
+        "An overview of the servers and what they can do",
+        &[("server", "Only this server")],
+    ),
     (
         "semantic_tool_search",
         "Search for tools, with the ranking explained",
@@ -32,7 +44,11 @@ const OWN: [Own; 5] = [
     (
         "budget_aware_discovery",
         "Find tools within a budget",
-        &[TASK, ("max_tokens", "A budget in tokens"), ("max_tools", "A budget in tools")],
+        &[
+            TASK,
+            ("max_tokens", "A budget in tokens"),
+            ("max_tools", "A budget in tools"),
+        ],
     ),
 ];
 
@@ -44,11 +60,17 @@ fn is_required(argument: &str) -> bool {
 fn offered(view: &View<'_>) -> indexmap::IndexMap<String, (String, Json)> {
     let mut prompts = indexmap::IndexMap::new();
     for shelf in view.listed_shelves() {
-        let prefix = view.server(&shelf.name).map(|server| server.prefix()).unwrap_or_default();
+        let prefix = view
+            .server(&shelf.name)
+            .map(|server| server.prefix())
+            .unwrap_or_default();
         for definition in shelf.listing.iter().flat_map(|listing| &listing.prompts) {
             let prompt = into_object(serde_json::from_str::<Value>(definition.get()).ok());
             prompts
-                .entry(format!("{prefix}{}", str_field(&prompt, "name").unwrap_or_default()))
+                .entry(format!(
+                    "{prefix}{}",
+                    str_field(&prompt, "name").unwrap_or_default()
+                ))
                 .or_insert((shelf.name.clone(), prompt));
         }
     }
@@ -62,27 +84,34 @@ pub(super) fn no_completions() -> Json {
 
 impl Router {
     pub async fn list_prompts(&self, window: &Window) -> Vec<Value> {
-        let argument =
-            |(name, about): &(&str, &str)| json!({ "name": name, "description": about, "required": is_required(name) });
+        let argument = |(name, about): &(&str, &str)| json!({ "name": name, "description": about, "required": is_required(name) });
         let own = OWN.iter().map(|(name, description, all)| {
             let arguments = Value::from_iter(all.iter().map(argument));
             json!({ "name": name, "description": description, "arguments": arguments })
         });
-        let renamed = offered(&self.view(window).await).into_iter().map(|(name, (_, mut prompt))| {
-            prompt.insert("name".into(), name.into());
-            prompt.into()
-        });
+        let renamed =
+            offered(&self.view(window).await)
+                .into_iter()
+                .map(|(name, (_, mut prompt))| {
+                    prompt.insert("name".into(), name.into());
+                    prompt.into()
+                });
         own.chain(renamed).collect()
     }
 
     /// The server of a prompt, and its name there.
-    async fn owner_of_prompt(self: &Arc<Self>, window: &Arc<Window>, name: &str) -> Result<(String, Value), Failure> {
+    async fn owner_of_prompt(
+        self: &Arc<Self>,
+        window: &Arc<Window>,
+        name: &str,
+    ) -> Result<(String, Value), Failure> {
         let found = match offered(&self.view(window).await).swap_remove(name) {
             None => offered(&self.after_cold_start(window, None).await.0).swap_remove(name),
             found => found,
         };
-        let (server, prompt) =
-            found.ok_or_else(|| Failure::Invalid(format!("Unknown prompt `{}`.", text::one_line(name, 100))))?;
+        let (server, prompt) = found.ok_or_else(|| {
+            Failure::Invalid(format!("Unknown prompt `{}`.", text::one_line(name, 100)))
+        })?;
         Ok((server, prompt.get("name").cloned().unwrap_or_default()))
     }
 
@@ -94,7 +123,9 @@ impl Router {
     ) -> Result<Json, Failure> {
         let name = str_field(&params, "name").unwrap_or_default().to_owned();
         if let Some((_, description, _)) = OWN.iter().find(|(own, ..)| *own == name) {
-            let text = self.own_prompt(window, &name, &into_object(params.remove("arguments"))).await?;
+            let text = self
+                .own_prompt(window, &name, &into_object(params.remove("arguments")))
+                .await?;
             return Ok(object! {
                 "description": description,
                 "messages": [{ "role": "user", "content": { "type": "text", "text": text } }],
@@ -102,7 +133,8 @@ impl Router {
         }
         let (server, name) = self.owner_of_prompt(window, &name).await?;
         params.insert("name".into(), name);
-        self.forward(window, &server, "prompts/get", &params, caller).await
+        self.forward(window, &server, "prompts/get", &params, caller)
+            .await
     }
 
     pub async fn complete(
@@ -115,19 +147,28 @@ impl Router {
         let Some(Value::Object(reference)) = params.get_mut("ref") else {
             return Err(Failure::invalid("`ref` is missing."));
         };
-        let (key, (server, theirs)) = match (str_field(reference, "name"), str_field(reference, "uri")) {
-            (Some(name), _) if OWN.iter().any(|(own, ..)| *own == name) => {
-                return Ok(own_completions(&self.view(window).await, &argument));
-            }
-            (Some(name), _) => ("name", self.owner_of_prompt(window, name).await?),
-            (None, uri) => match self.owner_of_resource(window, uri.unwrap_or_default()).await {
-                Some((server, uri)) => ("uri", (server, uri.into())),
-                None => return Ok(no_completions()),
-            },
-        };
+        let (key, (server, theirs)) =
+            match (str_field(reference, "name"), str_field(reference, "uri")) {
+                (Some(name), _) if OWN.iter().any(|(own, ..)| *own == name) => {
+                    return Ok(own_completions(&self.view(window).await, &argument));
+                }
+                (Some(name), _) => ("name", self.owner_of_prompt(window, name).await?),
+                (None, uri) => match self
+                    .owner_of_resource(window, uri.unwrap_or_default())
+                    .await
+                {
+                    Some((server, uri)) => ("uri", (server, uri.into())),
+                    None => return Ok(no_completions()),
+                },
+            };
         reference.insert(key.into(), theirs);
-        match self.forward(window, &server, "completion/complete", &params, caller).await {
-            Err(Failure::Rpc { error, .. }) if error.code == ErrorCode::METHOD_NOT_FOUND => Ok(no_completions()),
+        match self
+            .forward(window, &server, "completion/complete", &params, caller)
+            .await
+        {
+            Err(Failure::Rpc { error, .. }) if error.code == ErrorCode::METHOD_NOT_FOUND => {
+                Ok(no_completions())
+            }
             outcome => outcome,
         }
     }
@@ -138,7 +179,11 @@ impl Router {
         name: &str,
         arguments: &Json,
     ) -> Result<String, Failure> {
-        let given = |key: &str| str_field(arguments, key).map(str::trim).filter(|text| !text.is_empty());
+        let given = |key: &str| {
+            str_field(arguments, key)
+                .map(str::trim)
+                .filter(|text| !text.is_empty())
+        };
         if name == "server_capabilities" {
             return self.capabilities_prompt(window, given("server")).await;
         }
@@ -148,22 +193,38 @@ impl Router {
                 .transpose()
                 .map_err(|_| Failure::Invalid(format!("`{key}` must be a whole number.")))
         };
-        let needed = if name == "semantic_tool_search" { "query" } else { "task" };
-        let task = given("task")
-            .or(given("query"))
-            .ok_or_else(|| Failure::Invalid(format!("The prompt {name} needs the argument `{needed}`.")))?;
-        let (limit, max_tokens) = (number("limit")?.or(number("max_tools")?), number("max_tokens")?);
+        let needed = if name == "semantic_tool_search" {
+            "query"
+        } else {
+            "task"
+        };
+        let task = given("task").or(given("query")).ok_or_else(|| {
+            Failure::Invalid(format!("The prompt {name} needs the argument `{needed}`."))
+        })?;
+        let (limit, max_tokens) = (
+            number("limit")?.or(number("max_tools")?),
+            number("max_tokens")?,
+        );
         let findings = self
-            .search(window, &SearchRequest { query: task.to_owned(), limit, max_tokens, ..SearchRequest::default() })
+            .search(
+                window,
+                &SearchRequest {
+                    query: task.to_owned(),
+                    limit,
+                    max_tokens,
+                    ..SearchRequest::default()
+                },
+            )
             .await?;
-        let (found, [search, describe, execute]) =
-            (findings.text(), super::tools::flow(self.catalog.snapshot().config.settings.toolset));
+        let (found, [search, describe, execute]) = (
+            findings.text(),
+            super::tools::flow(self.catalog.snapshot().config.settings.toolset),
+        );
         Ok(match name {
             "semantic_tool_search" => {
-                let explained = findings
-                    .tools
-                    .iter()
-                    .map(|tool| format!("{}\n  score {:.2}: {}", tool.card, tool.score, tool.parts));
+                let explained = findings.tools.iter().map(|tool| {
+                    format!("{}\n  score {:.2}: {}", tool.card, tool.score, tool.parts)
+                });
                 let list = findings
                     .warning
                     .iter()
@@ -206,14 +267,28 @@ impl Router {
     ) -> Result<String, Failure> {
         let (view, _) = self.after_cold_start(window, only).await;
         let servers = self.list_servers(window, only).await?.text();
-        let shelves = view.listed_shelves().filter(|shelf| only.is_none_or(|name| name == shelf.name));
+        let shelves = view
+            .listed_shelves()
+            .filter(|shelf| only.is_none_or(|name| name == shelf.name));
         let samples = shelves.map(|shelf| match only {
-            Some(_) => shelf.tools.iter().take(100).map(|tool| &*tool.card).collect::<Vec<_>>().join("\n"),
+            Some(_) => shelf
+                .tools
+                .iter()
+                .take(100)
+                .map(|tool| &*tool.card)
+                .collect::<Vec<_>>()
+                .join("\n"),
             None => format!(
                 "{}: {}",
                 shelf.name,
                 text::one_line(
-                    &shelf.tools.iter().take(20).map(|tool| &*tool.name).collect::<Vec<_>>().join(", "),
+                    &shelf
+                        .tools
+                        .iter()
+                        .take(20)
+                        .map(|tool| &*tool.name)
+                        .collect::<Vec<_>>()
+                        .join(", "),
                     300
                 )
             ),
@@ -229,11 +304,18 @@ impl Router {
 fn own_completions(view: &View<'_>, argument: &Value) -> Json {
     let candidates: Vec<&str> = match argument["name"].as_str() {
         Some("server") => view.servers().map(|server| &*server.name).collect(),
-        Some("tool_id") => view.shelves().flat_map(|shelf| &shelf.tools).map(|tool| &*tool.id).collect(),
+        Some("tool_id") => view
+            .shelves()
+            .flat_map(|shelf| &shelf.tools)
+            .map(|tool| &*tool.id)
+            .collect(),
         _ => Vec::new(),
     };
     let typed = argument["value"].as_str().unwrap_or_default();
-    let values: Vec<_> = candidates.into_iter().filter(|candidate| candidate.contains(typed)).collect();
+    let values: Vec<_> = candidates
+        .into_iter()
+        .filter(|candidate| candidate.contains(typed))
+        .collect();
     let total = values.len();
     object! { "completion": { "values": values[..total.min(100)], "total": total, "hasMore": total > 100 } }
 }

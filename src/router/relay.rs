@@ -88,7 +88,9 @@ struct Gating {
 }
 
 fn description(tool: &Tool) -> String {
-    str_field(&tool.definition(), "description").unwrap_or_default().to_owned()
+    str_field(&tool.definition(), "description")
+        .unwrap_or_default()
+        .to_owned()
 }
 
 fn server(tool: &Tool) -> Option<String> {
@@ -101,21 +103,43 @@ impl Router {
         window: &Arc<Window>,
         request: DiscoverRequest,
     ) -> Result<DiscoverReply, Failure> {
-        let query = format!("{} {}", request.query, request.context.unwrap_or_default()).trim().to_owned();
-        let (limit, tags) = (Some(request.limit.unwrap_or(DISCOVERED)), request.tags.unwrap_or_default());
-        let request = SearchRequest { query, limit, tags, max_tokens: Some(usize::MAX), ..SearchRequest::default() };
+        let query = format!("{} {}", request.query, request.context.unwrap_or_default())
+            .trim()
+            .to_owned();
+        let (limit, tags) = (
+            Some(request.limit.unwrap_or(DISCOVERED)),
+            request.tags.unwrap_or_default(),
+        );
+        let request = SearchRequest {
+            query,
+            limit,
+            tags,
+            max_tokens: Some(usize::MAX),
+            ..SearchRequest::default()
+        };
         let ranked = self.rank(window, &request).await?;
-        let query_id = self.record_search(window, &request.query, &ranked).to_string();
-        let tools = ranked.tools.iter().zip(ranked.findings.tools).map(|(tool, finding)| Discovered {
-            tool_id: tool.id.to_string(),
-            name: tool.name.to_string(),
-            description: description(tool),
-            score: finding.score,
-            matched_tags: finding.matched_tags,
-            estimated_tokens: tool.tokens(),
-            server: server(tool),
-        });
-        let notes = ranked.findings.warning.into_iter().chain(ranked.findings.notes).collect();
+        let query_id = self
+            .record_search(window, &request.query, &ranked)
+            .to_string();
+        let tools = ranked
+            .tools
+            .iter()
+            .zip(ranked.findings.tools)
+            .map(|(tool, finding)| Discovered {
+                tool_id: tool.id.to_string(),
+                name: tool.name.to_string(),
+                description: description(tool),
+                score: finding.score,
+                matched_tags: finding.matched_tags,
+                estimated_tokens: tool.tokens(),
+                server: server(tool),
+            });
+        let notes = ranked
+            .findings
+            .warning
+            .into_iter()
+            .chain(ranked.findings.notes)
+            .collect();
         Ok(DiscoverReply {
             tools: tools.collect(),
             query_id,
@@ -131,14 +155,21 @@ impl Router {
     ) -> Result<ProvisionReply, Failure> {
         describing::check_id_count(request.tool_ids.len())?;
         let config = Arc::clone(&self.catalog.snapshot().config);
-        let max_tools = request.max_tools.unwrap_or(config.settings.search.max_tools);
-        let max_tokens = request.context_tokens.unwrap_or(config.settings.search.max_tokens);
+        let max_tools = request
+            .max_tools
+            .unwrap_or(config.settings.search.max_tools);
+        let max_tokens = request
+            .context_tokens
+            .unwrap_or(config.settings.search.max_tokens);
         let (mut tools, mut metadata) = (Vec::<Provisioned>::new(), Gating::default());
         for id in request.tool_ids {
             match self.tool_once_listed(window, &id).await {
                 Err(_) => metadata.unknown.push(id),
                 Ok(tool) if tools.iter().any(|other| *other.tool_id == *tool.id) => {}
-                Ok(tool) if tools.len() >= max_tools || metadata.total_tokens + tool.tokens() > max_tokens => {
+                Ok(tool)
+                    if tools.len() >= max_tools
+                        || metadata.total_tokens + tool.tokens() > max_tokens =>
+                {
                     metadata.omitted.push(id)
                 }
                 Ok(tool) => {

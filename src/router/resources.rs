@@ -45,19 +45,27 @@ fn has_resources(listing: &Listing) -> bool {
 }
 
 /// Each item with its server and its address.
-fn items<'a>(view: &'a View<'_>, (list, key): Kind) -> impl Iterator<Item = (&'a str, String, Value)> {
+fn items<'a>(
+    view: &'a View<'_>,
+    (list, key): Kind,
+) -> impl Iterator<Item = (&'a str, String, Value)> {
     view.listed_shelves().flat_map(move |shelf| {
-        shelf.listing.iter().flat_map(move |listing| list(listing)).filter_map(move |raw| {
-            let item: Value = serde_json::from_str(raw.get()).ok()?;
-            Some((shelf.name.as_str(), item[key].as_str()?.to_owned(), item))
-        })
+        shelf
+            .listing
+            .iter()
+            .flat_map(move |listing| list(listing))
+            .filter_map(move |raw| {
+                let item: Value = serde_json::from_str(raw.get()).ok()?;
+                Some((shelf.name.as_str(), item[key].as_str()?.to_owned(), item))
+            })
     })
 }
 
 fn listed(view: &View<'_>, kind: Kind) -> Vec<Value> {
     let all: Vec<_> = items(view, kind).collect();
     let mut listers = HashMap::<String, usize>::new();
-    all.iter().for_each(|(_, address, _)| *listers.entry(address.clone()).or_default() += 1);
+    all.iter()
+        .for_each(|(_, address, _)| *listers.entry(address.clone()).or_default() += 1);
     let told_apart = |(server, address, mut item): (&str, String, Value)| {
         if listers[&address] > 1 {
             item[kind.1] = with_owner(server, &address).into();
@@ -69,36 +77,65 @@ fn listed(view: &View<'_>, kind: Kind) -> Vec<Value> {
 
 /// How much of `uri` the template's fixed parts explain, if it fits at all.
 fn fit(template: &str, uri: &str) -> Option<usize> {
-    let mut fixed = template
-        .split('{')
-        .enumerate()
-        .map(|(at, piece)| if at == 0 { piece } else { piece.split_once('}').map_or("", |it| it.1) });
+    let mut fixed = template.split('{').enumerate().map(|(at, piece)| {
+        if at == 0 {
+            piece
+        } else {
+            piece.split_once('}').map_or("", |it| it.1)
+        }
+    });
     let start = fixed.next()?;
-    let (_, explained) = fixed.try_fold((uri.strip_prefix(start)?, start.len()), |(rest, sum), piece| {
-        Some((rest.split_once(piece)?.1, sum + piece.len()))
-    })?;
+    let (_, explained) = fixed.try_fold(
+        (uri.strip_prefix(start)?, start.len()),
+        |(rest, sum), piece| Some((rest.split_once(piece)?.1, sum + piece.len())),
+    )?;
     Some(explained)
 }
 
 fn owner(view: &View<'_>, uri: &str) -> Option<(String, String)> {
-    if let Some((name, inner)) = uri.strip_prefix(SCHEME).and_then(|rest| rest.split_once('/'))
+    if let Some((name, inner)) = uri
+        .strip_prefix(SCHEME)
+        .and_then(|rest| rest.split_once('/'))
         && let Some(server) = view.servers().find(|server| host(&server.name) == name)
     {
         return Some((server.name.clone(), inner.to_owned()));
     }
-    let linked =
-        view.window.links.lock().get(uri).map(ToString::to_string).filter(|server| view.server(server).is_ok());
-    let listed = || items(view, RESOURCES).find(|(_, address, _)| address == uri).map(|(server, ..)| server);
+    let linked = view
+        .window
+        .links
+        .lock()
+        .get(uri)
+        .map(ToString::to_string)
+        .filter(|server| view.server(server).is_ok());
+    let listed = || {
+        items(view, RESOURCES)
+            .find(|(_, address, _)| address == uri)
+            .map(|(server, ..)| server)
+    };
     let by_template = || {
-        let fits = items(view, TEMPLATES)
-            .filter_map(|(server, template, _)| Some((std::cmp::Reverse(fit(&template, uri)?), server)));
-        fits.min_by_key(|(explained, _)| *explained).map(|(_, server)| server)
+        let fits = items(view, TEMPLATES).filter_map(|(server, template, _)| {
+            Some((std::cmp::Reverse(fit(&template, uri)?), server))
+        });
+        fits.min_by_key(|(explained, _)| *explained)
+            .map(|(_, server)| server)
     };
     let sole = || {
-        let mut able = view.listed_shelves().filter(|shelf| shelf.listing.as_deref().is_some_and(has_resources));
-        able.next().filter(|_| able.next().is_none()).map(|shelf| shelf.name.as_str())
+        let mut able = view
+            .listed_shelves()
+            .filter(|shelf| shelf.listing.as_deref().is_some_and(has_resources));
+        able.next()
+            .filter(|_| able.next().is_none())
+            .map(|shelf| shelf.name.as_str())
     };
-    Some((linked.or_else(|| listed().or_else(by_template).or_else(sole).map(str::to_owned))?, uri.to_owned()))
+    Some((
+        linked.or_else(|| {
+            listed()
+                .or_else(by_template)
+                .or_else(sole)
+                .map(str::to_owned)
+        })?,
+        uri.to_owned(),
+    ))
 }
 
 fn not_found(uri: &str) -> RpcError {
@@ -114,16 +151,24 @@ impl View<'_> {
     pub(super) fn claim_links(&self, server: &Arc<str>, result: &mut Json) {
         let listers = LazyCell::new(|| {
             let mut listers = HashMap::<_, Vec<_>>::new();
-            items(self, RESOURCES).for_each(|(lister, uri, _)| listers.entry(uri).or_default().push(lister));
+            items(self, RESOURCES)
+                .for_each(|(lister, uri, _)| listers.entry(uri).or_default().push(lister));
             listers
         });
-        let listing = self.snapshot.shelf(server).and_then(|shelf| shelf.listing.as_deref());
+        let listing = self
+            .snapshot
+            .shelf(server)
+            .and_then(|shelf| shelf.listing.as_deref());
         let mut links = self.window.links.lock();
         for block in super::results::blocks_mut(result) {
             let uri = block["uri"].as_str().or(block["resource"]["uri"].as_str());
-            let Some(uri) = uri.filter(|uri| uri.len() <= LINK_BYTES) else { continue };
+            let Some(uri) = uri.filter(|uri| uri.len() <= LINK_BYTES) else {
+                continue;
+            };
             let is_taken = links.get(uri).is_some_and(|other| other != server)
-                || listers.get(uri).is_some_and(|all| all.iter().any(|other| *other != &**server));
+                || listers
+                    .get(uri)
+                    .is_some_and(|all| all.iter().any(|other| *other != &**server));
             // A web address means the same from any server, and a model may need it as it is.
             let is_readable_here = !uri.starts_with("http") && listing.is_some_and(has_resources);
             if !is_taken {
@@ -159,11 +204,18 @@ impl Router {
         mut params: Json,
         caller: &Arc<dyn Caller>,
     ) -> Result<Json, RpcError> {
-        let uri = str_field(&params, "uri").ok_or_else(|| Failure::invalid("`uri` is missing.").into_rpc())?.to_owned();
-        let (server, theirs) = self.owner_of_resource(window, &uri).await.ok_or_else(|| not_found(&uri))?;
+        let uri = str_field(&params, "uri")
+            .ok_or_else(|| Failure::invalid("`uri` is missing.").into_rpc())?
+            .to_owned();
+        let (server, theirs) = self
+            .owner_of_resource(window, &uri)
+            .await
+            .ok_or_else(|| not_found(&uri))?;
         params.insert("uri".into(), theirs.clone().into());
-        let mut result =
-            self.forward(window, &server, "resources/read", &params, caller).await.map_err(Failure::into_rpc)?;
+        let mut result = self
+            .forward(window, &server, "resources/read", &params, caller)
+            .await
+            .map_err(Failure::into_rpc)?;
         for content in result
             .get_mut("contents")
             .and_then(Value::as_array_mut)
@@ -183,22 +235,40 @@ impl Router {
         uri: &str,
         deliver: impl Fn(Json) + Send + Sync + 'static,
     ) -> Result<Subscription, RpcError> {
-        let (server, theirs) = self.owner_of_resource(window, uri).await.ok_or_else(|| not_found(uri))?;
+        let (server, theirs) = self
+            .owner_of_resource(window, uri)
+            .await
+            .ok_or_else(|| not_found(uri))?;
         let wrapping = uri[..uri.len() - theirs.len()].to_owned();
         let sink: Arc<dyn Fn(Json) + Send + Sync> = Arc::new(move |mut update: Json| {
-            update.insert("uri".into(), format!("{wrapping}{}", str_field(&update, "uri").unwrap_or_default()).into());
+            update.insert(
+                "uri".into(),
+                format!(
+                    "{wrapping}{}",
+                    str_field(&update, "uri").unwrap_or_default()
+                )
+                .into(),
+            );
             update.remove("_meta");
             deliver(update);
         });
         let (router, window) = (Arc::clone(self), Arc::clone(window));
         let follow = move || {
-            let (router, window, server, theirs, sink) =
-                (Arc::clone(&router), Arc::clone(&window), server.clone(), theirs.clone(), Arc::clone(&sink));
+            let (router, window, server, theirs, sink) = (
+                Arc::clone(&router),
+                Arc::clone(&window),
+                server.clone(),
+                theirs.clone(),
+                Arc::clone(&sink),
+            );
             async move {
                 let (entry, connection, lease) = router.connect(&window, &server).await?;
-                let followed = tokio::time::timeout(entry.timeouts.call, connection.follow(&theirs, sink)).await;
                 let followed =
-                    followed.map_err(|_| Failure::unavailable(&server, "it did not answer the subscription"))?;
+                    tokio::time::timeout(entry.timeouts.call, connection.follow(&theirs, sink))
+                        .await;
+                let followed = followed.map_err(|_| {
+                    Failure::unavailable(&server, "it did not answer the subscription")
+                })?;
                 Ok::<_, Failure>((
                     followed.map_err(|error| Failure::of_call(&server, error))?,
                     lease.without_call_slot(),
@@ -216,7 +286,9 @@ impl Router {
                 following = follow().await.ok();
             }
         });
-        Ok(Subscription { _task: AbortOnDropHandle::new(task) })
+        Ok(Subscription {
+            _task: AbortOnDropHandle::new(task),
+        })
     }
 }
 
@@ -224,8 +296,14 @@ impl Router {
 mod tests {
     #[test]
     fn a_template_fits_by_its_fixed_parts() {
-        assert_eq!(super::fit("repo://{owner}/issues/{n}", "repo://me/issues/7"), Some(15));
-        assert_eq!(super::fit("repo://{owner}/issues/{n}", "repo://me/pulls/7"), None);
+        assert_eq!(
+            super::fit("repo://{owner}/issues/{n}", "repo://me/issues/7"),
+            Some(15)
+        );
+        assert_eq!(
+            super::fit("repo://{owner}/issues/{n}", "repo://me/pulls/7"),
+            None
+        );
         assert_eq!(super::fit("file:///{+path}", "demo://x"), None);
     }
 }

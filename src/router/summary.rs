@@ -38,7 +38,11 @@ struct CacheRow {
 impl Router {
     pub(super) fn caches(&self) -> [(&'static str, &HitRate); 3] {
         let [queries, vectors] = self.semantics.caches();
-        [("tool lists", self.catalog.cache_hits()), ("tool vectors", vectors), ("query vectors", queries)]
+        [
+            ("tool lists", self.catalog.cache_hits()),
+            ("tool vectors", vectors),
+            ("query vectors", queries),
+        ]
     }
 
     pub async fn summary(&self, request: &UsageRequest) -> Result<Summary, super::Failure> {
@@ -54,9 +58,17 @@ impl Router {
                 open_seconds: window.opened.lock().elapsed().as_secs(),
             }
         };
-        let cache = |(name, rate): (_, &HitRate)| CacheRow { name, hits: rate.counts()[0], misses: rate.counts()[1] };
+        let cache = |(name, rate): (_, &HitRate)| CacheRow {
+            name,
+            hits: rate.counts()[0],
+            misses: rate.counts()[1],
+        };
         Ok(Summary {
-            events: self.history.with(|database| report::server_events(database)).await.unwrap_or_default(),
+            events: self
+                .history
+                .with(|database| report::server_events(database))
+                .await
+                .unwrap_or_default(),
             version: VERSION,
             uptime_seconds: self.uptime().as_secs(),
             servers: self.overview(),

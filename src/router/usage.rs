@@ -57,10 +57,16 @@ fn start_of(since: &str) -> Result<Option<i64>, Failure> {
         return Ok(None);
     }
     let now = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC);
-    let ago =
-        since.trim().parse::<jiff::Span>().and_then(|span| now.checked_sub(span.abs())).map(|then| then.timestamp());
+    let ago = since
+        .trim()
+        .parse::<jiff::Span>()
+        .and_then(|span| now.checked_sub(span.abs()))
+        .map(|then| then.timestamp());
     let date = |_| {
-        since.parse::<jiff::civil::DateTime>()?.to_zoned_datetime(jiff::tz::TimeZone::UTC).map(|then| then.timestamp())
+        since
+            .parse::<jiff::civil::DateTime>()?
+            .to_zoned_datetime(jiff::tz::TimeZone::UTC)
+            .map(|then| then.timestamp())
     };
     let start = ago.or_else(|_| since.parse()).or_else(date).map_err(|_| {
         Failure::Invalid(format!(
@@ -76,8 +82,12 @@ impl Router {
         let since = start_of(request.since.as_deref().unwrap_or_default())?;
         let server = request.server.clone().filter(|name| !name.is_empty());
         let view = self.view(window).await;
-        let shelves = view.listed_shelves().filter(|shelf| server.as_ref().is_none_or(|name| *name == shelf.name));
-        let offered: Vec<Arc<Tool>> = shelves.flat_map(|shelf| shelf.tools.iter().cloned()).collect();
+        let shelves = view
+            .listed_shelves()
+            .filter(|shelf| server.as_ref().is_none_or(|name| *name == shelf.name));
+        let offered: Vec<Arc<Tool>> = shelves
+            .flat_map(|shelf| shelf.tools.iter().cloned())
+            .collect();
         let hidden: Vec<_> = view
             .snapshot
             .config
@@ -94,14 +104,18 @@ impl Router {
         let read = move |database: &mut rusqlite::Connection| {
             let (from, server) = (since.unwrap_or(0), server.as_deref());
             let mut tools = report::tools(database, since, server)?;
-            let is_hidden = |tool_id: &String| hidden.iter().any(|prefix| tool_id.starts_with(prefix));
+            let is_hidden =
+                |tool_id: &String| hidden.iter().any(|prefix| tool_id.starts_with(prefix));
             tools.retain(|tool| !is_hidden(&tool.tool_id));
             // A window that is kept from some servers is kept from what other projects looked for, too.
             let is_shown = |search: &PastSearch| {
-                hidden.is_empty() || search.workspace == origin.workspace && !search.chosen_id.iter().any(is_hidden)
+                hidden.is_empty()
+                    || search.workspace == origin.workspace
+                        && !search.chosen_id.iter().any(is_hidden)
             };
             let searches = |fruitless| {
-                report::searches(database, from, fruitless).map(|all| all.into_iter().filter(is_shown).collect())
+                report::searches(database, from, fruitless)
+                    .map(|all| all.into_iter().filter(is_shown).collect())
             };
             let total = |count: fn(&ToolUsage) -> i64| tools.iter().map(count).sum::<i64>();
             let called: HashSet<_> = report::tools(database, None, server)?
@@ -112,13 +126,21 @@ impl Router {
             let usage = Usage {
                 calls: total(|tool| tool.calls),
                 errors: total(|tool| tool.errors),
-                mean_ms: tools.iter().map(|tool| tool.mean_ms * tool.calls as f64).fold(0.0, |sum, ms| sum + ms)
+                mean_ms: tools
+                    .iter()
+                    .map(|tool| tool.mean_ms * tool.calls as f64)
+                    .fold(0.0, |sum, ms| sum + ms)
                     / total(|tool| tool.calls).max(1) as f64,
                 schema_views: total(|tool| tool.schema_views),
                 searches: report::search_count(database, from)?,
                 recent_searches: searches(false)?,
                 fruitless_searches: searches(true)?,
-                timeline: report::timeline(database, since.unwrap_or(now_ms() - CHARTED_MS), CHART_STEPS, server)?,
+                timeline: report::timeline(
+                    database,
+                    since.unwrap_or(now_ms() - CHARTED_MS),
+                    CHART_STEPS,
+                    server,
+                )?,
                 top_tools: tools.into_iter().take(TOP_TOOLS).collect(),
                 never_used: 0,
                 never_used_ids: Vec::new(),
@@ -139,11 +161,16 @@ impl Router {
         }
         Ok(blocking(move || {
             let unused = || offered.iter().filter(|tool| !called.contains(&*tool.id));
-            let (tokens_of_all_tools, tokens_listed) =
-                (offered.iter().map(|tool| tool.tokens()).sum::<usize>(), tokens::count(&listed));
+            let (tokens_of_all_tools, tokens_listed) = (
+                offered.iter().map(|tool| tool.tokens()).sum::<usize>(),
+                tokens::count(&listed),
+            );
             Usage {
                 never_used: unused().count(),
-                never_used_ids: unused().take(NAMED_UNUSED).map(|tool| tool.id.to_string()).collect(),
+                never_used_ids: unused()
+                    .take(NAMED_UNUSED)
+                    .map(|tool| tool.id.to_string())
+                    .collect(),
                 tokens_saved: tokens_of_all_tools.saturating_sub(tokens_listed),
                 tokens_of_all_tools,
                 tokens_listed,
@@ -179,7 +206,15 @@ impl Usage {
         if !self.top_tools.is_empty() {
             text += "\nTop tools:";
         }
-        for ToolUsage { tool_id, search_hits, schema_views, calls, errors, mean_ms } in &self.top_tools {
+        for ToolUsage {
+            tool_id,
+            search_hits,
+            schema_views,
+            calls,
+            errors,
+            mean_ms,
+        } in &self.top_tools
+        {
             let _ = write!(
                 text,
                 "\n{tool_id} | {search_hits} hits | {schema_views} schema views | {calls} calls | {errors} errors | \
@@ -189,9 +224,19 @@ impl Usage {
         if !self.recent_searches.is_empty() {
             text += "\nRecent searches:";
         }
-        for PastSearch { query, results, chosen_id, .. } in &self.recent_searches {
+        for PastSearch {
+            query,
+            results,
+            chosen_id,
+            ..
+        } in &self.recent_searches
+        {
             let query = text::one_line(query.as_deref().unwrap_or("(not stored)"), 100);
-            let _ = write!(text, "\n{query} | {results} results | {}", chosen_id.as_deref().unwrap_or("no call"));
+            let _ = write!(
+                text,
+                "\n{query} | {results} results | {}",
+                chosen_id.as_deref().unwrap_or("no call")
+            );
         }
         text
     }

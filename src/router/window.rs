@@ -86,7 +86,14 @@ pub fn as_workspace(folder: &Path) -> Option<String> {
 }
 
 impl Window {
-    pub(super) fn new(Arrival { kind, env, directory, only }: Arrival) -> Self {
+    pub(super) fn new(
+        Arrival {
+            kind,
+            env,
+            directory,
+            only,
+        }: Arrival,
+    ) -> Self {
         // Bounded afterwards, so that it starts with no memory.
         let mut links = LruCache::unbounded();
         links.resize(LINKS);
@@ -118,7 +125,11 @@ impl Window {
 
     /// For a caller that shares this window with strangers, whose questions must not reach it.
     pub fn caller_id(&self) -> u64 {
-        if self.is_session() { self.id } else { next_id() }
+        if self.is_session() {
+            self.id
+        } else {
+            next_id()
+        }
     }
 
     pub fn is_session(&self) -> bool {
@@ -155,19 +166,26 @@ impl Window {
 
     pub(super) async fn roots_known(&self) {
         let _ = tokio::time::timeout(ROOTS_WAIT, async {
-            self.awaits_roots.subscribe().wait_for(|awaits| !awaits).await.is_ok()
+            self.awaits_roots
+                .subscribe()
+                .wait_for(|awaits| !awaits)
+                .await
+                .is_ok()
         })
         .await;
         self.awaits_roots.send_replace(false);
     }
 
     pub(super) fn admits(&self, server: &str) -> bool {
-        self.only.as_ref().is_none_or(|only| only.iter().any(|name| name == server))
+        self.only
+            .as_ref()
+            .is_none_or(|only| only.iter().any(|name| name == server))
     }
 
     pub(super) fn sees(&self, server: &Server) -> bool {
         self.kind == WindowKind::Observer
-            || self.admits(&server.name) && server.is_offered_in(self.origin.load().workspace.as_deref().map(Path::new))
+            || self.admits(&server.name)
+                && server.is_offered_in(self.origin.load().workspace.as_deref().map(Path::new))
     }
 }
 
@@ -195,8 +213,16 @@ impl Router {
             }
         }
         // By kind, so that `stop` and `status` get through when editors have taken every place.
-        if windows.values().filter(|window| window.kind == arrival.kind).count() >= limits::WINDOWS {
-            return Err(Failure::Busy(format!("the router serves {} windows, which is the limit", limits::WINDOWS)));
+        if windows
+            .values()
+            .filter(|window| window.kind == arrival.kind)
+            .count()
+            >= limits::WINDOWS
+        {
+            return Err(Failure::Busy(format!(
+                "the router serves {} windows, which is the limit",
+                limits::WINDOWS
+            )));
         }
         let mut window = Window::new(arrival);
         window.session = standing.map_or(window.id, |standing| standing.id);
@@ -218,26 +244,42 @@ impl Router {
         self.windows.lock().remove(&window.id);
         drop(window.bindings.lock().take());
         let others = self.all_windows();
-        self.pool.window_closed(window.id, |instance| others.iter().any(|other| other.is_bound_to(instance)));
+        self.pool.window_closed(window.id, |instance| {
+            others.iter().any(|other| other.is_bound_to(instance))
+        });
     }
 
     pub(super) fn close_unused_command_windows(&self) {
         let is_unused = |it: &&Arc<Window>| {
-            it.users.load(Ordering::Relaxed) == 0 && it.opened.lock().elapsed() > COMMAND_WINDOW_LIFE
+            it.users.load(Ordering::Relaxed) == 0
+                && it.opened.lock().elapsed() > COMMAND_WINDOW_LIFE
         };
-        self.all_windows().iter().filter(is_unused).for_each(|window| self.close_window(window));
+        self.all_windows()
+            .iter()
+            .filter(is_unused)
+            .for_each(|window| self.close_window(window));
     }
 
     /// `None` where the client has no roots.
     pub fn set_root(self: &Arc<Self>, window: &Arc<Window>, root: Option<&Path>) {
-        let workspace = root.and_then(as_workspace).or_else(|| window.directory.as_deref().and_then(as_workspace));
-        window.origin.store(Arc::new(Origin { client: window.origin().client.clone(), workspace }));
+        let workspace = root
+            .and_then(as_workspace)
+            .or_else(|| window.directory.as_deref().and_then(as_workspace));
+        window.origin.store(Arc::new(Origin {
+            client: window.origin().client.clone(),
+            workspace,
+        }));
         window.awaits_roots.send_replace(false);
         self.warm(window);
     }
 
     pub(super) fn all_windows(&self) -> Vec<Arc<Window>> {
-        self.windows.lock().values().chain([&self.own_window]).cloned().collect()
+        self.windows
+            .lock()
+            .values()
+            .chain([&self.own_window])
+            .cloned()
+            .collect()
     }
 
     /// Editors and HTTP sessions.

@@ -17,17 +17,30 @@ pub(super) fn phrases<'a>(names: impl Iterator<Item = &'a str>) -> Vec<(usize, S
         // A name's first word is a verb or the server's own.
         let words = Vec::from_iter(name.split(' ').skip(1).chain([""]));
         for [first, second] in words.array_windows() {
-            let singular = second.strip_suffix('s').filter(|rest| !rest.ends_with(['s', 'u', 'i'])).unwrap_or(second);
-            *followers.entry((*first).into()).or_default().entry(singular.into()).or_default() += 1;
+            let singular = second
+                .strip_suffix('s')
+                .filter(|rest| !rest.ends_with(['s', 'u', 'i']))
+                .unwrap_or(second);
+            *followers
+                .entry((*first).into())
+                .or_default()
+                .entry(singular.into())
+                .or_default() += 1;
         }
     }
-    let is_word =
-        |word: &str| word.len() > 2 && word.bytes().all(|it| it.is_ascii_lowercase()) && analysis::stem(word).is_some();
+    let is_word = |word: &str| {
+        word.len() > 2
+            && word.bytes().all(|it| it.is_ascii_lowercase())
+            && analysis::stem(word).is_some()
+    };
     let phrase = |(first, seconds): (String, BTreeMap<String, usize>)| {
         let all: usize = seconds.values().sum();
         let (second, count) = seconds.into_iter().max_by_key(|(_, count)| *count)?;
-        (count >= FEWEST_NAMES && count as f32 >= COHESION * all as f32 && is_word(&first) && is_word(&second))
-            .then(|| (count, format!("{first} {second}")))
+        (count >= FEWEST_NAMES
+            && count as f32 >= COHESION * all as f32
+            && is_word(&first)
+            && is_word(&second))
+        .then(|| (count, format!("{first} {second}")))
     };
     followers.into_iter().filter_map(phrase).collect()
 }
@@ -39,15 +52,21 @@ pub(super) struct Acronyms(BTreeMap<String, String>);
 impl Acronyms {
     pub fn of(segments: &[Arc<Segment>]) -> Self {
         let entries = segments.iter().flat_map(|segment| &segment.entries);
-        let in_names: HashSet<Term> = entries.flat_map(|entry| entry.name_terms.iter().copied()).collect();
+        let in_names: HashSet<Term> = entries
+            .flat_map(|entry| entry.name_terms.iter().copied())
+            .collect();
         let mut phrases = Vec::from_iter(segments.iter().flat_map(|segment| &segment.phrases));
         // Of those with the same initials, the commonest comes last and stays.
         phrases.sort_unstable();
         let entry = |(_, phrase): &(usize, String)| {
-            let initials: String = phrase.split(' ').flat_map(|word| word.chars().next()).collect();
+            let initials: String = phrase
+                .split(' ')
+                .flat_map(|word| word.chars().next())
+                .collect();
             // Where tools are named with the acronym itself, it finds them as it is.
-            let is_in_a_name =
-                ["", "s"].iter().any(|end| in_names.contains(&analysis::term(&(initials.clone() + end))));
+            let is_in_a_name = ["", "s"]
+                .iter()
+                .any(|end| in_names.contains(&analysis::term(&(initials.clone() + end))));
             (!is_in_a_name).then(|| (initials, phrase.clone()))
         };
         Self(phrases.into_iter().filter_map(entry).collect())
@@ -58,9 +77,17 @@ impl Acronyms {
         let is_between_words = |c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c);
         let piece = |piece: &str| {
             let word = piece.trim_end_matches(is_between_words);
-            let letters = word.strip_suffix('s').filter(|_| word.len() == 3).unwrap_or(word);
-            let is_acronym = !letters.contains(char::is_lowercase) || !letters.contains(|c| "aeiouyAEIOUY".contains(c));
-            match self.0.get(&letters.to_ascii_lowercase()).filter(|_| is_acronym) {
+            let letters = word
+                .strip_suffix('s')
+                .filter(|_| word.len() == 3)
+                .unwrap_or(word);
+            let is_acronym = !letters.contains(char::is_lowercase)
+                || !letters.contains(|c| "aeiouyAEIOUY".contains(c));
+            match self
+                .0
+                .get(&letters.to_ascii_lowercase())
+                .filter(|_| is_acronym)
+            {
                 Some(phrase) => format!("{phrase}{}", &piece[letters.len()..]),
                 None => piece.to_owned(),
             }
@@ -75,7 +102,10 @@ mod tests {
     use crate::search::Document;
 
     fn spelt_out(names: &str, text: &str) -> String {
-        let segment = Segment::new(names.split(' ').map(|name| Document { name, ..Document::default() }));
+        let segment = Segment::new(names.split(' ').map(|name| Document {
+            name,
+            ..Document::default()
+        }));
         Acronyms::of(&[Arc::new(segment)]).spell_out(text)
     }
 
@@ -83,7 +113,10 @@ mod tests {
     fn only_words_that_go_together_in_names_stand_behind_an_acronym() {
         let names = "mergePullRequest list_pull_requests get_pull_request_files x_create_issue x_create_issue_link \
                      x_create_issues x_create_branch x_create_tag my_general_order new_general_order old_general_order";
-        assert_eq!(spelt_out(names, "open PRs, a pr; 合并PR"), "open pull requests, a pull request; 合并pull request");
+        assert_eq!(
+            spelt_out(names, "open PRs, a pr; 合并PR"),
+            "open pull requests, a pull request; 合并pull request"
+        );
         assert_eq!(spelt_out(names, "a GO"), "a general order");
         for unchanged in ["did CI pass", "go back", "PR-12 in create_pr", "APR"] {
             assert_eq!(spelt_out(names, unchanged), unchanged);

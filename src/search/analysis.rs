@@ -11,10 +11,11 @@ pub type Term = u64;
 
 /// Sorted.
 const STOP_WORDS: [&str; 62] = [
-    "a", "about", "am", "an", "and", "any", "are", "as", "at", "be", "been", "but", "by", "can", "could", "do", "does",
-    "for", "from", "had", "has", "have", "how", "i", "if", "in", "into", "is", "it", "its", "me", "my", "of", "on",
-    "or", "our", "please", "s", "should", "so", "some", "t", "than", "that", "the", "their", "them", "then", "there",
-    "these", "this", "those", "to", "us", "was", "we", "were", "will", "with", "would", "you", "your",
+    "a", "about", "am", "an", "and", "any", "are", "as", "at", "be", "been", "but", "by", "can",
+    "could", "do", "does", "for", "from", "had", "has", "have", "how", "i", "if", "in", "into",
+    "is", "it", "its", "me", "my", "of", "on", "or", "our", "please", "s", "should", "so", "some",
+    "t", "than", "that", "the", "their", "them", "then", "there", "these", "this", "those", "to",
+    "us", "was", "we", "were", "will", "with", "would", "you", "your",
 ];
 
 pub fn term(stem: &str) -> Term {
@@ -35,14 +36,22 @@ fn is_latin(c: char) -> bool {
 
 /// Folds full-width forms and the like, which Chinese input methods produce.
 pub fn normalised(text: &str) -> String {
-    if text.is_ascii() { text.to_owned() } else { text.nfkc().collect() }
+    if text.is_ascii() {
+        text.to_owned()
+    } else {
+        text.nfkc().collect()
+    }
 }
 
 /// Whether another script carries the query, as opposed to a name quoted in an English one.
 pub fn is_in_other_script(text: &str) -> bool {
-    let other_letters = text.chars().filter(|&c| c.is_alphabetic() && !is_latin(c)).count();
-    let latin_words =
-        text.split(|c: char| !(c.is_alphanumeric() && is_latin(c) || c == '_')).filter(|word| !word.is_empty());
+    let other_letters = text
+        .chars()
+        .filter(|&c| c.is_alphabetic() && !is_latin(c))
+        .count();
+    let latin_words = text
+        .split(|c: char| !(c.is_alphanumeric() && is_latin(c) || c == '_'))
+        .filter(|word| !word.is_empty());
     other_letters > 0 && other_letters >= latin_words.count()
 }
 
@@ -56,12 +65,19 @@ pub fn words(text: &str, mut each: impl FnMut(&str)) {
     let mut rest = text;
     while let Some(start) = rest.find(char::is_alphanumeric) {
         let unspaced = rest[start..].starts_with(is_unspaced);
-        let length = rest[start..].find(|c: char| !c.is_alphanumeric() || is_unspaced(c) != unspaced);
+        let length =
+            rest[start..].find(|c: char| !c.is_alphanumeric() || is_unspaced(c) != unspaced);
         let run;
         (run, rest) = rest[start..].split_at(length.unwrap_or(rest.len() - start));
         if unspaced {
-            let bounds: Vec<_> = run.char_indices().map(|(at, _)| at).chain([run.len()]).collect();
-            bounds.windows(bounds.len().min(3)).for_each(|pair| each(&run[pair[0]..pair[pair.len() - 1]]));
+            let bounds: Vec<_> = run
+                .char_indices()
+                .map(|(at, _)| at)
+                .chain([run.len()])
+                .collect();
+            bounds
+                .windows(bounds.len().min(3))
+                .for_each(|pair| each(&run[pair[0]..pair[pair.len() - 1]]));
         } else if run.contains(char::is_uppercase) {
             let parts = run.to_snake_case();
             parts.split('_').for_each(&mut each);
@@ -77,7 +93,10 @@ pub fn words(text: &str, mut each: impl FnMut(&str)) {
 
 /// `None` for a stop word.
 pub fn stem(word: &str) -> Option<std::borrow::Cow<'_, str>> {
-    STOP_WORDS.binary_search(&word).is_err().then(|| Stemmer::create(Algorithm::English).stem(word))
+    STOP_WORDS
+        .binary_search(&word)
+        .is_err()
+        .then(|| Stemmer::create(Algorithm::English).stem(word))
 }
 
 #[cfg(test)]
@@ -86,14 +105,19 @@ mod tests {
 
     fn stems(text: &str) -> String {
         let mut stems = Vec::new();
-        words(&normalised(text), |word| stems.extend(stem(word).map(|stem| stem.into_owned())));
+        words(&normalised(text), |word| {
+            stems.extend(stem(word).map(|stem| stem.into_owned()))
+        });
         stems.join(" ")
     }
 
     #[test]
     fn splits_identifiers_and_pairs_chinese() {
         assert!(STOP_WORDS.is_sorted());
-        assert_eq!(stems("appTableRecords of the GitHub API"), "app tabl record git hub github api");
+        assert_eq!(
+            stems("appTableRecords of the GitHub API"),
+            "app tabl record git hub github api"
+        );
         assert_eq!(stems("读取文件ＰＤＦ，删"), "读取 取文 文件 pdf 删");
     }
 

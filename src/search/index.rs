@@ -42,13 +42,17 @@ impl Index {
         let entries = || segments.iter().flat_map(|segment| &segment.entries);
         let documents = entries().count();
         let mean_length: [f32; FIELDS] = std::array::from_fn(|field| {
-            entries().map(|entry| usize::from(entry.lengths[field])).sum::<usize>().max(1) as f32
+            entries()
+                .map(|entry| usize::from(entry.lengths[field]))
+                .sum::<usize>()
+                .max(1) as f32
                 / documents.max(1) as f32
         });
         let weigh = |segment: &Arc<Segment>| {
             let per_occurrence = |entry: &Entry| -> [f32; FIELDS] {
                 std::array::from_fn(|field| {
-                    FIELD_WEIGHTS[field] / (1.0 - B + B * f32::from(entry.lengths[field]) / mean_length[field])
+                    FIELD_WEIGHTS[field]
+                        / (1.0 - B + B * f32::from(entry.lengths[field]) / mean_length[field])
                 })
             };
             let factors: Vec<_> = segment.entries.iter().map(per_occurrence).collect();
@@ -69,7 +73,12 @@ impl Index {
             }
         }
         exact.sort_unstable();
-        let spellings = BTreeMap::from_iter(segments.iter().flat_map(|it| &it.spellings).map(|it| (&it.word, it)));
+        let spellings = BTreeMap::from_iter(
+            segments
+                .iter()
+                .flat_map(|it| &it.spellings)
+                .map(|it| (&it.word, it)),
+        );
         let spellings = spellings.into_values().cloned().collect();
         Self {
             weights: segments.iter().map(weigh).collect(),
@@ -89,18 +98,28 @@ impl Index {
     pub fn named(&self, whole: &str) -> impl Iterator<Item = Place> {
         let term = analysis::term(&whole.to_lowercase());
         let from = self.exact.partition_point(|(other, _)| *other < term);
-        self.exact[from..].iter().take_while(move |(other, _)| *other == term).map(|(_, place)| *place)
+        self.exact[from..]
+            .iter()
+            .take_while(move |(other, _)| *other == term)
+            .map(|(_, place)| *place)
     }
 
     /// The words whose first byte is among `initials`.
     pub(super) fn spellings(&self, initials: RangeInclusive<u8>) -> &[Spelling] {
-        let before = self.spellings.partition_point(|it| it.word.bytes().next() < Some(*initials.start()));
-        let through = self.spellings.partition_point(|it| it.word.bytes().next() <= Some(*initials.end()));
+        let before = self
+            .spellings
+            .partition_point(|it| it.word.bytes().next() < Some(*initials.start()));
+        let through = self
+            .spellings
+            .partition_point(|it| it.word.bytes().next() <= Some(*initials.end()));
         &self.spellings[before..through]
     }
 
     pub(super) fn holders(&self, term: Term) -> usize {
-        self.segments.iter().map(|segment| segment.postings_of(term).len()).sum()
+        self.segments
+            .iter()
+            .map(|segment| segment.postings_of(term).len())
+            .sum()
     }
 
     /// For each document of `segment`, the share of the query's weight that it matches.

@@ -32,7 +32,10 @@ impl Fading {
     }
 
     fn add(&mut self, now: i64) {
-        *self = Self { count: self.at(now) + 1.0, at: now };
+        *self = Self {
+            count: self.at(now) + 1.0,
+            at: now,
+        };
     }
 }
 
@@ -63,9 +66,15 @@ impl Question {
     #[inline(always)]
     fn likeness(&self, other: &Self) -> f32 {
         match (&self.direction, &other.direction) {
-            (Some((model, direction)), Some((other_model, other))) if model == other_model => direction.dot(other),
+            (Some((model, direction)), Some((other_model, other))) if model == other_model => {
+                direction.dot(other)
+            }
             _ => {
-                let shared = self.terms.iter().filter(|term| other.terms.binary_search(term).is_ok()).count();
+                let shared = self
+                    .terms
+                    .iter()
+                    .filter(|term| other.terms.binary_search(term).is_ok())
+                    .count();
                 shared as f32 / ((self.terms.len() * other.terms.len()).max(1) as f32).sqrt()
             }
         }
@@ -111,18 +120,24 @@ impl Lift {
         let (mut towards, mut square, mut evidence, mut repeated) = (0.0, 0.0, 0.0, 0f32);
         for (at, (likeness, lesson)) in lessons.iter().enumerate() {
             let times = lesson.times.at(now);
-            (towards, square, evidence) = (towards + likeness, square + 1.0, evidence + times.min(3.0));
+            (towards, square, evidence) =
+                (towards + likeness, square + 1.0, evidence + times.min(3.0));
             repeated = repeated.max(REPEATED * ramp(*likeness, 0.9, 0.99) * ramp(times, 0.5, 3.0));
             for (_, earlier) in &lessons[..at] {
                 square += 2.0 * lesson.question.likeness(&earlier.question).max(0.0);
             }
         }
-        Self { likeness: towards / f32::sqrt(square), confidence: evidence / (evidence + 1.0), repeated }
+        Self {
+            likeness: towards / f32::sqrt(square),
+            confidence: evidence / (evidence + 1.0),
+            repeated,
+        }
     }
 
     /// The better some tool fits the query without lessons, at `best_fit`, the nearer to it other queries must be.
     pub fn against(self, best_fit: f32) -> f32 {
-        let related = (self.confidence * (self.likeness - UNRELATED - 0.5 * best_fit)).clamp(0.0, RELATED);
+        let related =
+            (self.confidence * (self.likeness - UNRELATED - 0.5 * best_fit)).clamp(0.0, RELATED);
         let doubt = 1.0 - ramp(best_fit, 0.55, 0.75);
         related * doubt.max(ramp(self.repeated, 0.0, 0.15)) + self.repeated
     }
@@ -136,23 +151,52 @@ impl Learning {
     /// `question` led to a successful call of `tool_id`.
     pub fn teach(&mut self, question: Question, tool_id: Arc<str>, at: i64) {
         // A change of mind must be able to win over what was chosen for this query before.
-        for rival in self.lessons.iter_mut().filter(|it| it.question.text == question.text && it.tool_id != tool_id) {
+        for rival in self
+            .lessons
+            .iter_mut()
+            .filter(|it| it.question.text == question.text && it.tool_id != tool_id)
+        {
             rival.times.count = rival.times.count.min(3.0) / 2.0;
         }
-        let earlier = self.lessons.iter().position(|it| it.tool_id == tool_id && it.question.text == question.text);
-        let mut times = earlier.and_then(|at| self.lessons.remove(at)).map(|lesson| lesson.times).unwrap_or_default();
+        let earlier = self
+            .lessons
+            .iter()
+            .position(|it| it.tool_id == tool_id && it.question.text == question.text);
+        let mut times = earlier
+            .and_then(|at| self.lessons.remove(at))
+            .map(|lesson| lesson.times)
+            .unwrap_or_default();
         times.add(at);
         if self.lessons.len() == LESSONS {
             self.lessons.pop_front();
         }
-        self.lessons.push_back(Lesson { question, tool_id, times });
+        self.lessons.push_back(Lesson {
+            question,
+            tool_id,
+            times,
+        });
     }
 
-    pub fn note_call(&mut self, tool_id: &Arc<str>, succeeded: bool, workspace: Option<&str>, at: i64) {
+    pub fn note_call(
+        &mut self,
+        tool_id: &Arc<str>,
+        succeeded: bool,
+        workspace: Option<&str>,
+        at: i64,
+    ) {
         let record = self.records.entry(Arc::clone(tool_id)).or_default();
-        if succeeded { &mut record.successes } else { &mut record.failures }.add(at);
+        if succeeded {
+            &mut record.successes
+        } else {
+            &mut record.failures
+        }
+        .add(at);
         if let Some(workspace) = workspace.filter(|_| succeeded) {
-            record.workspaces.entry(workspace.to_owned()).or_default().add(at);
+            record
+                .workspaces
+                .entry(workspace.to_owned())
+                .or_default()
+                .add(at);
         }
     }
 
@@ -164,7 +208,10 @@ impl Learning {
                 for lesson in &self.lessons {
                     let likeness = question.likeness(&lesson.question);
                     if likeness > UNRELATED {
-                        by_tool.entry(&lesson.tool_id).or_default().push((likeness, lesson));
+                        by_tool
+                            .entry(&lesson.tool_id)
+                            .or_default()
+                            .push((likeness, lesson));
                     }
                 }
                 for (tool_id, lessons) in by_tool {
@@ -177,21 +224,38 @@ impl Learning {
 
     /// From -0.005 for a tool that keeps failing to 0.0075 for one that keeps working in this workspace.
     pub(super) fn prior(&self, tool_id: &str, workspace: Option<&str>, now: i64) -> f32 {
-        let Some(record) = self.records.get(tool_id) else { return 0.0 };
+        let Some(record) = self.records.get(tool_id) else {
+            return 0.0;
+        };
         let (successes, failures) = (record.successes.at(now), record.failures.at(now));
-        let here = workspace.and_then(|workspace| record.workspaces.get(workspace)).map_or(0.0, |count| count.at(now));
+        let here = workspace
+            .and_then(|workspace| record.workspaces.get(workspace))
+            .map_or(0.0, |count| count.at(now));
         HABIT * ((successes - failures) / (successes + failures + 5.0) + 0.5 * here / (here + 5.0))
     }
 
     /// The remembered queries that `model` has not read.
     pub(super) fn unread_by(&self, model: &str) -> Vec<Arc<str>> {
-        let is_unread =
-            |lesson: &&Lesson| lesson.question.direction.as_ref().is_none_or(|(other, _)| **other != *model);
-        self.lessons.iter().filter(is_unread).map(|lesson| Arc::clone(&lesson.question.text)).collect()
+        let is_unread = |lesson: &&Lesson| {
+            lesson
+                .question
+                .direction
+                .as_ref()
+                .is_none_or(|(other, _)| **other != *model)
+        };
+        self.lessons
+            .iter()
+            .filter(is_unread)
+            .map(|lesson| Arc::clone(&lesson.question.text))
+            .collect()
     }
 
     pub(super) fn attach(&mut self, text: &str, model: &Arc<str>, direction: &Direction) {
-        for lesson in self.lessons.iter_mut().filter(|lesson| *lesson.question.text == *text) {
+        for lesson in self
+            .lessons
+            .iter_mut()
+            .filter(|lesson| *lesson.question.text == *text)
+        {
             lesson.question.direction = Some((Arc::clone(model), direction.clone()));
         }
     }
@@ -205,7 +269,9 @@ mod tests {
     fn lessons_that_surround_a_query_count_for_more_and_give_way_to_a_good_fit() {
         let lift = |lessons: &[&str], best_fit| {
             let mut learning = Learning::default();
-            lessons.iter().for_each(|text| learning.teach(Question::new(text, None), "s::t".into(), 0));
+            lessons
+                .iter()
+                .for_each(|text| learning.teach(Question::new(text, None), "s::t".into(), 0));
             learning.lifts(&Question::new("weather forecast", None), 0)["s::t"].against(best_fit)
         };
         let (one, both) = (["weather map"], ["weather map", "rain forecast"]);

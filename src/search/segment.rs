@@ -76,39 +76,62 @@ impl Segment {
         let mut terms = HashMap::<Arc<str>, Option<Term>>::new();
         let mut postings = HashMap::<Term, Vec<(u32, [u8; FIELDS])>>::new();
         let documents = Vec::from_iter(documents);
-        let mut segment = Self { phrases: acronyms::phrases(documents.iter().map(|it| it.name)), ..Self::default() };
+        let mut segment = Self {
+            phrases: acronyms::phrases(documents.iter().map(|it| it.name)),
+            ..Self::default()
+        };
         for (position, document) in (0..).zip(documents) {
             let server = format!("{} {}", document.server, document.tags.join(" "));
-            let fields =
-                [document.name, &server, document.description, &document.parameters.join(" "), document.details];
+            let fields = [
+                document.name,
+                &server,
+                document.description,
+                &document.parameters.join(" "),
+                document.details,
+            ];
             let (mut lengths, mut name_terms) = ([0u16; FIELDS], Vec::new());
             for (field, content) in fields.into_iter().enumerate() {
-                analysis::words(&analysis::normalised(text::head(content, INDEXED_CHARS)), |word| {
-                    let known = terms.get(word).copied();
-                    let stemmed =
-                        || *terms.entry(word.into()).or_insert(analysis::stem(word).map(|stem| analysis::term(&stem)));
-                    let Some(term) = known.unwrap_or_else(stemmed) else { return };
-                    let list = postings.entry(term).or_default();
-                    if list.last().is_none_or(|(last, _)| *last != position) {
-                        list.push((position, [0; FIELDS]));
-                    }
-                    if let Some((_, counts)) = list.last_mut() {
-                        counts[field] = counts[field].saturating_add(1);
-                    }
-                    lengths[field] = lengths[field].saturating_add(1);
-                    name_terms.extend((field == 0).then_some(term));
-                });
+                analysis::words(
+                    &analysis::normalised(text::head(content, INDEXED_CHARS)),
+                    |word| {
+                        let known = terms.get(word).copied();
+                        let stemmed = || {
+                            *terms
+                                .entry(word.into())
+                                .or_insert(analysis::stem(word).map(|stem| analysis::term(&stem)))
+                        };
+                        let Some(term) = known.unwrap_or_else(stemmed) else {
+                            return;
+                        };
+                        let list = postings.entry(term).or_default();
+                        if list.last().is_none_or(|(last, _)| *last != position) {
+                            list.push((position, [0; FIELDS]));
+                        }
+                        if let Some((_, counts)) = list.last_mut() {
+                            counts[field] = counts[field].saturating_add(1);
+                        }
+                        lengths[field] = lengths[field].saturating_add(1);
+                        name_terms.extend((field == 0).then_some(term));
+                    },
+                );
             }
             segment.entries.push(entry(document, lengths, name_terms));
         }
         for (term, list) in postings {
             let start = segment.postings.len() as u32;
             segment.postings.extend(list);
-            segment.ranges.insert(term, start..segment.postings.len() as u32);
+            segment
+                .ranges
+                .insert(term, start..segment.postings.len() as u32);
         }
         segment.postings.shrink_to_fit();
-        let spelling =
-            |(word, term): (Arc<str>, Option<Term>)| Some(Spelling { letters: letters(&word), term: term?, word });
+        let spelling = |(word, term): (Arc<str>, Option<Term>)| {
+            Some(Spelling {
+                letters: letters(&word),
+                term: term?,
+                word,
+            })
+        };
         segment.spellings = terms.into_iter().filter_map(spelling).collect();
         segment
     }
@@ -118,7 +141,9 @@ impl Segment {
     }
 
     pub(super) fn postings_of(&self, term: Term) -> Range<usize> {
-        self.ranges.get(&term).map_or(0..0, |range| range.start as usize..range.end as usize)
+        self.ranges
+            .get(&term)
+            .map_or(0..0, |range| range.start as usize..range.end as usize)
     }
 
     pub(super) fn vectors(&self, language: Language) -> &ArcSwapOption<Vectors> {
@@ -127,8 +152,15 @@ impl Segment {
 }
 
 fn entry(document: Document<'_>, lengths: [u16; FIELDS], name_terms: Vec<Term>) -> Entry {
-    let title = format!("{} {}", analysis::spaced(document.server), analysis::spaced(document.name));
-    let mut text = format!("{title}: {}", text::head(document.description.trim(), EMBEDDED_CHARS));
+    let title = format!(
+        "{} {}",
+        analysis::spaced(document.server),
+        analysis::spaced(document.name)
+    );
+    let mut text = format!(
+        "{title}: {}",
+        text::head(document.description.trim(), EMBEDDED_CHARS)
+    );
     if !document.parameters.is_empty() {
         let names: Vec<_> = document
             .parameters

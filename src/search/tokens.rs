@@ -27,13 +27,21 @@ pub struct Budget<'a> {
 
 impl<'a> Budget<'a> {
     pub fn of(tokens: usize) -> Self {
-        Self { left: tokens, uncounted: Vec::new(), uncounted_bytes: 0 }
+        Self {
+            left: tokens,
+            uncounted: Vec::new(),
+            uncounted_bytes: 0,
+        }
     }
 
     pub fn take(&mut self, text: &'a str) -> bool {
         while self.uncounted_bytes + text.len() > self.left {
             let Some(earlier) = self.uncounted.pop() else {
-                return self.left.checked_sub(count(text)).map(|left| self.left = left).is_some();
+                return self
+                    .left
+                    .checked_sub(count(text))
+                    .map(|left| self.left = left)
+                    .is_some();
             };
             self.uncounted_bytes -= earlier.len();
             self.left -= count(earlier);
@@ -51,7 +59,13 @@ mod tests {
     #[test]
     fn a_budget_takes_exactly_what_counting_everything_would() {
         assert_eq!(count("hello world"), 2);
-        let texts = ["hello world", "读取本地文件的内容", "a", "list the issues of a repository", "x y z"];
+        let texts = [
+            "hello world",
+            "读取本地文件的内容",
+            "a",
+            "list the issues of a repository",
+            "x y z",
+        ];
         for limit in 0..80 {
             let (mut budget, mut left) = (Budget::of(limit), limit);
             for text in texts {

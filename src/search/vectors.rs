@@ -31,7 +31,12 @@ pub struct Embedding {
 
 impl Embedding {
     pub fn new(mut whole: Vec<f32>, tokens: Vec<Token>) -> Self {
-        let length = whole.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::EPSILON);
+        let length = whole
+            .iter()
+            .map(|value| value * value)
+            .sum::<f32>()
+            .sqrt()
+            .max(f32::EPSILON);
         whole.iter_mut().for_each(|value| *value /= length);
         Self { whole, tokens }
     }
@@ -46,8 +51,17 @@ pub struct Direction {
 
 impl Direction {
     pub fn of(vector: &[f32]) -> Self {
-        let scale = vector.iter().fold(f32::MIN_POSITIVE, |largest, value| largest.max(value.abs())) / 127.0;
-        Self { scale, bytes: vector.iter().map(|value| (value / scale).round() as i8).collect() }
+        let scale = vector
+            .iter()
+            .fold(f32::MIN_POSITIVE, |largest, value| largest.max(value.abs()))
+            / 127.0;
+        Self {
+            scale,
+            bytes: vector
+                .iter()
+                .map(|value| (value / scale).round() as i8)
+                .collect(),
+        }
     }
 
     #[inline(always)]
@@ -82,8 +96,12 @@ pub struct ToolVector {
 
 impl ToolVector {
     pub fn new(text: Embedding, title: &Embedding) -> Self {
-        let blend: Vec<_> =
-            text.whole.iter().zip(&title.whole).map(|(text, title)| text + TITLE_SHARE * (title - text)).collect();
+        let blend: Vec<_> = text
+            .whole
+            .iter()
+            .zip(&title.whole)
+            .map(|(text, title)| text + TITLE_SHARE * (title - text))
+            .collect();
         Self {
             direction: Direction::of(&blend),
             title_tokens: title.tokens.len().min(text.tokens.len()) as u32,
@@ -92,29 +110,53 @@ impl ToolVector {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let header = [self.direction.scale.to_bits(), self.direction.bytes.len() as u32, self.title_tokens];
+        let header = [
+            self.direction.scale.to_bits(),
+            self.direction.bytes.len() as u32,
+            self.title_tokens,
+        ];
         let mut bytes: Vec<u8> = header.iter().flat_map(|word| word.to_le_bytes()).collect();
         bytes.extend(self.direction.bytes.iter().map(|byte| byte.cast_unsigned()));
         for token in &self.tokens {
-            bytes.extend([u64::from(token.id)].iter().chain(&token.signs).flat_map(|word| word.to_le_bytes()));
+            bytes.extend(
+                [u64::from(token.id)]
+                    .iter()
+                    .chain(&token.signs)
+                    .flat_map(|word| word.to_le_bytes()),
+            );
         }
         bytes
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let (header, rest) = bytes.split_first_chunk::<12>()?;
-        let [scale, length, title_tokens] = std::array::from_fn(|at| u32::from_le_bytes(header.as_chunks().0[at]));
+        let [scale, length, title_tokens] =
+            std::array::from_fn(|at| u32::from_le_bytes(header.as_chunks().0[at]));
         let (direction, tokens) = rest.split_at_checked(length as usize)?;
         let token = |words: &[[u8; 8]; 1 + SIGN_BITS / 64]| {
             let [id, signs @ ..] = words.map(u64::from_le_bytes);
-            Token { id: id as u32, signs }
+            Token {
+                id: id as u32,
+                signs,
+            }
         };
-        let tokens: Box<[_]> = tokens.as_chunks().0.as_chunks().0.iter().map(token).collect();
+        let tokens: Box<[_]> = tokens
+            .as_chunks()
+            .0
+            .as_chunks()
+            .0
+            .iter()
+            .map(token)
+            .collect();
         let direction = Direction {
             scale: f32::from_bits(scale),
             bytes: direction.iter().map(|byte| byte.cast_signed()).collect(),
         };
-        (title_tokens as usize <= tokens.len()).then_some(Self { direction, title_tokens, tokens })
+        (title_tokens as usize <= tokens.len()).then_some(Self {
+            direction,
+            title_tokens,
+            tokens,
+        })
     }
 }
 
@@ -130,8 +172,9 @@ pub struct Vectors {
 }
 
 /// The cosine that so many unequal signs suggest.
-static COSINES: LazyLock<[f32; SIGN_BITS + 1]> =
-    LazyLock::new(|| std::array::from_fn(|unequal| (std::f32::consts::PI * unequal as f32 / SIGN_BITS as f32).cos()));
+static COSINES: LazyLock<[f32; SIGN_BITS + 1]> = LazyLock::new(|| {
+    std::array::from_fn(|unequal| (std::f32::consts::PI * unequal as f32 / SIGN_BITS as f32).cos())
+});
 
 impl Vectors {
     pub fn new(model: Arc<str>, tools: Vec<ToolVector>) -> Self {
@@ -146,9 +189,16 @@ impl Vectors {
         }
         Self {
             model,
-            rows: tools.iter().map(|tool| &*tool.direction.bytes).collect::<Vec<_>>().concat(),
+            rows: tools
+                .iter()
+                .map(|tool| &*tool.direction.bytes)
+                .collect::<Vec<_>>()
+                .concat(),
             scales: tools.iter().map(|tool| tool.direction.scale).collect(),
-            tokens: tools.into_iter().map(|tool| (tool.title_tokens, tool.tokens)).collect(),
+            tokens: tools
+                .into_iter()
+                .map(|tool| (tool.title_tokens, tool.tokens))
+                .collect(),
             holders,
         }
     }
@@ -166,8 +216,10 @@ impl Vectors {
         widest(
             #[inline(always)]
             || {
-                for ((cosine, row), scale) in
-                    cosines.iter_mut().zip(self.rows.chunks_exact(wide.len().max(1))).zip(&self.scales)
+                for ((cosine, row), scale) in cosines
+                    .iter_mut()
+                    .zip(self.rows.chunks_exact(wide.len().max(1)))
+                    .zip(&self.scales)
                 {
                     *cosine = dot(row, &wide) as f32 * scale * query.scale;
                 }
@@ -215,8 +267,13 @@ mod tests {
 
     #[test]
     fn a_vector_survives_the_cache_and_a_cut_one_is_refused() {
-        let embedding =
-            || Embedding { whole: vec![0.6, -0.8], tokens: vec![Token { id: 7, signs: [1, 2, 3, 4, 5, u64::MAX] }] };
+        let embedding = || Embedding {
+            whole: vec![0.6, -0.8],
+            tokens: vec![Token {
+                id: 7,
+                signs: [1, 2, 3, 4, 5, u64::MAX],
+            }],
+        };
         let bytes = ToolVector::new(embedding(), &embedding()).to_bytes();
         assert_eq!(ToolVector::from_bytes(&bytes).unwrap().to_bytes(), bytes);
         assert!((0..bytes.len()).all(|length| ToolVector::from_bytes(&bytes[..length]).is_none()));

@@ -28,8 +28,13 @@ pub enum HistoryError {
 
 impl HistoryError {
     fn is_corruption(&self) -> bool {
-        let Self::Sqlite(error) = self else { return false };
-        matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+        let Self::Sqlite(error) = self else {
+            return false;
+        };
+        matches!(
+            error.sqlite_error_code(),
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+        )
     }
 }
 
@@ -41,16 +46,26 @@ pub struct Database {
 
 impl Database {
     pub fn at(path: PathBuf) -> Self {
-        Self { path, connection: None, set_aside: None }
+        Self {
+            path,
+            connection: None,
+            set_aside: None,
+        }
     }
 
     pub fn notice(&self) -> Option<String> {
-        self.set_aside
-            .as_ref()
-            .map(|path| format!("router.db was corrupt, and is kept as {}; a new one is in use", path.display()))
+        self.set_aside.as_ref().map(|path| {
+            format!(
+                "router.db was corrupt, and is kept as {}; a new one is in use",
+                path.display()
+            )
+        })
     }
 
-    pub fn with<T>(&mut self, job: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T, HistoryError> {
+    pub fn with<T>(
+        &mut self,
+        job: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, HistoryError> {
         let mut connection = match self.connection.take().map_or_else(|| open(&self.path), Ok) {
             Err(error) if error.is_corruption() => self.start_over()?,
             opened => opened?,
@@ -65,8 +80,11 @@ impl Database {
     }
 
     fn start_over(&mut self) -> Result<Connection, HistoryError> {
-        let aside = self.path.with_extension(format!("db.corrupt-{}", super::now_ms()));
-        let sibling = |path: &Path, suffix: &str| PathBuf::from(format!("{}{suffix}", path.display()));
+        let aside = self
+            .path
+            .with_extension(format!("db.corrupt-{}", super::now_ms()));
+        let sibling =
+            |path: &Path, suffix: &str| PathBuf::from(format!("{}{suffix}", path.display()));
         std::fs::rename(&self.path, &aside).at(&self.path)?;
         for suffix in ["-wal", "-shm"] {
             let _ = std::fs::rename(sibling(&self.path, suffix), sibling(&aside, suffix));

@@ -93,6 +93,11 @@ impl Event {
     /// Also logs it.
     pub fn server(server: &str, event: &'static str, detail: &str) -> Self {
         tracing::info!(server, detail, "{event}");
-        Self::Server { at: now_ms(), server: server.to_owned(), event, detail: scrub(detail).into_owned() }
+        Self::Server {
+            at: now_ms(),
+            server: server.to_owned(),
+            event,
+            detail: scrub(detail).into_owned(),
+        }
     }
 }

@@ -50,7 +50,10 @@ impl History {
         let history = Self(Arc::new(Shared {
             path: home.database(),
             // Not by its path for the default config, so that a home can be moved.
-            config: home.named_config().map(|_| home.daemon_id()).unwrap_or_default(),
+            config: home
+                .named_config()
+                .map(|_| home.daemon_id())
+                .unwrap_or_default(),
             mailbox: Mailbox::default(),
             unwritten: Mutex::default(),
             problem: Mutex::default(),
@@ -83,7 +86,9 @@ impl History {
         job: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, HistoryError> {
         let (reply, outcome) = oneshot::channel();
-        self.0.mailbox.send(Order::Run(Box::new(move |database| drop(reply.send(database.with(job))))));
+        self.0.mailbox.send(Order::Run(Box::new(move |database| {
+            drop(reply.send(database.with(job)))
+        })));
         outcome.await.unwrap_or(Err(HistoryError::Restarting))
     }
 
@@ -93,7 +98,9 @@ impl History {
 
     pub async fn prune(&self, keep_days: u32) {
         let before = now_ms() - i64::from(keep_days) * 86_400_000;
-        let some = |config: String| self.with(move |connection| writing::prune_some(connection, &config, before));
+        let some = |config: String| {
+            self.with(move |connection| writing::prune_some(connection, &config, before))
+        };
         while let Ok(1..) = some(self.0.config.clone()).await {}
     }
 
@@ -104,12 +111,18 @@ impl History {
 
     fn write_out(&self, database: &mut Database) -> bool {
         let mut batch = std::mem::take(&mut *self.0.unwritten.lock());
-        let outcome =
-            database.with(
-                |connection| if batch.is_empty() { Ok(()) } else { writing::write(connection, &self.0.config, &batch) },
-            );
-        let problem =
-            outcome.as_ref().err().map(|error| format!("not being saved: {error}")).or_else(|| database.notice());
+        let outcome = database.with(|connection| {
+            if batch.is_empty() {
+                Ok(())
+            } else {
+                writing::write(connection, &self.0.config, &batch)
+            }
+        });
+        let problem = outcome
+            .as_ref()
+            .err()
+            .map(|error| format!("not being saved: {error}"))
+            .or_else(|| database.notice());
         let earlier = std::mem::replace(&mut *self.0.problem.lock(), problem.clone());
         if let Some(problem) = problem.filter(|problem| earlier.as_ref() != Some(problem)) {
             tracing::warn!(problem, "history");
@@ -139,14 +152,29 @@ impl Actor for StatsActor {
     type State = Owned;
     type Arguments = ();
 
-    async fn pre_start(&self, myself: ActorRef<Order>, (): ()) -> Result<Owned, ActorProcessingErr> {
+    async fn pre_start(
+        &self,
+        myself: ActorRef<Order>,
+        (): (),
+    ) -> Result<Owned, ActorProcessingErr> {
         myself.cast(Order::Flush)?;
-        Ok(Owned { database: None, retry_due: false })
+        Ok(Owned {
+            database: None,
+            retry_due: false,
+        })
     }
 
-    async fn handle(&self, _: ActorRef<Order>, order: Order, owned: &mut Owned) -> Result<(), ActorProcessingErr> {
+    async fn handle(
+        &self,
+        _: ActorRef<Order>,
+        order: Order,
+        owned: &mut Owned,
+    ) -> Result<(), ActorProcessingErr> {
         let history = self.0.clone();
-        let mut database = owned.database.take().unwrap_or_else(|| Database::at(history.0.path.clone()));
+        let mut database = owned
+            .database
+            .take()
+            .unwrap_or_else(|| Database::at(history.0.path.clone()));
         owned.retry_due &= !matches!(order, Order::Flush);
         let (database, is_written) = blocking(move || {
             let is_written = history.write_out(&mut database);

@@ -13,7 +13,9 @@ pub type PinDigests = HashMap<String, HashMap<String, String>>;
 pub const LOST_PINS: &str = "";
 
 pub(super) fn note_lost_pins(connection: &Connection) -> Result<()> {
-    connection.execute("REPLACE INTO pins VALUES (?, '', '', '')", [LOST_PINS]).map(drop)
+    connection
+        .execute("REPLACE INTO pins VALUES (?, '', '', '')", [LOST_PINS])
+        .map(drop)
 }
 
 pub fn pin_digests(connection: &mut Connection) -> Result<PinDigests> {
@@ -21,14 +23,25 @@ pub fn pin_digests(connection: &mut Connection) -> Result<PinDigests> {
     let mut statement = connection.prepare("SELECT server, tool, digest FROM pins")?;
     let mut rows = statement.query([])?;
     while let Some(row) = rows.next()? {
-        digests.entry(row.get(0)?).or_default().insert(row.get(1)?, row.get(2)?);
+        digests
+            .entry(row.get(0)?)
+            .or_default()
+            .insert(row.get(1)?, row.get(2)?);
     }
     Ok(digests)
 }
 
-pub fn pinned_definition(connection: &Connection, server: &str, tool: &str) -> Result<Option<String>> {
+pub fn pinned_definition(
+    connection: &Connection,
+    server: &str,
+    tool: &str,
+) -> Result<Option<String>> {
     connection
-        .query_row("SELECT definition FROM pins WHERE server = ? AND tool = ?", [server, tool], |row| row.get(0))
+        .query_row(
+            "SELECT definition FROM pins WHERE server = ? AND tool = ?",
+            [server, tool],
+            |row| row.get(0),
+        )
         .optional()
 }
 
@@ -46,12 +59,20 @@ pub fn registrations(connection: &mut Connection) -> Result<Vec<String>> {
 }
 
 pub fn register(connection: &Connection, tool_id: &str, definition: &str) -> Result<()> {
-    connection.execute("INSERT OR REPLACE INTO registrations VALUES (?, ?)", [tool_id, definition]).map(drop)
+    connection
+        .execute(
+            "INSERT OR REPLACE INTO registrations VALUES (?, ?)",
+            [tool_id, definition],
+        )
+        .map(drop)
 }
 
 pub fn most_used(connection: &mut Connection) -> Result<Vec<String>> {
     let sql = "SELECT tool_id FROM tool_totals WHERE calls > errors ORDER BY calls - errors DESC, tool_id LIMIT 1000";
-    connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
+    connection
+        .prepare(sql)?
+        .query_map([], |row| row.get(0))?
+        .collect()
 }
 
 pub struct PastCall {
@@ -66,7 +87,12 @@ pub fn recent_calls(connection: &Connection, limit: u32) -> Result<Vec<PastCall>
     let sql = "SELECT at, tool_id, outcome = 'ok', workspace FROM (SELECT * FROM call_log ORDER BY at DESC LIMIT ?)
                WHERE outcome IN ('ok', 'tool_error', 'timeout') ORDER BY at";
     let read = |row: &rusqlite::Row<'_>| {
-        Ok(PastCall { at: row.get(0)?, tool_id: row.get(1)?, succeeded: row.get(2)?, workspace: row.get(3)? })
+        Ok(PastCall {
+            at: row.get(0)?,
+            tool_id: row.get(1)?,
+            succeeded: row.get(2)?,
+            workspace: row.get(3)?,
+        })
     };
     connection.prepare(sql)?.query_map([limit], read)?.collect()
 }
@@ -81,6 +107,12 @@ pub struct PastChoice {
 pub fn recent_choices(connection: &Connection, limit: u32) -> Result<Vec<PastChoice>> {
     let sql = "SELECT at, query, chosen_id FROM (SELECT * FROM search_log ORDER BY id DESC LIMIT ?)
                WHERE query IS NOT NULL AND chosen_id IS NOT NULL ORDER BY id";
-    let read = |row: &rusqlite::Row<'_>| Ok(PastChoice { at: row.get(0)?, query: row.get(1)?, tool_id: row.get(2)? });
+    let read = |row: &rusqlite::Row<'_>| {
+        Ok(PastChoice {
+            at: row.get(0)?,
+            query: row.get(1)?,
+            tool_id: row.get(2)?,
+        })
+    };
     connection.prepare(sql)?.query_map([limit], read)?.collect()
 }

@@ -45,8 +45,16 @@ pub struct ServerEvent {
 }
 
 /// Every tool that was found, viewed or called, most called first. Periods start on a whole minute.
-pub fn tools(connection: &Connection, since: Option<i64>, server: Option<&str>) -> Result<Vec<ToolUsage>> {
-    let rows = if since.is_some() { "tool_minutes WHERE at > ?1 - 60000" } else { "tool_totals WHERE ?1 IS NULL" };
+pub fn tools(
+    connection: &Connection,
+    since: Option<i64>,
+    server: Option<&str>,
+) -> Result<Vec<ToolUsage>> {
+    let rows = if since.is_some() {
+        "tool_minutes WHERE at > ?1 - 60000"
+    } else {
+        "tool_totals WHERE ?1 IS NULL"
+    };
     let sql = format!(
         "SELECT tool_id, sum(search_hits), sum(schema_views), sum(calls), sum(errors),
                 sum(duration_ms) / max(sum(calls), 1)
@@ -62,11 +70,18 @@ pub fn tools(connection: &Connection, since: Option<i64>, server: Option<&str>) 
             mean_ms: row.get(5)?,
         })
     };
-    connection.prepare_cached(&sql)?.query_map((since, server), read)?.collect()
+    connection
+        .prepare_cached(&sql)?
+        .query_map((since, server), read)?
+        .collect()
 }
 
 pub fn search_count(connection: &Connection, since: i64) -> Result<i64> {
-    connection.query_row("SELECT count(*) FROM search_log WHERE at >= ?", [since], |row| row.get(0))
+    connection.query_row(
+        "SELECT count(*) FROM search_log WHERE at >= ?",
+        [since],
+        |row| row.get(0),
+    )
 }
 
 /// The newest searches; with `fruitless`, only those that no call followed.
@@ -82,15 +97,29 @@ pub fn searches(connection: &Connection, since: i64, fruitless: bool) -> Result<
             workspace: row.get(4)?,
         })
     };
-    connection.prepare_cached(sql)?.query_map((since, fruitless, LISTED_SEARCHES), read)?.collect()
+    connection
+        .prepare_cached(sql)?
+        .query_map((since, fruitless, LISTED_SEARCHES), read)?
+        .collect()
 }
 
 /// At most `steps` equal steps of whole minutes that cover the time from `since` to now.
-pub fn timeline(connection: &Connection, since: i64, steps: i64, server: Option<&str>) -> Result<Vec<Step>> {
+pub fn timeline(
+    connection: &Connection,
+    since: i64,
+    steps: i64,
+    server: Option<&str>,
+) -> Result<Vec<Step>> {
     let now = super::now_ms();
     let width = (((now - since) / 60_000 + steps - 1) / steps).max(1) * 60_000;
     let start = (now / width - (steps - 1).min((now - since) / width + 1)) * width;
-    let mut timeline: Vec<_> = (start..=now).step_by(width as usize).map(|at| Step { at, ..Step::default() }).collect();
+    let mut timeline: Vec<_> = (start..=now)
+        .step_by(width as usize)
+        .map(|at| Step {
+            at,
+            ..Step::default()
+        })
+        .collect();
     let mut statement = connection.prepare_cached(
         "SELECT (at - ?1) / ?2, sum(calls), sum(errors), sum(duration_ms) / max(sum(calls), 1)
          FROM tool_minutes WHERE at >= ?1 AND server = coalesce(?3, server) GROUP BY 1",
@@ -106,7 +135,12 @@ pub fn timeline(connection: &Connection, since: i64, steps: i64, server: Option<
 
 pub fn server_events(connection: &Connection) -> Result<Vec<ServerEvent>> {
     let read = |row: &Row<'_>| {
-        Ok(ServerEvent { at: row.get(0)?, server: row.get(1)?, event: row.get(2)?, detail: row.get(3)? })
+        Ok(ServerEvent {
+            at: row.get(0)?,
+            server: row.get(1)?,
+            event: row.get(2)?,
+            detail: row.get(3)?,
+        })
     };
     connection
         .prepare_cached("SELECT * FROM server_log ORDER BY rowid DESC LIMIT ?")?

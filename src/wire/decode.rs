@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CancelledNotification, ClientRequest, ClientResult, CustomNotification,
-    CustomRequest, CustomResult, ErrorCode, GetMeta, JsonRpcMessage, MetaObject, RequestId, RequestMetaObject,
-    ServerRequest, ServerResult,
+    CallToolRequest, CallToolRequestParams, CancelledNotification, ClientRequest, ClientResult,
+    CustomNotification, CustomRequest, CustomResult, ErrorCode, GetMeta, JsonRpcMessage,
+    MetaObject, RequestId, RequestMetaObject, ServerRequest, ServerResult,
 };
 use rmcp::service::{RxJsonRpcMessage, ServiceRole};
 use rmcp::{RoleClient, RoleServer};
@@ -64,7 +64,10 @@ pub enum Malformed {
 
 impl Malformed {
     pub fn oversized(head: &[u8], tail: &[u8]) -> Self {
-        let reason = format!("the message is larger than the router's limit of {} MiB", limits::MESSAGE_BYTES >> 20);
+        let reason = format!(
+            "the message is larger than the router's limit of {} MiB",
+            limits::MESSAGE_BYTES >> 20
+        );
         Self::from_ends(head, tail, reason)
     }
 
@@ -73,7 +76,11 @@ impl Malformed {
         static ID: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#""id"\s*:\s*(-?\d+|"[^"]*")"#).expect("a fixed pattern"));
         let has = |end: &[u8], key: &[u8]| memchr::memmem::find(end, key).is_some();
-        let top_level = head.iter().skip(1).position(|byte| b"{[".contains(byte)).map_or(head, |end| &head[..end]);
+        let top_level = head
+            .iter()
+            .skip(1)
+            .position(|byte| b"{[".contains(byte))
+            .map_or(head, |end| &head[..end]);
         let last = tail.trim_ascii_end();
         let last = last
             .iter()
@@ -83,12 +90,19 @@ impl Malformed {
             .map_or(last, |n| &last[last.len() - n - 1..]);
         let found = ID.captures(top_level).or_else(|| ID.captures(last));
         let id = found.and_then(|found| serde_json::from_slice(&found[1]).ok());
-        Self::new(id, has(top_level, b"\"method\"") || has(last, b"\"method\""), ErrorCode::INVALID_REQUEST, reason)
+        Self::new(
+            id,
+            has(top_level, b"\"method\"") || has(last, b"\"method\""),
+            ErrorCode::INVALID_REQUEST,
+            reason,
+        )
     }
 
     fn new(id: Option<RequestId>, is_request: bool, code: ErrorCode, reason: String) -> Self {
         match id {
-            Some(id) if !is_request => Self::Reply(id, rpc_error(ErrorCode::INTERNAL_ERROR, reason)),
+            Some(id) if !is_request => {
+                Self::Reply(id, rpc_error(ErrorCode::INTERNAL_ERROR, reason))
+            }
             id => Self::Request(id, rpc_error(code, reason)),
         }
     }
@@ -108,18 +122,37 @@ impl Malformed {
                     }
                     text => format!("unreadable message: {text}"),
                 };
-                Self::new(outline.id, outline.method.is_some(), ErrorCode::INVALID_REQUEST, reason)
+                Self::new(
+                    outline.id,
+                    outline.method.is_some(),
+                    ErrorCode::INVALID_REQUEST,
+                    reason,
+                )
             }
-            Err(_) if error.is_data() => {
-                Self::new(None, true, ErrorCode::INVALID_REQUEST, format!("not JSON-RPC: {error}"))
-            }
+            Err(_) if error.is_data() => Self::new(
+                None,
+                true,
+                ErrorCode::INVALID_REQUEST,
+                format!("not JSON-RPC: {error}"),
+            ),
             // Such as with Python's NaN in it. No better reply will come, so its call need not wait for one.
             Err(_)
-                if R::IS_CLIENT && bytes.starts_with(b"{") && memchr::memmem::find(bytes, b"\"jsonrpc\"").is_some() =>
+                if R::IS_CLIENT
+                    && bytes.starts_with(b"{")
+                    && memchr::memmem::find(bytes, b"\"jsonrpc\"").is_some() =>
             {
-                Self::from_ends(bytes, bytes, format!("the server's reply is not JSON: {error}"))
+                Self::from_ends(
+                    bytes,
+                    bytes,
+                    format!("the server's reply is not JSON: {error}"),
+                )
             }
-            Err(_) => Self::new(None, true, ErrorCode::PARSE_ERROR, format!("not JSON: {error}")),
+            Err(_) => Self::new(
+                None,
+                true,
+                ErrorCode::PARSE_ERROR,
+                format!("not JSON: {error}"),
+            ),
         }
     }
 }
@@ -145,7 +178,9 @@ impl Envelope {
         let params = self.params.unwrap_or_default();
         Ok(match (self.id, self.method, self.result, self.error) {
             (Some(id), Some(method), ..) => JsonRpcMessage::request(R::request(method, params), id),
-            (None, Some(method), ..) => JsonRpcMessage::notification(notification::<R>(method, params)),
+            (None, Some(method), ..) => {
+                JsonRpcMessage::notification(notification::<R>(method, params))
+            }
             (id, None, _, Some(error)) if self.jsonrpc.is_some() || id.is_some() => {
                 let fallback = |_| rpc_error(ErrorCode::INTERNAL_ERROR, error.to_string());
                 JsonRpcMessage::error(RpcError::deserialize(&error).unwrap_or_else(fallback), id)
@@ -190,13 +225,24 @@ fn without_broken_characters(bytes: &[u8]) -> Vec<u8> {
         Regex::new(r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
             .expect("a fixed pattern")
     });
-    let mend = |escape: &Captures<'_>| if escape.get(1).is_some() { br"\ufffd".to_vec() } else { escape[0].to_vec() };
-    ESCAPES.replace_all(String::from_utf8_lossy(bytes).as_bytes(), mend).into_owned()
+    let mend = |escape: &Captures<'_>| {
+        if escape.get(1).is_some() {
+            br"\ufffd".to_vec()
+        } else {
+            escape[0].to_vec()
+        }
+    };
+    ESCAPES
+        .replace_all(String::from_utf8_lossy(bytes).as_bytes(), mend)
+        .into_owned()
 }
 
 /// The message in `bytes`, or each one of a batch.
 pub fn decode<R: Side>(bytes: &[u8]) -> Vec<Result<RxJsonRpcMessage<R>, Malformed>> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
+    let bytes = bytes
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(bytes)
+        .trim_ascii();
     // A window can send its request again, but a server's tool has run, and its result is all there is.
     let envelopes = match parse(bytes) {
         Err(error) if R::IS_CLIENT && error.is_syntax() => parse(&without_broken_characters(bytes)),
@@ -221,10 +267,16 @@ mod tests {
 
     #[test]
     fn a_reply_that_cannot_be_read_fails_its_own_call() {
-        let deep = format!(r#"{{"jsonrpc":"2.0","id":7,"result":{}{}}}"#, "[".repeat(5000), "]".repeat(5000));
-        for line in
-            [deep.as_str(), r#"{"jsonrpc":"2.0","id":7}"#, r#"{"jsonrpc": "2.0", "id": 7, "result": {"n": NaN}}"#]
-        {
+        let deep = format!(
+            r#"{{"jsonrpc":"2.0","id":7,"result":{}{}}}"#,
+            "[".repeat(5000),
+            "]".repeat(5000)
+        );
+        for line in [
+            deep.as_str(),
+            r#"{"jsonrpc":"2.0","id":7}"#,
+            r#"{"jsonrpc": "2.0", "id": 7, "result": {"n": NaN}}"#,
+        ] {
             let malformed = decode::<RoleClient>(line.as_bytes()).remove(0).unwrap_err();
             assert_eq!(subject(malformed), ("reply", Some("7".into())));
         }
@@ -243,7 +295,10 @@ mod tests {
             assert_eq!(serde_json::to_value(message).unwrap()["result"], read);
         }
         let request = br#"{"jsonrpc":"2.0","id":7,"method":"x","params":{"text":"\ud83d"}}"#;
-        assert_eq!(subject(decode::<RoleServer>(request).remove(0).unwrap_err()), ("request", Some("7".into())));
+        assert_eq!(
+            subject(decode::<RoleServer>(request).remove(0).unwrap_err()),
+            ("request", Some("7".into()))
+        );
     }
 
     #[test]
@@ -256,15 +311,25 @@ mod tests {
             r#"{"error":"disk"}"#,
             r#"{"id":7,"n":NaN}"#,
         ] {
-            assert_eq!(subject(decode::<RoleClient>(line.as_bytes()).remove(0).unwrap_err()).0, "request", "{line}");
+            assert_eq!(
+                subject(decode::<RoleClient>(line.as_bytes()).remove(0).unwrap_err()).0,
+                "request",
+                "{line}"
+            );
         }
     }
 
     #[test]
     fn the_id_of_an_oversized_message_is_found_at_either_end_and_never_inside() {
-        let first = Malformed::oversized(br#"{"jsonrpc":"2.0","id":3,"method":"x","params":{"id":9"#, br#"{"id":8}}}"#);
+        let first = Malformed::oversized(
+            br#"{"jsonrpc":"2.0","id":3,"method":"x","params":{"id":9"#,
+            br#"{"id":8}}}"#,
+        );
         assert_eq!(subject(first), ("request", Some("3".into())));
-        let last = Malformed::oversized(br#"{"result":{"id":9,"a":""#, br#"","id":8},"jsonrpc":"2.0","id":4}"#);
+        let last = Malformed::oversized(
+            br#"{"result":{"id":9,"a":""#,
+            br#"","id":8},"jsonrpc":"2.0","id":4}"#,
+        );
         assert_eq!(subject(last), ("reply", Some("4".into())));
     }
 }

@@ -46,7 +46,10 @@ impl<R: Side> LineTransport<R> {
             line: Vec::new(),
             oversized: false,
             decoded: VecDeque::new(),
-            output: Arc::new(Mutex::new(Output { stream: Some(Box::new(output)), unwritten: io::Cursor::default() })),
+            output: Arc::new(Mutex::new(Output {
+                stream: Some(Box::new(output)),
+                unwritten: io::Cursor::default(),
+            })),
             unsent: Presence::default(),
             ended: CancellationToken::new(),
         }
@@ -66,7 +69,9 @@ impl<R: Side> LineTransport<R> {
     /// Fills `self.line`; false at the end of input. Safe to cancel.
     async fn read_line(&mut self) -> bool {
         loop {
-            let Ok(chunk @ [_, ..]) = self.input.fill_buf().await else { return !self.line.is_empty() };
+            let Ok(chunk @ [_, ..]) = self.input.fill_buf().await else {
+                return !self.line.is_empty();
+            };
             let newline = memchr::memchr(b'\n', chunk);
             let taken = newline.map_or(chunk.len(), |at| at + 1);
             self.line.extend_from_slice(&chunk[..taken]);
@@ -83,19 +88,29 @@ impl<R: Side> LineTransport<R> {
 
     fn decode_line(&mut self) {
         let messages = if std::mem::take(&mut self.oversized) {
-            vec![Err(Malformed::oversized(&self.line[..END_BYTES], &self.line[END_BYTES..]))]
+            vec![Err(Malformed::oversized(
+                &self.line[..END_BYTES],
+                &self.line[END_BYTES..],
+            ))]
         } else {
             decode::<R>(&self.line)
         };
         for message in messages {
             match message {
                 Ok(message) => self.decoded.push_back(message),
-                Err(Malformed::Reply(id, error)) => self.decoded.push_back(JsonRpcMessage::error(error, Some(id))),
+                Err(Malformed::Reply(id, error)) => self
+                    .decoded
+                    .push_back(JsonRpcMessage::error(error, Some(id))),
                 Err(Malformed::Request(..)) if R::IS_CLIENT => {
                     let line = String::from_utf8_lossy(&self.line[..self.line.len().min(16 << 10)]);
-                    tracing::info!(line = text::one_line(&secrets::scrub(&line), 300), "stdout is not MCP");
+                    tracing::info!(
+                        line = text::one_line(&secrets::scrub(&line), 300),
+                        "stdout is not MCP"
+                    );
                 }
-                Err(Malformed::Request(id, error)) => drop(tokio::spawn(self.send(JsonRpcMessage::error(error, id)))),
+                Err(Malformed::Request(id, error)) => {
+                    drop(tokio::spawn(self.send(JsonRpcMessage::error(error, id))))
+                }
             }
         }
         self.line.clear();
@@ -107,7 +122,10 @@ impl<R: Side> Transport<R> for LineTransport<R> {
     type Error = io::Error;
 
     /// An error means that the line's end was never written, so the peer cannot have acted on it.
-    fn send(&mut self, message: TxJsonRpcMessage<R>) -> impl Future<Output = io::Result<()>> + Send + 'static {
+    fn send(
+        &mut self,
+        message: TxJsonRpcMessage<R>,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
         let output = Arc::clone(&self.output);
         let unsent = self.unsent.enter();
         async move {

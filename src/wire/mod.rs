@@ -44,7 +44,10 @@ pub fn rpc_error(code: ErrorCode, message: impl Into<Cow<'static, str>>) -> RpcE
 }
 
 pub fn unknown_method(method: &str) -> RpcError {
-    rpc_error(ErrorCode::METHOD_NOT_FOUND, format!("method not found: {}", crate::base::text::head(method, 100)))
+    rpc_error(
+        ErrorCode::METHOD_NOT_FOUND,
+        format!("method not found: {}", crate::base::text::head(method, 100)),
+    )
 }
 
 pub fn text_result(text: impl Into<String>) -> Json {
@@ -65,8 +68,15 @@ pub fn is_error(result: &Json) -> bool {
 
 /// The text blocks of a tool result, a line break between them.
 pub fn text_of(result: &Json) -> String {
-    let blocks = result.get("content").and_then(Value::as_array).into_iter().flatten();
-    blocks.filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
+    let blocks = result
+        .get("content")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten();
+    blocks
+        .filter_map(|block| block["text"].as_str())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// The object in `value`; anything else counts as empty.

@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Revision {
     #[serde(rename = "2024-11-05")]
     November2024,
@@ -18,14 +20,21 @@ pub enum Revision {
 }
 
 impl Revision {
-    pub const NEWEST_FIRST: [Self; 5] =
-        [Self::July2026, Self::November2025, Self::June2025, Self::March2025, Self::November2024];
+    pub const NEWEST_FIRST: [Self; 5] = [
+        Self::July2026,
+        Self::November2025,
+        Self::June2025,
+        Self::March2025,
+        Self::November2024,
+    ];
     /// The newest revision that opens with `initialize`.
     pub const LAST_HANDSHAKE: Self = Self::November2025;
     pub const STATELESS: Self = Self::July2026;
 
     pub fn parse(text: &str) -> Option<Self> {
-        Self::NEWEST_FIRST.into_iter().find(|revision| revision.as_str() == text)
+        Self::NEWEST_FIRST
+            .into_iter()
+            .find(|revision| revision.as_str() == text)
     }
 
     pub fn as_str(self) -> &'static str {

@@ -30,13 +30,19 @@ fn every_call_gets_one_reply_and_runs_at_most_once() {
     configure(0);
     let made = AtomicUsize::new(0);
     let call_away = |number: usize| {
-        let (mut window, mut rng, mut succeeded) =
-            (scratch.window(), fastrand::Rng::with_seed(number as u64), Vec::new());
+        let (mut window, mut rng, mut succeeded) = (
+            scratch.window(),
+            fastrand::Rng::with_seed(number as u64),
+            Vec::new(),
+        );
         for batch in 0..CALLS / WINDOWS / AT_ONCE {
             let start = |at| {
                 let mark = format!("{number}/{batch}/{at}");
                 let arguments = json!({ "steps": [{ "sleep": rng.u64(..30) }], "result": { "content": [{ "type": "text", "text": mark }] } });
-                (window.start_tool(&format!("{}::act", SERVERS[rng.usize(..3)]), arguments), mark)
+                (
+                    window.start_tool(&format!("{}::act", SERVERS[rng.usize(..3)]), arguments),
+                    mark,
+                )
             };
             for (id, mark) in (0..AT_ONCE).map(start).collect::<Vec<_>>() {
                 let result = window.wait(id)["result"].clone();
@@ -55,7 +61,9 @@ fn every_call_gets_one_reply_and_runs_at_most_once() {
 
     let (mut rng, mut daemons) = (fastrand::Rng::with_seed(99), Vec::new());
     let succeeded: Vec<_> = std::thread::scope(|scope| {
-        let windows: Vec<_> = (0..WINDOWS).map(|number| scope.spawn(move || call_away(number))).collect();
+        let windows: Vec<_> = (0..WINDOWS)
+            .map(|number| scope.spawn(move || call_away(number)))
+            .collect();
         for blow in 1..25 {
             eventually("calls go on", || made.load(Relaxed) >= blow * 190);
             let status = parsed(&scratch.run(&["status", "--json"]).out);
@@ -72,18 +80,41 @@ fn every_call_gets_one_reply_and_runs_at_most_once() {
                     .for_each(|pid| signal(pid, Signal::KILL)),
             }
         }
-        windows.into_iter().flat_map(|window| window.join().unwrap()).collect()
+        windows
+            .into_iter()
+            .flat_map(|window| window.join().unwrap())
+            .collect()
     });
     scratch.run(&["stop"]).ok();
 
     let mut runs = HashMap::<String, u32>::new();
-    for call in SERVERS.iter().flat_map(|name| scratch.journal(name, "tools/call")) {
-        *runs.entry(text_of(&call["params"]["arguments"]["result"])).or_default() += 1;
+    for call in SERVERS
+        .iter()
+        .flat_map(|name| scratch.journal(name, "tools/call"))
+    {
+        *runs
+            .entry(text_of(&call["params"]["arguments"]["result"]))
+            .or_default() += 1;
     }
     assert_eq!(made.into_inner(), CALLS);
-    assert!(runs.values().all(|&count| count == 1) && succeeded.iter().all(|mark| runs.contains_key(mark)));
-    assert!((CALLS * 3 / 4..CALLS).contains(&succeeded.len()) && !daemons.is_empty(), "{} succeeded", succeeded.len());
-    let started = SERVERS.iter().flat_map(|name| scratch.journal(name, "start")).map(|entry| entry["pid"].clone());
-    started.chain(daemons).for_each(|pid| eventually("no process is left", || !is_alive(&pid)));
-    assert_eq!(scratch.sql("PRAGMA integrity_check"), json!([{ "integrity_check": "ok" }]));
+    assert!(
+        runs.values().all(|&count| count == 1)
+            && succeeded.iter().all(|mark| runs.contains_key(mark))
+    );
+    assert!(
+        (CALLS * 3 / 4..CALLS).contains(&succeeded.len()) && !daemons.is_empty(),
+        "{} succeeded",
+        succeeded.len()
+    );
+    let started = SERVERS
+        .iter()
+        .flat_map(|name| scratch.journal(name, "start"))
+        .map(|entry| entry["pid"].clone());
+    started
+        .chain(daemons)
+        .for_each(|pid| eventually("no process is left", || !is_alive(&pid)));
+    assert_eq!(
+        scratch.sql("PRAGMA integrity_check"),
+        json!([{ "integrity_check": "ok" }])
+    );
 }

@@ -9,8 +9,7 @@ fn quick_restarts(servers: Value) -> Value {
 #[test]
 fn noise_pages_and_malformed_tools_cost_no_good_tool() {
     let scratch = Scratch::new();
-    let malformed =
-        json!([tool("one", ""), { "name": "bad", "inputSchema": "none" }, 7, { "name": "bare", "description": null }]);
+    let malformed = json!([tool("one", ""), { "name": "bad", "inputSchema": "none" }, 7, { "name": "bare", "description": null }]);
     scratch.serve(json!({
         "noisy": scratch.fixture("noisy", json!({ "noisy": true })),
         "paged": scratch.fixture("paged", json!({ "pageSize": 1 })),
@@ -25,16 +24,27 @@ fn noise_pages_and_malformed_tools_cost_no_good_tool() {
         "4 tools | tools/list was cut short: the limit is 2000 pages",
     ];
     assert_has(&window.servers(), &expected);
-    assert_has(&window.servers(), &["odd | stdio | ready | 2 tools | skipped `bad`"]);
-    assert_eq!(window.ok("noisy::echo", json!({ "message": "heard" })), "heard");
+    assert_has(
+        &window.servers(),
+        &["odd | stdio | ready | 2 tools | skipped `bad`"],
+    );
+    assert_eq!(
+        window.ok("noisy::echo", json!({ "message": "heard" })),
+        "heard"
+    );
 }
 
 #[test]
 fn a_list_past_the_limit_is_cut_and_says_so() {
     let scratch = Scratch::new();
-    let tools: Value = (0..20_001).map(|number| json!({ "name": format!("t{number}") })).collect();
+    let tools: Value = (0..20_001)
+        .map(|number| json!({ "name": format!("t{number}") }))
+        .collect();
     scratch.serve(json!({ "a": scratch.fixture("a", json!({ "offersFile": scratch.write("offers.json", json!({ "tools": tools })) })) }));
-    assert_has(&scratch.window().settled().servers(), &["20000 tools", "the limit is 20000 items"]);
+    assert_has(
+        &scratch.window().settled().servers(),
+        &["20000 tools", "the limit is 20000 items"],
+    );
 }
 
 #[test]
@@ -52,7 +62,9 @@ fn a_changed_list_is_searched_and_validated_against() {
     window.refusal("a::pick", json!({ "it": "new" }));
     offers("new");
     window.ok("a::grow", json!({}));
-    eventually("it is found", || window.search("added later") == ["a::grown_0"]);
+    eventually("it is found", || {
+        window.search("added later") == ["a::grown_0"]
+    });
     window.ok("a::pick", json!({ "it": "new" }));
 }
 
@@ -85,7 +97,10 @@ fn a_server_that_hangs_or_dies_at_start_holds_up_no_other() {
             "NOT_SET_ANYWHERE",
         ],
     );
-    assert_has(&window.refusal("dead::echo", json!({})), &["`dead` is unavailable", "fatal: cannot start"]);
+    assert_has(
+        &window.refusal("dead::echo", json!({})),
+        &["`dead` is unavailable", "fatal: cannot start"],
+    );
 }
 
 #[test]
@@ -94,12 +109,18 @@ fn a_call_that_may_have_run_is_repeated_only_if_that_is_harmless() {
     let crash = |name| with(tool(name, ""), json!({ "steps": [{ "exit": true }] }));
     let tools = json!([
         crash("write"),
-        with(crash("read"), json!({ "annotations": { "idempotentHint": true } })),
+        with(
+            crash("read"),
+            json!({ "annotations": { "idempotentHint": true } })
+        ),
         tool("fine", "")
     ]);
     scratch.configure(json!({ "restart": { "initialMs": 10 }, "mcpServers": { "a": scratch.fixture("a", json!({ "offers": { "tools": tools } })) } }));
     let mut window = scratch.window();
-    assert_has(&window.refusal("a::write", json!({})), &["exit status: 7", "outcome is unknown"]);
+    assert_has(
+        &window.refusal("a::write", json!({})),
+        &["exit status: 7", "outcome is unknown"],
+    );
     assert_eq!(scratch.journal("a", "tools/call").len(), 1);
     window.ok("a::fine", json!({}));
     window.refusal("a::read", json!({}));
@@ -114,8 +135,14 @@ fn the_circuit_counts_transport_failures_only_and_closes_on_a_good_trial() {
     ));
     let mut window = scratch.window();
     for _ in 0..6 {
-        window.refusal("a::act", json!({ "result": { "content": [], "isError": true } }));
-        window.refusal("a::act", json!({ "steps": [{ "error": { "code": 1, "message": "" } }] }));
+        window.refusal(
+            "a::act",
+            json!({ "result": { "content": [], "isError": true } }),
+        );
+        window.refusal(
+            "a::act",
+            json!({ "steps": [{ "error": { "code": 1, "message": "" } }] }),
+        );
     }
     assert_eq!(scratch.journal("a", "start").len(), 1);
 
@@ -124,7 +151,9 @@ fn the_circuit_counts_transport_failures_only_and_closes_on_a_good_trial() {
     window.until("a | stdio | failed");
     assert_has(&window.refusal("a::whoami", json!({})), &["Next try in"]);
     std::fs::remove_file(scratch.path("broken")).unwrap();
-    eventually("a trial succeeds", || window.execute("a::whoami", json!({}))["isError"] != true);
+    eventually("a trial succeeds", || {
+        window.execute("a::whoami", json!({}))["isError"] != true
+    });
 
     let before = window.whoami("a")["pid"].clone();
     scratch.run(&["restart", "a"]).ok();
@@ -139,10 +168,19 @@ fn the_circuit_counts_transport_failures_only_and_closes_on_a_good_trial() {
 fn the_probe_falls_back_is_remembered_and_can_be_pinned() {
     let scratch = Scratch::new();
     let kinds = ["refuse", "complain", "ignore", "exit"];
-    let mut servers: Value =
-        kinds.iter().map(|kind| (kind.to_string(), scratch.fixture(kind, json!({ "probe": kind })))).collect();
-    servers["pinned"] =
-        with(scratch.fixture("pinned", json!({ "probe": "exit" })), json!({ "protocol": "2025-11-25" }));
+    let mut servers: Value = kinds
+        .iter()
+        .map(|kind| {
+            (
+                kind.to_string(),
+                scratch.fixture(kind, json!({ "probe": kind })),
+            )
+        })
+        .collect();
+    servers["pinned"] = with(
+        scratch.fixture("pinned", json!({ "probe": "exit" })),
+        json!({ "protocol": "2025-11-25" }),
+    );
     scratch.serve(servers);
     for _ in 0..2 {
         let mut window = scratch.window().settled();
@@ -153,7 +191,10 @@ fn the_probe_falls_back_is_remembered_and_can_be_pinned() {
         scratch.run(&["stop"]).ok();
     }
     assert_eq!(
-        (scratch.journal("pinned", "server/discover").len(), scratch.journal("pinned", "initialize").len()),
+        (
+            scratch.journal("pinned", "server/discover").len(),
+            scratch.journal("pinned", "initialize").len()
+        ),
         (0, 1)
     );
 }
@@ -162,7 +203,12 @@ fn the_probe_falls_back_is_remembered_and_can_be_pinned() {
 fn the_nearest_timeout_applies_and_cancels_the_request() {
     let scratch = Scratch::new();
     let slow = |name| with(tool(name, ""), json!({ "steps": [{ "sleep": 600_000 }] }));
-    let entry = |label| scratch.fixture(label, json!({ "offers": { "tools": [slow("x"), slow("y")] } }));
+    let entry = |label| {
+        scratch.fixture(
+            label,
+            json!({ "offers": { "tools": [slow("x"), slow("y")] } }),
+        )
+    };
     let own = json!({ "timeouts": { "callMs": 200 }, "tools": { "y": { "callMs": 100 } } });
     scratch.configure(
         json!({ "timeouts": { "callMs": 300 }, "mcpServers": { "a": entry("a"), "b": with(entry("b"), own) } }),
@@ -171,26 +217,44 @@ fn the_nearest_timeout_applies_and_cancels_the_request() {
     for (id, limit) in [("a::x", "300 ms"), ("b::x", "200 ms"), ("b::y", "100 ms")] {
         assert_has(&window.refusal(id, json!({})), &["timed out", limit]);
     }
-    eventually("they are cancelled", || scratch.journal("b", "notifications/cancelled").len() == 2);
+    eventually("they are cancelled", || {
+        scratch.journal("b", "notifications/cancelled").len() == 2
+    });
 }
 
 #[test]
 fn starts_take_turns_and_the_clock_starts_at_the_spawn() {
     let scratch = Scratch::new();
     // The last of five turns begins after the deadline would have passed in the queue.
-    let entry =
-        with(scratch.fixture("slow", json!({ "startDelayMs": 1500 })), json!({ "timeouts": { "connectMs": 5900 } }));
-    scratch.serve((0..40).map(|number| (format!("s{number}"), entry.clone())).collect());
+    let entry = with(
+        scratch.fixture("slow", json!({ "startDelayMs": 1500 })),
+        json!({ "timeouts": { "connectMs": 5900 } }),
+    );
+    scratch.serve(
+        (0..40)
+            .map(|number| (format!("s{number}"), entry.clone()))
+            .collect(),
+    );
     assert_has(&scratch.window().settled().servers(), &["160 tools"]);
-    let events: Vec<_> = scratch.read("slow.journal").lines().map(|line| parsed(line)["event"].clone()).collect();
+    let events: Vec<_> = scratch
+        .read("slow.journal")
+        .lines()
+        .map(|line| parsed(line)["event"].clone())
+        .collect();
     assert!(events.iter().take_while(|event| *event == "start").count() <= 8);
-    assert_eq!(scratch.sql("SELECT * FROM server_events WHERE event = 'start_failed'"), json!([]));
+    assert_eq!(
+        scratch.sql("SELECT * FROM server_events WHERE event = 'start_failed'"),
+        json!([])
+    );
 }
 
 #[test]
 fn a_listed_server_starts_only_when_called_eager_or_stale() {
     let scratch = Scratch::new();
-    let eager = with(scratch.fixture("eager", json!({})), json!({ "start": "eager" }));
+    let eager = with(
+        scratch.fixture("eager", json!({})),
+        json!({ "start": "eager" }),
+    );
     scratch.configure(json!({ "timeouts": { "idleMs": 100 }, "mcpServers": { "lazy": scratch.fixture("lazy", json!({})), "eager": eager } }));
     scratch.window().until("lazy | stdio | idle");
     scratch.run(&["stop"]).ok();
@@ -201,24 +265,36 @@ fn a_listed_server_starts_only_when_called_eager_or_stale() {
     assert_eq!(scratch.journal("lazy", "start").len(), 1);
     let pid = window.whoami("lazy")["pid"].clone();
     std::thread::sleep(std::time::Duration::from_millis(400));
-    assert_eq!(window.whoami("lazy")["pid"], pid, "it may hold this window's state");
+    assert_eq!(
+        window.whoami("lazy")["pid"],
+        pid,
+        "it may hold this window's state"
+    );
     drop(window);
     eventually("it rests", || !is_alive(&pid));
     scratch.run(&["stop"]).ok();
 
     let two_days_ago = std::time::SystemTime::now() - std::time::Duration::from_secs(48 * 3600);
     for file in std::fs::read_dir(scratch.path(".mcp-router/cache/tools")).unwrap() {
-        std::fs::File::open(file.unwrap().path()).unwrap().set_modified(two_days_ago).unwrap();
+        std::fs::File::open(file.unwrap().path())
+            .unwrap()
+            .set_modified(two_days_ago)
+            .unwrap();
     }
     let _window = scratch.window();
-    eventually("it is listed again", || scratch.journal("lazy", "tools/list").len() == 3);
+    eventually("it is listed again", || {
+        scratch.journal("lazy", "tools/list").len() == 3
+    });
 }
 
 #[test]
 fn a_server_that_stopped_answering_during_a_sleep_is_replaced() {
     let scratch = Scratch::with_server(json!({ "timeouts": { "connectMs": 3000 } }), json!({}));
     let mut window = scratch.window();
-    let (server, daemon) = (window.whoami("a")["pid"].clone(), scratch.report(&["status"])["pid"].clone());
+    let (server, daemon) = (
+        window.whoami("a")["pid"].clone(),
+        scratch.report(&["status"])["pid"].clone(),
+    );
     window.ok("a::act", json!({ "steps": [{ "freeze": true }] }));
     signal(&daemon, Signal::STOP);
     std::thread::sleep(std::time::Duration::from_secs(6));
@@ -239,9 +315,19 @@ fn an_expired_session_gets_one_new_handshake_and_each_call_runs_once() {
         scratch.serve(json!({ "a": { "url": format!("{origin}/mcp") } }));
         let mut window = scratch.window();
         window.ok("a::act", json!({ "steps": [{ "forget": true }] }));
-        let calls: Vec<_> = (0..10).map(|_| window.start_tool("a::echo", json!({ "message": "again" }))).collect();
-        calls.into_iter().for_each(|id| assert_eq!(text_of(&window.wait(id)["result"]), "again"));
-        assert_eq!((scratch.journal("a", "initialize").len(), scratch.journal("a", "tools/call").len()), (2, 11));
+        let calls: Vec<_> = (0..10)
+            .map(|_| window.start_tool("a::echo", json!({ "message": "again" })))
+            .collect();
+        calls
+            .into_iter()
+            .for_each(|id| assert_eq!(text_of(&window.wait(id)["result"]), "again"));
+        assert_eq!(
+            (
+                scratch.journal("a", "initialize").len(),
+                scratch.journal("a", "tools/call").len()
+            ),
+            (2, 11)
+        );
     }
 }
 
@@ -252,9 +338,18 @@ fn a_call_that_ran_is_not_sent_again_whatever_status_answers_it() {
     scratch
         .configure(json!({ "restart": { "initialMs": 1 }, "mcpServers": { "a": { "url": format!("{origin}/mcp") } } }));
     let mut window = scratch.window();
-    let cases = [(400, "checkout"), (404, "checkout"), (303, "redirect"), (307, "redirect"), (500, "checkout")];
+    let cases = [
+        (400, "checkout"),
+        (404, "checkout"),
+        (303, "redirect"),
+        (307, "redirect"),
+        (500, "checkout"),
+    ];
     for (calls, (status, cause)) in (1..).zip(cases) {
-        assert_has(&window.refusal("a::act", json!({ "httpStatus": status })), &[cause]);
+        assert_has(
+            &window.refusal("a::act", json!({ "httpStatus": status })),
+            &[cause],
+        );
         assert_eq!(scratch.journal("a", "tools/call").len(), calls, "{status}");
     }
 }
@@ -266,7 +361,10 @@ fn sse_is_found_by_fallback_and_a_new_stream_shakes_hands_again() {
     scratch.serve(json!({ "a": { "url": format!("{origin}/sse") } }));
     let mut window = scratch.window();
     window.until("a | sse | ready");
-    window.refusal("a::act", json!({ "steps": [{ "forget": true }, { "sleep": 600_000 }] }));
+    window.refusal(
+        "a::act",
+        json!({ "steps": [{ "forget": true }, { "sleep": 600_000 }] }),
+    );
     assert_eq!(window.ok("a::echo", json!({ "message": "back" })), "back");
     assert_eq!(scratch.journal("a", "initialize").len(), 2);
 }
@@ -277,7 +375,10 @@ fn no_process_outlives_a_removal_a_stop_or_a_killed_daemon() {
         let scratch = Scratch::new();
         scratch.serve(json!({ "a": scratch.fixture("a", json!({ "stubborn": true })) }));
         let mut window = scratch.window();
-        let pids = [window.whoami("a")["pid"].clone(), scratch.journal("a", "child")[0]["pid"].clone()];
+        let pids = [
+            window.whoami("a")["pid"].clone(),
+            scratch.journal("a", "child")[0]["pid"].clone(),
+        ];
         assert!(pids.iter().all(is_alive));
         match ending {
             "removal" => scratch.serve(json!({})),

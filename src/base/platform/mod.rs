@@ -19,7 +19,10 @@ pub fn lower_thread_priority() {
 }
 
 /// Left alone, glibc gives each short-lived thread a heap, up to eight a core, and what one frees no other can use.
-#[cfg_attr(all(target_os = "linux", target_env = "gnu"), expect(unsafe_code, reason = "no safe wrapper exists"))]
+#[cfg_attr(
+    all(target_os = "linux", target_env = "gnu"),
+    expect(unsafe_code, reason = "no safe wrapper exists")
+)]
 pub fn share_heaps() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: `mallopt` takes no pointer, and the daemon calls this before it has a second thread.
@@ -29,7 +32,10 @@ pub fn share_heaps() {
 }
 
 /// Gives freed memory back to the system, which glibc alone does not do by itself.
-#[cfg_attr(all(target_os = "linux", target_env = "gnu"), expect(unsafe_code, reason = "no safe wrapper exists"))]
+#[cfg_attr(
+    all(target_os = "linux", target_env = "gnu"),
+    expect(unsafe_code, reason = "no safe wrapper exists")
+)]
 pub fn release_free_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: `malloc_trim` takes no pointer, and locks what it changes.
@@ -48,7 +54,10 @@ pub struct Pipes {
 impl Pipes {
     fn request(command: &mut tokio::process::Command) {
         use std::process::Stdio;
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
     }
 
     fn collect(
@@ -56,7 +65,13 @@ impl Pipes {
         stdout: Option<tokio::process::ChildStdout>,
         stderr: Option<tokio::process::ChildStderr>,
     ) -> std::io::Result<Self> {
-        let pipes = || Some(Self { stdin: stdin?, stdout: stdout?, stderr: stderr? });
+        let pipes = || {
+            Some(Self {
+                stdin: stdin?,
+                stdout: stdout?,
+                stderr: stderr?,
+            })
+        };
         pipes().ok_or_else(|| std::io::Error::other("the child has no pipes"))
     }
 }

@@ -57,7 +57,12 @@ pub fn endpoint(preferred: PathBuf) -> PathBuf {
     if bytes.len() <= SOCKET_PATH_BYTES {
         return preferred;
     }
-    format!("/tmp/mcp-router-{}/{}.sock", user_id(), crate::base::digest(bytes)).into()
+    format!(
+        "/tmp/mcp-router-{}/{}.sock",
+        user_id(),
+        crate::base::digest(bytes)
+    )
+    .into()
 }
 
 pub type Writer = UnixStream;
@@ -84,14 +89,20 @@ impl Listener {
         let _ = fs::remove_file(endpoint);
         let socket = tokio::net::UnixListener::bind(endpoint)?;
         fs::set_permissions(endpoint, Permissions::from_mode(0o600))?;
-        Ok(Self { socket, path: endpoint.to_owned() })
+        Ok(Self {
+            socket,
+            path: endpoint.to_owned(),
+        })
     }
 
     pub async fn accept(&self) -> io::Result<(pipe::Receiver, AsyncWriter)> {
         let (stream, _) = self.socket.accept().await?;
         match stream.peer_cred()?.uid() {
             peer if peer == user_id() => split(stream),
-            peer => Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("refused user {peer}"))),
+            peer => Err(io::Error::new(
+                io::ErrorKind::PermissionDenied,
+                format!("refused user {peer}"),
+            )),
         }
     }
 
@@ -126,7 +137,10 @@ pub fn raise_descriptor_limit() {
 }
 
 pub fn termination() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

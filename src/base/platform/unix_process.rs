@@ -37,7 +37,12 @@ struct Reaper {
 impl Reaper {
     /// Sends the whole set, one line, so that a replacement for a killed helper needs nothing else.
     fn report(&mut self) {
-        let line = self.groups.iter().map(|group| format!("{group} ")).collect::<String>() + "\n";
+        let line = self
+            .groups
+            .iter()
+            .map(|group| format!("{group} "))
+            .collect::<String>()
+            + "\n";
         if self.send(&line).is_err()
             && let Err(error) = self.start().and_then(|()| self.send(&line))
         {
@@ -46,15 +51,29 @@ impl Reaper {
     }
 
     fn send(&mut self, line: &str) -> io::Result<()> {
-        let pipe = self.helper.as_mut().and_then(|helper| helper.stdin.as_mut());
-        pipe.ok_or(io::ErrorKind::NotConnected)?.write_all(line.as_bytes())
+        let pipe = self
+            .helper
+            .as_mut()
+            .and_then(|helper| helper.stdin.as_mut());
+        pipe.ok_or(io::ErrorKind::NotConnected)?
+            .write_all(line.as_bytes())
     }
 
     fn start(&mut self) -> io::Result<()> {
         self.dismiss();
         let mut command = std::process::Command::new(&self.program);
-        command.arg("reaper").env_clear().current_dir("/").process_group(0);
-        self.helper = Some(command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+        command
+            .arg("reaper")
+            .env_clear()
+            .current_dir("/")
+            .process_group(0);
+        self.helper = Some(
+            command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()?,
+        );
         Ok(())
     }
 
@@ -68,7 +87,11 @@ impl Reaper {
 impl Spawner {
     /// `program` is this binary, which has the `reaper` command.
     pub fn new(program: &Path) -> Self {
-        Self(Arc::new(Mutex::new(Reaper { program: program.to_owned(), helper: None, groups: Groups::new() })))
+        Self(Arc::new(Mutex::new(Reaper {
+            program: program.to_owned(),
+            helper: None,
+            groups: Groups::new(),
+        })))
     }
 
     pub fn spawn(&self, mut command: tokio::process::Command) -> io::Result<(ProcessTree, Pipes)> {
@@ -77,25 +100,45 @@ impl Spawner {
     }
 
     /// Makes the user's shell read its profile and then run this binary with `argument`.
-    #[expect(unsafe_code, reason = "std has no stable way to start a child in a new session")]
+    #[expect(
+        unsafe_code,
+        reason = "std has no stable way to start a child in a new session"
+    )]
     pub fn spawn_login_shell(&self, env: &Env, argument: &str) -> io::Result<(ProcessTree, Pipes)> {
         let program = self.0.lock().program.to_string_lossy().into_owned();
         let line = shlex::try_join([&program, argument]).map_err(io::Error::other)?;
-        let mut command = tokio::process::Command::new(env.get("SHELL").map_or("/bin/sh", String::as_str));
+        let mut command =
+            tokio::process::Command::new(env.get("SHELL").map_or("/bin/sh", String::as_str));
         // Interactive as well, because version managers such as nvm add themselves to `.bashrc` and `.zshrc`.
-        command.args(["-i", "-l", "-c", &line]).env_clear().envs(env).current_dir("/");
+        command
+            .args(["-i", "-l", "-c", &line])
+            .env_clear()
+            .envs(env)
+            .current_dir("/");
         // An interactive shell would otherwise fight a foreground daemon for its terminal.
         // SAFETY: `setsid` is one system call, with no allocation and no lock, so it may run between fork and exec.
         unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
         self.spawn_leader(command)
     }
 
-    fn spawn_leader(&self, mut command: tokio::process::Command) -> io::Result<(ProcessTree, Pipes)> {
+    fn spawn_leader(
+        &self,
+        mut command: tokio::process::Command,
+    ) -> io::Result<(ProcessTree, Pipes)> {
         Pipes::request(&mut command);
         let mut child = command.spawn()?;
-        let group = child.id().and_then(|id| i32::try_from(id).ok()).ok_or(io::ErrorKind::NotFound)?;
-        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let tree = ProcessTree { child, leader: group, groups: Groups::from([group]), spawner: self.clone() };
+        let group = child
+            .id()
+            .and_then(|id| i32::try_from(id).ok())
+            .ok_or(io::ErrorKind::NotFound)?;
+        let (stdin, stdout, stderr) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let tree = ProcessTree {
+            child,
+            leader: group,
+            groups: Groups::from([group]),
+            spawner: self.clone(),
+        };
         let mut reaper = self.0.lock();
         reaper.groups.insert(group);
         reaper.report();
@@ -157,7 +200,10 @@ impl Drop for ProcessTree {
 }
 
 fn pids(groups: &Groups) -> impl Iterator<Item = Pid> {
-    groups.iter().filter(|&&group| group > 1).filter_map(|&group| Pid::from_raw(group))
+    groups
+        .iter()
+        .filter(|&&group| group > 1)
+        .filter_map(|&group| Pid::from_raw(group))
 }
 
 fn signal(groups: &Groups, signal: Signal) {
@@ -172,12 +218,21 @@ fn any_left(groups: &Groups) -> bool {
 
 /// Adds the groups that descendants have started for themselves, as browsers do.
 fn with_descendants(mut groups: Groups) -> Groups {
-    let Ok(mut system) = System::new() else { return groups };
-    system.refresh_processes_specifics(ProcessesToUpdate::All, false, ProcessRefreshKind::nothing().without_tasks());
+    let Ok(mut system) = System::new() else {
+        return groups;
+    };
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::All,
+        false,
+        ProcessRefreshKind::nothing().without_tasks(),
+    );
     let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
     for (id, process) in system.processes() {
         if let Some(parent) = process.parent() {
-            children.entry(parent.as_u32().cast_signed()).or_default().push(id.as_u32().cast_signed());
+            children
+                .entry(parent.as_u32().cast_signed())
+                .or_default()
+                .push(id.as_u32().cast_signed());
         }
     }
     let mut pending: Vec<i32> = groups.iter().copied().collect();
@@ -185,7 +240,9 @@ fn with_descendants(mut groups: Groups) -> Groups {
         for child in children.remove(&parent).unwrap_or_default() {
             pending.push(child);
             // Only a group that the descendant leads: one that it merely joined may be anyone's.
-            if Pid::from_raw(child).is_some_and(|child| rustix::process::getpgid(Some(child)) == Ok(child)) {
+            if Pid::from_raw(child)
+                .is_some_and(|child| rustix::process::getpgid(Some(child)) == Ok(child))
+            {
                 groups.insert(child);
             }
         }
@@ -195,8 +252,16 @@ fn with_descendants(mut groups: Groups) -> Groups {
 
 /// The reaper's whole life: waits for its owner to go, then ends the groups of the last line it was sent.
 pub fn reap() {
-    let last = io::stdin().lock().lines().map_while(Result::ok).last().unwrap_or_default();
-    let groups: Groups = last.split_whitespace().filter_map(|group| group.parse().ok()).collect();
+    let last = io::stdin()
+        .lock()
+        .lines()
+        .map_while(Result::ok)
+        .last()
+        .unwrap_or_default();
+    let groups: Groups = last
+        .split_whitespace()
+        .filter_map(|group| group.parse().ok())
+        .collect();
     if groups.is_empty() {
         return;
     }

@@ -30,11 +30,21 @@ pub struct AsyncWriter {
 
 pub(super) fn split(stream: tokio::net::UnixStream) -> io::Result<(pipe::Receiver, AsyncWriter)> {
     let socket = stream.into_std()?;
-    Ok((pipe::Receiver::from_owned_fd_unchecked(socket.try_clone()?.into())?, AsyncWriter { socket, waiting: None }))
+    Ok((
+        pipe::Receiver::from_owned_fd_unchecked(socket.try_clone()?.into())?,
+        AsyncWriter {
+            socket,
+            waiting: None,
+        },
+    ))
 }
 
 impl AsyncWrite for AsyncWriter {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         loop {
             if let Some(waiting) = &self.waiting {
                 ready!(waiting.poll_write_ready(context))?;
@@ -42,7 +52,9 @@ impl AsyncWrite for AsyncWriter {
             }
             match self.socket.write(bytes) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    self.waiting = Some(pipe::Sender::from_owned_fd_unchecked(self.socket.try_clone()?.into())?);
+                    self.waiting = Some(pipe::Sender::from_owned_fd_unchecked(
+                        self.socket.try_clone()?.into(),
+                    )?);
                 }
                 written => return Poll::Ready(written),
             }

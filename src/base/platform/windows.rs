@@ -55,10 +55,14 @@ pub type Writer = Reader;
 
 pub fn connect(endpoint: &Path) -> io::Result<(Reader, Writer)> {
     // While a daemon that has stopped listening still has a client, its pipe looks busy, and would for ever.
-    let stream = match Reader::connect_by_path_with_wait_mode(endpoint, ConnectWaitMode::Timeout(BUSY_WAIT)) {
-        Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(io::ErrorKind::ConnectionRefused.into()),
-        outcome => outcome,
-    }?;
+    let stream =
+        match Reader::connect_by_path_with_wait_mode(endpoint, ConnectWaitMode::Timeout(BUSY_WAIT))
+        {
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+                Err(io::ErrorKind::ConnectionRefused.into())
+            }
+            outcome => outcome,
+        }?;
     Ok((stream.try_clone()?, stream))
 }
 
@@ -67,10 +71,18 @@ pub struct Listener(local_socket::tokio::Listener);
 impl Listener {
     pub fn bind(endpoint: &Path) -> io::Result<Self> {
         let options = ListenerOptions::new().name(endpoint.to_fs_name::<GenericFilePath>()?);
-        options.security_descriptor(SecurityDescriptor::deserialize(OWNER_ONLY)?).create_tokio().map(Self)
+        options
+            .security_descriptor(SecurityDescriptor::deserialize(OWNER_ONLY)?)
+            .create_tokio()
+            .map(Self)
     }
 
-    pub async fn accept(&self) -> io::Result<(impl AsyncRead + Unpin + use<>, impl AsyncWrite + Unpin + use<>)> {
+    pub async fn accept(
+        &self,
+    ) -> io::Result<(
+        impl AsyncRead + Unpin + use<>,
+        impl AsyncWrite + Unpin + use<>,
+    )> {
         self.0.accept().await.map(tokio::io::split)
     }
 
@@ -82,12 +94,20 @@ impl Listener {
 }
 
 /// Keeps the daemon that `command` starts from inheriting the editor's pipes or showing a console.
-#[expect(unsafe_code, reason = "std passes every inheritable handle to a child, and has no call to change that")]
+#[expect(
+    unsafe_code,
+    reason = "std passes every inheritable handle to a child, and has no call to change that"
+)]
 pub fn prepare_detached(command: &mut Command) {
     use std::os::windows::io::AsRawHandle;
-    for handle in [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()] {
+    for handle in [
+        io::stdin().as_raw_handle(),
+        io::stdout().as_raw_handle(),
+        io::stderr().as_raw_handle(),
+    ] {
         // SAFETY: the call only changes a flag of the handle, and fails on one that is not valid.
-        let _ = unsafe { SetHandleInformation(HANDLE(handle), HANDLE_FLAG_INHERIT.0, HANDLE_FLAGS(0)) };
+        let _ =
+            unsafe { SetHandleInformation(HANDLE(handle), HANDLE_FLAG_INHERIT.0, HANDLE_FLAGS(0)) };
     }
     command.creation_flags((CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP).0);
 }

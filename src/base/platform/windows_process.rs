@@ -23,13 +23,25 @@ impl Spawner {
     pub fn spawn(&self, mut command: tokio::process::Command) -> io::Result<(ProcessTree, Pipes)> {
         Pipes::request(&mut command);
         let mut command = CommandWrap::from(command);
-        let mut child = command.wrap(CreationFlags(CREATE_NO_WINDOW)).wrap(KillOnDrop).wrap(JobObject).spawn()?;
-        let pipes = Pipes::collect(child.stdin().take(), child.stdout().take(), child.stderr().take())?;
+        let mut child = command
+            .wrap(CreationFlags(CREATE_NO_WINDOW))
+            .wrap(KillOnDrop)
+            .wrap(JobObject)
+            .spawn()?;
+        let pipes = Pipes::collect(
+            child.stdin().take(),
+            child.stdout().take(),
+            child.stderr().take(),
+        )?;
         Ok((ProcessTree(child), pipes))
     }
 
     /// Windows has no profile that sets variables: programs get the user's from the registry.
-    pub fn spawn_login_shell(&self, _env: &crate::base::Env, _argument: &str) -> io::Result<(ProcessTree, Pipes)> {
+    pub fn spawn_login_shell(
+        &self,
+        _env: &crate::base::Env,
+        _argument: &str,
+    ) -> io::Result<(ProcessTree, Pipes)> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

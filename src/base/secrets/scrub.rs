@@ -23,14 +23,18 @@ pub fn conceal(secret: &str) {
     let quoted = Value::from(secret).to_string();
     let in_url: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
     let long_lines = secret.lines().map(str::trim).filter(|line| line.len() >= 8);
-    let forms = [secret, &quoted[1..quoted.len() - 1], &in_url].into_iter().chain(long_lines);
+    let forms = [secret, &quoted[1..quoted.len() - 1], &in_url]
+        .into_iter()
+        .chain(long_lines);
     let mut known = KNOWN.lock();
     let before = known.len();
     if secret.len() >= SHORTEST {
         known.extend(forms.map(str::to_owned));
     }
     if known.len() > before
-        && let Ok(matcher) = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(known.iter())
+        && let Ok(matcher) = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(known.iter())
     {
         MATCHER.store(Some(matcher.into()));
     }
@@ -38,9 +42,9 @@ pub fn conceal(secret: &str) {
 
 pub fn scrub(text: &str) -> Cow<'_, str> {
     match &*MATCHER.load() {
-        Some(matcher) if matcher.is_match(text) => {
-            matcher.replace_all(text, &vec![MASK; matcher.patterns_len()]).into()
-        }
+        Some(matcher) if matcher.is_match(text) => matcher
+            .replace_all(text, &vec![MASK; matcher.patterns_len()])
+            .into(),
         _ => text.into(),
     }
 }
@@ -66,8 +70,14 @@ mod tests {
     #[test]
     fn masks_escaped_forms_and_single_lines() {
         conceal("k\"ey/one-7f3a\nsecond-line-91bc");
-        assert_eq!(scrub(r#"{"t":"k\"ey/one-7f3a\nsecond-line-91bc"}"#), r#"{"t":"[redacted]"}"#);
-        assert_eq!(scrub("?t=k%22ey%2Fone-7f3a%0Asecond-line-91bc&u=1"), "?t=[redacted]&u=1");
+        assert_eq!(
+            scrub(r#"{"t":"k\"ey/one-7f3a\nsecond-line-91bc"}"#),
+            r#"{"t":"[redacted]"}"#
+        );
+        assert_eq!(
+            scrub("?t=k%22ey%2Fone-7f3a%0Asecond-line-91bc&u=1"),
+            "?t=[redacted]&u=1"
+        );
         assert_eq!(scrub("stderr: second-line-91bc"), "stderr: [redacted]");
     }
 }

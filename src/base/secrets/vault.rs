@@ -30,12 +30,16 @@ pub struct Vault {
 impl Vault {
     /// What `${secret:NAME}` reads.
     pub fn secrets(home: &Home) -> Self {
-        Self { path: home.root().join("secrets.json") }
+        Self {
+            path: home.root().join("secrets.json"),
+        }
     }
 
     /// Sign-ins, by server URL.
     pub fn sign_ins(home: &Home) -> Self {
-        Self { path: home.root().join("oauth.json") }
+        Self {
+            path: home.root().join("oauth.json"),
+        }
     }
 
     pub fn names(&self) -> Result<Vec<String>, VaultError> {
@@ -52,9 +56,19 @@ impl Vault {
     }
 
     pub fn set(&self, name: &str, value: &Secret) -> Result<(), VaultError> {
-        let wants_file = std::env::var_os("MCP_ROUTER_KEYRING").is_some_and(|choice| choice == "off");
-        let in_keyring = !wants_file && self.entry(name).and_then(|entry| entry.set_password(value.expose())).is_ok();
-        self.update(|index| drop(index.insert(name.to_owned(), (!in_keyring).then(|| value.expose().clone()))))
+        let wants_file =
+            std::env::var_os("MCP_ROUTER_KEYRING").is_some_and(|choice| choice == "off");
+        let in_keyring = !wants_file
+            && self
+                .entry(name)
+                .and_then(|entry| entry.set_password(value.expose()))
+                .is_ok();
+        self.update(|index| {
+            drop(index.insert(
+                name.to_owned(),
+                (!in_keyring).then(|| value.expose().clone()),
+            ))
+        })
     }
 
     /// Whether there was anything to remove.
@@ -71,7 +85,12 @@ impl Vault {
 
     /// Keeps other processes of this home from doing `task` at the same time.
     pub fn lock(&self, task: &str) -> Result<std::fs::File, FileError> {
-        files::lock(&self.path.with_file_name("run").join(format!("vault-{task}.lock")))
+        files::lock(
+            &self
+                .path
+                .with_file_name("run")
+                .join(format!("vault-{task}.lock")),
+        )
     }
 
     fn entry(&self, name: &str) -> keyring::Result<keyring::Entry> {
@@ -79,15 +98,23 @@ impl Vault {
     }
 
     fn read(&self) -> Result<Index, VaultError> {
-        let Some(text) = files::read_optional(&self.path)? else { return Ok(Index::new()) };
-        serde_json::from_str(&text).map_err(|error| VaultError::Damaged { path: self.path.clone(), line: error.line() })
+        let Some(text) = files::read_optional(&self.path)? else {
+            return Ok(Index::new());
+        };
+        serde_json::from_str(&text).map_err(|error| VaultError::Damaged {
+            path: self.path.clone(),
+            line: error.line(),
+        })
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut Index) -> T) -> Result<T, VaultError> {
         let _guard = self.lock("write")?;
         let mut index = self.read()?;
         let outcome = change(&mut index);
-        files::write_durably(&self.path, format!("{:#}", serde_json::json!(index)).as_bytes())?;
+        files::write_durably(
+            &self.path,
+            format!("{:#}", serde_json::json!(index)).as_bytes(),
+        )?;
         Ok(outcome)
     }
 }

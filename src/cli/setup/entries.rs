@@ -22,16 +22,33 @@ pub struct Entry {
 }
 
 fn is_router(found: &Found) -> bool {
-    let command = found.fields.get("command").and_then(Value::as_str).unwrap_or_default();
-    let words = found.fields.get("args").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+    let command = found
+        .fields
+        .get("command")
+        .and_then(Value::as_str)
+        .unwrap_or_default();
+    let words = found
+        .fields
+        .get("args")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
     // Behind a wrapper such as `env` or `cmd /c`, it is an argument; a folder of that name is not it.
     let wrapped = words
         .flat_map(str::split_whitespace)
         .filter(|word| !Path::new(&crate::config::variables::with_home(word)).is_dir());
-    let is_named_so =
-        |word: &str| ["mcp-router", "mcp-router.exe"].contains(&word.rsplit(['/', '\\']).next().unwrap_or_default());
+    let is_named_so = |word: &str| {
+        ["mcp-router", "mcp-router.exe"]
+            .contains(&word.rsplit(['/', '\\']).next().unwrap_or_default())
+    };
     let is_this_binary = std::env::current_exe().is_ok_and(|this| this == Path::new(command));
-    is_this_binary || [command].into_iter().chain(command.split_whitespace()).chain(wrapped).any(is_named_so)
+    is_this_binary
+        || [command]
+            .into_iter()
+            .chain(command.split_whitespace())
+            .chain(wrapped)
+            .any(is_named_so)
 }
 
 /// Whether two entries start the same thing for the same windows, and offer the same of it.
@@ -61,50 +78,94 @@ impl ClientFile {
         let switched_off = self.switched_off_elsewhere()?;
         let entry = |mut found: Found| {
             self.carry_over(&mut found);
-            if switched_off.iter().any(|name| name.eq_ignore_ascii_case(&found.name)) {
+            if switched_off
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(&found.name))
+            {
                 found.fields.insert("disabled".into(), true.into());
             }
             let alone = json!({ "mcpServers": { "entry": found.fields } }).to_string();
-            let server = match (&found.fault, Config::parse(&self.path.with_extension("json"), alone)) {
-                _ if document.is_ambiguous(&found.place) => Err("its key is given twice; keep one".to_owned()),
+            let server = match (
+                &found.fault,
+                Config::parse(&self.path.with_extension("json"), alone),
+            ) {
+                _ if document.is_ambiguous(&found.place) => {
+                    Err("its key is given twice; keep one".to_owned())
+                }
                 (Some(fault), _) => Err(fault.clone()),
                 (None, Err(error)) => Err(error.to_string()),
-                (None, Ok(config)) => {
-                    config.servers[0].fault.clone().map_or_else(|| Ok(Arc::clone(&config.servers[0])), Err)
-                }
+                (None, Ok(config)) => config.servers[0]
+                    .fault
+                    .clone()
+                    .map_or_else(|| Ok(Arc::clone(&config.servers[0])), Err),
             };
             // The place is in a file that was never written.
             let without_place = |reason: String| {
                 reason
                     .split_once("mcpServers.entry")
-                    .map_or(&*reason, |(_, rest)| rest.trim_start_matches(['.', ':', ' ']))
+                    .map_or(&*reason, |(_, rest)| {
+                        rest.trim_start_matches(['.', ':', ' '])
+                    })
                     .to_owned()
             };
-            Entry { is_router: is_router(&found), server: server.map_err(without_place), found }
+            Entry {
+                is_router: is_router(&found),
+                server: server.map_err(without_place),
+                found,
+            }
         };
-        Ok(dialect::find_servers(&document, self.client.dialect)?.into_iter().map(entry).collect())
+        Ok(dialect::find_servers(&document, self.client.dialect)?
+            .into_iter()
+            .map(entry)
+            .collect())
     }
 
     /// The names of this file's servers that the client's other files switch off.
     fn switched_off_elsewhere(&self) -> Outcome<Vec<String>> {
-        let read = |path: PathBuf| Outcome::Ok(Value::from(Draft::open(&path)?.document()?.root().clone()));
+        let read = |path: PathBuf| {
+            Outcome::Ok(Value::from(Draft::open(&path)?.document()?.root().clone()))
+        };
         let home = std::env::home_dir().unwrap_or_default();
         let mut names = Vec::new();
         match (self.client.dialect, &self.project) {
             (Dialect::ClaudeCode, Some(project)) => {
-                let settings = [(&home, "settings.json"), (project, "settings.json"), (project, "settings.local.json")];
-                let settings = settings.map(|(folder, name)| read(folder.join(".claude").join(name)));
-                let of_project =
-                    |file: ClientFile| Ok(read(file.path)?["projects"][&*project.to_string_lossy()].clone());
-                for switches in settings.into_iter().chain(self.client.user_files(false).into_iter().map(of_project)) {
+                let settings = [
+                    (&home, "settings.json"),
+                    (project, "settings.json"),
+                    (project, "settings.local.json"),
+                ];
+                let settings =
+                    settings.map(|(folder, name)| read(folder.join(".claude").join(name)));
+                let of_project = |file: ClientFile| {
+                    Ok(read(file.path)?["projects"][&*project.to_string_lossy()].clone())
+                };
+                for switches in settings
+                    .into_iter()
+                    .chain(self.client.user_files(false).into_iter().map(of_project))
+                {
                     let switches = switches?;
-                    let lists = ["disabledMcpjsonServers", "disabledMcpServers"].map(|key| switches[key].as_array());
-                    names.extend(lists.into_iter().flatten().flatten().filter_map(Value::as_str).map(str::to_owned));
+                    let lists = ["disabledMcpjsonServers", "disabledMcpServers"]
+                        .map(|key| switches[key].as_array());
+                    names.extend(
+                        lists
+                            .into_iter()
+                            .flatten()
+                            .flatten()
+                            .filter_map(Value::as_str)
+                            .map(str::to_owned),
+                    );
                 }
             }
             (Dialect::Gemini, _) => {
-                let states = into_object(read(home.join(".gemini").join("mcp-server-enablement.json"))?);
-                names.extend(states.into_iter().filter(|(_, state)| state["enabled"] == false).map(|(name, _)| name));
+                let states = into_object(read(
+                    home.join(".gemini").join("mcp-server-enablement.json"),
+                )?);
+                names.extend(
+                    states
+                        .into_iter()
+                        .filter(|(_, state)| state["enabled"] == false)
+                        .map(|(name, _)| name),
+                );
             }
             _ => {}
         }
@@ -119,10 +180,27 @@ impl ClientFile {
         let folder = self.path.parent().unwrap_or(Path::new("."));
         let beside_file = folder.to_string_lossy();
         // Editors run a server in the open project. Claude Desktop has none, and a loose file means its own folder.
-        let base = if self.is_of_a_client() && self.client.id != "claude-desktop" { WORKSPACE } else { &beside_file };
-        let words = found.fields.get("args").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
-        let looked_for_in = if base == WORKSPACE { Path::new("") } else { folder };
-        if words.into_iter().any(|word| dialect::is_relative_path(word, looked_for_in)) {
+        let base = if self.is_of_a_client() && self.client.id != "claude-desktop" {
+            WORKSPACE
+        } else {
+            &beside_file
+        };
+        let words = found
+            .fields
+            .get("args")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        let looked_for_in = if base == WORKSPACE {
+            Path::new("")
+        } else {
+            folder
+        };
+        if words
+            .into_iter()
+            .any(|word| dialect::is_relative_path(word, looked_for_in))
+        {
             found.fields.entry("cwd").or_insert_with(|| base.into());
         }
         found.anchor_paths(base);

@@ -42,20 +42,31 @@ fn receipts_folder(home: &Home) -> PathBuf {
 }
 
 fn receipt_path(home: &Home, file: &Path) -> PathBuf {
-    receipts_folder(home).join(format!("{}.json", digest(file.as_os_str().as_encoded_bytes())))
+    receipts_folder(home).join(format!(
+        "{}.json",
+        digest(file.as_os_str().as_encoded_bytes())
+    ))
 }
 
 fn read_receipt(path: &Path) -> Outcome<Option<Receipt>> {
     let parse = |text: String| {
-        serde_json::from_str(&text)
-            .map_err(|_| CliError::Failed(format!("{}: damaged; the backups folder has the original", path.display())))
+        serde_json::from_str(&text).map_err(|_| {
+            CliError::Failed(format!(
+                "{}: damaged; the backups folder has the original",
+                path.display()
+            ))
+        })
     };
     files::read_optional(path)?.map(parse).transpose()
 }
 
 pub fn receipts(home: &Home) -> Outcome<Vec<Receipt>> {
-    let paths: BTreeSet<_> =
-        std::fs::read_dir(receipts_folder(home)).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let paths: BTreeSet<_> = std::fs::read_dir(receipts_folder(home))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     paths
         .iter()
         .filter(|path| path.extension().is_some_and(|it| it == "json"))
@@ -65,7 +76,12 @@ pub fn receipts(home: &Home) -> Outcome<Vec<Receipt>> {
 
 /// The server of the router's that does all that `entry` did, and nothing that it forbade.
 fn served_by<'a>(config: &'a Config, entry: &Entry) -> Option<&'a Server> {
-    let theirs = &entry.server.as_ref().ok().filter(|_| !entry.is_router)?.entry;
+    let theirs = &entry
+        .server
+        .as_ref()
+        .ok()
+        .filter(|_| !entry.is_router)?
+        .entry;
     let does = |ours: &&Server| {
         is_same_server(&ours.entry, theirs)
             && ours.entry.deny.includes(&theirs.deny)
@@ -76,16 +92,32 @@ fn served_by<'a>(config: &'a Config, entry: &Entry) -> Option<&'a Server> {
 }
 
 /// Prints what would change. `None` if nothing would.
-pub fn plan(context: &Context, config: &Config, file: &ClientFile) -> Outcome<Option<Installation>> {
+pub fn plan(
+    context: &Context,
+    config: &Config,
+    file: &ClientFile,
+) -> Outcome<Option<Installation>> {
     let (mut draft, entries) = (Draft::open(&file.path)?, file.entries()?);
     let document = draft.document()?;
-    let served: Vec<_> = entries.iter().filter_map(|entry| Some((entry, served_by(config, entry)?))).collect();
-    let mut changes: Vec<_> = served.iter().map(|(entry, _)| (entry.found.place.clone(), None)).collect();
+    let served: Vec<_> = entries
+        .iter()
+        .filter_map(|entry| Some((entry, served_by(config, entry)?)))
+        .collect();
+    let mut changes: Vec<_> = served
+        .iter()
+        .map(|(entry, _)| (entry.found.place.clone(), None))
+        .collect();
 
     let is_old_settings = file.client.id == "vscode" && file.path.ends_with("settings.json");
     let is_needed = !is_old_settings && (file.project.is_none() || !served.is_empty());
-    let existing =
-        entries.iter().find(|entry| entry.is_router && entry.found.place.first().is_some_and(|key| key != "projects"));
+    let existing = entries.iter().find(|entry| {
+        entry.is_router
+            && entry
+                .found
+                .place
+                .first()
+                .is_some_and(|key| key != "projects")
+    });
     let has_moved = |entry: &Entry| {
         entry
             .found
@@ -96,13 +128,22 @@ pub fn plan(context: &Context, config: &Config, file: &ClientFile) -> Outcome<Op
     };
     match existing {
         Some(entry)
-            if has_moved(entry) && document.get(&entry.found.place).is_some_and(|it| it["command"].is_string()) =>
+            if has_moved(entry)
+                && document
+                    .get(&entry.found.place)
+                    .is_some_and(|it| it["command"].is_string()) =>
         {
-            changes.push(([&entry.found.place[..], &["command".to_owned()]].concat(), Some(json!(context.program))));
+            changes.push((
+                [&entry.found.place[..], &["command".to_owned()]].concat(),
+                Some(json!(context.program)),
+            ));
         }
         None if is_needed => {
-            let is_nested = file.client.dialect == Dialect::OpenCode && document.get(&["mcp", "servers"]).is_some();
-            let name = free_name(ENTRY_NAME, "shared", |name| entries.iter().any(|entry| entry.found.name == name));
+            let is_nested = file.client.dialect == Dialect::OpenCode
+                && document.get(&["mcp", "servers"]).is_some();
+            let name = free_name(ENTRY_NAME, "shared", |name| {
+                entries.iter().any(|entry| entry.found.name == name)
+            });
             let place = [file.client.map]
                 .into_iter()
                 .chain(is_nested.then_some("servers"))
@@ -111,7 +152,11 @@ pub fn plan(context: &Context, config: &Config, file: &ClientFile) -> Outcome<Op
                 .collect();
             changes.push((
                 place,
-                Some(router_entry(context, file, &served.iter().map(|(_, server)| *server).collect::<Vec<_>>())),
+                Some(router_entry(
+                    context,
+                    file,
+                    &served.iter().map(|(_, server)| *server).collect::<Vec<_>>(),
+                )),
             ));
             if let Some(Value::Array(allowed)) = document.get(&["mcp", "allowed"]) {
                 changes.push((
@@ -133,21 +178,35 @@ pub fn plan(context: &Context, config: &Config, file: &ClientFile) -> Outcome<Op
         ..Receipt::default()
     };
     let mut receipt = read_receipt(&receipt_path(&context.home, &file.path))?.unwrap_or_else(fresh);
-    let is_untouched = receipt.replaced.is_empty() || receipt.written == draft.original().map(digest);
+    let is_untouched =
+        receipt.replaced.is_empty() || receipt.written == draft.original().map(digest);
     for (place, value) in &changes {
         let before = document.get(place).cloned();
         // An entry that the user has put back since is theirs to get back; one of ours is not.
-        receipt.replaced.retain(|(earlier, _)| earlier != place || value.is_some());
-        if receipt.replaced.iter().all(|(earlier, _)| !place.starts_with(earlier)) {
+        receipt
+            .replaced
+            .retain(|(earlier, _)| earlier != place || value.is_some());
+        if receipt
+            .replaced
+            .iter()
+            .all(|(earlier, _)| !place.starts_with(earlier))
+        {
             receipt.replaced.push((place.clone(), before));
         }
         draft.put(place, value.as_ref())?;
     }
     receipt.written = is_untouched.then(|| digest(draft.text()));
 
-    let names = served.iter().map(|(entry, _)| &*entry.found.name).collect::<Vec<_>>().join(", ");
-    let what =
-        if names.is_empty() { "add the router".to_owned() } else { format!("put the router in place of {names}") };
+    let names = served
+        .iter()
+        .map(|(entry, _)| &*entry.found.name)
+        .collect::<Vec<_>>()
+        .join(", ");
+    let what = if names.is_empty() {
+        "add the router".to_owned()
+    } else {
+        format!("put the router in place of {names}")
+    };
     output::say_styled(&[
         (BOLD, file.client.name),
         (PLAIN, &format!(": {what}")),
@@ -170,19 +229,28 @@ pub fn plan(context: &Context, config: &Config, file: &ClientFile) -> Outcome<Op
 
 fn router_entry(context: &Context, file: &ClientFile, served: &[&Server]) -> Value {
     let home = &context.home;
-    let config = home.named_config().into_iter().flat_map(|config| [json!("--config"), json!(config)]);
+    let config = home
+        .named_config()
+        .into_iter()
+        .flat_map(|config| [json!("--config"), json!(config)]);
     let args: Vec<_> = [json!("connect")].into_iter().chain(config).collect();
     let (mut entry, env_key) = match file.client.dialect {
         Dialect::OpenCode => (
             object! { "type": "local", "command": Value::from_iter([json!(context.program)].into_iter().chain(args)) },
             "environment",
         ),
-        _ if file.client.id == "vscode" => {
-            (object! { "type": "stdio", "command": context.program, "args": args }, "env")
-        }
+        _ if file.client.id == "vscode" => (
+            object! { "type": "stdio", "command": context.program, "args": args },
+            "env",
+        ),
         _ => (object! { "command": context.program, "args": args }, "env"),
     };
-    entry.extend((!home.is_default()).then(|| (env_key.to_owned(), json!({ "MCP_ROUTER_HOME": home.root() }))));
+    entry.extend((!home.is_default()).then(|| {
+        (
+            env_key.to_owned(),
+            json!({ "MCP_ROUTER_HOME": home.root() }),
+        )
+    }));
 
     // The client's own clock now runs around the router's.
     let longest = served
@@ -201,7 +269,10 @@ fn router_entry(context: &Context, file: &ClientFile, served: &[&Server]) -> Val
             .map(|(key, seconds)| (key.to_owned(), seconds.min(3600).into())),
     );
     // Codex passes on only the variables that an entry names.
-    let variables: BTreeSet<_> = served.iter().flat_map(|server| server.entry.variable_names()).collect();
+    let variables: BTreeSet<_> = served
+        .iter()
+        .flat_map(|server| server.entry.variable_names())
+        .collect();
     entry.extend(
         (file.client.dialect == Dialect::Codex && !variables.is_empty())
             .then(|| ("env_vars".to_owned(), json!(variables))),
@@ -219,7 +290,9 @@ impl Installation {
         // The receipt first: with it, an interrupted install can still be undone.
         files::write_durably(
             &path,
-            serde_json::to_string_pretty(&self.receipt).map_err(std::io::Error::from)?.as_bytes(),
+            serde_json::to_string_pretty(&self.receipt)
+                .map_err(std::io::Error::from)?
+                .as_bytes(),
         )?;
         Ok(self.draft.save()?)
     }
@@ -246,7 +319,9 @@ impl Receipt {
     }
 
     fn has_added(&self, name: &Value) -> bool {
-        self.replaced.iter().any(|(place, before)| before.is_none() && place.last().is_some_and(|last| name == last))
+        self.replaced.iter().any(|(place, before)| {
+            before.is_none() && place.last().is_some_and(|last| name == last)
+        })
     }
 
     /// Byte for byte if nothing else has changed the file, and otherwise entry by entry.
@@ -263,11 +338,18 @@ impl Receipt {
                         (Some(Value::Object(_)), Some(now)) if Some(now) != before.as_ref() => {
                             output::complain(
                                 "note",
-                                format!("{} has been added again since, and stays as it is now", place.join(".")),
+                                format!(
+                                    "{} has been added again since, and stays as it is now",
+                                    place.join(".")
+                                ),
                             );
                         }
                         (Some(Value::Array(_)), Some(Value::Array(names))) => {
-                            let theirs = names.iter().filter(|name| !self.has_added(name)).cloned().collect();
+                            let theirs = names
+                                .iter()
+                                .filter(|name| !self.has_added(name))
+                                .cloned()
+                                .collect();
                             draft.put(place, Some(&theirs))?;
                         }
                         (None | Some(Value::Array(_)), None) => {}

@@ -28,11 +28,17 @@ const SCHEMA_FILE: &str = "config.schema.json";
 
 /// The files of every installed client, without those of projects.
 pub fn user_files() -> Vec<ClientFile> {
-    CLIENTS.iter().flat_map(|client| client.user_files(false)).collect()
+    CLIENTS
+        .iter()
+        .flat_map(|client| client.user_files(false))
+        .collect()
 }
 
 fn all_files() -> Vec<ClientFile> {
-    CLIENTS.iter().flat_map(|client| client.files(false)).collect()
+    CLIENTS
+        .iter()
+        .flat_map(|client| client.files(false))
+        .collect()
 }
 
 /// Into the home, since a client's file may hold credentials and stand in a repository. `None` if there is no file.
@@ -41,9 +47,14 @@ fn back_up(home: &Home, label: &str, path: &Path) -> Outcome<Option<PathBuf>> {
         return Ok(None);
     }
     let content = std::fs::read(path).at(path)?;
-    let (time, name) =
-        (jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), path.file_name().unwrap_or_default().to_string_lossy());
-    let backup = home.root().join("backups").join(format!("{label}-{time}-{}-{name}", &digest(&content)[..6]));
+    let (time, name) = (
+        jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"),
+        path.file_name().unwrap_or_default().to_string_lossy(),
+    );
+    let backup = home
+        .root()
+        .join("backups")
+        .join(format!("{label}-{time}-{}-{name}", &digest(&content)[..6]));
     files::write_durably(&backup, &content)?;
     Ok(Some(backup))
 }
@@ -65,9 +76,17 @@ impl<'a> Plan<'a> {
             && Format::of(config.path()) == Format::Json
             && context.home.named_config().is_none()
         {
-            config.put(&["$schema".to_owned()], Some(&format!("./{SCHEMA_FILE}").into()))?;
+            config.put(
+                &["$schema".to_owned()],
+                Some(&format!("./{SCHEMA_FILE}").into()),
+            )?;
         }
-        Ok(Self { context, unchanged: config.text().to_owned(), config, installations: Vec::new() })
+        Ok(Self {
+            context,
+            unchanged: config.text().to_owned(),
+            config,
+            installations: Vec::new(),
+        })
     }
 
     /// Of several files, one that cannot be read is left alone. Gives those that could be.
@@ -78,7 +97,10 @@ impl<'a> Plan<'a> {
             match importing::import_file(&mut self.config, &file, &mut added) {
                 Ok(()) => read.push(file),
                 Err(error) if is_alone => return Err(error),
-                Err(error) => output::complain("warning", format!("{} is left alone: {error}", file.client.name)),
+                Err(error) => output::complain(
+                    "warning",
+                    format!("{} is left alone: {error}", file.client.name),
+                ),
             }
         }
         if self.changes_config() {
@@ -93,8 +115,12 @@ impl<'a> Plan<'a> {
 
     fn install(&mut self, files: &[ClientFile]) -> Outcome {
         let config = self.config.config()?;
-        for file in files.iter().filter(|file| files::canonical(&file.path) != files::canonical(&config.path)) {
-            self.installations.extend(installing::plan(self.context, &config, file)?);
+        for file in files
+            .iter()
+            .filter(|file| files::canonical(&file.path) != files::canonical(&config.path))
+        {
+            self.installations
+                .extend(installing::plan(self.context, &config, file)?);
         }
         Ok(())
     }
@@ -117,7 +143,10 @@ impl<'a> Plan<'a> {
         // The config first, so that no entry leaves a client before the router has it.
         if self.changes_config() {
             back_up(home, "router", self.config.path())?;
-            files::write_durably(&home.root().join(SCHEMA_FILE), format!("{:#}\n", config::json_schema()).as_bytes())?;
+            files::write_durably(
+                &home.root().join(SCHEMA_FILE),
+                format!("{:#}\n", config::json_schema()).as_bytes(),
+            )?;
             self.config.save()?;
             self.context.tell_daemon(control::RELOAD)?;
         }
@@ -126,8 +155,13 @@ impl<'a> Plan<'a> {
         } else {
             " Restart your editors; `mcp-router uninstall` gives them their servers back."
         };
-        self.installations.into_iter().try_for_each(|installation| installation.apply(home))?;
-        output::say(format!("Done. Backups are in {}.{undoing}", home.root().join("backups").display()));
+        self.installations
+            .into_iter()
+            .try_for_each(|installation| installation.apply(home))?;
+        output::say(format!(
+            "Done. Backups are in {}.{undoing}",
+            home.root().join("backups").display()
+        ));
         Ok(true)
     }
 }
@@ -142,7 +176,10 @@ pub fn import(context: &Context, source: Option<&str>, consent: Consent) -> Outc
         Some(name) => clients::named(name)?.files(false),
     };
     if files.is_empty() {
-        return Err(CliError::Failed(format!("found no config of {}; name its file", source.unwrap_or("any client"))));
+        return Err(CliError::Failed(format!(
+            "found no config of {}; name its file",
+            source.unwrap_or("any client")
+        )));
     }
     let mut plan = Plan::new(context)?;
     plan.import(files)?;
@@ -163,9 +200,13 @@ pub fn uninstall(context: &Context, client: Option<&str>, consent: Consent) -> O
     if receipts.is_empty() {
         output::say("Nothing to change: `install` has left no entry there.");
     } else if consent.obtain("Go ahead?")? {
-        receipts.iter().try_for_each(|receipt| receipt.undo(&context.home))?;
+        receipts
+            .iter()
+            .try_for_each(|receipt| receipt.undo(&context.home))?;
         let config = context.home.config().display();
-        output::say(format!("Done. What you have added or changed in {config} since `install` stays there alone."));
+        output::say(format!(
+            "Done. What you have added or changed in {config} since `install` stays there alone."
+        ));
     }
     Ok(())
 }
@@ -180,7 +221,9 @@ pub fn init(context: &Context, consent: Consent) -> Outcome {
     }
     plan.install(&files)?;
     let config = plan.config.config()?;
-    planned_downloads(&config.settings.search, config.folder(), &context.home).iter().for_each(output::say);
+    planned_downloads(&config.settings.search, config.folder(), &context.home)
+        .iter()
+        .for_each(output::say);
     if !plan.carry_out(consent)? || config.servers.is_empty() {
         return Ok(());
     }
@@ -189,9 +232,18 @@ pub fn init(context: &Context, consent: Consent) -> Outcome {
     let list = settle(&mut window, None, Awaited::EveryServer)?;
     output::say("");
     reports::show_servers(&list);
-    let Usage { tokens_of_all_tools, tokens_listed, tools_listed, .. } =
-        window.request(control::USAGE, UsageRequest::default())?;
-    output::say(format!("\nBefore: {}, {tokens_of_all_tools} tokens on each request", text::count(list.tools, "tool")));
-    output::say(format!("After:  {tools_listed} tools, {tokens_listed} tokens"));
+    let Usage {
+        tokens_of_all_tools,
+        tokens_listed,
+        tools_listed,
+        ..
+    } = window.request(control::USAGE, UsageRequest::default())?;
+    output::say(format!(
+        "\nBefore: {}, {tokens_of_all_tools} tokens on each request",
+        text::count(list.tools, "tool")
+    ));
+    output::say(format!(
+        "After:  {tools_listed} tools, {tokens_listed} tokens"
+    ));
     Ok(())
 }

@@ -27,15 +27,24 @@ impl Events {
         let counter = Arc::clone(&buffered);
         let bytes = response.bytes_stream().take_while(move |chunk| {
             let length = chunk.as_ref().map_or(0, |chunk| chunk.len());
-            std::future::ready(counter.fetch_add(length, Ordering::Relaxed) <= limits::MESSAGE_BYTES)
+            std::future::ready(
+                counter.fetch_add(length, Ordering::Relaxed) <= limits::MESSAGE_BYTES,
+            )
         });
-        Self { stream: Box::pin(SseStream::from_bytes_stream(bytes)), buffered }
+        Self {
+            stream: Box::pin(SseStream::from_bytes_stream(bytes)),
+            buffered,
+        }
     }
 
     /// `None` when the stream ends or breaks.
     pub async fn next(&mut self) -> Result<Option<Sse>, HttpError> {
         let event = self.stream.next().await.and_then(Result::ok);
-        if self.buffered.swap(0, Ordering::Relaxed) > limits::MESSAGE_BYTES { Err(too_large()) } else { Ok(event) }
+        if self.buffered.swap(0, Ordering::Relaxed) > limits::MESSAGE_BYTES {
+            Err(too_large())
+        } else {
+            Ok(event)
+        }
     }
 }
 
@@ -67,12 +76,17 @@ pub fn messages(bytes: &[u8], reply_to: Option<&RequestId>) -> Vec<ServerJsonRpc
             let origin = InboundStreamOrigin::OutboundRequest(id.clone());
             match &mut message {
                 JsonRpcMessage::Request(it) => drop(it.request.extensions_mut().insert(origin)),
-                JsonRpcMessage::Notification(it) => drop(it.notification.extensions_mut().insert(origin)),
+                JsonRpcMessage::Notification(it) => {
+                    drop(it.notification.extensions_mut().insert(origin))
+                }
                 JsonRpcMessage::Error(it) => it.id = Some(id.clone()),
                 JsonRpcMessage::Response(it) => it.id = id.clone(),
             }
         }
         Some(message)
     };
-    wire::decode::<RoleClient>(bytes).into_iter().filter_map(adopt).collect()
+    wire::decode::<RoleClient>(bytes)
+        .into_iter()
+        .filter_map(adopt)
+        .collect()
 }

@@ -24,7 +24,10 @@ pub enum HttpError {
     Interrupted(String),
     /// The server is up, and turned this request down.
     #[error("HTTP {status}: {body}")]
-    Refused { status: reqwest::StatusCode, body: String },
+    Refused {
+        status: reqwest::StatusCode,
+        body: String,
+    },
     #[error("its session expired")]
     SessionExpired,
     #[error("it asks for a sign-in")]
@@ -33,7 +36,10 @@ pub enum HttpError {
 
 impl From<reqwest::Error> for HttpError {
     fn from(error: reqwest::Error) -> Self {
-        let origin = error.url().map(|url| format!(" {}", url.origin().ascii_serialization())).unwrap_or_default();
+        let origin = error
+            .url()
+            .map(|url| format!(" {}", url.origin().ascii_serialization()))
+            .unwrap_or_default();
         if error.is_connect() || error.is_builder() {
             Self::NotSent(format!("cannot reach{origin}: {}", net::cause(error)))
         } else if error.is_redirect() {

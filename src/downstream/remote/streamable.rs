@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use rmcp::RoleClient;
-use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage, ServerResult};
+use rmcp::model::{
+    ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage, ServerResult,
+};
 use rmcp::transport::Transport;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -57,7 +59,10 @@ impl StreamableTransport {
             awaiting_reply: Mutex::default(),
             closed: CancellationToken::new(),
         };
-        Self { session: Arc::new(session), incoming }
+        Self {
+            session: Arc::new(session),
+            incoming,
+        }
     }
 }
 
@@ -70,14 +75,27 @@ impl Drop for StreamableTransport {
 impl Transport<RoleClient> for StreamableTransport {
     type Error = HttpError;
 
-    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
         let session = Arc::clone(&self.session);
         let given_up = session.closed.child_token();
-        let id = if let JsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };
-        session.awaiting_reply.lock().extend(id.clone().map(|id| (id, given_up.clone())));
+        let id = if let JsonRpcMessage::Request(request) = &message {
+            Some(request.id.clone())
+        } else {
+            None
+        };
+        session
+            .awaiting_reply
+            .lock()
+            .extend(id.clone().map(|id| (id, given_up.clone())));
         async move {
-            let message = serde_json::to_value(message).map_err(|error| HttpError::NotSent(error.to_string()))?;
-            let outcome = given_up.run_until_cancelled(session.post(&message, id.as_ref())).await;
+            let message = serde_json::to_value(message)
+                .map_err(|error| HttpError::NotSent(error.to_string()))?;
+            let outcome = given_up
+                .run_until_cancelled(session.post(&message, id.as_ref()))
+                .await;
             id.and_then(|id| session.awaiting_reply.lock().remove(&id));
             outcome.unwrap_or(Ok(()))
         }
@@ -91,8 +109,11 @@ impl Transport<RoleClient> for StreamableTransport {
         let session = &self.session;
         session.closed.cancel();
         if session.id.get().is_some() {
-            let goodbye =
-                session.endpoint.send(Method::DELETE, &session.endpoint.url, |request| session.identify(request));
+            let goodbye = session
+                .endpoint
+                .send(Method::DELETE, &session.endpoint.url, |request| {
+                    session.identify(request)
+                });
             let _ = tokio::time::timeout(Duration::from_secs(1), goodbye).await;
         }
         Ok(())
@@ -101,15 +122,32 @@ impl Transport<RoleClient> for StreamableTransport {
 
 impl Session {
     fn identify(&self, request: RequestBuilder) -> RequestBuilder {
-        let request = self.id.get().iter().fold(request, |request, id| request.header(headers::SESSION, *id));
-        self.revision.get().iter().fold(request, |request, revision| request.header(headers::VERSION, *revision))
+        let request = self
+            .id
+            .get()
+            .iter()
+            .fold(request, |request, id| request.header(headers::SESSION, *id));
+        self.revision
+            .get()
+            .iter()
+            .fold(request, |request, revision| {
+                request.header(headers::VERSION, *revision)
+            })
     }
 
-    async fn post(self: &Arc<Self>, message: &Value, id: Option<&RequestId>) -> Result<(), HttpError> {
-        let (method, params) = (message["method"].as_str().unwrap_or_default(), &message["params"]);
+    async fn post(
+        self: &Arc<Self>,
+        message: &Value,
+        id: Option<&RequestId>,
+    ) -> Result<(), HttpError> {
+        let (method, params) = (
+            message["method"].as_str().unwrap_or_default(),
+            &message["params"],
+        );
         if method == "notifications/cancelled" {
-            let stream =
-                RequestId::deserialize(&params["requestId"]).ok().and_then(|id| self.awaiting_reply.lock().remove(&id));
+            let stream = RequestId::deserialize(&params["requestId"])
+                .ok()
+                .and_then(|id| self.awaiting_reply.lock().remove(&id));
             stream.iter().for_each(CancellationToken::cancel);
             // Without sessions, closing the stream is the whole of a cancellation.
             if self.revision.get().is_none() {
@@ -117,13 +155,26 @@ impl Session {
             }
         }
         let is_stateless = params["_meta"].get(meta::VERSION).is_some();
-        let mirrored = if is_stateless { self.endpoint.stateless_headers(method, params) } else { Vec::new() };
+        let mirrored = if is_stateless {
+            self.endpoint.stateless_headers(method, params)
+        } else {
+            Vec::new()
+        };
         let fill = |request: RequestBuilder| {
-            let request = if is_stateless { request } else { self.identify(request) };
-            let request = mirrored.iter().fold(request, |request, (name, value)| request.header(name, value));
+            let request = if is_stateless {
+                request
+            } else {
+                self.identify(request)
+            };
+            let request = mirrored.iter().fold(request, |request, (name, value)| {
+                request.header(name, value)
+            });
             request.header(ACCEPT, REPLY_TYPES).json(message)
         };
-        let response = self.endpoint.send(Method::POST, &self.endpoint.url, fill).await?;
+        let response = self
+            .endpoint
+            .send(Method::POST, &self.endpoint.url, fill)
+            .await?;
         if method == "initialize"
             && let Some(session) = response.headers().get(headers::SESSION)
         {
@@ -142,10 +193,17 @@ impl Session {
         }
     }
 
-    async fn read_reply(&self, response: Response, id: Option<&RequestId>) -> Result<(), HttpError> {
+    async fn read_reply(
+        &self,
+        response: Response,
+        id: Option<&RequestId>,
+    ) -> Result<(), HttpError> {
         let status = response.status();
         let body = read_body(response).await?;
-        if self.id.get().is_some() && says_session_is_gone(status, &body) && self.refuses_a_ping().await {
+        if self.id.get().is_some()
+            && says_session_is_gone(status, &body)
+            && self.refuses_a_ping().await
+        {
             return Err(HttpError::SessionExpired);
         }
         match id {
@@ -159,21 +217,41 @@ impl Session {
     /// A tool's own failure can look like an expired session, and its call must not be sent again.
     async fn refuses_a_ping(&self) -> bool {
         // Far above the ids that rmcp counts out.
-        let ping = json!({ "jsonrpc": "2.0", "id": fastrand::u32(1 << 30..1 << 31), "method": "ping" });
-        let fill = |request| self.identify(request).header(ACCEPT, REPLY_TYPES).json(&ping);
-        let Ok(response) = self.endpoint.send(Method::POST, &self.endpoint.url, fill).await else { return false };
+        let ping =
+            json!({ "jsonrpc": "2.0", "id": fastrand::u32(1 << 30..1 << 31), "method": "ping" });
+        let fill = |request| {
+            self.identify(request)
+                .header(ACCEPT, REPLY_TYPES)
+                .json(&ping)
+        };
+        let Ok(response) = self
+            .endpoint
+            .send(Method::POST, &self.endpoint.url, fill)
+            .await
+        else {
+            return false;
+        };
         let status = response.status();
-        status.is_client_error() && read_body(response).await.is_ok_and(|body| says_session_is_gone(status, &body))
+        status.is_client_error()
+            && read_body(response)
+                .await
+                .is_ok_and(|body| says_session_is_gone(status, &body))
     }
 
     async fn follow_reply(&self, mut response: Response, id: &RequestId) -> Result<(), HttpError> {
         let mut bookmark = Bookmark::default();
-        let interrupted = || HttpError::Interrupted("its event stream ended before the reply".into());
+        let interrupted =
+            || HttpError::Interrupted("its event stream ended before the reply".into());
         while !self.pump(response, Some(id), &mut bookmark).await? {
             bookmark.last_event.as_ref().ok_or_else(interrupted)?;
             tokio::time::sleep(bookmark.retry.unwrap_or(RECONNECT.delay(1))).await;
             // The request did arrive, whatever goes wrong from here.
-            response = self.open_stream(&bookmark).await.ok().flatten().ok_or_else(interrupted)?;
+            response = self
+                .open_stream(&bookmark)
+                .await
+                .ok()
+                .flatten()
+                .ok_or_else(interrupted)?;
         }
         Ok(())
     }
@@ -190,7 +268,12 @@ impl Session {
                 }
                 Err(_) => failures += 1,
             }
-            tokio::time::sleep(RECONNECT.delay(failures).max(bookmark.retry.unwrap_or_default())).await;
+            tokio::time::sleep(
+                RECONNECT
+                    .delay(failures)
+                    .max(bookmark.retry.unwrap_or_default()),
+            )
+            .await;
         }
     }
 
@@ -198,9 +281,15 @@ impl Session {
     async fn open_stream(&self, bookmark: &Bookmark) -> Result<Option<Response>, HttpError> {
         let fill = |request| {
             let request = self.identify(request).header(ACCEPT, "text/event-stream");
-            bookmark.last_event.iter().fold(request, |request, id| request.header("last-event-id", id))
+            bookmark
+                .last_event
+                .iter()
+                .fold(request, |request, id| request.header("last-event-id", id))
         };
-        let response = self.endpoint.send(Method::GET, &self.endpoint.url, fill).await?;
+        let response = self
+            .endpoint
+            .send(Method::GET, &self.endpoint.url, fill)
+            .await?;
         Ok((response.status().is_success() && events::is_stream(&response)).then_some(response))
     }
 
@@ -232,7 +321,10 @@ impl Session {
             {
                 self.revision.get_or_init(|| revision.to_owned());
             }
-            replied |= matches!(message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_));
+            replied |= matches!(
+                message,
+                JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)
+            );
             let _ = self.incoming.send(message).await;
         }
         replied
@@ -242,8 +334,12 @@ impl Session {
 /// The specification says 404. Many servers say 400, but then with no reply to the request itself.
 fn says_session_is_gone(status: StatusCode, body: &[u8]) -> bool {
     let reply: Value = serde_json::from_slice(body).unwrap_or_default();
-    let message = reply["error"]["message"].as_str().unwrap_or_default().to_lowercase();
-    let is_about_the_request =
-        reply["id"].is_number() && !message.contains("session") && !message.contains("not initialized");
+    let message = reply["error"]["message"]
+        .as_str()
+        .unwrap_or_default()
+        .to_lowercase();
+    let is_about_the_request = reply["id"].is_number()
+        && !message.contains("session")
+        && !message.contains("not initialized");
     matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) && !is_about_the_request
 }

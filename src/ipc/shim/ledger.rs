@@ -67,7 +67,11 @@ impl Outline {
 
 /// A line for each request among `messages`.
 pub fn refusals<'a>(messages: impl IntoIterator<Item = &'a Outline>, reason: &str) -> Vec<u8> {
-    messages.into_iter().filter(|it| it.is_request()).flat_map(|request| as_line(&request.failure(reason))).collect()
+    messages
+        .into_iter()
+        .filter(|it| it.is_request())
+        .flat_map(|request| as_line(&request.failure(reason)))
+        .collect()
 }
 
 fn as_line(message: &Value) -> Vec<u8> {
@@ -114,12 +118,20 @@ impl Ledger {
 
     /// For a line that needs no reply, while there is no daemon.
     pub fn note_unsent(&mut self, messages: &[Outline], line: &[u8]) {
-        messages.iter().for_each(|message| self.note_setup(message, line, messages.len() == 1));
+        messages
+            .iter()
+            .for_each(|message| self.note_setup(message, line, messages.len() == 1));
     }
 
     /// Whether the line, perhaps rewritten, is for this daemon.
     pub fn note_sent(&mut self, messages: &[Outline], line: &mut Vec<u8>) -> bool {
-        if let [Outline { id: Some(RequestId::Number(id)), method: None, .. }] = messages
+        if let [
+            Outline {
+                id: Some(RequestId::Number(id)),
+                method: None,
+                ..
+            },
+        ] = messages
             && self.generation > 0
         {
             rewrite(line, "/id", (id % QUESTIONS_PER_DAEMON).into());
@@ -137,11 +149,21 @@ impl Ledger {
     }
 
     fn note_setup(&mut self, message: &Outline, line: &[u8], is_alone: bool) {
-        let Some(method) = message.method.as_deref() else { return };
+        let Some(method) = message.method.as_deref() else {
+            return;
+        };
         let params = message.params.as_ref();
-        let subscription =
-            || format!("resources/subscribe {}", params.and_then(|it| it.uri.as_deref()).unwrap_or_default());
-        let key = match (method, &message.id, params.and_then(|it| it.request_id.as_ref())) {
+        let subscription = || {
+            format!(
+                "resources/subscribe {}",
+                params.and_then(|it| it.uri.as_deref()).unwrap_or_default()
+            )
+        };
+        let key = match (
+            method,
+            &message.id,
+            params.and_then(|it| it.request_id.as_ref()),
+        ) {
             ("notifications/cancelled", _, Some(id)) => {
                 self.unanswered.shift_remove(id);
                 return drop(self.setup.shift_remove(&format!("listen {id}")));
@@ -153,7 +175,9 @@ impl Ledger {
                 return drop(self.setup.insert(format!("listen {id}"), line.to_vec()));
             }
             ("resources/subscribe", ..) => subscription(),
-            ("initialize" | "notifications/initialized" | "logging/setLevel", ..) => method.to_owned(),
+            ("initialize" | "notifications/initialized" | "logging/setLevel", ..) => {
+                method.to_owned()
+            }
             _ => return,
         };
         let mut line = line.to_vec();
@@ -163,19 +187,36 @@ impl Ledger {
 
     /// Forgets requests that never left. False if they have been failed already, or there are none.
     pub fn take_back(&mut self, messages: &[Outline]) -> bool {
-        let requests = messages.iter().filter(|message| message.is_request()).filter_map(|request| request.id.as_ref());
-        requests.filter(|id| self.unanswered.shift_remove(*id).is_some()).count() > 0
+        let requests = messages
+            .iter()
+            .filter(|message| message.is_request())
+            .filter_map(|request| request.id.as_ref());
+        requests
+            .filter(|id| self.unanswered.shift_remove(*id).is_some())
+            .count()
+            > 0
     }
 
     /// Whether the line, perhaps rewritten, is for the editor.
     pub fn note_received(&mut self, messages: &[Outline], line: &mut Vec<u8>) -> bool {
-        let (offset, [message]) = (self.generation * QUESTIONS_PER_DAEMON, messages) else { return true };
-        match (&message.id, &message.method, message.params.as_ref().and_then(|it| it.request_id.as_ref())) {
+        let (offset, [message]) = (self.generation * QUESTIONS_PER_DAEMON, messages) else {
+            return true;
+        };
+        match (
+            &message.id,
+            &message.method,
+            message
+                .params
+                .as_ref()
+                .and_then(|it| it.request_id.as_ref()),
+        ) {
             (Some(RequestId::String(id)), None, _) if id.starts_with(REPLAYED) => return false,
             (Some(id), None, _) if self.unanswered.shift_remove(id).is_none() => {
                 drop(self.setup.shift_remove(&format!("listen {id}")))
             }
-            (Some(RequestId::Number(id)), Some(_), _) if offset > 0 => rewrite(line, "/id", (id + offset).into()),
+            (Some(RequestId::Number(id)), Some(_), _) if offset > 0 => {
+                rewrite(line, "/id", (id + offset).into())
+            }
             (None, _, Some(RequestId::Number(id))) if offset > 0 => {
                 rewrite(line, "/params/requestId", (id + offset).into())
             }
@@ -191,7 +232,9 @@ mod tests {
 
     fn send(ledger: &mut Ledger, message: Value) -> Option<Value> {
         let mut line = as_line(&message);
-        ledger.note_sent(&outline(&line), &mut line).then(|| serde_json::from_slice(&line).unwrap())
+        ledger
+            .note_sent(&outline(&line), &mut line)
+            .then(|| serde_json::from_slice(&line).unwrap())
     }
 
     #[test]
@@ -201,21 +244,42 @@ mod tests {
         let mut question = as_line(&json!({ "id": 0, "method": "elicitation/create" }));
         assert!(ledger.note_received(&outline(&question), &mut question));
         let id = &outline(&question)[0].id;
-        assert_eq!(send(&mut ledger, json!({ "id": 0, "result": "late" })), None);
-        assert_eq!(send(&mut ledger, json!({ "id": id, "result": "new" })), Some(json!({ "id": 0, "result": "new" })));
+        assert_eq!(
+            send(&mut ledger, json!({ "id": 0, "result": "late" })),
+            None
+        );
+        assert_eq!(
+            send(&mut ledger, json!({ "id": id, "result": "new" })),
+            Some(json!({ "id": 0, "result": "new" }))
+        );
     }
 
     #[test]
     fn only_what_still_stands_is_replayed_or_failed() {
         let mut ledger = Ledger::default();
         for id in [1, 2] {
-            send(&mut ledger, json!({ "id": id, "method": "subscriptions/listen" }));
-            send(&mut ledger, json!({ "id": id + 10, "method": "tools/call" }));
+            send(
+                &mut ledger,
+                json!({ "id": id, "method": "subscriptions/listen" }),
+            );
+            send(
+                &mut ledger,
+                json!({ "id": id + 10, "method": "tools/call" }),
+            );
         }
         for id in [1, 11] {
-            send(&mut ledger, json!({ "method": "notifications/cancelled", "params": { "requestId": id } }));
+            send(
+                &mut ledger,
+                json!({ "method": "notifications/cancelled", "params": { "requestId": id } }),
+            );
         }
-        assert_eq!(serde_json::from_slice::<Value>(&ledger.disconnected()).unwrap()["id"], 12);
-        assert_eq!(ledger.connected(), as_line(&json!({ "id": 2, "method": "subscriptions/listen" })));
+        assert_eq!(
+            serde_json::from_slice::<Value>(&ledger.disconnected()).unwrap()["id"],
+            12
+        );
+        assert_eq!(
+            ledger.connected(),
+            as_line(&json!({ "id": 2, "method": "subscriptions/listen" }))
+        );
     }
 }

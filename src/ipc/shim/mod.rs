@@ -37,7 +37,13 @@ struct Shim<'a> {
 
 /// Returns when the editor closes stdin.
 pub fn run(home: &Home, program: &Path, hello: Hello) {
-    let mut shim = Shim { home, program, hello, shared: Arc::default(), writer: None };
+    let mut shim = Shim {
+        home,
+        program,
+        hello,
+        shared: Arc::default(),
+        writer: None,
+    };
     if let Err(error) = shim.connect() {
         let _ = writeln!(io::stderr(), "mcp-router: {error}");
     }
@@ -47,7 +53,11 @@ pub fn run(home: &Home, program: &Path, hello: Hello) {
         shim.forward(&mut line);
         recycle(&mut line);
     }
-    shim.shared.changed.wait_while_for(&mut shim.shared.ledger.lock(), |ledger| ledger.awaits_replies(), LAST_REPLIES);
+    shim.shared.changed.wait_while_for(
+        &mut shim.shared.ledger.lock(),
+        |ledger| ledger.awaits_replies(),
+        LAST_REPLIES,
+    );
     // A reply leaves the ledger before it is written.
     let _ = io::stdout().flush();
 }
@@ -58,7 +68,11 @@ fn recycle(line: &mut Vec<u8>) {
 }
 
 fn write_out(output: &mut impl Write, lines: &[u8]) {
-    if output.write_all(lines).and_then(|()| output.flush()).is_err() {
+    if output
+        .write_all(lines)
+        .and_then(|()| output.flush())
+        .is_err()
+    {
         // The editor has gone.
         std::process::exit(0);
     }
@@ -67,7 +81,10 @@ fn write_out(output: &mut impl Write, lines: &[u8]) {
 impl Shim<'_> {
     fn connect(&mut self) -> Result<(), LinkError> {
         let Link { reader, mut writer } = super::reach(self.home, self.program, &self.hello)?.link;
-        let (shared, replay) = (Arc::clone(&self.shared), self.shared.ledger.lock().connected());
+        let (shared, replay) = (
+            Arc::clone(&self.shared),
+            self.shared.ledger.lock().connected(),
+        );
         std::thread::spawn(move || relay_replies(reader, &shared));
         writer.write_all(&replay)?;
         self.writer = Some(writer);
@@ -94,7 +111,11 @@ impl Shim<'_> {
                 return;
             }
             drop(ledger);
-            if self.writer.as_mut().is_some_and(|writer| writer.write_all(line).is_ok()) {
+            if self
+                .writer
+                .as_mut()
+                .is_some_and(|writer| writer.write_all(line).is_ok())
+            {
                 return;
             }
             // The line's end never left, so it can be sent again, unless its failure has been reported already.
@@ -102,9 +123,16 @@ impl Shim<'_> {
             if !ledger.take_back(&messages) {
                 return;
             }
-            self.shared.changed.wait_while_for(&mut ledger, |ledger| ledger.is_connected, LAST_REPLIES);
+            self.shared.changed.wait_while_for(
+                &mut ledger,
+                |ledger| ledger.is_connected,
+                LAST_REPLIES,
+            );
         }
-        write_out(&mut io::stdout().lock(), &ledger::refusals(&messages, &format!("mcp-router: {problem}")));
+        write_out(
+            &mut io::stdout().lock(),
+            &ledger::refusals(&messages, &format!("mcp-router: {problem}")),
+        );
     }
 }
 

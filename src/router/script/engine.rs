@@ -32,7 +32,10 @@ pub struct Channels {
 pub enum ScriptError {
     #[error("{0}")]
     Threw(String),
-    #[error("it computed for longer than the time limit of {}", text::duration(limits::SCRIPT_CPU))]
+    #[error(
+        "it computed for longer than the time limit of {}",
+        text::duration(limits::SCRIPT_CPU)
+    )]
     TooSlow,
     #[error("it ran out of memory; the limit is {} MiB", limits::SCRIPT_MEMORY_BYTES >> 20)]
     TooLarge,
@@ -63,7 +66,9 @@ impl Meter {
     fn check(&self) -> Result<(), ScriptError> {
         if self.abandoned.is_cancelled() {
             Err(ScriptError::Abandoned)
-        } else if self.calls.get() > limits::SCRIPT_CALLS || self.argument_bytes.get() > limits::MESSAGE_BYTES {
+        } else if self.calls.get() > limits::SCRIPT_CALLS
+            || self.argument_bytes.get() > limits::MESSAGE_BYTES
+        {
             Err(ScriptError::TooManyCalls)
         } else if Instant::now() > self.deadline.get() {
             Err(ScriptError::TooSlow)
@@ -74,9 +79,21 @@ impl Meter {
 }
 
 /// What the script returned, as text.
-pub fn run(code: &str, Channels { calls, results, abandoned }: Channels) -> Result<String, ScriptError> {
+pub fn run(
+    code: &str,
+    Channels {
+        calls,
+        results,
+        abandoned,
+    }: Channels,
+) -> Result<String, ScriptError> {
     let deadline = Cell::new(Instant::now() + limits::SCRIPT_CPU);
-    let meter = Rc::new(Meter { deadline, calls: Cell::new(0), argument_bytes: Cell::new(0), abandoned });
+    let meter = Rc::new(Meter {
+        deadline,
+        calls: Cell::new(0),
+        argument_bytes: Cell::new(0),
+        abandoned,
+    });
     let runtime = Runtime::new()?;
     runtime.set_memory_limit(limits::SCRIPT_MEMORY_BYTES);
     runtime.set_max_stack_size(limits::SCRIPT_STACK_BYTES);
@@ -86,9 +103,15 @@ pub fn run(code: &str, Channels { calls, results, abandoned }: Channels) -> Resu
     let counted = Rc::clone(&meter);
     let send = move |id: String, arguments: String| {
         let number = counted.calls.replace(counted.calls.get() + 1);
-        counted.argument_bytes.update(|bytes| bytes + id.len() + arguments.len());
+        counted
+            .argument_bytes
+            .update(|bytes| bytes + id.len() + arguments.len());
         if counted.check().is_ok() {
-            let _ = calls.send(InnerCall { number, id, arguments });
+            let _ = calls.send(InnerCall {
+                number,
+                id,
+                arguments,
+            });
         }
         number
     };
@@ -115,11 +138,14 @@ fn drive(
     let mut options = EvalOptions::default();
     (options.filename, options.strict) = (Some(FILE.to_owned()), false);
     // On the first line, so that errors count lines as the script's author does.
-    let script: Function = context.eval_with_options(format!("(async () => {{{code}\n}})"), options)?;
+    let script: Function =
+        context.eval_with_options(format!("(async () => {{{code}\n}})"), options)?;
     let promise: Promise = start.call((script,))?;
     let mut delivered = 0;
     loop {
-        context.drain_jobs().map_err(|_| rquickjs::Error::Exception)?;
+        context
+            .drain_jobs()
+            .map_err(|_| rquickjs::Error::Exception)?;
         meter.check()?;
         // Calls that the script did not await are finished too: to cancel them would leave their outcome unknown.
         let returned = promise.result::<String>().transpose()?;
@@ -128,7 +154,9 @@ fn drive(
         }
         let waiting = Instant::now();
         let (number, mut result) = results.recv().map_err(|_| ScriptError::Abandoned)?;
-        meter.deadline.update(|deadline| deadline + waiting.elapsed());
+        meter
+            .deadline
+            .update(|deadline| deadline + waiting.elapsed());
         result.insert("text".into(), wire::text_of(&result).into());
         deliver.call::<_, ()>((number, serde_json::Value::Object(result).to_string()))?;
         delivered += 1;
@@ -138,14 +166,25 @@ fn drive(
 fn thrown(context: &Ctx<'_>) -> ScriptError {
     let value = context.catch();
     // With no memory left, QuickJS cannot even make the error.
-    let message = value.get::<Coerced<String>>().map(|text| text.0).ok().filter(|_| !value.is_null());
+    let message = value
+        .get::<Coerced<String>>()
+        .map(|text| text.0)
+        .ok()
+        .filter(|_| !value.is_null());
     let Some(message) = message.filter(|message| !message.contains("out of memory")) else {
         return ScriptError::TooLarge;
     };
-    let stack = value.as_exception().and_then(Exception::stack).unwrap_or_default();
-    let after_file =
-        [format!("({FILE}:"), format!("at {FILE}:")].iter().find_map(|mark| Some(stack.split_once(mark)?.1.to_owned()));
-    let line = after_file
-        .and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next().map(|line| format!("line {line}: ")));
+    let stack = value
+        .as_exception()
+        .and_then(Exception::stack)
+        .unwrap_or_default();
+    let after_file = [format!("({FILE}:"), format!("at {FILE}:")]
+        .iter()
+        .find_map(|mark| Some(stack.split_once(mark)?.1.to_owned()));
+    let line = after_file.and_then(|rest| {
+        rest.split(|c: char| !c.is_ascii_digit())
+            .next()
+            .map(|line| format!("line {line}: "))
+    });
     ScriptError::Threw(line.unwrap_or_default() + &message)
 }

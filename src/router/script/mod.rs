@@ -54,9 +54,15 @@ impl Router {
         code: String,
         caller: Arc<dyn Caller>,
     ) -> Result<Json, Failure> {
-        let too_many =
-            |_| Failure::Busy(format!("{} scripts are running, which is the limit", limits::CONCURRENT_SCRIPTS));
-        let turn = Arc::clone(&self.scripts).try_acquire_owned().map_err(too_many)?;
+        let too_many = |_| {
+            Failure::Busy(format!(
+                "{} scripts are running, which is the limit",
+                limits::CONCURRENT_SCRIPTS
+            ))
+        };
+        let turn = Arc::clone(&self.scripts)
+            .try_acquire_owned()
+            .map_err(too_many)?;
         let (calls, mut requested) = tokio::sync::mpsc::unbounded_channel();
         let (replies, results) = std::sync::mpsc::channel();
         let (finish, mut finished) = tokio::sync::oneshot::channel();
@@ -66,7 +72,14 @@ impl Router {
             .name("script".into())
             .stack_size(8 * limits::SCRIPT_STACK_BYTES)
             .spawn(move || {
-                let outcome = engine::run(&code, Channels { calls, results, abandoned });
+                let outcome = engine::run(
+                    &code,
+                    Channels {
+                        calls,
+                        results,
+                        abandoned,
+                    },
+                );
                 drop(turn);
                 let _ = finish.send(outcome);
             });
@@ -74,7 +87,9 @@ impl Router {
 
         let caller: Arc<dyn Caller> = Arc::new(Inner(caller));
         let (mut running, mut made) = (FuturesUnordered::new(), Vec::new());
-        let patience = Timeouts::DEFAULT.with(self.catalog.snapshot().config.settings.timeouts).max_call;
+        let patience = Timeouts::DEFAULT
+            .with(self.catalog.snapshot().config.settings.timeouts)
+            .max_call;
         let mut deadline = std::pin::pin!(tokio::time::sleep(patience));
         let problem = loop {
             tokio::select! {
@@ -97,8 +112,15 @@ impl Router {
                 () = &mut deadline => break format!("it ran for longer than {} (maxCallMs)", text::duration(patience)),
             }
         };
-        let made: Vec<_> = made.iter().map(|(id, outcome)| format!("{id} ({outcome})")).collect();
-        let made = if made.is_empty() { "none".to_owned() } else { made.join(", ") };
+        let made: Vec<_> = made
+            .iter()
+            .map(|(id, outcome)| format!("{id} ({outcome})"))
+            .collect();
+        let made = if made.is_empty() {
+            "none".to_owned()
+        } else {
+            made.join(", ")
+        };
         Ok(wire::error_result(format!(
             "The script failed: {}\nCalls already made: {made}",
             text::head(&scrub(&problem), 2000)
@@ -112,14 +134,37 @@ impl Router {
         call: InnerCall,
         caller: Arc<dyn Caller>,
     ) -> BoxFuture<'a, (usize, Json)> {
-        let InnerCall { number, id, arguments } = call;
+        let InnerCall {
+            number,
+            id,
+            arguments,
+        } = call;
         async move {
-            if self.view_now(window).tool(&id).is_ok_and(|tool| *tool.id == *RUN_SCRIPT) {
-                return (number, wire::error_result(format!("A script cannot run {RUN_SCRIPT}.")));
+            if self
+                .view_now(window)
+                .tool(&id)
+                .is_ok_and(|tool| *tool.id == *RUN_SCRIPT)
+            {
+                return (
+                    number,
+                    wire::error_result(format!("A script cannot run {RUN_SCRIPT}.")),
+                );
             }
-            let outcome =
-                self.execute_whole(window, Call { id, arguments: arguments.into(), meta: Json::new(), caller }).await;
-            (number, outcome.map_or_else(Failure::into_result, |(_, result)| result))
+            let outcome = self
+                .execute_whole(
+                    window,
+                    Call {
+                        id,
+                        arguments: arguments.into(),
+                        meta: Json::new(),
+                        caller,
+                    },
+                )
+                .await;
+            (
+                number,
+                outcome.map_or_else(Failure::into_result, |(_, result)| result),
+            )
         }
         .boxed()
     }

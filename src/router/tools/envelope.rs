@@ -18,11 +18,22 @@ fn is_blank(value: &Value) -> bool {
 fn take_id(fields: &mut Json) -> Option<String> {
     // A tool's own `id` parameter may stand beside a `tool_id`.
     let holding = |mark: &str| {
-        ID_KEYS.into_iter().find(|key| fields.get(*key).and_then(Value::as_str).is_some_and(|id| id.contains(mark)))
+        ID_KEYS.into_iter().find(|key| {
+            fields
+                .get(*key)
+                .and_then(Value::as_str)
+                .is_some_and(|id| id.contains(mark))
+        })
     };
     let id = fields.shift_remove(holding("::").or_else(|| holding(""))?)?;
     fields.retain(|key, other| !ID_KEYS.contains(&key.as_str()) || *other != id);
-    Some(id.as_str()?.trim().trim_start_matches('[').trim_end_matches(']').to_owned())
+    Some(
+        id.as_str()?
+            .trim()
+            .trim_start_matches('[')
+            .trim_end_matches(']')
+            .to_owned(),
+    )
 }
 
 pub fn open(mut fields: Json) -> Result<(String, Value), Failure> {
@@ -32,15 +43,22 @@ pub fn open(mut fields: Json) -> Result<(String, Value), Failure> {
         ))
     };
     let id = take_id(&mut fields);
-    let mut given =
-        ARGUMENT_KEYS.map(|key| fields.shift_remove(key)).into_iter().flatten().filter(|value| !is_blank(value));
+    let mut given = ARGUMENT_KEYS
+        .map(|key| fields.shift_remove(key))
+        .into_iter()
+        .flatten()
+        .filter(|value| !is_blank(value));
     let (arguments, second) = (given.next(), given.next());
     if second.is_some() {
         return Err(refuse("Give `arguments` or `arguments_json`, not both"));
     }
     match (id, arguments) {
         // Taken for a parameter, it could run the tool with its defaults.
-        (Some(_), None) if MISNAMED.iter().any(|key| fields.get(*key).is_some_and(Value::is_object)) => {
+        (Some(_), None)
+            if MISNAMED
+                .iter()
+                .any(|key| fields.get(*key).is_some_and(Value::is_object)) =>
+        {
             Err(refuse("The tool's arguments go under `arguments`"))
         }
         (Some(id), None) => Ok((id, fields.into())),
@@ -52,9 +70,12 @@ pub fn open(mut fields: Json) -> Result<(String, Value), Failure> {
             None => Ok((id, arguments)),
         },
         (None, Some(Value::Object(inner)))
-            if ID_KEYS
-                .iter()
-                .any(|key| inner.get(*key).and_then(Value::as_str).is_some_and(|id| id.contains("::"))) =>
+            if ID_KEYS.iter().any(|key| {
+                inner
+                    .get(*key)
+                    .and_then(Value::as_str)
+                    .is_some_and(|id| id.contains("::"))
+            }) =>
         {
             open(inner)
         }
@@ -77,7 +98,10 @@ mod tests {
             json!({ "arguments": { "id": "s::t", "arguments": { "a": 1 } } }),
             json!({ "arguments": { "tool_id": "s::t", "a": 1 } }),
         ] {
-            assert_eq!(open(into_object(given)).unwrap(), ("s::t".to_owned(), json!({ "a": 1 })));
+            assert_eq!(
+                open(into_object(given)).unwrap(),
+                ("s::t".to_owned(), json!({ "a": 1 }))
+            );
         }
         for given in [
             json!({}),
@@ -85,7 +109,12 @@ mod tests {
             json!({ "arguments": { "id": "7" } }),
             json!({ "id": "s::t", "arguments": { "a": 1 }, "b": 2 }),
         ] {
-            assert!(open(into_object(given)).unwrap_err().to_string().contains(r#"{"id": "SERVER::TOOL""#));
+            assert!(
+                open(into_object(given))
+                    .unwrap_err()
+                    .to_string()
+                    .contains(r#"{"id": "SERVER::TOOL""#)
+            );
         }
     }
 }

@@ -52,11 +52,18 @@ impl Avx2 {
         let mut tiles = Vec::with_capacity(weights.len() / size_of::<Tile>());
         for rows in weights.chunks_exact(TILE * inputs) {
             for first in (0..inputs).step_by(TILE) {
-                let weight = |at: usize| rows[at / 4 % TILE * inputs + first + at / (4 * TILE) * 4 + at % 4];
-                tiles.push(must_cast(std::array::from_fn::<_, { TILE * TILE }, _>(weight)));
+                let weight =
+                    |at: usize| rows[at / 4 % TILE * inputs + first + at / (4 * TILE) * 4 + at % 4];
+                tiles.push(must_cast(std::array::from_fn::<_, { TILE * TILE }, _>(
+                    weight,
+                )));
             }
         }
-        Matrix { _proof: self, depth: inputs / TILE, tiles }
+        Matrix {
+            _proof: self,
+            depth: inputs / TILE,
+            tiles,
+        }
     }
 }
 
@@ -78,17 +85,24 @@ impl Matrix {
         for (at, tiles) in self.tiles.chunks_exact(self.depth).enumerate() {
             for (tile, column) in tiles.iter().zip(columns.chunks_exact(tokens.max(1))) {
                 for line in 0..tile.len() {
-                    _mm_prefetch::<_MM_HINT_T0>(tile.as_ptr().wrapping_add(LOOKAHEAD * tile.len() + line).cast());
+                    _mm_prefetch::<_MM_HINT_T0>(
+                        tile.as_ptr()
+                            .wrapping_add(LOOKAHEAD * tile.len() + line)
+                            .cast(),
+                    );
                 }
                 let tile = *tile;
                 for (inputs, sums) in column.iter().zip(&mut sums) {
                     let mut short = zero;
                     for (four, weights) in inputs.as_chunks().0.iter().zip(tile) {
                         let four = _mm256_set1_epi32(i32::from_le_bytes(*four));
-                        short = [0, 1].map(|n| _mm256_add_epi16(short[n], _mm256_maddubs_epi16(four, weights[n])));
+                        short = [0, 1].map(|n| {
+                            _mm256_add_epi16(short[n], _mm256_maddubs_epi16(four, weights[n]))
+                        });
                     }
-                    *sums =
-                        [0, 1].map(|n| _mm256_add_epi32(sums[n], _mm256_madd_epi16(short[n], _mm256_set1_epi16(1))));
+                    *sums = [0, 1].map(|n| {
+                        _mm256_add_epi32(sums[n], _mm256_madd_epi16(short[n], _mm256_set1_epi16(1)))
+                    });
                 }
             }
             for (products, sums) in products.iter_mut().skip(at).step_by(width).zip(&mut sums) {

@@ -84,9 +84,17 @@ impl Matrix {
         match self {
             Self::Library(packed) => {
                 let weights = GemmInputB::Packed(packed);
-                let rows = NdTensorView::from_data([rows.len() / weights.rows(), weights.rows()], rows);
-                GEMM.with(|gemm| gemm.gemm(products, GemmInputA::Unpacked(rows), weights, GemmOptions::default()))
-                    .expect("shapes were checked at load");
+                let rows =
+                    NdTensorView::from_data([rows.len() / weights.rows(), weights.rows()], rows);
+                GEMM.with(|gemm| {
+                    gemm.gemm(
+                        products,
+                        GemmInputA::Unpacked(rows),
+                        weights,
+                        GemmOptions::default(),
+                    )
+                })
+                .expect("shapes were checked at load");
             }
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(matrix) => matrix.multiply(rows, products),
@@ -103,7 +111,9 @@ mod tests {
     #[test]
     fn every_kernel_is_exact_with_the_heaviest_weights_that_it_takes() {
         let mut chance = fastrand::Rng::with_seed(3);
-        for (kernel, tokens) in Kernel::available().flat_map(|kernel| (1..40).map(move |tokens| (kernel, tokens))) {
+        for (kernel, tokens) in
+            Kernel::available().flat_map(|kernel| (1..40).map(move |tokens| (kernel, tokens)))
+        {
             let (inputs, outputs) = (TILE * chance.usize(1..4), TILE * chance.usize(1..4));
             let mut weights = Vec::new();
             for _ in 0..outputs {
@@ -114,11 +124,18 @@ mod tests {
                 weights.extend(row.iter().map(|weight| (weight / step).round() as i8));
             }
             let lowest = if chance.bool() { 0 } else { HIGHEST_INPUT };
-            let rows = Vec::from_iter((0..tokens * inputs).map(|_| chance.u8(lowest..=HIGHEST_INPUT)));
-            let dot =
-                |row: &[u8], weights: &[i8]| row.iter().zip(weights).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum();
-            let expected: Vec<i32> =
-                rows.chunks(inputs).flat_map(|row| weights.chunks(inputs).map(|weights| dot(row, weights))).collect();
+            let rows =
+                Vec::from_iter((0..tokens * inputs).map(|_| chance.u8(lowest..=HIGHEST_INPUT)));
+            let dot = |row: &[u8], weights: &[i8]| {
+                row.iter()
+                    .zip(weights)
+                    .map(|(&a, &b)| i32::from(a) * i32::from(b))
+                    .sum()
+            };
+            let expected: Vec<i32> = rows
+                .chunks(inputs)
+                .flat_map(|row| weights.chunks(inputs).map(|weights| dot(row, weights)))
+                .collect();
             let mut products = vec![7; tokens * outputs];
             kernel.pack(&weights, inputs).multiply(&rows, &mut products);
             assert_eq!(products, expected);

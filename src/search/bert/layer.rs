@@ -40,7 +40,13 @@ impl Desk {
         let (hidden, inner) = (shape.hidden_size, shape.intermediate_size);
         let [projected, context, inner, share] =
             [3 * hidden / 2, hidden / 2, inner / 2, hidden].map(|width| vec![0.0; tokens * width]);
-        Self { projected, context, inner, share, scratch: Scratch::default() }
+        Self {
+            projected,
+            context,
+            inner,
+            share,
+            scratch: Scratch::default(),
+        }
     }
 }
 
@@ -50,12 +56,20 @@ impl Layer {
         let at = |name: &str| format!("encoder.layer.{number}.{name}");
         let dense = |name, inputs, outputs| Dense::load(weights, &at(name), inputs, outputs);
         let square = |name| dense(name, hidden, hidden);
-        let projections =
-            [square("attention.self.query")?, square("attention.self.key")?, square("attention.self.value")?];
+        let projections = [
+            square("attention.self.query")?,
+            square("attention.self.key")?,
+            square("attention.self.value")?,
+        ];
         let attention_output = square("attention.output.dense")?;
-        let (expand, contract) = (dense("intermediate.dense", hidden, inner)?, dense("output.dense", inner, hidden)?);
+        let (expand, contract) = (
+            dense("intermediate.dense", hidden, inner)?,
+            dense("output.dense", inner, hidden)?,
+        );
         let half = |half| Half {
-            query_key_value: Linear::new(projections.iter().flat_map(|it| it.half_of_outputs(half))),
+            query_key_value: Linear::new(
+                projections.iter().flat_map(|it| it.half_of_outputs(half)),
+            ),
             attention_output: Linear::new(attention_output.half_of_inputs(half)),
             expand: Linear::new(expand.half_of_outputs(half)),
             contract: Linear::new(contract.half_of_inputs(half)),
@@ -70,23 +84,54 @@ impl Layer {
 
     pub fn apply(&self, states: &mut [f32], desks: &mut [Desk; 2]) {
         let width = self.output_norm.scale.len() / 2;
-        self.add_halves(states, desks, |half, states, Desk { projected, context, share, scratch, .. }| {
-            half.query_key_value.apply(states, projected, scratch);
-            attend(projected, width, self.heads_each, context);
-            half.attention_output.apply(context, share, scratch);
-        });
+        self.add_halves(
+            states,
+            desks,
+            |half,
+             states,
+             Desk {
+                 projected,
+                 context,
+                 share,
+                 scratch,
+                 ..
+             }| {
+                half.query_key_value.apply(states, projected, scratch);
+                attend(projected, width, self.heads_each, context);
+                half.attention_output.apply(context, share, scratch);
+            },
+        );
         self.attention_norm.apply(states);
-        self.add_halves(states, desks, |half, states, Desk { inner, share, scratch, .. }| {
-            half.expand.apply(states, inner, scratch);
-            Gelu {}.map_mut(inner);
-            half.contract.apply(inner, share, scratch);
-        });
+        self.add_halves(
+            states,
+            desks,
+            |half,
+             states,
+             Desk {
+                 inner,
+                 share,
+                 scratch,
+                 ..
+             }| {
+                half.expand.apply(states, inner, scratch);
+                Gelu {}.map_mut(inner);
+                half.contract.apply(inner, share, scratch);
+            },
+        );
         self.output_norm.apply(states);
     }
 
-    fn add_halves(&self, states: &mut [f32], desks: &mut [Desk; 2], work: impl Fn(&Half, &[f32], &mut Desk) + Sync) {
+    fn add_halves(
+        &self,
+        states: &mut [f32],
+        desks: &mut [Desk; 2],
+        work: impl Fn(&Half, &[f32], &mut Desk) + Sync,
+    ) {
         let [left, right] = desks;
-        rayon::join(|| work(&self.halves[0], states, left), || work(&self.halves[1], states, right));
+        rayon::join(
+            || work(&self.halves[0], states, left),
+            || work(&self.halves[1], states, right),
+        );
         for ((state, left), right) in states.iter_mut().zip(&left.share).zip(&right.share) {
             *state += left + right;
         }
@@ -99,14 +144,25 @@ struct Dense {
 }
 
 impl Dense {
-    fn load(weights: &Weights, name: &str, inputs: usize, outputs: usize) -> Result<Self, ModelError> {
+    fn load(
+        weights: &Weights,
+        name: &str,
+        inputs: usize,
+        outputs: usize,
+    ) -> Result<Self, ModelError> {
         let tensor = |part, shape| weights.tensor(&format!("{name}.{part}"), shape);
-        Ok(Self { weights: tensor("weight", &[outputs, inputs])?, bias: tensor("bias", &[outputs])? })
+        Ok(Self {
+            weights: tensor("weight", &[outputs, inputs])?,
+            bias: tensor("bias", &[outputs])?,
+        })
     }
 
     fn neurons(&self) -> impl Iterator<Item = Neuron<'_>> {
-        let rows = self.weights.chunks_exact(self.weights.len() / self.bias.len());
-        rows.zip(&self.bias).map(|(weights, &bias)| Neuron { weights, bias })
+        let rows = self
+            .weights
+            .chunks_exact(self.weights.len() / self.bias.len());
+        rows.zip(&self.bias)
+            .map(|(weights, &bias)| Neuron { weights, bias })
     }
 
     fn half_of_outputs(&self, half: usize) -> impl Iterator<Item = Neuron<'_>> {
@@ -118,7 +174,10 @@ impl Dense {
     fn half_of_inputs(&self, half: usize) -> impl Iterator<Item = Neuron<'_>> {
         self.neurons().map(move |Neuron { weights, bias }| {
             let count = weights.len() / 2;
-            Neuron { weights: &weights[half * count..][..count], bias: bias / 2.0 }
+            Neuron {
+                weights: &weights[half * count..][..count],
+                bias: bias / 2.0,
+            }
         })
     }
 }
@@ -131,8 +190,13 @@ pub struct Norm {
 
 impl Norm {
     pub fn load(weights: &Weights, shape: &Shape, name: &str) -> Result<Self, ModelError> {
-        let vector = |part| weights.tensor(&format!("{name}.LayerNorm.{part}"), &[shape.hidden_size]);
-        Ok(Self { scale: vector("weight")?, bias: vector("bias")?, epsilon: shape.layer_norm_eps })
+        let vector =
+            |part| weights.tensor(&format!("{name}.LayerNorm.{part}"), &[shape.hidden_size]);
+        Ok(Self {
+            scale: vector("weight")?,
+            bias: vector("bias")?,
+            epsilon: shape.layer_norm_eps,
+        })
     }
 
     pub fn apply(&self, states: &mut [f32]) {
@@ -143,7 +207,13 @@ impl Norm {
             let scale = (variance + self.epsilon).sqrt().recip();
             Normalize::new_mut(
                 state,
-                NormalizeOptions { pre_scale_bias: mean, scale, element_scale, bias: 0.0, element_bias },
+                NormalizeOptions {
+                    pre_scale_bias: mean,
+                    scale,
+                    element_scale,
+                    bias: 0.0,
+                    element_bias,
+                },
             )
             .dispatch();
         }

@@ -35,33 +35,67 @@ pub struct Scratch {
 impl Linear {
     pub fn new<'a>(neurons: impl Iterator<Item = Neuron<'a>>) -> Self {
         let kernel = Kernel::fastest();
-        let (mut bytes, mut scales, mut sums, mut bias) = (Vec::<i8>::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut bytes, mut scales, mut sums, mut bias) =
+            (Vec::<i8>::new(), Vec::new(), Vec::new(), Vec::new());
         for neuron in neurons {
-            let (scale, start) = (kernel.finest_step(neuron.weights).max(f32::MIN_POSITIVE), bytes.len());
-            bytes.extend(neuron.weights.iter().map(|weight| (weight / scale + ROUNDER).to_bits() as i8));
-            sums.push(bytes[start..].iter().map(|&byte| i32::from(byte)).sum::<i32>() as f32);
+            let (scale, start) = (
+                kernel.finest_step(neuron.weights).max(f32::MIN_POSITIVE),
+                bytes.len(),
+            );
+            bytes.extend(
+                neuron
+                    .weights
+                    .iter()
+                    .map(|weight| (weight / scale + ROUNDER).to_bits() as i8),
+            );
+            sums.push(
+                bytes[start..]
+                    .iter()
+                    .map(|&byte| i32::from(byte))
+                    .sum::<i32>() as f32,
+            );
             scales.push(scale);
             bias.push(neuron.bias);
         }
         let inputs = bytes.len() / scales.len();
-        Self { inputs, matrix: kernel.pack(&bytes, inputs), scales, sums, bias }
+        Self {
+            inputs,
+            matrix: kernel.pack(&bytes, inputs),
+            scales,
+            sums,
+            bias,
+        }
     }
 
     /// `output` has a row for each of `input`.
-    pub fn apply(&self, input: &[f32], output: &mut [f32], Scratch { bytes, ranges }: &mut Scratch) {
+    pub fn apply(
+        &self,
+        input: &[f32],
+        output: &mut [f32],
+        Scratch { bytes, ranges }: &mut Scratch,
+    ) {
         bytes.resize(input.len(), 0);
         ranges.clear();
-        let rows = input.chunks_exact(self.inputs).zip(bytes.chunks_exact_mut(self.inputs));
+        let rows = input
+            .chunks_exact(self.inputs)
+            .zip(bytes.chunks_exact_mut(self.inputs));
         ranges.extend(rows.map(|(row, bytes)| quantise(row, bytes)));
         // The integers are turned into their values where they lie.
-        self.matrix.multiply(bytes, bytemuck::must_cast_slice_mut(output));
+        self.matrix
+            .multiply(bytes, bytemuck::must_cast_slice_mut(output));
         widest(
             #[inline(always)]
             || {
-                for (row, &(scale, zero)) in output.chunks_exact_mut(self.bias.len()).zip(&*ranges) {
-                    for (((value, sum), own), bias) in row.iter_mut().zip(&self.sums).zip(&self.scales).zip(&self.bias)
+                for (row, &(scale, zero)) in output.chunks_exact_mut(self.bias.len()).zip(&*ranges)
+                {
+                    for (((value, sum), own), bias) in row
+                        .iter_mut()
+                        .zip(&self.sums)
+                        .zip(&self.scales)
+                        .zip(&self.bias)
                     {
-                        *value = (value.to_bits().cast_signed() as f32 - zero * sum) * scale * own + bias;
+                        *value = (value.to_bits().cast_signed() as f32 - zero * sum) * scale * own
+                            + bias;
                     }
                 }
             },

@@ -55,8 +55,13 @@ impl Shape {
         self.model_type == "bert"
             && self.max_position_embeddings >= MAX_TOKENS
             && is_multiple(self.num_attention_heads, 2)
-            && is_multiple(self.hidden_size, self.num_attention_heads.saturating_mul(attention::LANES))
-            && [self.hidden_size, self.intermediate_size].into_iter().all(|size| is_multiple(size, 2 * kernel::TILE))
+            && is_multiple(
+                self.hidden_size,
+                self.num_attention_heads.saturating_mul(attention::LANES),
+            )
+            && [self.hidden_size, self.intermediate_size]
+                .into_iter()
+                .all(|size| is_multiple(size, 2 * kernel::TILE))
     }
 }
 
@@ -77,7 +82,9 @@ impl Encoder {
         let shape: Shape = serde_json::from_str(&files::read_text(&config)?)
             .map_err(|error| ModelError::Unsupported(format!("config.json: {error}")))?;
         if !shape.is_supported() {
-            return Err(ModelError::Unsupported("config.json describes another architecture".into()));
+            return Err(ModelError::Unsupported(
+                "config.json describes another architecture".into(),
+            ));
         }
         let tokenizer = Tokenizer::parse(&files::read_text(&tokenizer)?)?;
         let weights = Weights::open(&tensors)?;
@@ -96,10 +103,23 @@ impl Encoder {
             0..1,
             &mut segment,
         )?;
-        positions.chunks_exact_mut(hidden).for_each(|position| add(position, &segment));
-        let layers = (0..shape.num_hidden_layers).map(|number| Layer::load(&weights, &shape, number));
-        let (layers, input_norm) = (layers.collect::<Result<_, _>>()?, Norm::load(&weights, &shape, "embeddings")?);
-        Ok(Self { tokenizer, positions, input_norm, layers, weights, shape })
+        positions
+            .chunks_exact_mut(hidden)
+            .for_each(|position| add(position, &segment));
+        let layers =
+            (0..shape.num_hidden_layers).map(|number| Layer::load(&weights, &shape, number));
+        let (layers, input_norm) = (
+            layers.collect::<Result<_, _>>()?,
+            Norm::load(&weights, &shape, "embeddings")?,
+        );
+        Ok(Self {
+            tokenizer,
+            positions,
+            input_norm,
+            layers,
+            weights,
+            shape,
+        })
     }
 
     pub fn knows_word(&self, word: &str) -> bool {
@@ -122,24 +142,44 @@ impl Encoder {
         self.input_norm.apply(&mut states);
 
         let mut desks = [(); 2].map(|()| Desk::new(ids.len(), &self.shape));
-        self.layers.iter().for_each(|layer| layer.apply(&mut states, &mut desks));
+        self.layers
+            .iter()
+            .for_each(|layer| layer.apply(&mut states, &mut desks));
 
         let mut whole = vec![0.0; hidden];
-        states.chunks_exact(hidden).for_each(|state| add(&mut whole, state));
+        states
+            .chunks_exact(hidden)
+            .for_each(|state| add(&mut whole, state));
         // Without the markers of the start and the end.
-        let inner = ids.iter().zip(states.chunks_exact(hidden)).skip(1).take(ids.len().saturating_sub(2));
-        Ok(Embedding::new(whole, inner.map(|(&id, state)| Token { id, signs: signs(state) }).collect()))
+        let inner = ids
+            .iter()
+            .zip(states.chunks_exact(hidden))
+            .skip(1)
+            .take(ids.len().saturating_sub(2));
+        Ok(Embedding::new(
+            whole,
+            inner
+                .map(|(&id, state)| Token {
+                    id,
+                    signs: signs(state),
+                })
+                .collect(),
+        ))
     }
 }
 
 fn signs(state: &[f32]) -> [u64; SIGN_BITS / 64] {
     let mut signs = [0; SIGN_BITS / 64];
     for (word, values) in signs.iter_mut().zip(state.chunks(64)) {
-        *word = values.iter().fold(0, |bits, value| bits << 1 | u64::from(value.is_sign_negative()));
+        *word = values.iter().fold(0, |bits, value| {
+            bits << 1 | u64::from(value.is_sign_negative())
+        });
     }
     signs
 }
 
 fn add(sum: &mut [f32], more: &[f32]) {
-    sum.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
+    sum.iter_mut()
+        .zip(more)
+        .for_each(|(sum, more)| *sum += more);
 }

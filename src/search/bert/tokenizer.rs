@@ -3,8 +3,9 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokenizers::{
-    Model, ModelWrapper, NormalizedString, Normalizer, NormalizerWrapper, OffsetType, PostProcessor,
-    PostProcessorWrapper, PreTokenizedString, PreTokenizer, PreTokenizerWrapper, TruncationDirection,
+    Model, ModelWrapper, NormalizedString, Normalizer, NormalizerWrapper, OffsetType,
+    PostProcessor, PostProcessorWrapper, PreTokenizedString, PreTokenizer, PreTokenizerWrapper,
+    TruncationDirection,
 };
 
 use super::unigram::Unigram;
@@ -43,7 +44,10 @@ impl Tokenizer {
             Some("Unigram") => Vocabulary::Unigram(Unigram::parse(model)?),
             _ => Vocabulary::Other(serde_json::from_str(model)?),
         };
-        Ok(Self { steps: serde_json::from_str(json)?, vocabulary })
+        Ok(Self {
+            steps: serde_json::from_str(json)?,
+            vocabulary,
+        })
     }
 
     pub fn knows_word(&self, word: &str) -> bool {
@@ -55,17 +59,29 @@ impl Tokenizer {
 
     /// At most `limit`, with the markers of the start and the end.
     pub fn ids(&self, text: &str, limit: usize) -> tokenizers::Result<Vec<u32>> {
-        let Steps { normalizer, pre_tokenizer, post_processor } = &self.steps;
+        let Steps {
+            normalizer,
+            pre_tokenizer,
+            post_processor,
+        } = &self.steps;
         let mut text = NormalizedString::from(text);
-        normalizer.iter().try_for_each(|step| step.normalize(&mut text))?;
+        normalizer
+            .iter()
+            .try_for_each(|step| step.normalize(&mut text))?;
         let mut words = PreTokenizedString::from(text);
-        pre_tokenizer.iter().try_for_each(|step| step.pre_tokenize(&mut words))?;
+        pre_tokenizer
+            .iter()
+            .try_for_each(|step| step.pre_tokenize(&mut words))?;
         words.tokenize(|word| match &self.vocabulary {
             Vocabulary::Unigram(unigram) => Ok(unigram.tokenize(word.get())),
             Vocabulary::Other(model) => model.tokenize(word.get()),
         })?;
         let mut encoding = words.into_encoding(None, 0, OffsetType::None)?;
-        encoding.truncate(limit.saturating_sub(post_processor.added_tokens(false)), 0, TruncationDirection::Right);
+        encoding.truncate(
+            limit.saturating_sub(post_processor.added_tokens(false)),
+            0,
+            TruncationDirection::Right,
+        );
         encoding.take_overflowing();
         let ids = post_processor.process(encoding, None, true)?;
         Ok(ids.get_ids().iter().copied().take(limit).collect())

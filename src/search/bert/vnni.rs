@@ -29,7 +29,8 @@ pub struct Matrix {
 
 impl Vnni {
     pub fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vnni")).then_some(Self(()))
+        (is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vnni"))
+            .then_some(Self(()))
     }
 
     /// `weights` has a row of `inputs` for each output.
@@ -39,10 +40,17 @@ impl Vnni {
         for rows in weights.as_chunks::<4>().0.chunks(2 * TILE * depth) {
             for at in 0..depth {
                 let four = |output| rows.get(output * depth + at).copied().unwrap_or_default();
-                quads.push(must_cast(std::array::from_fn::<[i8; 4], { 2 * TILE }, _>(four)));
+                quads.push(must_cast(std::array::from_fn::<[i8; 4], { 2 * TILE }, _>(
+                    four,
+                )));
             }
         }
-        Matrix { _proof: self, depth, width: weights.len() / inputs / TILE, quads }
+        Matrix {
+            _proof: self,
+            depth,
+            width: weights.len() / inputs / TILE,
+            quads,
+        }
     }
 }
 
@@ -59,7 +67,9 @@ impl Matrix {
         let tokens = rows.len() / self.depth;
         let size = tokens.div_ceil(tokens.div_ceil(BLOCK).max(2)).max(1);
         for panel in 0..self.width.div_ceil(2) {
-            let blocks = rows.chunks(size * self.depth).zip(products.chunks_mut(size * self.width));
+            let blocks = rows
+                .chunks(size * self.depth)
+                .zip(products.chunks_mut(size * self.width));
             for (block, (rows, products)) in blocks.enumerate() {
                 let sweep = match rows.len() / self.depth {
                     1 => Self::sweep::<1>,
@@ -77,9 +87,19 @@ impl Matrix {
     }
 
     #[target_feature(enable = "avx512f,avx512vnni")]
-    fn sweep<const TOKENS: usize>(&self, panel: usize, block: usize, rows: &[[u8; 4]], products: &mut [[i32; TILE]]) {
+    fn sweep<const TOKENS: usize>(
+        &self,
+        panel: usize,
+        block: usize,
+        rows: &[[u8; 4]],
+        products: &mut [[i32; TILE]],
+    ) {
         let quads = &self.quads[panel * self.depth..][..self.depth];
-        let ahead = quads.as_ptr_range().end.cast::<__m512i>().wrapping_add(block % 2 * self.depth);
+        let ahead = quads
+            .as_ptr_range()
+            .end
+            .cast::<__m512i>()
+            .wrapping_add(block % 2 * self.depth);
         // A loop, since `array::from_fn` is not inlined here, and each input would be checked for bounds.
         let mut inputs = [&rows[..0]; TOKENS];
         for (token, inputs) in inputs.iter_mut().enumerate() {

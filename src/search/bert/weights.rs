@@ -27,7 +27,12 @@ impl Weights {
         let length = u64::from_le_bytes(length);
         let metadata = serde_json::from_reader(std::io::BufReader::new((&file).take(length)))
             .map_err(|error| ModelError::Unsupported(format!("model.safetensors: {error}")))?;
-        Ok(Self { path: path.to_owned(), file: Mutex::new(file), metadata, data_start: length.saturating_add(8) })
+        Ok(Self {
+            path: path.to_owned(),
+            file: Mutex::new(file),
+            metadata,
+            data_start: length.saturating_add(8),
+        })
     }
 
     pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
@@ -48,14 +53,25 @@ impl Weights {
             .metadata
             .info(name)
             .filter(|info| info.dtype == Dtype::F32 && info.shape == shape && rows.end <= shape[0]);
-        let info =
-            info.ok_or_else(|| ModelError::Unsupported(format!("it has no 32-bit tensor {name} of shape {shape:?}")))?;
+        let info = info.ok_or_else(|| {
+            ModelError::Unsupported(format!("it has no 32-bit tensor {name} of shape {shape:?}"))
+        })?;
         let row_bytes = shape[1..].iter().product::<usize>() * size_of::<f32>();
         let mut bytes = vec![0; rows.len() * row_bytes];
         let mut file = self.file.lock();
-        let start = SeekFrom::Start(self.data_start + (info.data_offsets.0 + rows.start * row_bytes) as u64);
-        file.seek(start).and_then(|_| file.read_exact(&mut bytes)).at(&self.path)?;
-        values.extend(bytes.as_chunks().0.iter().map(|value| f32::from_le_bytes(*value)));
+        let start = SeekFrom::Start(
+            self.data_start + (info.data_offsets.0 + rows.start * row_bytes) as u64,
+        );
+        file.seek(start)
+            .and_then(|_| file.read_exact(&mut bytes))
+            .at(&self.path)?;
+        values.extend(
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|value| f32::from_le_bytes(*value)),
+        );
         Ok(())
     }
 }

@@ -32,7 +32,11 @@ impl Parts {
     }
 
     pub(super) fn total(&self) -> f32 {
-        self.relevance() + self.tags + self.learned + self.usage + if self.exact { EXACT } else { 0.0 }
+        self.relevance()
+            + self.tags
+            + self.learned
+            + self.usage
+            + if self.exact { EXACT } else { 0.0 }
     }
 
     /// From 0 to 1.
@@ -43,7 +47,15 @@ impl Parts {
 
 impl std::fmt::Display for Parts {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { meaning, words, keywords, tags, learned, usage, exact } = *self;
+        let Self {
+            meaning,
+            words,
+            keywords,
+            tags,
+            learned,
+            usage,
+            exact,
+        } = *self;
         let exact = if exact { "exact name, " } else { "" };
         write!(
             formatter,

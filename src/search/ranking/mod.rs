@@ -30,14 +30,38 @@ struct Weights {
     weak: f32,
 }
 
-const ENGLISH: Weights =
-    Weights { meaning: 0.5, tokens: 0.32, title_tokens: 0.08, keywords: 0.08, name: 0.05, weak: 0.22 };
-const MULTILINGUAL: Weights =
-    Weights { meaning: 0.35, tokens: 0.47, title_tokens: 0.08, keywords: 0.15, name: 0.03, weak: 0.25 };
-const ENDPOINT: Weights =
-    Weights { meaning: 0.75, tokens: 0.0, title_tokens: 0.0, keywords: 0.25, name: 0.03, weak: 0.15 };
-const KEYWORDS: Weights =
-    Weights { meaning: 0.0, tokens: 0.0, title_tokens: 0.0, keywords: 0.9, name: 0.05, weak: 0.05 };
+const ENGLISH: Weights = Weights {
+    meaning: 0.5,
+    tokens: 0.32,
+    title_tokens: 0.08,
+    keywords: 0.08,
+    name: 0.05,
+    weak: 0.22,
+};
+const MULTILINGUAL: Weights = Weights {
+    meaning: 0.35,
+    tokens: 0.47,
+    title_tokens: 0.08,
+    keywords: 0.15,
+    name: 0.03,
+    weak: 0.25,
+};
+const ENDPOINT: Weights = Weights {
+    meaning: 0.75,
+    tokens: 0.0,
+    title_tokens: 0.0,
+    keywords: 0.25,
+    name: 0.03,
+    weak: 0.15,
+};
+const KEYWORDS: Weights = Weights {
+    meaning: 0.0,
+    tokens: 0.0,
+    title_tokens: 0.0,
+    keywords: 0.9,
+    name: 0.05,
+    weak: 0.05,
+};
 
 pub struct Search<'a> {
     pub index: &'a Index,
@@ -60,10 +84,16 @@ pub fn rank(search: &Search<'_>) -> Vec<Hit> {
         .iter()
         .map(|segment| {
             let meaning = search.meaning?;
-            segment.vectors(meaning.language).load_full().filter(|vectors| vectors.model == meaning.model)
+            segment
+                .vectors(meaning.language)
+                .load_full()
+                .filter(|vectors| vectors.model == meaning.model)
         })
         .collect();
-    let weights = match search.meaning.filter(|_| vectors.iter().any(Option::is_some)) {
+    let weights = match search
+        .meaning
+        .filter(|_| vectors.iter().any(Option::is_some))
+    {
         None => &KEYWORDS,
         Some(meaning) if meaning.tokens.is_empty() => &ENDPOINT,
         Some(meaning) if meaning.language == Language::Other => &MULTILINGUAL,
@@ -71,11 +101,31 @@ pub fn rank(search: &Search<'_>) -> Vec<Hit> {
     };
     let shares = token_shares(search, &vectors);
     let candidates = shortlist(search, &vectors, weights);
-    let mut hits: Vec<_> =
-        candidates.iter().map(|it| score(search, it, vectors[it.place.segment].as_deref(), &shares, weights)).collect();
+    let mut hits: Vec<_> = candidates
+        .iter()
+        .map(|it| {
+            score(
+                search,
+                it,
+                vectors[it.place.segment].as_deref(),
+                &shares,
+                weights,
+            )
+        })
+        .collect();
 
-    let best_fit = hits.iter().map(|(hit, _)| hit.parts.relevance()).fold(0.0, f32::max);
-    for ((hit, _), Candidate { favour: Favour { lift, .. }, .. }) in hits.iter_mut().zip(&candidates) {
+    let best_fit = hits
+        .iter()
+        .map(|(hit, _)| hit.parts.relevance())
+        .fold(0.0, f32::max);
+    for (
+        (hit, _),
+        Candidate {
+            favour: Favour { lift, .. },
+            ..
+        },
+    ) in hits.iter_mut().zip(&candidates)
+    {
         hit.parts.learned = lift.against(best_fit);
         hit.fit = match hit.parts.relevance() + hit.parts.learned + hit.parts.tags {
             _ if hit.parts.exact || search.query.is_empty() => Fit::Good,
@@ -84,15 +134,28 @@ pub fn rank(search: &Search<'_>) -> Vec<Hit> {
             _ => Fit::Good,
         };
     }
-    hits.sort_by(|(a, _), (b, _)| b.parts.total().total_cmp(&a.parts.total()).then(a.place.cmp(&b.place)));
+    hits.sort_by(|(a, _), (b, _)| {
+        b.parts
+            .total()
+            .total_cmp(&a.parts.total())
+            .then(a.place.cmp(&b.place))
+    });
     variety::pick(hits, search.limit)
 }
 
 /// Rare tokens count for more.
 fn token_shares(search: &Search<'_>, vectors: &[Option<Arc<Vectors>>]) -> Vec<f32> {
-    let tokens = search.meaning.into_iter().flat_map(|meaning| &meaning.tokens);
+    let tokens = search
+        .meaning
+        .into_iter()
+        .flat_map(|meaning| &meaning.tokens);
     let rarities: Vec<_> = tokens
-        .map(|token| rarity(vectors.iter().flatten().map(|it| it.holders(token)).sum(), search.index.documents))
+        .map(|token| {
+            rarity(
+                vectors.iter().flatten().map(|it| it.holders(token)).sum(),
+                search.index.documents,
+            )
+        })
         .collect();
     let total: f32 = rarities.iter().sum();
     rarities.into_iter().map(|rarity| rarity / total).collect()
@@ -100,14 +163,23 @@ fn token_shares(search: &Search<'_>, vectors: &[Option<Arc<Vectors>>]) -> Vec<f3
 
 fn matching_tags(search: &Search<'_>, place: Place) -> f32 {
     let own = &search.index.entry(place).tags;
-    search.tags.iter().filter(|tag| own.iter().any(|own| own.eq_ignore_ascii_case(tag))).count() as f32
+    search
+        .tags
+        .iter()
+        .filter(|tag| own.iter().any(|own| own.eq_ignore_ascii_case(tag)))
+        .count() as f32
 }
 
 fn usage(search: &Search<'_>, place: Place) -> f32 {
-    let prior = search
-        .learning
-        .map_or(0.0, |(learning, _)| learning.prior(&search.index.entry(place).id, search.workspace, search.now));
-    prior + if (search.is_failing)(place.segment) { FAILING_SERVER } else { 0.0 }
+    let prior = search.learning.map_or(0.0, |(learning, _)| {
+        learning.prior(&search.index.entry(place).id, search.workspace, search.now)
+    });
+    prior
+        + if (search.is_failing)(place.segment) {
+            FAILING_SERVER
+        } else {
+            0.0
+        }
 }
 
 fn score(
@@ -117,24 +189,45 @@ fn score(
     shares: &[f32],
     weights: &Weights,
 ) -> Matched {
-    let Candidate { place, coverage, cosine, favour: Favour { exact, .. }, .. } = *candidate;
+    let Candidate {
+        place,
+        coverage,
+        cosine,
+        favour: Favour { exact, .. },
+        ..
+    } = *candidate;
     let name = &search.index.entry(place).name_terms;
-    let in_query = name.iter().filter(|term| search.query.terms.iter().any(|(other, _)| other == *term)).count();
+    let in_query = name
+        .iter()
+        .filter(|term| search.query.terms.iter().any(|(other, _)| other == *term))
+        .count();
     let (matches, title_tokens) = match vectors.zip(search.meaning) {
         Some((vectors, meaning)) => vectors.alignment(place.position, &meaning.tokens, shares),
         None => (Vec::new(), coverage),
     };
-    let tokens = if vectors.is_some() { matches.iter().sum() } else { coverage };
+    let tokens = if vectors.is_some() {
+        matches.iter().sum()
+    } else {
+        coverage
+    };
     let parts = Parts {
         meaning: weights.meaning * cosine,
         words: weights.tokens * tokens + weights.title_tokens * title_tokens,
-        keywords: weights.keywords * coverage + weights.name * in_query as f32 / name.len().max(1) as f32,
+        keywords: weights.keywords * coverage
+            + weights.name * in_query as f32 / name.len().max(1) as f32,
         tags: TAG * matching_tags(search, place),
         learned: 0.0,
         usage: usage(search, place),
         exact,
     };
-    (Hit { place, parts, fit: Fit::Good }, matches)
+    (
+        Hit {
+            place,
+            parts,
+            fit: Fit::Good,
+        },
+        matches,
+    )
 }
 
 #[cfg(test)]
@@ -147,7 +240,10 @@ mod tests {
         ("create_issue", "Open a new issue in a repository"),
         ("list_issues", "List the issues of a repository"),
         ("search", "Look on the web"),
-        ("search_code", "Search code: search every file with a search term"),
+        (
+            "search_code",
+            "Search code: search every file with a search term",
+        ),
         ("take_screenshot", "Capture the page"),
         ("read", "读取本地文件的内容"),
     ];
@@ -161,7 +257,10 @@ mod tests {
             ..Document::default()
         };
         let index = Index::new(vec![Arc::new(Segment::new(TOOLS.iter().map(document)))]);
-        let (query, question) = (Query::read(text, &index, |_| false), Question::new(text, None));
+        let (query, question) = (
+            Query::read(text, &index, |_| false),
+            Question::new(text, None),
+        );
         let learning = Some((learning, &question));
         let search = Search {
             index: &index,
@@ -175,7 +274,10 @@ mod tests {
             workspace: None,
             now,
         };
-        rank(&search).iter().map(|hit| TOOLS[hit.place.position].0).collect()
+        rank(&search)
+            .iter()
+            .map(|hit| TOOLS[hit.place.position].0)
+            .collect()
     }
 
     #[test]
@@ -197,13 +299,26 @@ mod tests {
     #[test]
     fn a_choice_wins_its_own_query_spares_a_clearer_one_and_fades() {
         let mut learning = Learning::default();
-        assert_eq!(ranked("repository issues", &learning, 0), ["list_issues", "create_issue"]);
+        assert_eq!(
+            ranked("repository issues", &learning, 0),
+            ["list_issues", "create_issue"]
+        );
         for _ in 0..50 {
-            learning.teach(Question::new("repository issues", None), "s::create_issue".into(), 0);
+            learning.teach(
+                Question::new("repository issues", None),
+                "s::create_issue".into(),
+                0,
+            );
             learning.note_call(&"s::create_issue".into(), true, None, 0);
         }
         assert_eq!(ranked("repository issues", &learning, 0)[0], "create_issue");
-        assert_eq!(ranked("list repository issues", &learning, 0)[0], "list_issues");
-        assert_eq!(ranked("repository issues", &learning, 730 * 86_400_000)[0], "list_issues");
+        assert_eq!(
+            ranked("list repository issues", &learning, 0)[0],
+            "list_issues"
+        );
+        assert_eq!(
+            ranked("repository issues", &learning, 730 * 86_400_000)[0],
+            "list_issues"
+        );
     }
 }

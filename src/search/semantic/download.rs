@@ -50,13 +50,22 @@ pub fn is_complete(folder: &Path) -> bool {
 
 impl Published {
     /// `progress` gets the share of the weights that has arrived, in percent.
-    pub async fn fetch(&self, folder: &Path, mirror: Option<&str>, progress: impl Fn(u8)) -> Result<(), SemanticError> {
+    pub async fn fetch(
+        &self,
+        folder: &Path,
+        mirror: Option<&str>,
+        progress: impl Fn(u8),
+    ) -> Result<(), SemanticError> {
         // Homes share the folder, so another daemon may be at it.
         let lock = files::lock_file(&folder.join(".lock"))?;
         while let Err(std::fs::TryLockError::WouldBlock) = lock.try_lock() {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
-        for (name, digest) in FILES.into_iter().zip(self.digests).filter(|(name, _)| !folder.join(name).is_file()) {
+        for (name, digest) in FILES
+            .into_iter()
+            .zip(self.digests)
+            .filter(|(name, _)| !folder.join(name).is_file())
+        {
             let address = format!(
                 "{}/sentence-transformers/{}/resolve/main/{name}",
                 mirror.unwrap_or(HUB).trim_end_matches('/'),
@@ -69,7 +78,11 @@ impl Published {
                     progress((bytes * 100 / self.weight_bytes) as u8)
                 }
             };
-            let limit = if is_weights { self.weight_bytes } else { SMALL_FILE_BYTES };
+            let limit = if is_weights {
+                self.weight_bytes
+            } else {
+                SMALL_FILE_BYTES
+            };
             if save(&address, &partial.0, limit, report).await? != digest {
                 return Err(SemanticError::Checksum(name));
             }
@@ -89,11 +102,18 @@ impl Drop for Partial {
 }
 
 /// Gives the SHA-256 of what it saved.
-async fn save(address: &str, path: &Path, limit: u64, progress: impl Fn(u64)) -> Result<String, SemanticError> {
-    let url = url::Url::parse(address).map_err(|_| SemanticError::BadUrl("search.mirror or HF_ENDPOINT"))?;
+async fn save(
+    address: &str,
+    path: &Path,
+    limit: u64,
+    progress: impl Fn(u64),
+) -> Result<String, SemanticError> {
+    let url = url::Url::parse(address)
+        .map_err(|_| SemanticError::BadUrl("search.mirror or HF_ENDPOINT"))?;
     let client = net::client_for(&url).read_timeout(STALL).build()?;
     let mut response = client.get(url).send().await?.error_for_status()?;
-    let mut file = tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::create(path).await.at(path)?);
+    let mut file =
+        tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::create(path).await.at(path)?);
     let (mut hasher, mut saved) = (Sha256::new(), 0);
     while let Some(chunk) = response.chunk().await? {
         hasher.update(&chunk);

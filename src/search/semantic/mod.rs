@@ -51,7 +51,11 @@ enum SemanticError {
 
 impl From<reqwest::Error> for SemanticError {
     fn from(error: reqwest::Error) -> Self {
-        let host = error.url().and_then(url::Url::host_str).unwrap_or("the request").to_owned();
+        let host = error
+            .url()
+            .and_then(url::Url::host_str)
+            .unwrap_or("the request")
+            .to_owned();
         Self::Http(format!("{host}: {}", net::cause(error)))
     }
 }
@@ -93,7 +97,11 @@ fn sources(settings: &SearchSettings, folder: &Path, models: &Path) -> [Option<S
         .filter(|name| !name.ends_with(model.name) || folder.join(name).is_dir())
     {
         Some(local) => Source::Folder(folder.join(local)),
-        None => Source::Published { model, folder: models.join(model.name), mirror: settings.mirror.clone() },
+        None => Source::Published {
+            model,
+            folder: models.join(model.name),
+            mirror: settings.mirror.clone(),
+        },
     };
     match &settings.endpoint {
         _ if settings.mode == SearchMode::Keyword => [None, None],
@@ -114,7 +122,11 @@ fn sources(settings: &SearchSettings, folder: &Path, models: &Path) -> [Option<S
 }
 
 /// The folder that the English model should be in and is not, and whether the router will download it.
-pub fn missing_model(settings: &SearchSettings, folder: &Path, home: &Home) -> Option<(PathBuf, bool)> {
+pub fn missing_model(
+    settings: &SearchSettings,
+    folder: &Path,
+    home: &Home,
+) -> Option<(PathBuf, bool)> {
     let [english, _] = sources(settings, folder, &home.models());
     let wanted = match english? {
         Source::Published { folder, .. } => (folder, true),
@@ -132,12 +144,14 @@ pub fn planned_downloads(settings: &SearchSettings, folder: &Path, home: &Home) 
         "on the first query in Chinese or another script"
     };
     let sentence = |(source, when): (Option<Source>, &str)| match source? {
-        Source::Published { model, folder, .. } if !download::is_complete(&folder) => Some(format!(
-            "Search will download {} ({} MB) {when}, to {}",
-            model.name,
-            model.weight_bytes.div_ceil(1_000_000),
-            home.models().display()
-        )),
+        Source::Published { model, folder, .. } if !download::is_complete(&folder) => {
+            Some(format!(
+                "Search will download {} ({} MB) {when}, to {}",
+                model.name,
+                model.weight_bytes.div_ceil(1_000_000),
+                home.models().display()
+            ))
+        }
         _ => None,
     };
     sources(settings, folder, &home.models())
@@ -156,20 +170,33 @@ impl Semantics {
             query_cache: HitRate::default(),
             vector_cache: HitRate::default(),
         };
-        Self { models: home.models(), shared: Arc::new(shared), lanes: Mutex::default() }
+        Self {
+            models: home.models(),
+            shared: Arc::new(shared),
+            lanes: Mutex::default(),
+        }
     }
 
     /// `settings` has its variables expanded, and `folder` is where its paths start. With no servers, nothing is
     /// fetched.
     pub fn configure(&self, settings: &SearchSettings, folder: &Path, has_servers: bool) {
-        let wanted = [has_servers, has_servers && settings.multilingual == Multilingual::Always(true)];
-        let plans =
-            [Language::English, Language::Other].into_iter().zip(sources(settings, folder, &self.models)).zip(wanted);
+        let wanted = [
+            has_servers,
+            has_servers && settings.multilingual == Multilingual::Always(true),
+        ];
+        let plans = [Language::English, Language::Other]
+            .into_iter()
+            .zip(sources(settings, folder, &self.models))
+            .zip(wanted);
         for (running, ((language, source), is_wanted)) in self.lanes.lock().iter_mut().zip(plans) {
             if running.as_ref().map(|it| &it.lane.source) != source.as_ref() {
-                *running = source.map(|source| Lane::start(language, source, Arc::clone(&self.shared)));
+                *running =
+                    source.map(|source| Lane::start(language, source, Arc::clone(&self.shared)));
             }
-            running.iter().filter(|_| is_wanted).for_each(|running| running.lane.want());
+            running
+                .iter()
+                .filter(|_| is_wanted)
+                .for_each(|running| running.lane.want());
         }
     }
 
@@ -187,15 +214,24 @@ impl Semantics {
     }
 
     fn lanes(&self) -> [Option<Arc<Lane>>; 2] {
-        self.lanes.lock().each_ref().map(|running| running.as_ref().map(|it| Arc::clone(&it.lane)))
+        self.lanes
+            .lock()
+            .each_ref()
+            .map(|running| running.as_ref().map(|it| Arc::clone(&it.lane)))
     }
 
     pub async fn read(&self, text: &str, index: &Index) -> Reading {
         let [english, other] = self.lanes();
         let is_foreign = is_in_other_script(text);
-        let reads_all = english.as_ref().is_some_and(|lane| matches!(lane.source, Source::Endpoint(_)));
-        let lane = if is_foreign && !reads_all { other } else { english }
-            .filter(|_| index.documents > 0 && !text.trim().is_empty());
+        let reads_all = english
+            .as_ref()
+            .is_some_and(|lane| matches!(lane.source, Source::Endpoint(_)));
+        let lane = if is_foreign && !reads_all {
+            other
+        } else {
+            english
+        }
+        .filter(|_| index.documents > 0 && !text.trim().is_empty());
         if let Some(lane) = &lane {
             lane.want();
             if lane.language == Language::Other {
@@ -203,14 +239,21 @@ impl Semantics {
             }
         }
         let model = lane.as_ref().and_then(|lane| lane.model());
-        let query = Query::read(text, index, |word| model.as_ref().is_some_and(|model| model.knows_word(word)));
+        let query = Query::read(text, index, |word| {
+            model.as_ref().is_some_and(|model| model.knows_word(word))
+        });
         let (meaning, is_embedded) = match lane.zip(model) {
-            Some((lane, model)) => {
-                (lane.understand(&model, &query.mended).await, lane.backlog(index, &model).is_none())
-            }
+            Some((lane, model)) => (
+                lane.understand(&model, &query.mended).await,
+                lane.backlog(index, &model).is_none(),
+            ),
             None => (None, false),
         };
-        Reading { needs_english: is_foreign && !(meaning.is_some() && is_embedded), query, meaning }
+        Reading {
+            needs_english: is_foreign && !(meaning.is_some() && is_embedded),
+            query,
+            meaning,
+        }
     }
 
     pub fn readiness(&self, index: &Index) -> Readiness {
@@ -227,7 +270,8 @@ impl Semantics {
                 Phase::Loading => Some(format!("loading {name}")),
                 Phase::Ready(model) => {
                     is_hybrid |= lane.language == Language::English;
-                    lane.backlog(index, model).map(|tools| format!("{} left to embed", text::count(tools, "tool")))
+                    lane.backlog(index, model)
+                        .map(|tools| format!("{} left to embed", text::count(tools, "tool")))
                 }
                 Phase::Failed(reason, _) => {
                     details.push(format!("{name} is unavailable: {reason}"));
@@ -244,6 +288,9 @@ impl Semantics {
         } else {
             "keyword"
         };
-        Readiness { state: state.to_owned(), detail: (!details.is_empty()).then(|| details.join("; ")) }
+        Readiness {
+            state: state.to_owned(),
+            detail: (!details.is_empty()).then(|| details.join("; ")),
+        }
     }
 }

@@ -22,10 +22,13 @@ impl Store {
     pub async fn get(&self, keys: Vec<String>) -> Vec<Option<ToolVector>> {
         let count = keys.len();
         let read = move |connection: &Connection| {
-            let mut select = connection.prepare("SELECT vector, used FROM vectors WHERE key = ?")?;
+            let mut select =
+                connection.prepare("SELECT vector, used FROM vectors WHERE key = ?")?;
             let mut touch = connection.prepare("UPDATE vectors SET used = ? WHERE key = ?")?;
             let one = |key: &String| {
-                let Some((bytes, used)) = select.query_row([key], |row| <(Vec<u8>, i64)>::try_from(row)).optional()?
+                let Some((bytes, used)) = select
+                    .query_row([key], |row| <(Vec<u8>, i64)>::try_from(row))
+                    .optional()?
                 else {
                     return Ok(None);
                 };
@@ -36,14 +39,22 @@ impl Store {
             };
             keys.iter().map(one).collect()
         };
-        self.with(read).await.unwrap_or_else(|| (0..count).map(|_| None).collect())
+        self.with(read)
+            .await
+            .unwrap_or_else(|| (0..count).map(|_| None).collect())
     }
 
     pub async fn put(&self, vectors: Vec<(String, Vec<u8>)>) {
         self.with(move |connection| {
-            connection.execute("DELETE FROM vectors WHERE used < ?", [this_week() - UNUSED_WEEKS])?;
-            let mut insert = connection.prepare("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)")?;
-            vectors.iter().try_for_each(|(key, bytes)| insert.execute((key, this_week(), bytes)).map(drop))
+            connection.execute(
+                "DELETE FROM vectors WHERE used < ?",
+                [this_week() - UNUSED_WEEKS],
+            )?;
+            let mut insert =
+                connection.prepare("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)")?;
+            vectors
+                .iter()
+                .try_for_each(|(key, bytes)| insert.execute((key, this_week(), bytes)).map(drop))
         })
         .await;
     }
@@ -70,7 +81,10 @@ impl Store {
             });
             let report = |error: &rusqlite::Error| {
                 tracing::warn!(%error, "cannot use the vector cache");
-                if matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) {
+                if matches!(
+                    error.sqlite_error_code(),
+                    Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+                ) {
                     let _ = std::fs::remove_file(&path);
                 }
             };

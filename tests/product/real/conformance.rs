@@ -8,24 +8,45 @@ use super::*;
 const PNG: &str = "iVBORw0KGgo=";
 
 fn run_suite(scratch: &Scratch, side: &str, revision: &str, target: [&str; 2]) {
-    let rows =
-        include_str!("../../../docs/protocol.md").lines().map(|row| row.split('|').map(str::trim).collect::<Vec<_>>());
+    let rows = include_str!("../../../docs/protocol.md")
+        .lines()
+        .map(|row| row.split('|').map(str::trim).collect::<Vec<_>>());
     let listed: Vec<_> = rows
-        .filter(|cells| cells.len() > 4 && cells[1] == side && [revision, "both"].contains(&cells[2]))
+        .filter(|cells| {
+            cells.len() > 4 && cells[1] == side && [revision, "both"].contains(&cells[2])
+        })
         .flat_map(|cells| cells[3].split('`').skip(1).step_by(2))
         .collect();
     let expected = scratch.write("expected.yaml", json!({ side: listed }));
-    let results = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("conformance-{side}-{revision}"));
+    let results =
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("conformance-{side}-{revision}"));
     let _ = std::fs::remove_dir_all(&results);
     let mut suite = node_script(scratch, "node_modules/.bin/conformance");
-    suite.args([side, "--requirements", revision, "--timeout", "120000"]).args(target);
-    println!("{}", Ran::of(suite.arg("--expected-failures").arg(expected).arg("-o").arg(results), "").ok());
+    suite
+        .args([side, "--requirements", revision, "--timeout", "120000"])
+        .args(target);
+    println!(
+        "{}",
+        Ran::of(
+            suite
+                .arg("--expected-failures")
+                .arg(expected)
+                .arg("-o")
+                .arg(results),
+            ""
+        )
+        .ok()
+    );
 }
 
 #[test]
 #[ignore = "needs the conformance suite"]
 fn the_router_conforms_as_a_client() {
-    let command = format!("'{}' '{}' '{ROUTER}'", node().display(), script("conformance-client.mjs").display());
+    let command = format!(
+        "'{}' '{}' '{ROUTER}'",
+        node().display(),
+        script("conformance-client.mjs").display()
+    );
     for revision in ["2025-11-25", STATELESS] {
         run_suite(&Scratch::new(), "client", revision, ["--command", &command]);
     }
@@ -37,8 +58,10 @@ fn the_router_conforms_as_a_server() {
     for revision in ["2025-11-25", STATELESS] {
         let scratch = Scratch::new();
         let offers = json!({ "tools": tools(), "prompts": prompts(), "resources": resources(), "resourceTemplates": [{ "name": "data", "uriTemplate": "test://template/{id}/data" }] });
-        let fixture =
-            scratch.fixture("a", json!({ "revision": revision, "offersFile": scratch.write("offers.json", offers) }));
+        let fixture = scratch.fixture(
+            "a",
+            json!({ "revision": revision, "offersFile": scratch.write("offers.json", offers) }),
+        );
         scratch.configure(json!({
             "http": { "listen": "127.0.0.1:0", "token": false },
             "expose": { "tools": ["a::*"], "maxTools": 100 },
@@ -67,15 +90,26 @@ fn form(properties: Value) -> Value {
 
 /// The names, and what each must do, are the suite's.
 fn tools() -> Vec<Value> {
-    let named = |name: &str, more: Value| with(tool(&format!("test_{name}"), "For the suite"), more);
+    let named =
+        |name: &str, more: Value| with(tool(&format!("test_{name}"), "For the suite"), more);
     let gives = |name, content: Value| named(name, json!({ "result": { "content": content } }));
-    let does = |name, steps: Value| named(name, json!({ "steps": steps, "result": { "content": [text("state-ok")] } }));
+    let does = |name, steps: Value| {
+        named(
+            name,
+            json!({ "steps": steps, "result": { "content": [text("state-ok")] } }),
+        )
+    };
     let asks = |name, questions: Value| does(name, json!([{ "ask": questions }]));
-    let log =
-        json!({ "notify": { "method": "notifications/message", "params": { "level": "info", "data": "working" } } });
-    let (pause, roots) = (json!({ "sleep": 50 }), json!({ "method": "roots/list", "params": {} }));
+    let log = json!({ "notify": { "method": "notifications/message", "params": { "level": "info", "data": "working" } } });
+    let (pause, roots) = (
+        json!({ "sleep": 50 }),
+        json!({ "method": "roots/list", "params": {} }),
+    );
     let sampling = json!({ "method": "sampling/createMessage", "params": { "messages": [{ "role": "user", "content": text("Why?") }], "maxTokens": 100 } });
-    let (plain, titled) = (json!({ "type": "string", "enum": ["a", "b"] }), json!([{ "const": "a", "title": "A" }]));
+    let (plain, titled) = (
+        json!({ "type": "string", "enum": ["a", "b"] }),
+        json!([{ "const": "a", "title": "A" }]),
+    );
     let defaults = json!({
         "name": { "type": "string", "default": "John Doe" },
         "age": { "type": "integer", "default": 30 },
@@ -98,20 +132,33 @@ fn tools() -> Vec<Value> {
         "allOf": [{ "anyOf": [needs("phone"), needs("email")] }],
         "if": needs("address"), "then": needs("phone"), "else": needs("email"),
     });
-    let mirrored =
-        json!({ "type": "object", "properties": { "region": { "type": "string", "x-mcp-header": "Region" } } });
-    let missing =
-        json!({ "code": -32021, "message": "needs sampling", "data": { "requiredCapabilities": { "sampling": {} } } });
+    let mirrored = json!({ "type": "object", "properties": { "region": { "type": "string", "x-mcp-header": "Region" } } });
+    let missing = json!({ "code": -32021, "message": "needs sampling", "data": { "requiredCapabilities": { "sampling": {} } } });
     vec![
         gives("simple_text", json!([text("plain")])),
         gives("image_content", json!([image()])),
-        gives("audio_content", json!([{ "type": "audio", "data": "UklGRg==", "mimeType": "audio/wav" }])),
+        gives(
+            "audio_content",
+            json!([{ "type": "audio", "data": "UklGRg==", "mimeType": "audio/wav" }]),
+        ),
         gives("embedded_resource", json!([embedded("test://embedded")])),
-        gives("multiple_content_types", json!([text("plain"), image(), embedded("test://embedded")])),
-        named("error_handling", json!({ "result": { "isError": true, "content": [text("it failed")] } })),
+        gives(
+            "multiple_content_types",
+            json!([text("plain"), image(), embedded("test://embedded")]),
+        ),
+        named(
+            "error_handling",
+            json!({ "result": { "isError": true, "content": [text("it failed")] } }),
+        ),
         named("header", json!({ "inputSchema": mirrored })),
-        named("", json!({ "name": "json_schema_2020_12_tool", "inputSchema": rich_schema })),
-        does("tool_with_logging", json!([log, pause, log, pause, log, pause])),
+        named(
+            "",
+            json!({ "name": "json_schema_2020_12_tool", "inputSchema": rich_schema }),
+        ),
+        does(
+            "tool_with_logging",
+            json!([log, pause, log, pause, log, pause]),
+        ),
         does("logging_tool", json!([log])),
         does(
             "tool_with_progress",
@@ -127,14 +174,35 @@ fn tools() -> Vec<Value> {
         asks("sampling", json!({ "it": sampling })),
         asks("elicitation", json!({ "it": elicitation() })),
         asks("streaming_elicitation", json!({ "it": elicitation() })),
-        asks("elicitation_sep1034_defaults", json!({ "it": form(defaults) })),
+        asks(
+            "elicitation_sep1034_defaults",
+            json!({ "it": form(defaults) }),
+        ),
         asks("elicitation_sep1330_enums", json!({ "it": form(enums) })),
-        asks("input_required_result_elicitation", json!({ "user_name": elicitation() })),
-        asks("input_required_result_sampling", json!({ "capital_question": sampling })),
-        asks("input_required_result_list_roots", json!({ "client_roots": roots })),
-        asks("input_required_result_request_state", json!({ "confirm": elicitation() })),
-        asks("input_required_result_tampered_state", json!({ "confirm": elicitation() })),
-        asks("input_required_result_capabilities", json!({ "it": sampling })),
+        asks(
+            "input_required_result_elicitation",
+            json!({ "user_name": elicitation() }),
+        ),
+        asks(
+            "input_required_result_sampling",
+            json!({ "capital_question": sampling }),
+        ),
+        asks(
+            "input_required_result_list_roots",
+            json!({ "client_roots": roots }),
+        ),
+        asks(
+            "input_required_result_request_state",
+            json!({ "confirm": elicitation() }),
+        ),
+        asks(
+            "input_required_result_tampered_state",
+            json!({ "confirm": elicitation() }),
+        ),
+        asks(
+            "input_required_result_capabilities",
+            json!({ "it": sampling }),
+        ),
         asks(
             "input_required_result_multiple_inputs",
             json!({ "user_name": elicitation(), "greeting": sampling, "client_roots": roots }),
@@ -160,8 +228,11 @@ fn prompts() -> Vec<Value> {
 }
 
 fn resources() -> [Value; 3] {
-    let resource =
-        |name: &str| json!({ "name": name, "uri": format!("test://{name}"), "description": "For the suite" });
+    let resource = |name: &str| json!({ "name": name, "uri": format!("test://{name}"), "description": "For the suite" });
     let blob = json!({ "contents": [{ "uri": "test://static-binary", "mimeType": "image/png", "blob": PNG }] });
-    [resource("static-text"), with(resource("static-binary"), json!({ "result": blob })), resource("watched-resource")]
+    [
+        resource("static-text"),
+        with(resource("static-binary"), json!({ "result": blob })),
+        resource("watched-resource"),
+    ]
 }

@@ -29,7 +29,11 @@ fn python_program(name: &str) -> PathBuf {
 /// The one that `install` fetched, if the machine's is too old.
 fn node() -> PathBuf {
     let fetched = installed("target/tools").join("node/bin/node");
-    if fetched.exists() { fetched } else { which::which("node").unwrap() }
+    if fetched.exists() {
+        fetched
+    } else {
+        which::which("node").unwrap()
+    }
 }
 
 fn node_script(scratch: &Scratch, name: &str) -> Command {
@@ -48,7 +52,10 @@ fn files_server(scratch: &Scratch) -> Value {
 }
 
 fn memory_server(scratch: &Scratch) -> Value {
-    with(node_server("memory", &[]), json!({ "env": { "MEMORY_FILE_PATH": scratch.path("memory.jsonl") } }))
+    with(
+        node_server("memory", &[]),
+        json!({ "env": { "MEMORY_FILE_PATH": scratch.path("memory.jsonl") } }),
+    )
 }
 
 fn git_server() -> Value {
@@ -58,9 +65,23 @@ fn git_server() -> Value {
 /// server-everything on loopback, as `streamableHttp` or `sse`, and its origin.
 fn everything_over(scratch: &Scratch, transport: &str) -> (Owned, String) {
     let mut command = scratch.environment(node());
-    command.arg("--require").args([script("loopback.cjs"), script("node_modules/.bin/mcp-server-everything")]);
-    let mut server = Owned(command.arg(transport).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
-    let port = BufReader::new(server.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    command.arg("--require").args([
+        script("loopback.cjs"),
+        script("node_modules/.bin/mcp-server-everything"),
+    ]);
+    let mut server = Owned(
+        command
+            .arg(transport)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
+    );
+    let port = BufReader::new(server.0.stdout.as_mut().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
     (server, format!("http://127.0.0.1:{port}"))
 }
 
@@ -79,7 +100,10 @@ enum Sdk {
 fn sdk_window(scratch: &Scratch, sdk: Sdk, revision: &str) -> Window {
     let (mut command, first) = match sdk {
         Sdk::TypeScript(major) => (node_script(scratch, "client.mjs"), major.into()),
-        Sdk::Python => (scratch.environment(python_program("python")), script("client.py")),
+        Sdk::Python => (
+            scratch.environment(python_program("python")),
+            script("client.py"),
+        ),
     };
     command.arg(first).args([revision, ROUTER]);
     let window = Window::open(command, "2025-11-25", json!({}));
@@ -89,5 +113,11 @@ fn sdk_window(scratch: &Scratch, sdk: Sdk, revision: &str) -> Window {
 
 fn git(scratch: &Scratch, arguments: &[&str]) {
     let mut command = scratch.environment("git");
-    Ran::of(command.args(["-c", "user.name=Test", "-c", "user.email=test@example.com"]).args(arguments), "").ok();
+    Ran::of(
+        command
+            .args(["-c", "user.name=Test", "-c", "user.email=test@example.com"])
+            .args(arguments),
+        "",
+    )
+    .ok();
 }

@@ -7,8 +7,14 @@ use super::*;
 /// With the way to the network that other tests lack, and a cache that outlasts the test.
 fn online_window(scratch: &Scratch) -> Window {
     let mut command = scratch.command(&[]);
-    let is_for_the_network = |name: &str| ["HF_", "SSL_", "_PROXY"].iter().any(|it| name.to_uppercase().contains(it));
-    command.env_remove("HF_ENDPOINT").envs(std::env::vars().filter(|(name, _)| is_for_the_network(name)));
+    let is_for_the_network = |name: &str| {
+        ["HF_", "SSL_", "_PROXY"]
+            .iter()
+            .any(|it| name.to_uppercase().contains(it))
+    };
+    command
+        .env_remove("HF_ENDPOINT")
+        .envs(std::env::vars().filter(|(name, _)| is_for_the_network(name)));
     command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
     Window::open(command, "2025-11-25", json!({}))
 }
@@ -26,7 +32,9 @@ fn wait_for_models(window: &mut Window) {
 fn the_real_models_find_paraphrases_in_english_and_chinese() {
     let scratch = Scratch::new();
     let servers = json!({ "files": files_server(&scratch), "memory": memory_server(&scratch), "git": git_server() });
-    scratch.configure(json!({ "search": {}, "timeouts": { "connectMs": 120_000 }, "mcpServers": servers }));
+    scratch.configure(
+        json!({ "search": {}, "timeouts": { "connectMs": 120_000 }, "mcpServers": servers }),
+    );
     let mut window = online_window(&scratch).settled();
     wait_for_models(&mut window);
     for (query, id) in [
@@ -35,10 +43,20 @@ fn the_real_models_find_paraphrases_in_english_and_chinese() {
         ("git_add", "git::git_add"),
         ("comit my chnges", "git::git_commit"),
     ] {
-        assert!(window.search(query)[..2].contains(&id.into()), "{query}: {:?}", window.search(query));
+        assert!(
+            window.search(query)[..2].contains(&id.into()),
+            "{query}: {:?}",
+            window.search(query)
+        );
     }
-    assert_has(&window.search_text(json!({ "query": "bake sourdough bread" })), &["No good match"]);
-    assert_has(&window.search_text(json!({ "query": "restart the docker container" })), &["No close match"]);
+    assert_has(
+        &window.search_text(json!({ "query": "bake sourdough bread" })),
+        &["No good match"],
+    );
+    assert_has(
+        &window.search_text(json!({ "query": "restart the docker container" })),
+        &["No close match"],
+    );
 
     window.search("创建目录");
     wait_for_models(&mut window);
@@ -47,6 +65,10 @@ fn the_real_models_find_paraphrases_in_english_and_chinese() {
         ("切换 git 分支", "git::git_checkout"),
         ("删除实体", "memory::delete_entities"),
     ] {
-        assert!(window.search(query)[..3].contains(&id.into()), "{query}: {:?}", window.search(query));
+        assert!(
+            window.search(query)[..3].contains(&id.into()),
+            "{query}: {:?}",
+            window.search(query)
+        );
     }
 }

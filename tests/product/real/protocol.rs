@@ -6,7 +6,8 @@ use super::*;
 #[ignore = "needs real servers"]
 fn every_client_gets_all_of_every_server() {
     let scratch = Scratch::new();
-    let [(_http, http), (_sse, sse)] = ["streamableHttp", "sse"].map(|transport| everything_over(&scratch, transport));
+    let [(_http, http), (_sse, sse)] =
+        ["streamableHttp", "sse"].map(|transport| everything_over(&scratch, transport));
     let servers = json!({
         "stdio": node_server("everything", &[]),
         "http": { "url": format!("{http}/mcp") },
@@ -25,7 +26,10 @@ fn every_client_gets_all_of_every_server() {
         println!("{sdk:?} {revision}");
         let mut window = sdk_window(&scratch, sdk, revision).settled();
         assert_has(&window.servers(), &["sse | sse | ready"]);
-        assert_eq!(window.ok("new::greet", json!({})), format!("Hello Lovelace, run {run}, over {STATELESS}"));
+        assert_eq!(
+            window.ok("new::greet", json!({})),
+            format!("Hello Lovelace, run {run}, over {STATELESS}")
+        );
         for server in ["stdio", "http", "sse"] {
             use_tools(&mut window, server);
             use_prompts_and_resources(&mut window, server);
@@ -35,30 +39,77 @@ fn every_client_gets_all_of_every_server() {
 
 fn use_tools(window: &mut Window, server: &str) {
     let id = |tool: &str| format!("{server}::{tool}");
-    assert!(column(&window.execute(&id("get-tiny-image"), json!({}))["content"], "type").contains(&"image"));
-    let weather = window.execute(&id("get-structured-content"), json!({ "location": "Chicago" }));
-    assert!(weather["structuredContent"]["temperature"].is_number(), "{weather}");
-    assert_has(&window.ok(&id("trigger-elicitation-request"), json!({})), &["Lovelace"]);
-    assert_has(&window.ok(&id("trigger-sampling-request"), json!({ "prompt": "Why?" })), &["forty-two"]);
+    assert!(
+        column(
+            &window.execute(&id("get-tiny-image"), json!({}))["content"],
+            "type"
+        )
+        .contains(&"image")
+    );
+    let weather = window.execute(
+        &id("get-structured-content"),
+        json!({ "location": "Chicago" }),
+    );
+    assert!(
+        weather["structuredContent"]["temperature"].is_number(),
+        "{weather}"
+    );
+    assert_has(
+        &window.ok(&id("trigger-elicitation-request"), json!({})),
+        &["Lovelace"],
+    );
+    assert_has(
+        &window.ok(&id("trigger-sampling-request"), json!({ "prompt": "Why?" })),
+        &["forty-two"],
+    );
     window.heard.clear();
-    window.ok(&id("trigger-long-running-operation"), json!({ "duration": 0.3, "steps": 3 }));
-    assert_eq!(window.hear("notifications/progress")["params"]["progress"].as_f64(), Some(1.0));
+    window.ok(
+        &id("trigger-long-running-operation"),
+        json!({ "duration": 0.3, "steps": 3 }),
+    );
+    assert_eq!(
+        window.hear("notifications/progress")["params"]["progress"].as_f64(),
+        Some(1.0)
+    );
 }
 
 fn use_prompts_and_resources(window: &mut Window, server: &str) {
     let name = format!("{server}__args-prompt");
-    assert!(column(&window.request("prompts/list", json!({}))["prompts"], "name").contains(&&*name));
-    let prompt = window.request("prompts/get", json!({ "name": name, "arguments": { "city": "上海" } }));
+    assert!(
+        column(
+            &window.request("prompts/list", json!({}))["prompts"],
+            "name"
+        )
+        .contains(&&*name)
+    );
+    let prompt = window.request(
+        "prompts/get",
+        json!({ "name": name, "arguments": { "city": "上海" } }),
+    );
     assert_has(&prompt["messages"].to_string(), &["上海"]);
-    let reference = json!({ "type": "ref/prompt", "name": format!("{server}__completable-prompt") });
+    let reference =
+        json!({ "type": "ref/prompt", "name": format!("{server}__completable-prompt") });
     let partial = json!({ "ref": reference, "argument": { "name": "department", "value": "Eng" } });
-    assert_eq!(window.request("completion/complete", partial)["completion"]["values"], json!(["Engineering"]));
+    assert_eq!(
+        window.request("completion/complete", partial)["completion"]["values"],
+        json!(["Engineering"])
+    );
 
     let listed = window.request("resources/list", json!({}));
     let own = format!("mcp-router://{server}/");
-    let shared = column(&listed["resources"], "uri").into_iter().find(|uri| uri.starts_with(&own)).unwrap();
-    let links = window.execute(&format!("{server}::get-resource-links"), json!({ "count": 2 }));
+    let shared = column(&listed["resources"], "uri")
+        .into_iter()
+        .find(|uri| uri.starts_with(&own))
+        .unwrap();
+    let links = window.execute(
+        &format!("{server}::get-resource-links"),
+        json!({ "count": 2 }),
+    );
     for uri in [&json!(shared), &links["content"][2]["uri"]] {
-        assert!(window.request("resources/read", json!({ "uri": uri }))["contents"][0]["text"].is_string(), "{uri}");
+        assert!(
+            window.request("resources/read", json!({ "uri": uri }))["contents"][0]["text"]
+                .is_string(),
+            "{uri}"
+        );
     }
 }

@@ -25,9 +25,10 @@ pub fn fetch(method: &str, url: &str, headers: &[(&str, &str)], body: String) ->
             .redirect(reqwest::redirect::Policy::none())
             .build()
             .unwrap();
-        let request = headers
-            .iter()
-            .fold(client.request(method.parse().unwrap(), url), |request, (name, value)| request.header(*name, *value));
+        let request = headers.iter().fold(
+            client.request(method.parse().unwrap(), url),
+            |request, (name, value)| request.header(*name, *value),
+        );
         let response = request.body(body).send().await.unwrap();
         Reply {
             status: response.status().as_u16(),
@@ -35,7 +36,11 @@ pub fn fetch(method: &str, url: &str, headers: &[(&str, &str)], body: String) ->
             text: response.text().await.unwrap(),
         }
     };
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(exchange)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(exchange)
 }
 
 pub struct Http {
@@ -47,14 +52,30 @@ impl Http {
     /// Starts the daemon, whose config must have `http.listen`.
     pub fn of(scratch: &Scratch) -> Self {
         scratch.run(&["servers"]).ok();
-        let origin = || scratch.report(&["status"])["http"].as_str().unwrap_or_default().to_owned();
+        let origin = || {
+            scratch.report(&["status"])["http"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned()
+        };
         eventually("it listens", || origin().starts_with("http://"));
-        Self { origin: origin(), bearer: format!("Bearer {}", scratch.read(".mcp-router/http-token")) }
+        Self {
+            origin: origin(),
+            bearer: format!("Bearer {}", scratch.read(".mcp-router/http-token")),
+        }
     }
 
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: String) -> Reply {
-        let standing = [("authorization", &*self.bearer), ("content-type", "application/json")];
-        fetch(method, &format!("{}{path}", self.origin), &[&standing, headers].concat(), body)
+        let standing = [
+            ("authorization", &*self.bearer),
+            ("content-type", "application/json"),
+        ];
+        fetch(
+            method,
+            &format!("{}{path}", self.origin),
+            &[&standing, headers].concat(),
+            body,
+        )
     }
 
     pub fn get(&self, path: &str) -> Reply {

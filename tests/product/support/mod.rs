@@ -50,12 +50,18 @@ pub fn parsed(text: &str) -> Value {
 
 /// The value of `key` in each item of a list.
 pub fn column<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
-    list.as_array().unwrap().iter().map(|item| item[key].as_str().unwrap()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item[key].as_str().unwrap())
+        .collect()
 }
 
 /// `base` with the keys of `more`.
 pub fn with(mut base: Value, more: Value) -> Value {
-    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base.as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     base
 }
 
@@ -96,8 +102,17 @@ mod signals {
 
     /// A zombie has ended: in a container nobody may be there to collect it.
     pub fn is_alive(pid: &Value) -> bool {
-        let (mut system, pid) = (System::new().unwrap(), sysinfo::Pid::from_u32(pid.as_u64().unwrap() as u32));
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, ProcessRefreshKind::nothing());
-        system.process(pid).is_some_and(|process| process.status() != ProcessStatus::Zombie)
+        let (mut system, pid) = (
+            System::new().unwrap(),
+            sysinfo::Pid::from_u32(pid.as_u64().unwrap() as u32),
+        );
+        system.refresh_processes_specifics(
+            ProcessesToUpdate::Some(&[pid]),
+            true,
+            ProcessRefreshKind::nothing(),
+        );
+        system
+            .process(pid)
+            .is_some_and(|process| process.status() != ProcessStatus::Zombie)
     }
 }

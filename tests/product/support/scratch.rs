@@ -9,8 +9,13 @@ use super::{Owned, Value, Window, json, parsed, with};
 pub const ROUTER: &str = env!("CARGO_BIN_EXE_mcp-router");
 
 pub fn fixture_program() -> PathBuf {
-    let path = Path::new(ROUTER).with_file_name("examples").join(format!("fixture{}", std::env::consts::EXE_SUFFIX));
-    assert!(path.exists(), "plain `cargo test` builds the fixture; with --test, first run `cargo build --examples`");
+    let path = Path::new(ROUTER)
+        .with_file_name("examples")
+        .join(format!("fixture{}", std::env::consts::EXE_SUFFIX));
+    assert!(
+        path.exists(),
+        "plain `cargo test` builds the fixture; with --test, first run `cargo build --examples`"
+    );
     // Under Wine, cargo's path has no drive.
     dunce::canonicalize(path).unwrap()
 }
@@ -29,11 +34,21 @@ pub struct Ran {
 
 impl Ran {
     pub fn of(command: &mut Command, input: &str) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
         let output = child.wait_with_output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Self { code: output.status.code().unwrap_or(-1), out, err }
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            out,
+            err,
+        }
     }
 
     #[track_caller]
@@ -46,7 +61,10 @@ impl Ran {
 impl Scratch {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let scratch = Self { root: dunce::canonicalize(folder.path()).unwrap(), _folder: folder };
+        let scratch = Self {
+            root: dunce::canonicalize(folder.path()).unwrap(),
+            _folder: folder,
+        };
         scratch.folder("project");
         scratch
     }
@@ -54,8 +72,10 @@ impl Scratch {
     /// With one well-behaved server, `a`.
     pub fn with_server(settings: Value, entry: Value) -> Self {
         let scratch = Self::new();
-        scratch
-            .configure(with(settings, json!({ "mcpServers": { "a": with(scratch.fixture("a", json!({})), entry) } })));
+        scratch.configure(with(
+            settings,
+            json!({ "mcpServers": { "a": with(scratch.fixture("a", json!({})), entry) } }),
+        ));
         scratch
     }
 
@@ -82,7 +102,13 @@ impl Scratch {
     }
 
     pub fn configure(&self, config: Value) -> PathBuf {
-        self.write(".mcp-router/config.json", format!("{:#}", with(json!({ "search": { "mode": "keyword" } }), config)))
+        self.write(
+            ".mcp-router/config.json",
+            format!(
+                "{:#}",
+                with(json!({ "search": { "mode": "keyword" } }), config)
+            ),
+        )
     }
 
     pub fn serve(&self, servers: Value) {
@@ -91,7 +117,10 @@ impl Scratch {
 
     /// A config entry for the fixture, which keeps a journal under `label`.
     pub fn fixture(&self, label: &str, options: Value) -> Value {
-        let options = with(json!({ "label": label, "journal": self.path(&format!("{label}.journal")) }), options);
+        let options = with(
+            json!({ "label": label, "journal": self.path(&format!("{label}.journal")) }),
+            options,
+        );
         json!({ "command": fixture_program(), "args": [options.to_string()] })
     }
 
@@ -103,7 +132,11 @@ impl Scratch {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let port = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let port = BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
         (Owned(child), format!("http://127.0.0.1:{port}"))
     }
 
@@ -119,11 +152,19 @@ impl Scratch {
     /// Runs in `project`, with nothing of the developer's but PATH, and no way to the network.
     pub fn environment(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(
-            std::env::vars().filter(|(name, _)| ["PATH", "SYSTEMROOT", "PATHEXT"].contains(&&*name.to_uppercase())),
-        );
-        command.envs(["HOME", "USERPROFILE"].map(|name| (name, &self.root))).current_dir(self.path("project"));
-        command.envs([("SHELL", "/bin/sh"), ("MCP_ROUTER_KEYRING", "off"), ("HF_ENDPOINT", "http://127.0.0.1:9")]);
+        command
+            .env_clear()
+            .envs(std::env::vars().filter(|(name, _)| {
+                ["PATH", "SYSTEMROOT", "PATHEXT"].contains(&&*name.to_uppercase())
+            }));
+        command
+            .envs(["HOME", "USERPROFILE"].map(|name| (name, &self.root)))
+            .current_dir(self.path("project"));
+        command.envs([
+            ("SHELL", "/bin/sh"),
+            ("MCP_ROUTER_KEYRING", "off"),
+            ("HF_ENDPOINT", "http://127.0.0.1:9"),
+        ]);
         command
     }
 
@@ -153,7 +194,11 @@ impl Scratch {
 
     /// One that can be asked questions.
     pub fn attended_window(&self, revision: &str) -> Window {
-        Window::open(self.command(&[]), revision, json!({ "elicitation": {}, "sampling": {} }))
+        Window::open(
+            self.command(&[]),
+            revision,
+            json!({ "elicitation": {}, "sampling": {} }),
+        )
     }
 }
 

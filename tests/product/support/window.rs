@@ -23,10 +23,23 @@ pub struct Window {
 
 impl Window {
     pub fn open(mut command: Command, revision: &str, capabilities: Value) -> Self {
-        let mut shim = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut shim = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         // Unbuffered, so that a test that stops reading really does.
-        let (output, (sender, lines)) = (BufReader::new(shim.stdout.take().unwrap()), mpsc::sync_channel(0));
-        std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        let (output, (sender, lines)) = (
+            BufReader::new(shim.stdout.take().unwrap()),
+            mpsc::sync_channel(0),
+        );
+        std::thread::spawn(move || {
+            output
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
         let (answers, heard, replies) = (json!({}), Vec::new(), HashMap::new());
         let mut window = Self {
             shim: Owned(shim),
@@ -50,7 +63,13 @@ impl Window {
     }
 
     pub fn send_line(&mut self, line: &str) {
-        self.shim.0.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+        self.shim
+            .0
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(format!("{line}\n").as_bytes())
+            .unwrap();
     }
 
     pub fn send(&mut self, message: Value) {
@@ -60,7 +79,8 @@ impl Window {
     pub fn start(&mut self, method: &str, mut params: Value) -> u64 {
         if self.revision == STATELESS {
             params["_meta"]["io.modelcontextprotocol/protocolVersion"] = STATELESS.into();
-            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = self.capabilities.clone();
+            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] =
+                self.capabilities.clone();
         }
         self.last_id += 1;
         self.send(json!({ "id": self.last_id, "method": method, "params": params }));
@@ -75,7 +95,10 @@ impl Window {
     fn read_one(&mut self) {
         let message = parsed(&self.lines.recv_timeout(PATIENCE).expect("a message"));
         match (message["method"].as_str(), message["id"].as_u64()) {
-            (None, Some(id)) => assert!(self.replies.insert(id, Some(message)).is_none(), "a second reply to {id}"),
+            (None, Some(id)) => assert!(
+                self.replies.insert(id, Some(message)).is_none(),
+                "a second reply to {id}"
+            ),
             (method, id) => {
                 if let Some(answer) = id.and(method).and_then(|method| self.answers.get(method)) {
                     self.send(json!({ "id": id, "result": answer }));
@@ -98,7 +121,11 @@ impl Window {
     #[track_caller]
     pub fn hear(&mut self, method: impl Into<Value> + Copy) -> Value {
         loop {
-            match self.heard.iter().position(|message| message["method"] == method.into()) {
+            match self
+                .heard
+                .iter()
+                .position(|message| message["method"] == method.into())
+            {
                 Some(at) => return self.heard.remove(at),
                 None => self.read_one(),
             }
@@ -111,12 +138,22 @@ impl Window {
         loop {
             let id = self.start(method, params.clone());
             let mut reply = self.wait(id);
-            let result = reply.get_mut("result").map(Value::take).unwrap_or_else(|| panic!("{reply}"));
-            let Some(questions) = result["inputRequests"].as_object() else { return result };
+            let result = reply
+                .get_mut("result")
+                .map(Value::take)
+                .unwrap_or_else(|| panic!("{reply}"));
+            let Some(questions) = result["inputRequests"].as_object() else {
+                return result;
+            };
             self.heard.extend(questions.values().cloned());
             params["inputResponses"] = questions
                 .iter()
-                .map(|(key, it)| (key.clone(), self.answers[it["method"].as_str().unwrap()].clone()))
+                .map(|(key, it)| {
+                    (
+                        key.clone(),
+                        self.answers[it["method"].as_str().unwrap()].clone(),
+                    )
+                })
                 .collect();
             params["requestState"] = result["requestState"].clone();
         }
@@ -126,12 +163,18 @@ impl Window {
     pub fn error(&mut self, method: &str, params: Value) -> Value {
         let id = self.start(method, params);
         let reply = self.wait(id);
-        reply.get("error").unwrap_or_else(|| panic!("no error: {reply}")).clone()
+        reply
+            .get("error")
+            .unwrap_or_else(|| panic!("no error: {reply}"))
+            .clone()
     }
 
     #[track_caller]
     pub fn call(&mut self, name: &str, arguments: Value) -> Value {
-        self.request("tools/call", json!({ "name": name, "arguments": arguments }))
+        self.request(
+            "tools/call",
+            json!({ "name": name, "arguments": arguments }),
+        )
     }
 
     #[track_caller]
@@ -166,7 +209,9 @@ impl Window {
 
     pub fn search(&mut self, query: &str) -> Vec<String> {
         let text = self.search_text(json!({ "query": query, "limit": 50 }));
-        text.lines().filter_map(|line| Some(line.strip_prefix("- [")?.split_once(']')?.0.to_owned())).collect()
+        text.lines()
+            .filter_map(|line| Some(line.strip_prefix("- [")?.split_once(']')?.0.to_owned()))
+            .collect()
     }
 
     pub fn servers(&mut self) -> String {
@@ -183,11 +228,16 @@ impl Window {
     /// Waits until no server is starting.
     #[track_caller]
     pub fn settled(mut self) -> Self {
-        eventually("all servers have started", || !self.servers().contains("| starting |"));
+        eventually("all servers have started", || {
+            !self.servers().contains("| starting |")
+        });
         self
     }
 
     pub fn tool_names(&mut self) -> Vec<String> {
-        super::column(&self.request("tools/list", json!({}))["tools"], "name").into_iter().map(str::to_owned).collect()
+        super::column(&self.request("tools/list", json!({}))["tools"], "name")
+            .into_iter()
+            .map(str::to_owned)
+            .collect()
     }
 }
