@@ -8,11 +8,15 @@ mod cli;
 mod config;
 mod daemon;
 mod downstream;
+mod embedding;
 mod http;
 mod ipc;
 mod mcp;
+mod platform;
 mod router;
+mod script;
 mod search;
+mod secrets;
 mod stats;
 mod wire;
 

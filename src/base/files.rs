@@ -5,7 +5,8 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{limits, platform};
+use super::limits;
+use crate::platform;
 
 /// An I/O error that says which file it is about.
 #[derive(Debug, thiserror::Error)]

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::digest;
 use super::files::{self, AtPath, FileError};
-use super::{digest, platform};
+use crate::platform;
 
 const DEFAULT_CONFIGS: [&str; 3] = ["config.json", "config.toml", "config/mcp-servers.toml"];
 
@@ -130,6 +131,6 @@ impl Home {
 
     /// The socket or pipe.
     pub fn endpoint(&self) -> PathBuf {
-        platform::endpoint(self.run_file("sock"))
+        platform::endpoint(self.run_file("sock"), |path| digest(path))
     }
 }

@@ -1,27 +1,27 @@
-//! What every layer needs and none owns: paths, files, limits, secrets, supervision and the operating system.
+//! What every layer needs and none owns: ids, paths, files, limits, tasks and supervision.
 
 pub mod backoff;
 pub mod files;
 pub mod home;
+mod ids;
 pub mod limits;
 pub mod net;
-pub mod platform;
 pub mod presence;
-pub mod secrets;
 pub mod supervision;
+pub mod tasks;
 pub mod text;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+pub use ids::{SessionId, ToolId};
 use sha2::{Digest as _, Sha256};
+
+pub use crate::platform::Env;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// A JSON object, in the key order it was written in.
 pub type Json = serde_json::Map<String, serde_json::Value>;
-
-/// Environment variables. Names are upper case on Windows, which ignores their case.
-pub type Env = std::collections::BTreeMap<String, String>;
 
 /// Builds a [`Json`] with the syntax of `serde_json::json!`.
 macro_rules! object {

@@ -19,7 +19,7 @@ pub enum Withheld {
     #[error(
         "the `{0}` rule of its server in the router's config denies it. Only the user can change that"
     )]
-    Rule(&'static str),
+    Rule(crate::config::Rule),
     #[error(
         "its definition is new or has changed, so it is blocked until the user runs `mcp-router approve`"
     )]
@@ -178,7 +178,7 @@ impl Shelf {
 
     fn stock(name: &str, drafts: Vec<Draft>) -> Self {
         let segment = Segment::new(drafts.iter().map(|draft| Document {
-            id: Arc::clone(&draft.tool.id),
+            id: (*draft.tool.id).into(),
             server: name,
             name: &draft.tool.name,
             description: &draft.description,

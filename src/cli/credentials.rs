@@ -12,13 +12,13 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::arguments::{Browser, SecretCommand};
 use super::{CliError, Context, Outcome, output, terminal};
-use crate::base::secrets::{Secret, Vault};
 use crate::base::{Json, files};
 use crate::config::Server;
 use crate::config::edit::EditError;
 use crate::config::launch::{Launch, Remote, Target};
 use crate::daemon::control;
 use crate::downstream::oauth::{self, PendingSignIn};
+use crate::secrets::{Secret, Vault};
 
 const SIGN_IN_WAIT: Duration = Duration::from_secs(10 * 60);
 

@@ -10,15 +10,16 @@ use super::output::{self, BAD, BOLD, DOUBTFUL, FAINT, GOOD, PLAIN};
 use super::setup::{self, ClientFile};
 use super::trial::Trial;
 use super::{CliError, Context, Outcome};
-use crate::base::secrets::scrub;
-use crate::base::{VERSION, limits, platform, text};
+use crate::base::{VERSION, limits, text};
 use crate::catalog::name_in;
 use crate::config::launch::LaunchError;
 use crate::config::variables::VariableError;
 use crate::config::{Config, Server};
 use crate::daemon::control::{self, Status};
 use crate::downstream::{Listing, StartError};
-use crate::search::missing_model;
+use crate::embedding::missing_model;
+use crate::platform;
+use crate::secrets::scrub;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -6,7 +6,6 @@ use rmcp::model::ErrorCode;
 
 use crate::base::files::FileError;
 use crate::base::home::NoHome;
-use crate::base::secrets::{VaultError, scrub};
 use crate::config::ConfigError;
 use crate::config::edit::EditError;
 use crate::config::launch::LaunchError;
@@ -14,6 +13,7 @@ use crate::daemon::DaemonError;
 use crate::downstream::oauth::SignInError;
 use crate::http::WebError;
 use crate::ipc::LinkError;
+use crate::secrets::{VaultError, scrub};
 use crate::stats::HistoryError;
 
 pub type Outcome<T = ()> = Result<T, CliError>;

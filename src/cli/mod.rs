@@ -25,10 +25,11 @@ use clap::{CommandFactory, Parser};
 use error::{CliError, Outcome};
 
 use crate::base::home::Home;
-use crate::base::platform;
 use crate::config::{self, Config};
+use crate::daemon;
 use crate::ipc::{self, Hello};
-use crate::{daemon, wire};
+use crate::platform;
+use crate::wire;
 
 /// What every command starts from.
 struct Context {

@@ -5,11 +5,11 @@ use serde_json::json;
 use super::output::{self, BAD, BOLD, DOUBTFUL, FAINT, GOOD, PLAIN};
 use super::window::{Awaited, settle};
 use super::{CliError, Context, Outcome};
-use crate::base::secrets::scrub;
 use crate::base::{Json, text};
 use crate::config::masking::masked;
 use crate::daemon::control::{self, Status};
 use crate::router::{ServerList, ServerState, Usage, UsageRequest};
+use crate::secrets::scrub;
 use crate::stats::report::Step;
 
 pub fn status(context: &Context) -> Outcome {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::{Context, Outcome};
 use crate::base::current_env;
 use crate::base::home::Home;
-use crate::base::platform::Spawner;
-use crate::base::secrets::Vault;
 use crate::config::launch::{Launch, LaunchError};
 use crate::config::variables::Sources;
 use crate::config::{LoginShell, Server};
 use crate::downstream::{self, Listing, StartError};
+use crate::platform::Spawner;
 use crate::router::as_workspace;
+use crate::secrets::Vault;
 
 pub struct Trial {
     home: Home,

@@ -10,8 +10,8 @@ use super::server::InheritEnv;
 use super::variables::{Sources, VariableError};
 use super::{OAuthEntry, Scope, Server, TransportKind, masking};
 use crate::base::files::{self, FileError};
-use crate::base::secrets::{Secret, conceal};
 use crate::base::{Env, env_name};
+use crate::secrets::{Secret, conceal};
 
 const BASELINE: [&str; 52] = [
     "HOME",

@@ -9,8 +9,8 @@ use tokio::sync::watch;
 use super::Server;
 use super::launch::{self, Launch, LaunchError};
 use super::variables::Sources;
-use crate::base::platform::Spawner;
 use crate::base::{Env, blocking, current_env};
+use crate::platform::Spawner;
 
 /// Tells our line from whatever the profile prints.
 const MARKER: &str = "mcp-router-environment:";

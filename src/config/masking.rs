@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::server::ServerEntry;
 use crate::base::Json;
-use crate::base::secrets::{MASK, conceal, scrub};
+use crate::secrets::{MASK, conceal, scrub};
 use crate::wire::to_object;
 
 const SHORTEST: usize = 8;

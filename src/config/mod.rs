@@ -28,7 +28,7 @@ use indexmap::IndexMap;
 pub use keys::json_schema;
 pub use login_shell::{LoginShell, print_environment};
 pub use patterns::Globs;
-pub use server::{OAuthEntry, Scope, Server, ServerEntry, Start, TransportKind, check_name};
+pub use server::{OAuthEntry, Rule, Scope, Server, ServerEntry, Start, TransportKind, check_name};
 pub use settings::*;
 pub use watcher::watch;
 

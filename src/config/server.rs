@@ -130,6 +130,15 @@ pub struct Server {
     workspaces: Option<Folders>,
 }
 
+/// A key of a server's entry that can withhold a tool.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "camelCase")]
+pub enum Rule {
+    Allow,
+    Deny,
+    ReadOnly,
+}
+
 pub fn check_name(name: &str) -> Result<(), &'static str> {
     if name == BUILT_IN {
         Err("the name `router` is reserved; choose another")
@@ -248,18 +257,20 @@ impl Server {
     }
 
     /// The key of the rule that hides and refuses this tool, if one does.
-    pub fn rule_against(&self, tool: &str, is_read_only: bool) -> Option<&'static str> {
+    pub fn rule_against(&self, tool: &str, is_read_only: bool) -> Option<Rule> {
         if self.entry.deny.matches(tool) {
-            Some("deny")
+            Some(Rule::Deny)
         } else if self
             .entry
             .allow
             .as_ref()
             .is_some_and(|allow| !allow.matches(tool))
         {
-            Some("allow")
+            Some(Rule::Allow)
+        } else if self.entry.read_only && !is_read_only {
+            Some(Rule::ReadOnly)
         } else {
-            (self.entry.read_only && !is_read_only).then_some("readOnly")
+            None
         }
     }
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::base::files::{self, FileError};
-use crate::base::secrets::{Vault, VaultError, conceal};
 use crate::base::{Env, env_name};
+use crate::secrets::{Vault, VaultError, conceal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum VariableError {
@@ -82,8 +82,10 @@ impl Sources {
             }
             ("file", path) => concealed(files::read_text(&folder.join(with_home(path)))?.trim()),
             _ => {
-                return self
-                    .environment_value(reference.strip_prefix("env:").unwrap_or(reference), folder);
+                return self.environment_value(
+                    reference.strip_prefix("env:").unwrap_or(reference),
+                    folder,
+                );
             }
         };
         Ok(Some(value))

@@ -15,8 +15,8 @@ use tracing_subscriber::layer::SubscriberExt;
 
 use crate::base::files::{AtPath, FileError};
 use crate::base::home::Home;
-use crate::base::platform;
-use crate::base::secrets::scrub;
+use crate::platform;
+use crate::secrets::scrub;
 
 const FILE_BYTES: usize = 4 << 20;
 const OLDER_FILES: usize = 4;

@@ -15,12 +15,12 @@ use tokio_util::task::TaskTracker;
 
 use crate::base::files::{self, AtPath, FileError};
 use crate::base::home::Home;
-use crate::base::platform::{self, Listener, Spawner};
 use crate::base::presence::Presence;
 use crate::base::supervision::Supervisor;
 use crate::base::{VERSION, blocking};
 use crate::http::{Web, WebError};
 use crate::ipc;
+use crate::platform::{self, Listener, Spawner};
 use crate::router::Router;
 
 const IDLE_EXIT: Duration = Duration::from_secs(30 * 60);

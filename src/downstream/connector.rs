@@ -13,10 +13,10 @@ use super::listing::{self, Listing};
 use super::remote::{Endpoint, HttpError, SseTransport};
 use super::{Connection, ListingSink, health};
 use crate::base::home::Home;
-use crate::base::platform::Spawner;
 use crate::base::text;
 use crate::config::launch::{Launch, Target};
 use crate::config::{Server, TransportKind};
+use crate::platform::Spawner;
 use crate::wire::Revision;
 
 /// Servers announce changes in bursts, and some without end.

@@ -23,8 +23,8 @@ use tokio::time::Instant;
 use tokio_util::sync::DropGuard;
 
 use super::Caller;
-use crate::base::secrets::scrub_json;
 use crate::base::{Json, object};
+use crate::secrets::scrub_json;
 use crate::wire::{self, RpcError, rpc_error};
 
 /// A server may go on with a call that was given up, so for this long its questions could still be about that one.

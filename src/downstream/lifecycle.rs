@@ -13,9 +13,9 @@ use tokio::time::Instant;
 use super::Connection;
 use super::connection::Ending;
 use super::instance::{Instance, State};
-use crate::base::secrets::scrub;
 use crate::base::text;
 use crate::config::Start;
+use crate::secrets::scrub;
 
 /// A run this long shows that earlier failures are over, as an answered call does.
 const STABLE: Duration = Duration::from_secs(30);
@@ -266,11 +266,11 @@ mod tests {
     use parking_lot::Mutex;
 
     use super::*;
-    use crate::base::secrets::Secret;
     use crate::base::supervision::Supervisor;
     use crate::config::Config;
     use crate::config::launch::{Launch, Local, Target};
     use crate::downstream::Unavailable;
+    use crate::secrets::Secret;
 
     /// A server that never starts, and the times at which it was tried.
     #[derive(Default)]

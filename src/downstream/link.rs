@@ -14,9 +14,9 @@ use super::connection::{Connection, Ending};
 use super::inbox::{Client, Inbox};
 use super::remote::{Endpoint, SseTransport, StreamableTransport};
 use super::stderr::Stderr;
-use crate::base::platform::{ProcessTree, Spawner};
 use crate::config::TransportKind;
 use crate::config::launch::{Launch, Local};
+use crate::platform::{ProcessTree, Spawner};
 use crate::wire::LineTransport;
 
 /// Exit and the end of stdout come a moment apart, in either order.

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::connection::{CallError, Connection};
 use super::handshake::Greeting;
-use crate::base::secrets::{scrub, scrub_json};
 use crate::base::{Json, limits, object, text};
 use crate::config::TransportKind;
+use crate::secrets::{scrub, scrub_json};
 use crate::wire::Revision;
 
 /// A server whose prompts or resources are slow to list still gets to offer its tools.

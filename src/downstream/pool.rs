@@ -17,10 +17,10 @@ use super::lifecycle::{Lifecycle, Order, Report, Runner};
 use super::{Instance, Listing, State};
 use crate::base::home::Home;
 use crate::base::limits;
-use crate::base::platform::Spawner;
 use crate::base::supervision::Supervisor;
 use crate::config::launch::{Launch, Target};
 use crate::config::{Config, Scope, Server, Start};
+use crate::platform::Spawner;
 use crate::stats::{Event, History};
 use crate::wire::Revision;
 

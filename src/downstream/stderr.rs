@@ -9,7 +9,8 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::base::{secrets, text};
+use crate::base::text;
+use crate::secrets;
 
 /// Far more than is shown, so that a secret is whole when it is scrubbed.
 const READ_BYTES: u64 = 16 << 10;

@@ -19,10 +19,10 @@ use super::error::ApiError;
 use super::{Web, WebError};
 use crate::base::files::{self, FileError};
 use crate::base::home::Home;
-use crate::base::secrets::{Secret, conceal};
 use crate::base::{blocking, digest, net, unguessable};
 use crate::config::{Config, HttpSettings, HttpToken};
 use crate::router::Router;
+use crate::secrets::{Secret, conceal};
 
 pub const SIGN_IN: &str = "/admin/sign-in";
 const CODE_LIFE: Duration = Duration::from_secs(5 * 60);

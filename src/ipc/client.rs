@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{HELLO, Hello, Welcome};
 use crate::base::files::FileError;
 use crate::base::home::Home;
-use crate::base::platform;
+use crate::platform;
 use crate::wire::{self, RpcError};
 
 #[derive(Debug, thiserror::Error)]

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use super::{Client, Hello, LinkError, STOP, Welcome, own_version};
 use crate::base::files::{self, AtPath};
 use crate::base::home::Home;
-use crate::base::{Json, platform, text};
+use crate::base::{Json, text};
+use crate::platform;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(1);

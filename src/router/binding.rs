@@ -6,10 +6,10 @@ use tokio::time::Instant;
 
 use super::{Router, Window, WindowKind};
 use crate::base::Env;
-use crate::base::secrets::{Vault, scrub};
 use crate::config::variables::Sources;
 use crate::config::{Scope, Server, Start};
 use crate::downstream::{Instance, Lease, State};
+use crate::secrets::{Vault, scrub};
 
 /// The instance, or why the window can have none.
 pub(super) type Bound = Result<Arc<Instance>, Arc<str>>;

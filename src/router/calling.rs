@@ -8,11 +8,11 @@ use tokio::time::Instant;
 
 use super::{Failure, Router, Window, arguments, results};
 use crate::base::backoff::Backoff;
-use crate::base::secrets::scrub_json;
 use crate::base::{Json, limits, object, text};
 use crate::catalog::Tool;
 use crate::config::{BUILT_IN, Server};
 use crate::downstream::{CallError, Caller, Connection, Lease, Request, Unavailable};
+use crate::secrets::scrub_json;
 use crate::stats::{CallRecord, Event, Outcome, now_ms};
 use crate::wire;
 
@@ -118,7 +118,7 @@ impl Router {
             request: self.next_request_id(),
             at: now_ms(),
             began: Instant::now(),
-            tool_id: crate::base::secrets::scrub(text::head(&call.id, 200)).into(),
+            tool_id: crate::secrets::scrub(text::head(&call.id, 200)).into(),
             is_known: false,
             outcome: Outcome::Cancelled,
             result_chars: 0,
@@ -153,7 +153,7 @@ impl Router {
         ) {
             let (has_worked, origin) = (attempt.outcome == Outcome::Ok, window.origin());
             self.semantics.learning().write().note_call(
-                &attempt.tool_id,
+                &(*attempt.tool_id).into(),
                 has_worked,
                 origin.workspace.as_deref(),
                 attempt.at,

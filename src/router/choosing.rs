@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use super::finding::Ranked;
 use super::{Router, Window};
-use crate::base::secrets::scrub;
 use crate::search::Question;
+use crate::secrets::scrub;
 use crate::stats::{Event, now_ms, recall};
 
 /// A call this long after a search is no longer its consequence.
@@ -92,7 +92,7 @@ impl Router {
             self.semantics
                 .learning()
                 .write()
-                .teach(question, Arc::clone(tool_id), now_ms());
+                .teach(question, (**tool_id).into(), now_ms());
         }
     }
 

@@ -4,11 +4,11 @@ use std::fmt::Display;
 
 use rmcp::model::ErrorCode;
 
-use crate::base::secrets::{scrub, scrub_json};
 use crate::base::{Json, text};
 use crate::catalog::{RegistrationError, Withheld};
 use crate::config::edit::EditError;
 use crate::downstream::CallError;
+use crate::secrets::{scrub, scrub_json};
 use crate::stats::{HistoryError, Outcome};
 use crate::wire::{self, RpcError};
 

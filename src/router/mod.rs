@@ -40,14 +40,14 @@ pub use usage::{Usage, UsageRequest};
 pub use window::{Arrival, Unattended, Window, WindowKind, as_workspace};
 
 use crate::base::home::Home;
-use crate::base::platform::{self, Spawner};
 use crate::base::presence::Presence;
 use crate::base::supervision::Supervisor;
 use crate::base::{blocking, current_env, limits};
 use crate::catalog::Catalog;
 use crate::config::LoginShell;
 use crate::downstream::{Pool, Surroundings};
-use crate::search::Semantics;
+use crate::embedding::Embedder;
+use crate::platform::{self, Spawner};
 use crate::stats::History;
 
 pub struct Router {
@@ -58,7 +58,7 @@ pub struct Router {
     pub own_window: Arc<Window>,
     pub all_seeing_window: Arc<Window>,
     pool: Pool,
-    semantics: Semantics,
+    semantics: Embedder,
     login_shell: LoginShell,
     windows: Mutex<HashMap<u64, Arc<Window>>>,
     /// By launch digest, when a server that had never been listed was first needed.
@@ -101,7 +101,7 @@ impl Router {
             own_window: window(WindowKind::Shared, current_env()),
             all_seeing_window: window(WindowKind::Observer, Default::default()),
             pool: Pool::new(instances, surroundings),
-            semantics: Semantics::new(&home),
+            semantics: Embedder::new(&home),
             login_shell: LoginShell::new(spawner),
             windows: Mutex::default(),
             wanted_since: Mutex::default(),

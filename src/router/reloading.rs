@@ -6,10 +6,10 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 
 use super::Router;
-use crate::base::secrets::scrub;
 use crate::base::{blocking, files};
 use crate::config::variables::VariableError;
 use crate::config::{self, Config, SearchSettings};
+use crate::secrets::scrub;
 
 /// The file and its text when it was last read; no text if it was missing.
 #[derive(Default)]
@@ -143,7 +143,7 @@ impl Router {
         settings
             .api_key
             .iter()
-            .for_each(|key| crate::base::secrets::conceal(key));
+            .for_each(|key| crate::secrets::conceal(key));
         settings
             .endpoint
             .iter()

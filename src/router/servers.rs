@@ -10,12 +10,12 @@ use tokio::time::Instant;
 
 use super::view::View;
 use super::{Failure, Router, Window};
-use crate::base::secrets::scrub;
 use crate::base::text;
 use crate::catalog::Snapshot;
 use crate::config::{OnChange, Server};
 use crate::downstream::{Instance, State, Unavailable};
-use crate::search::Readiness;
+use crate::embedding::Readiness;
+use crate::secrets::scrub;
 
 /// Resolving variables is quick unless the login shell or a keyring is not.
 const BINDING_WAIT: Duration = Duration::from_millis(300);

@@ -21,7 +21,7 @@ pub struct Place {
 
 #[derive(Default)]
 pub struct Index {
-    pub(super) segments: Vec<Arc<Segment>>,
+    pub segments: Vec<Arc<Segment>>,
     /// For each posting of each segment, its saturated term frequency, from 0 to 1.
     weights: Vec<Vec<f32>>,
     /// Sorted.
@@ -29,7 +29,7 @@ pub struct Index {
     /// Every word of every segment, once. Sorted.
     spellings: Vec<Spelling>,
     pub(super) acronyms: Acronyms,
-    pub(super) documents: usize,
+    pub documents: usize,
 }
 
 /// Inverse document frequency.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::analysis::{self, Term};
 use super::simd::widest;
 use super::vectors::{Direction, Meaning};
+use crate::base::ToolId;
 
 const LESSONS: usize = 2000;
 const HALF_LIFE_MS: f32 = 30.0 * 86_400_000.0;
@@ -83,7 +84,7 @@ impl Question {
 
 struct Lesson {
     question: Question,
-    tool_id: Arc<str>,
+    tool_id: ToolId,
     times: Fading,
 }
 
@@ -98,7 +99,7 @@ struct Record {
 pub struct Learning {
     /// Oldest first.
     lessons: VecDeque<Lesson>,
-    records: HashMap<Arc<str>, Record>,
+    records: HashMap<ToolId, Record>,
 }
 
 /// What the lessons say for one tool.
@@ -149,7 +150,7 @@ fn ramp(value: f32, from: f32, to: f32) -> f32 {
 
 impl Learning {
     /// `question` led to a successful call of `tool_id`.
-    pub fn teach(&mut self, question: Question, tool_id: Arc<str>, at: i64) {
+    pub fn teach(&mut self, question: Question, tool_id: ToolId, at: i64) {
         // A change of mind must be able to win over what was chosen for this query before.
         for rival in self
             .lessons
@@ -179,12 +180,12 @@ impl Learning {
 
     pub fn note_call(
         &mut self,
-        tool_id: &Arc<str>,
+        tool_id: &ToolId,
         succeeded: bool,
         workspace: Option<&str>,
         at: i64,
     ) {
-        let record = self.records.entry(Arc::clone(tool_id)).or_default();
+        let record = self.records.entry(tool_id.clone()).or_default();
         if succeeded {
             &mut record.successes
         } else {
@@ -235,7 +236,7 @@ impl Learning {
     }
 
     /// The remembered queries that `model` has not read.
-    pub(super) fn unread_by(&self, model: &str) -> Vec<Arc<str>> {
+    pub fn unread_by(&self, model: &str) -> Vec<Arc<str>> {
         let is_unread = |lesson: &&Lesson| {
             lesson
                 .question
@@ -250,7 +251,7 @@ impl Learning {
             .collect()
     }
 
-    pub(super) fn attach(&mut self, text: &str, model: &Arc<str>, direction: &Direction) {
+    pub fn attach(&mut self, text: &str, model: &Arc<str>, direction: &Direction) {
         for lesson in self
             .lessons
             .iter_mut()

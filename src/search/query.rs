@@ -12,7 +12,7 @@ pub struct Query {
     /// As it was written, less spaces and quotes around it.
     pub(super) written: String,
     /// What the model reads.
-    pub(super) mended: String,
+    pub mended: String,
     /// Each term's share of the query, by rarity.
     pub(super) terms: Vec<(Term, f32)>,
 }

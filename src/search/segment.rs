@@ -9,7 +9,7 @@ use arc_swap::ArcSwapOption;
 use super::acronyms;
 use super::analysis::{self, Term};
 use super::vectors::{Language, Vectors};
-use crate::base::text;
+use crate::base::{ToolId, text};
 
 /// Name, server and tags, description, parameter names, and their details.
 pub const FIELDS: usize = 5;
@@ -19,7 +19,7 @@ const EMBEDDED_PARAMETERS: usize = 8;
 
 #[derive(Default)]
 pub struct Document<'a> {
-    pub id: Arc<str>,
+    pub id: ToolId,
     pub server: &'a str,
     pub name: &'a str,
     pub description: &'a str,
@@ -29,8 +29,8 @@ pub struct Document<'a> {
     pub tags: Vec<String>,
 }
 
-pub(super) struct Entry {
-    pub id: Arc<str>,
+pub struct Entry {
+    pub id: ToolId,
     /// The whole id and the whole name, in lower case.
     pub exact: [Term; 2],
     pub name_terms: Box<[Term]>,
@@ -62,7 +62,7 @@ pub(super) fn letters(word: &str) -> u32 {
 
 #[derive(Default)]
 pub struct Segment {
-    pub(super) entries: Vec<Entry>,
+    pub entries: Vec<Entry>,
     pub(super) ranges: HashMap<Term, Range<u32>>,
     /// An entry's position, and how often the term is in each of its fields.
     pub(super) postings: Vec<(u32, [u8; FIELDS])>,
@@ -146,7 +146,7 @@ impl Segment {
             .map_or(0..0, |range| range.start as usize..range.end as usize)
     }
 
-    pub(super) fn vectors(&self, language: Language) -> &ArcSwapOption<Vectors> {
+    pub fn vectors(&self, language: Language) -> &ArcSwapOption<Vectors> {
         &self.vectors[language as usize]
     }
 }

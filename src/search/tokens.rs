@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use tiktoken::CoreBpe;
 
-use crate::base::platform;
+use crate::platform;
 
 static VOCABULARY: LazyLock<&CoreBpe> = LazyLock::new(|| {
     let vocabulary = tiktoken::get_encoding("cl100k_base").expect("compiled in");

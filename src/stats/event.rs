@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::secrets::scrub;
+use crate::secrets::scrub;
 
 pub fn now_ms() -> i64 {
     jiff::Timestamp::now().as_millisecond()

@@ -13,7 +13,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Malformed, Side, decode};
 use crate::base::presence::Presence;
-use crate::base::{limits, secrets, text};
+use crate::base::{limits, text};
+use crate::secrets;
 
 /// How much of each end of an oversized line is kept, to find its id.
 const END_BYTES: usize = 256;

@@ -6,12 +6,14 @@
 mod decode;
 pub mod headers;
 mod lines;
+mod method;
 mod revision;
 
 use std::borrow::Cow;
 
 pub use decode::{Malformed, Side, decode};
 pub use lines::LineTransport;
+pub use method::{ClientMethod, Method, Notification};
 pub use revision::Revision;
 pub use rmcp::ErrorData as RpcError;
 use rmcp::model::ErrorCode;

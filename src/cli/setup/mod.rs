@@ -21,8 +21,8 @@ use crate::base::{digest, text};
 use crate::config::edit::Draft;
 use crate::config::{self, Format};
 use crate::daemon::control;
+use crate::embedding::planned_downloads;
 use crate::router::{Usage, UsageRequest};
-use crate::search::planned_downloads;
 
 const SCHEMA_FILE: &str = "config.schema.json";
 

@@ -11,8 +11,9 @@ use url::Url;
 use super::HttpError;
 use super::oauth::Authorizer;
 use crate::base::home::Home;
-use crate::base::{limits, net, secrets, text};
+use crate::base::{limits, net, text};
 use crate::config::launch::Remote;
+use crate::secrets;
 use crate::wire::headers::{self, Mirrored};
 
 pub struct Endpoint {

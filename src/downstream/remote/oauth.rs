@@ -16,9 +16,9 @@ use url::Url;
 
 use super::HttpError;
 use crate::base::home::Home;
-use crate::base::secrets::{Secret, Vault, VaultError, conceal};
 use crate::base::{blocking, digest, files};
 use crate::config::launch::Remote;
+use crate::secrets::{Secret, Vault, VaultError, conceal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SignInError {

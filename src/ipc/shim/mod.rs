@@ -14,7 +14,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::{Hello, Link, LinkError};
 use crate::base::home::Home;
-use crate::base::platform;
+use crate::platform;
 
 /// After the editor's last line, for those who pipe requests in.
 const LAST_REPLIES: Duration = Duration::from_secs(2);

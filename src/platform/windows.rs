@@ -39,11 +39,17 @@ pub fn is_writable_by_others(_path: &Path) -> bool {
 
 /// Pipe names are one namespace for all users. The daemon puts a random part in ours and keeps it in the home, so
 /// that nobody else can take the name first.
-pub fn endpoint(preferred: PathBuf) -> PathBuf {
+pub fn endpoint(preferred: PathBuf, _digest: fn(&[u8]) -> String) -> PathBuf {
     let record = preferred.with_extension("pipe");
-    let _guard = crate::base::files::lock(&preferred.with_extension("pipe-lock"));
+    let _ = preferred.parent().map(create_private_dir);
+    let _guard = std::fs::File::options()
+        .create(true)
+        .append(true)
+        .read(true)
+        .open(preferred.with_extension("pipe-lock"))
+        .and_then(|file| file.lock().map(|()| file));
     let name = std::fs::read_to_string(&record).unwrap_or_else(|_| {
-        let name = crate::base::unguessable();
+        let name = uuid::Uuid::new_v4().simple().to_string();
         let _ = std::fs::write(&record, &name);
         name
     });

@@ -39,7 +39,7 @@ impl Spawner {
     /// Windows has no profile that sets variables: programs get the user's from the registry.
     pub fn spawn_login_shell(
         &self,
-        _env: &crate::base::Env,
+        _env: &super::Env,
         _argument: &str,
     ) -> io::Result<(ProcessTree, Pipes)> {
         Err(io::ErrorKind::Unsupported.into())

@@ -14,11 +14,12 @@ use tokio_util::task::AbortOnDropHandle;
 use super::download::{self, Published};
 use super::model::{Endpoint, Model, Urgency};
 use super::{SemanticError, Shared};
-use crate::base::secrets::scrub;
-use crate::base::{digest, platform};
+use crate::base::digest;
+use crate::platform;
 use crate::search::analysis::is_in_other_script;
 use crate::search::vectors::{Direction, Language, Meaning, ToolVector, Vectors};
 use crate::search::{Index, Segment};
+use crate::secrets::scrub;
 
 const BATCH: usize = 32;
 const RETRY_AFTER: Duration = Duration::from_secs(30);

@@ -12,6 +12,9 @@ mod unix_stream;
 pub use os::*;
 pub use process::*;
 
+/// Environment variables. Names are upper case on Windows, which ignores their case.
+pub type Env = std::collections::BTreeMap<String, String>;
+
 /// Lets background work yield to calls and queries. Only Linux has a nice value for each thread.
 pub fn lower_thread_priority() {
     #[cfg(target_os = "linux")]

@@ -1,10 +1,7 @@
 //! `router::run_script`: runs a script on a thread of its own, and its calls through the router like any others.
 
-mod engine;
-
 use std::sync::Arc;
 
-use engine::{Channels, InnerCall};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -12,10 +9,11 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{Call, Failure, Router, Window};
-use crate::base::secrets::scrub;
 use crate::base::{Json, limits, text};
 use crate::config::Timeouts;
 use crate::downstream::Caller;
+use crate::script::{self, Channels, InnerCall};
+use crate::secrets::scrub;
 use crate::wire::{self, RpcError};
 
 const RUN_SCRIPT: &str = "router::run_script";
@@ -72,7 +70,7 @@ impl Router {
             .name("script".into())
             .stack_size(8 * limits::SCRIPT_STACK_BYTES)
             .spawn(move || {
-                let outcome = engine::run(
+                let outcome = script::run(
                     &code,
                     Channels {
                         calls,

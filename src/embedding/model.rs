@@ -12,10 +12,11 @@ use url::Url;
 
 use super::SemanticError;
 use crate::base::files::AtPath;
-use crate::base::secrets::Secret;
-use crate::base::{digest, net, platform};
-use crate::search::bert::{Encoder, FILES};
+use crate::base::{digest, net};
+use crate::embedding::bert::{Encoder, FILES};
+use crate::platform;
 use crate::search::vectors::Embedding;
+use crate::secrets::Secret;
 
 /// Changes whenever the same model would give other vectors, or they are stored in another form.
 const RECIPE: u32 = 1;

@@ -1,5 +1,6 @@
 //! Which model reads a query, and whether it is ready. Until it is, keywords answer.
 
+mod bert;
 mod download;
 mod lane;
 mod model;
@@ -18,15 +19,15 @@ use serde::{Deserialize, Serialize};
 use store::Store;
 use tokio::sync::watch;
 
-use super::analysis::is_in_other_script;
-use super::bert::ModelError;
-use super::vectors::{Language, Meaning};
-use super::{Index, Learning, Query};
 use crate::base::files::FileError;
 use crate::base::home::Home;
-use crate::base::secrets::Secret;
 use crate::base::{HitRate, net, text};
 use crate::config::{Multilingual, SearchMode, SearchSettings};
+use crate::search::analysis::is_in_other_script;
+use crate::search::vectors::{Language, Meaning};
+use crate::search::{Index, Learning, Query};
+use crate::secrets::Secret;
+use bert::ModelError;
 
 /// Keywords do little for a query in another script, so it is worth waiting for a model that is only unloaded.
 const RELOAD_WAIT: Duration = Duration::from_secs(3);
@@ -76,7 +77,7 @@ struct Shared {
     vector_cache: HitRate,
 }
 
-pub struct Semantics {
+pub struct Embedder {
     models: PathBuf,
     shared: Arc<Shared>,
     /// By [`Language`].
@@ -161,7 +162,7 @@ pub fn planned_downloads(settings: &SearchSettings, folder: &Path, home: &Home) 
         .collect()
 }
 
-impl Semantics {
+impl Embedder {
     pub fn new(home: &Home) -> Self {
         let shared = Shared {
             index: watch::Sender::default(),

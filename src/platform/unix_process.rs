@@ -15,8 +15,7 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-use super::Pipes;
-use crate::base::{Env, blocking};
+use super::{Env, Pipes};
 
 /// How long a tree gets after its stdin closes, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
@@ -172,7 +171,9 @@ impl ProcessTree {
     pub async fn end(mut self, close_stdin: impl Future<Output = ()>) {
         // Before the child can exit: after that, nothing leads to a grandchild that has left the group.
         let groups = self.groups.clone();
-        self.groups = blocking(move || with_descendants(groups)).await;
+        if let Ok(all) = tokio::task::spawn_blocking(move || with_descendants(groups)).await {
+            self.groups = all;
+        }
         let polite = async {
             close_stdin.await;
             self.child.wait().await

@@ -9,7 +9,7 @@ use tokio::io::AsyncWriteExt;
 use super::SemanticError;
 use crate::base::files::{self, AtPath};
 use crate::base::{blocking, net};
-use crate::search::bert::FILES;
+use crate::embedding::bert::FILES;
 
 const HUB: &str = "https://huggingface.co";
 const STALL: Duration = Duration::from_secs(120);

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 
-use crate::base::{blocking, platform};
+use crate::base::blocking;
+use crate::platform;
 use crate::search::vectors::ToolVector;
 
 const UNUSED_WEEKS: i64 = 10;

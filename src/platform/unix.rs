@@ -51,18 +51,15 @@ pub fn is_writable_by_others(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|metadata| metadata.mode() & 0o022 != 0)
 }
 
-/// `preferred`, unless it is too long for a socket. The stand-in ignores `TMPDIR`, which editors strip.
-pub fn endpoint(preferred: PathBuf) -> PathBuf {
+/// Returns the socket's path: `preferred`, unless that is too long for a socket.
+///
+/// The substitute is named by `digest` of the path, and ignores `TMPDIR`, which editors strip.
+pub fn endpoint(preferred: PathBuf, digest: fn(&[u8]) -> String) -> PathBuf {
     let bytes = preferred.as_os_str().as_encoded_bytes();
     if bytes.len() <= SOCKET_PATH_BYTES {
         return preferred;
     }
-    format!(
-        "/tmp/mcp-router-{}/{}.sock",
-        user_id(),
-        crate::base::digest(bytes)
-    )
-    .into()
+    format!("/tmp/mcp-router-{}/{}.sock", user_id(), digest(bytes)).into()
 }
 
 pub type Writer = UnixStream;

@@ -19,8 +19,8 @@ use serde::Deserialize;
 use tokenizer::Tokenizer;
 use weights::Weights;
 
-use super::vectors::{Embedding, SIGN_BITS, Token};
 use crate::base::files::{self, FileError};
+use crate::search::vectors::{Embedding, SIGN_BITS, Token};
 
 pub const FILES: [&str; 3] = ["config.json", "tokenizer.json", "model.safetensors"];
 const MAX_TOKENS: usize = 128;
