@@ -13,11 +13,13 @@ mod http;
 mod ipc;
 mod mcp;
 mod platform;
+mod reports;
 mod router;
 mod script;
 mod search;
 mod secrets;
 mod stats;
+mod tools;
 mod wire;
 
 pub use cli::run;

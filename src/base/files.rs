@@ -138,3 +138,15 @@ pub fn in_canonical_folder(path: &Path) -> PathBuf {
         _ => absolute,
     }
 }
+
+/// Returns a folder's canonical path, unless it cannot be a workspace.
+///
+/// `/` and the user's home are where editors start a process when they have no project.
+pub fn as_workspace(folder: &Path) -> Option<String> {
+    let folder = canonical(folder);
+    let is_home = std::env::home_dir().is_some_and(|home| canonical(&home) == folder);
+    if is_home || folder.parent().is_none() {
+        return None;
+    }
+    Some(folder.to_string_lossy().into_owned())
+}

@@ -1,16 +1,16 @@
 //! A supervisor that restarts failed actors, and the handle that outlives those restarts.
 //!
-//! ractor's default is to stop a supervisor when any child ends. Here a child that stops on request is forgotten, and
-//! one that fails or panics is started again after a backoff.
+//! ractor's default is to stop a supervisor when any child ends. Here a child that stops on
+//! request is forgotten, and one that fails or panics is started again after a backoff.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
 use ractor::{
-    Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, ActorRuntime, Message, SpawnErr,
-    SupervisionEvent,
+    Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, ActorRuntime, Message, MessagingErr,
+    SpawnErr, SupervisionEvent,
 };
 use tokio::time::Instant;
 
@@ -20,8 +20,14 @@ const RESTARTS: Backoff = Backoff::from_millis(20, 5000);
 /// A child that lived this long starts its backoff afresh.
 const STABLE: Duration = Duration::from_secs(60);
 
-/// The address of an actor, whichever incarnation of it is running.
-pub struct Mailbox<M>(Arc<ArcSwapOption<ActorRef<M>>>);
+/// The address of an actor, which stays valid across its restarts.
+pub struct Mailbox<M>(Arc<Mutex<Address<M>>>);
+
+struct Address<M> {
+    actor: Option<ActorRef<M>>,
+    /// Messages sent between a failure and the restart.
+    undelivered: Vec<M>,
+}
 
 impl<M> Clone for Mailbox<M> {
     fn clone(&self) -> Self {
@@ -31,16 +37,35 @@ impl<M> Clone for Mailbox<M> {
 
 impl<M> Default for Mailbox<M> {
     fn default() -> Self {
-        Self(Arc::default())
+        Self(Arc::new(Mutex::new(Address {
+            actor: None,
+            undelivered: Vec::new(),
+        })))
     }
 }
 
 impl<M: Message> Mailbox<M> {
-    /// A message sent between a failure and the restart is lost, so a restarted actor rebuilds from shared state.
+    /// Sends a message, or keeps it for the restart if the actor has failed.
+    ///
+    /// Messages that an actor had received but not handled when it failed are dropped.
     pub fn send(&self, message: M) {
-        if let Some(actor) = &*self.0.load() {
+        let mut address = self.0.lock();
+        let returned = match &address.actor {
+            None => message,
+            Some(actor) => match actor.cast(message) {
+                Err(MessagingErr::SendErr(message)) => message,
+                _ => return,
+            },
+        };
+        address.undelivered.push(returned);
+    }
+
+    fn attach(&self, actor: ActorRef<M>) {
+        let mut address = self.0.lock();
+        for message in address.undelivered.drain(..) {
             let _ = actor.cast(message);
         }
+        address.actor = Some(actor);
     }
 }
 
@@ -51,7 +76,7 @@ struct Child {
     started: Instant,
 }
 
-enum Order {
+enum Request {
     Watch(ActorId, Child),
     Forget(ActorId),
     Failed(ActorId, String),
@@ -59,17 +84,18 @@ enum Order {
 }
 
 #[derive(Clone)]
-pub struct Supervisor(ActorRef<Order>);
+pub struct Supervisor(ActorRef<Request>);
 
 impl Supervisor {
+    /// Starts a supervisor that has none above it.
     pub async fn root() -> Result<Self, SpawnErr> {
-        Ok(Self(Actor::spawn(None, Supervising, ()).await?.0))
+        Ok(Self(Actor::spawn(None, SupervisorActor, ()).await?.0))
     }
 
-    /// A supervisor under this one, for children that come and go.
+    /// Starts a supervisor under this one, for children that come and go.
     pub async fn branch(&self) -> Result<Self, SpawnErr> {
         Ok(Self(
-            Actor::spawn_linked(None, Supervising, (), self.0.get_cell())
+            Actor::spawn_linked(None, SupervisorActor, (), self.0.get_cell())
                 .await?
                 .0,
         ))
@@ -85,7 +111,7 @@ impl Supervisor {
             let (address, _) =
                 ActorRuntime::spawn_linked_instant(None, actor.clone(), (), supervisor)?;
             let id = address.get_id();
-            mailbox.0.store(Some(Arc::new(address)));
+            mailbox.attach(address);
             Ok(id)
         };
         let child = Child {
@@ -106,24 +132,26 @@ impl Supervisor {
     }
 }
 
-fn start_child(supervisor: &ActorRef<Order>, mut child: Child) {
+fn start_child(supervisor: &ActorRef<Request>, mut child: Child) {
     child.started = Instant::now();
     match (child.start)(supervisor.get_cell()) {
-        Ok(id) => drop(supervisor.cast(Order::Watch(id, child))),
+        Ok(id) => {
+            let _ = supervisor.cast(Request::Watch(id, child));
+        }
         Err(error) => tracing::error!(actor = child.name, %error, "cannot start an actor"),
     }
 }
 
-struct Supervising;
+struct SupervisorActor;
 
-impl Actor for Supervising {
-    type Msg = Order;
+impl Actor for SupervisorActor {
+    type Msg = Request;
     type State = HashMap<ActorId, Child>;
     type Arguments = ();
 
     async fn pre_start(
         &self,
-        _: ActorRef<Order>,
+        _: ActorRef<Request>,
         (): (),
     ) -> Result<Self::State, ActorProcessingErr> {
         Ok(HashMap::new())
@@ -131,14 +159,18 @@ impl Actor for Supervising {
 
     async fn handle(
         &self,
-        myself: ActorRef<Order>,
-        order: Order,
+        myself: ActorRef<Request>,
+        request: Request,
         children: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        match order {
-            Order::Watch(id, child) => drop(children.insert(id, child)),
-            Order::Forget(id) => drop(children.remove(&id)),
-            Order::Failed(id, error) => {
+        match request {
+            Request::Watch(id, child) => {
+                children.insert(id, child);
+            }
+            Request::Forget(id) => {
+                children.remove(&id);
+            }
+            Request::Failed(id, error) => {
                 let Some(mut child) = children.remove(&id) else {
                     return Ok(());
                 };
@@ -152,26 +184,27 @@ impl Actor for Supervising {
                 } else {
                     child.failures + 1
                 };
-                myself.send_after(RESTARTS.delay(child.failures), || Order::Restart(child));
+                myself.send_after(RESTARTS.delay(child.failures), || Request::Restart(child));
             }
-            Order::Restart(child) => start_child(&myself, child),
+            Request::Restart(child) => start_child(&myself, child),
         }
         Ok(())
     }
 
     async fn handle_supervisor_evt(
         &self,
-        myself: ActorRef<Order>,
+        myself: ActorRef<Request>,
         event: SupervisionEvent,
         _: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        // Events overtake messages, so they go through the mailbox: behind the `Watch` of the child they are about.
+        // Events overtake messages, so they go through the mailbox. There they come after the
+        // `Watch` of the child that they are about.
         match event {
             SupervisionEvent::ActorTerminated(cell, ..) => {
-                myself.cast(Order::Forget(cell.get_id()))?
+                myself.cast(Request::Forget(cell.get_id()))?
             }
             SupervisionEvent::ActorFailed(cell, error) => {
-                myself.cast(Order::Failed(cell.get_id(), error.to_string()))?
+                myself.cast(Request::Failed(cell.get_id(), error.to_string()))?
             }
             _ => {}
         }

@@ -1,4 +1,6 @@
-//! Listings on disk, by the server's definition as written, so that a window finds tools with nothing running. Blocks.
+//! Listings on disk, so that a session finds tools with nothing running.
+//!
+//! They are kept by launch digest, which stands for the server's entry as it is written.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,9 +11,11 @@ use crate::base::{HitRate, digest, files};
 use crate::downstream::Listing;
 
 #[derive(Clone)]
-pub(super) struct Known {
+pub(super) struct CachedListing {
     pub listing: Arc<Listing>,
+    /// Of the listing's content.
     pub digest: String,
+    /// When the server gave it.
     pub at: SystemTime,
 }
 
@@ -32,26 +36,28 @@ impl ListingCache {
         self.folder.join(format!("{launch_digest}.json"))
     }
 
-    pub fn load(&self, launch_digest: &str) -> Option<Known> {
+    /// Reads a server's listing, if the cache has a readable one. Blocks.
+    pub fn load(&self, launch_digest: &str) -> Option<CachedListing> {
         let path = self.path(launch_digest);
-        let known = std::fs::read(&path).ok().and_then(|bytes| {
+        let cached = std::fs::read(&path).ok().and_then(|bytes| {
             let at = path.metadata().ok()?.modified().ok()?;
-            Some(Known {
+            Some(CachedListing {
                 listing: serde_json::from_slice(&bytes).ok()?,
                 digest: digest(&bytes),
                 at,
             })
         });
-        self.hits.note(known.is_some(), 1);
-        known
+        self.hits.note(cached.is_some(), 1);
+        cached
     }
 
-    pub fn store(&self, launch_digest: &str, listing: Arc<Listing>) -> Known {
+    /// Writes a server's listing. A failure is only logged. Blocks.
+    pub fn store(&self, launch_digest: &str, listing: Arc<Listing>) -> CachedListing {
         let bytes = serde_json::to_vec(&listing).unwrap_or_default();
         if let Err(error) = files::write_cache(&self.path(launch_digest), &bytes) {
             tracing::warn!(%error, "cannot cache a listing");
         }
-        Known {
+        CachedListing {
             listing,
             digest: digest(&bytes),
             at: SystemTime::now(),

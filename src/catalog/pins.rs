@@ -1,4 +1,4 @@
-//! Each tool's definition as first seen or last approved, and how today's differs from it.
+//! Pins: each tool's definition as first seen or last approved, and how today's differs from it.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -6,35 +6,39 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::digest;
+use crate::base::{ToolId, digest};
 use crate::config::OnChange;
-use crate::stats::recall::{self, PinDigests};
-use crate::stats::{Event, History, HistoryError, Pin};
+use crate::stats::{Event, History, HistoryError, LOST_PINS, Pin, PinDigests, ServerEventKind};
 
-/// The name under which a server itself is pinned, so that one first seen with no tools has still been seen.
+/// The tool name under which a server itself is pinned, so that one that had no tools at first
+/// still counts as seen.
 const SERVER_MARK: &str = "";
 
+/// How a tool's definition differs from its pin.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ToolChange {
     pub server: String,
-    pub tool_id: String,
+    pub tool_id: ToolId,
+    /// Of the new definition.
     pub digest: String,
-    /// Unified, from the pinned definition.
+    /// A unified diff from the pinned definition.
     pub diff: String,
 }
 
+/// The digests of all pins, as a cache in front of the history.
 pub(super) struct Pins {
     /// `None` until the database could be read.
     digests: Mutex<Option<PinDigests>>,
-    /// Rises when the same definition could get another verdict.
     version: AtomicU64,
     history: History,
 }
 
-/// Key order, icons and `_meta` are no part of what the model is told.
+/// Makes the pin of a definition. Key order, icons and `_meta` do not count, since the model is
+/// not told them.
 pub(super) fn pin_of(server: &str, tool: &str, mut definition: Value) -> Pin {
     if let Some(fields) = definition.as_object_mut() {
-        fields.retain(|key, _| !["_meta", "icons"].contains(&key.as_str()));
+        fields.remove("_meta");
+        fields.remove("icons");
     }
     definition.sort_all_objects();
     let definition = definition.to_string();
@@ -55,105 +59,105 @@ impl Pins {
         }
     }
 
+    /// Returns a number that rises whenever the same definition could get another verdict.
     pub fn version(&self) -> u64 {
         self.version.load(Ordering::Relaxed)
     }
 
+    /// Reads the stored pins. They are merged with ours, which may not have been written yet.
     pub async fn load(&self) {
-        let Ok(stored) = self.history.with(recall::pin_digests).await else {
+        let Ok(stored) = self.history.pin_digests().await else {
             return;
         };
         let mut digests = self.digests.lock();
         let mut is_changed = digests.is_none();
-        // Merged, since ours may not have been written yet.
+        let digests = digests.get_or_insert_default();
         for (server, tools) in stored {
-            let ours = digests.get_or_insert_default().entry(server).or_default();
-            tools.into_iter().for_each(|(tool, digest)| {
-                is_changed |= ours.insert(tool, digest.clone()) != Some(digest)
-            });
+            let ours = digests.entry(server).or_default();
+            for (tool, digest) in tools {
+                if ours.get(&tool) != Some(&digest) {
+                    ours.insert(tool, digest);
+                    is_changed = true;
+                }
+            }
         }
-        digests.get_or_insert_default();
-        self.version.fetch_add(is_changed.into(), Ordering::Relaxed);
+        if is_changed {
+            self.version.fetch_add(1, Ordering::Relaxed);
+        }
     }
 
-    /// Pins what may be trusted at first sight, and gives back what needs approval.
+    /// Pins what may be trusted at first sight, and returns what needs approval.
     pub fn review(&self, server: &str, listed: Vec<Pin>, on_change: OnChange) -> Vec<Pin> {
         let mut digests = self.digests.lock();
         let Some(digests) = digests.as_mut() else {
             // With nothing to compare against, `block` must not let a change through.
-            return if on_change == OnChange::Block {
-                listed
-            } else {
-                Vec::new()
+            return match on_change {
+                OnChange::Block => listed,
+                OnChange::Warn => Vec::new(),
             };
         };
         // After a loss, a server that seems new may have been seen before, with other tools.
-        let were_lost = digests.contains_key(recall::LOST_PINS);
+        let were_lost = digests.contains_key(LOST_PINS);
         let pinned = digests.entry(server.to_owned()).or_default();
-        let mark = pinned
-            .is_empty()
-            .then(|| pin_of(server, SERVER_MARK, Value::Null));
-        let trusts_new = mark.is_some() && !were_lost || on_change == OnChange::Warn;
-        let differing = listed
-            .into_iter()
-            .chain(mark)
-            .filter(|pin| pinned.get(&pin.tool) != Some(&pin.digest));
-        let (first_seen, unapproved): (Vec<_>, _) = differing.partition(|pin| {
-            (trusts_new || pin.tool == SERVER_MARK) && !pinned.contains_key(&pin.tool)
-        });
-        pinned.extend(
-            first_seen
-                .iter()
-                .map(|pin| (pin.tool.clone(), pin.digest.clone())),
-        );
+        let is_new_server = pinned.is_empty();
+        let trusts_new_tools = (is_new_server && !were_lost) || on_change == OnChange::Warn;
+
+        let mut first_seen = Vec::new();
+        let mut unapproved = Vec::new();
+        for pin in listed {
+            match pinned.get(&pin.tool) {
+                Some(digest) if *digest == pin.digest => {}
+                None if trusts_new_tools => first_seen.push(pin),
+                Some(_) | None => unapproved.push(pin),
+            }
+        }
+        if is_new_server {
+            first_seen.push(pin_of(server, SERVER_MARK, Value::Null));
+        }
+        for pin in &first_seen {
+            pinned.insert(pin.tool.clone(), pin.digest.clone());
+        }
         if !first_seen.is_empty() {
-            self.history.record(Event::FirstSeen(first_seen));
+            self.history.pin_first_seen(first_seen);
         }
         unapproved
     }
 
+    /// Compares each of these definitions with its pin.
     pub async fn describe(&self, unapproved: Vec<Pin>) -> Result<Vec<ToolChange>, HistoryError> {
-        let readable = |text: &str| {
-            serde_json::from_str::<Value>(text)
-                .map(|value| format!("{value:#}\n"))
-                .unwrap_or_default()
+        let pairs = self.history.with_pinned_definitions(unapproved).await?;
+        let compare = |(pin, pinned): (Pin, Option<String>)| ToolChange {
+            diff: diff(&pinned.unwrap_or_default(), &pin.definition),
+            tool_id: ToolId::new(&pin.server, &pin.tool),
+            server: pin.server,
+            digest: pin.digest,
         };
-        let change = move |database: &rusqlite::Connection, pin: Pin| {
-            let before = readable(
-                &recall::pinned_definition(database, &pin.server, &pin.tool)?.unwrap_or_default(),
-            );
-            let after = readable(&pin.definition);
-            let diff = similar::TextDiff::from_lines(&before, &after)
-                .unified_diff()
-                .context_radius(2)
-                .to_string();
-            Ok(ToolChange {
-                tool_id: format!("{}::{}", pin.server, pin.tool),
-                server: pin.server,
-                digest: pin.digest,
-                diff,
-            })
-        };
-        self.history
-            .with(move |database| {
-                unapproved
-                    .into_iter()
-                    .map(|pin| change(database, pin))
-                    .collect()
-            })
-            .await
+        Ok(crate::base::blocking(move || pairs.into_iter().map(compare).collect()).await)
     }
 
+    /// Stores these definitions as the approved ones.
     pub async fn approve(&self, pins: Vec<Pin>) -> Result<(), HistoryError> {
-        let pins = self
-            .history
-            .with(move |database| recall::approve(database, &pins).map(|()| pins))
-            .await?;
-        pins.iter().for_each(|pin| {
-            self.history
-                .record(Event::server(&pin.server, "approved", &pin.tool))
-        });
+        self.history.replace_pins(pins.clone()).await?;
+        for pin in &pins {
+            self.history.record(Event::server(
+                &pin.server,
+                ServerEventKind::Approved,
+                &pin.tool,
+            ));
+        }
         self.load().await;
         Ok(())
     }
+}
+
+/// Makes a unified diff of two JSON texts, each laid out on many lines.
+fn diff(before: &str, after: &str) -> String {
+    let pretty = |text: &str| match serde_json::from_str::<Value>(text) {
+        Ok(value) => format!("{value:#}\n"),
+        Err(_) => String::new(),
+    };
+    similar::TextDiff::from_lines(&pretty(before), &pretty(after))
+        .unified_diff()
+        .context_radius(2)
+        .to_string()
 }

@@ -3,9 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Json, limits};
+use crate::base::{Json, ToolId, limits};
 use crate::config::BUILT_IN;
-use crate::stats::HistoryError;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Registration {
@@ -40,11 +39,10 @@ pub enum RegistrationError {
         limits::REGISTERED_TOOLS
     )]
     TooMany,
-    #[error(transparent)]
-    History(#[from] HistoryError),
 }
 
 impl Registration {
+    /// Checks what can be checked without the catalog: the names and the size.
     pub(super) fn check(&self) -> Result<(), RegistrationError> {
         let is_bad = |text: &str| {
             text.trim().is_empty() || text.chars().count() > 200 || text.contains(char::is_control)
@@ -61,10 +59,7 @@ impl Registration {
             return Err(RegistrationError::BadName(key));
         }
         if self.server.as_deref() == Some(BUILT_IN)
-            || self
-                .id
-                .split_once("::")
-                .is_some_and(|(server, _)| server == BUILT_IN)
+            || ToolId::split(&self.id).is_some_and(|(server, _)| server == BUILT_IN)
         {
             return Err(RegistrationError::Reserved);
         }

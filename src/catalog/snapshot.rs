@@ -1,57 +1,73 @@
-//! The config and the tools as they were at one moment. A request that reads one never sees half a reload.
+//! The config and the tools at one moment. A request that reads one never sees half a reload.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use super::shelf::Recipe;
-use super::{Shelf, Tool};
+use super::group::{Source, ToolGroup};
+use super::inputs::Inputs;
+use super::tool::Tool;
 use crate::config::{Config, Server};
 use crate::search::{Index, Place};
+use crate::stats::Pin;
 
+/// An older listing is still used, but its server is started to list it again.
 const FRESH_FOR: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Default)]
 pub struct Snapshot {
-    pub version: u64,
     pub config: Arc<Config>,
-    /// Why the file is not the config in force.
-    pub config_problem: Option<String>,
-    /// Runnable servers, then registered tools by server, then the router's own. The index has a segment for each.
-    pub shelves: Vec<Arc<Shelf>>,
+    /// Runnable servers, then registered tools by server, then the router's own. The index has a
+    /// segment for each, in the same order.
+    pub groups: Vec<Arc<ToolGroup>>,
     pub index: Arc<Index>,
-    /// Ids, as of the last reload.
-    pub most_used: Arc<[String]>,
+    /// Positions in `groups` of the servers and of the router's own tools.
     pub(super) by_name: HashMap<String, usize>,
-    pub(super) listed_at: HashMap<String, SystemTime>,
+    pub(super) inputs: Inputs,
 }
 
 impl Snapshot {
-    pub fn shelf(&self, server: &str) -> Option<&Arc<Shelf>> {
-        self.shelves.get(*self.by_name.get(server)?)
+    /// Returns why the config file is not the config in force, if it is not.
+    pub fn config_problem(&self) -> Option<&str> {
+        self.inputs.config_problem.as_deref()
     }
 
-    /// The shelf of this very launch, and not merely of this name.
-    pub(super) fn shelf_of(&self, server: &Server) -> Option<&Arc<Shelf>> {
-        let is_of = |recipe: &Recipe| match recipe {
-            Recipe::Server { launch_digest, .. } => *launch_digest == server.launch_digest,
-            _ => false,
-        };
-        self.shelf(&server.name)
-            .filter(|shelf| is_of(&shelf.recipe))
+    /// Returns the ids of the most used tools, as of the last reload.
+    pub fn most_used(&self) -> &[String] {
+        &self.inputs.most_used
     }
 
+    /// Returns the tools of a runnable server, or the router's own.
+    pub fn group(&self, server: &str) -> Option<&Arc<ToolGroup>> {
+        self.groups.get(*self.by_name.get(server)?)
+    }
+
+    /// Returns the tool at a place in the index.
     pub fn tool_at(&self, place: Place) -> &Arc<Tool> {
-        &self.shelves[place.segment].tools[place.position]
+        &self.groups[place.segment].tools[place.position]
     }
 
+    /// Whether the server's tools are known, from a run or from the cache.
     pub fn is_listed(&self, server: &Server) -> bool {
-        self.listed_at.contains_key(&server.launch_digest)
+        self.inputs.listings.contains_key(&server.launch_digest)
     }
 
+    /// Whether the server has been listed within the last day.
     pub fn is_freshly_listed(&self, server: &Server) -> bool {
-        self.listed_at
-            .get(&server.launch_digest)
-            .is_some_and(|at| !at.elapsed().is_ok_and(|age| age > FRESH_FOR))
+        let cached = self.inputs.listings.get(&server.launch_digest);
+        cached.is_some_and(|cached| cached.at.elapsed().unwrap_or_default() <= FRESH_FOR)
+    }
+
+    /// Whether it has a group for this very launch, and not merely for this name.
+    pub(super) fn has_launch(&self, server: &Server) -> bool {
+        match self.group(&server.name).map(|group| &group.source) {
+            Some(Source::Server { launch_digest, .. }) => *launch_digest == server.launch_digest,
+            _ => false,
+        }
+    }
+
+    /// Returns every definition that differs from its pin.
+    pub(super) fn unapproved(&self) -> impl Iterator<Item = &Pin> {
+        self.groups.iter().flat_map(|group| &group.unapproved)
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::base::{Json, text};
+use crate::base::{Json, ToolId, text};
 use crate::search::tokens;
 use crate::wire::into_object;
 
@@ -17,7 +17,8 @@ const CARD_PARAMETERS: usize = 12;
 const PARAMETER_DESCRIPTION_CHARS: usize = 300;
 
 pub struct Tool {
-    pub id: Arc<str>,
+    pub id: ToolId,
+    /// Empty for a meta-tool, and for a tool that was registered with no server.
     pub server: Arc<str>,
     pub name: Box<str>,
     /// Its line in search results.
@@ -30,6 +31,7 @@ pub struct Tool {
     validator: OnceLock<Option<Box<Validator>>>,
 }
 
+/// Reads the name in a definition without parsing the rest.
 pub fn name_in(definition: &RawValue) -> Option<Cow<'_, str>> {
     #[derive(Deserialize)]
     struct Named<'a> {
@@ -55,7 +57,9 @@ pub(super) fn parameters(definition: &Value) -> impl Iterator<Item = &str> {
         .map(|(name, _)| name.as_str())
 }
 
-/// The descriptions of its parameters, and their choices. A tool with an `action` says what it can do only there.
+/// Joins the descriptions and choices of a tool's parameters, for the index.
+///
+/// A tool with an `action` parameter says what it can do only there.
 pub(super) fn details(definition: &Value) -> String {
     let schemas = definition["inputSchema"]["properties"]
         .as_object()
@@ -89,6 +93,7 @@ pub(super) fn description(definition: &Value) -> &str {
         .unwrap_or_default()
 }
 
+/// Rewrites OpenAPI's `nullable` as JSON Schema would put it.
 fn admit_nulls(schema: &mut Value) {
     match schema {
         Value::Array(items) => items.iter_mut().for_each(admit_nulls),
@@ -100,11 +105,11 @@ fn admit_nulls(schema: &mut Value) {
                 {
                     *kind = serde_json::json!([kind, "null"]);
                 }
-                let choices = fields.get_mut("enum").and_then(Value::as_array_mut);
-                choices
-                    .into_iter()
-                    .filter(|all| !all.contains(&Value::Null))
-                    .for_each(|all| all.push(Value::Null));
+                if let Some(Value::Array(choices)) = fields.get_mut("enum")
+                    && !choices.contains(&Value::Null)
+                {
+                    choices.push(Value::Null);
+                }
             }
             fields.values_mut().for_each(admit_nulls);
         }
@@ -112,6 +117,7 @@ fn admit_nulls(schema: &mut Value) {
     }
 }
 
+/// Writes a tool's line in search results: its id, its parameters and the start of its description.
 fn card(id: &str, definition: &Value) -> String {
     let required = definition["inputSchema"]["required"].as_array();
     let (needed, optional): (Vec<_>, Vec<_>) = parameters(definition)
@@ -125,7 +131,9 @@ fn card(id: &str, definition: &Value) -> String {
     let mut names: Vec<_> = marked
         .map(|(name, mark)| text::one_line(name, 60) + mark)
         .collect();
-    names.extend((names.len() < needed.len() + optional.len()).then(|| "…".to_owned()));
+    if names.len() < needed.len() + optional.len() {
+        names.push("…".to_owned());
+    }
     format!(
         "- [{id}] ({}) {}",
         names.join(", "),
@@ -136,9 +144,9 @@ fn card(id: &str, definition: &Value) -> String {
 }
 
 impl Tool {
-    /// `parsed` is `definition` as a tree.
+    /// Makes a tool from its definition. `parsed` is `definition` as a tree.
     pub(super) fn new(
-        id: Arc<str>,
+        id: ToolId,
         server: Arc<str>,
         parsed: &Value,
         definition: Arc<RawValue>,
@@ -157,7 +165,7 @@ impl Tool {
         }
     }
 
-    /// One that is in no catalog, such as a meta-tool.
+    /// Makes a tool that is in no catalog, such as a meta-tool.
     pub fn standalone(definition: &Value) -> Self {
         Self::new(
             definition["name"].as_str().unwrap_or_default().into(),
@@ -175,21 +183,22 @@ impl Tool {
         self.definition().remove("inputSchema").unwrap_or_default()
     }
 
-    /// The input schema, with OpenAPI's `nullable` put as JSON Schema has it.
+    /// Returns the schema that arguments are checked against, which takes `nullable` into account.
     pub fn checked_schema(&self) -> Value {
         let mut schema = self.input_schema();
         admit_nulls(&mut schema);
         schema
     }
 
-    /// What listing it would cost.
+    /// Counts the tokens that listing it would cost.
     pub fn tokens(&self) -> usize {
         *self
             .tokens
             .get_or_init(|| tokens::count(self.definition.get()))
     }
 
-    /// `None` for a schema that does not compile, such as one that refers to another file.
+    /// Returns the compiled input schema, or `None` if it does not compile, as when it refers to
+    /// another file.
     pub fn validator(&self) -> Option<&Validator> {
         let compile = || {
             jsonschema::options()

@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::arguments::Consent;
+use super::connection::{Awaited, wait_until_ready};
 use super::output::{self, BAD, BOLD, GOOD, PLAIN};
-use super::window::{Awaited, settle};
 use super::{Context, Outcome};
 use crate::base::{Json, text};
 use crate::catalog::ToolChange;
-use crate::daemon::control;
+use crate::ipc::ControlRequest;
 
 #[derive(Serialize, Deserialize)]
 struct Changes {
@@ -17,16 +17,16 @@ struct Changes {
 }
 
 pub fn run(context: &Context, only: Option<&str>, consent: Consent) -> Outcome {
-    let mut window = context.window()?;
-    settle(
-        &mut window,
+    let mut daemon = context.connect()?;
+    wait_until_ready(
+        &mut daemon,
         only.and_then(|name| name.split("::").next()),
         Awaited::Servers,
     )?;
-    let mut report: Changes = window.request(control::CHANGES, ())?;
-    report
-        .changes
-        .retain(|change| only.is_none_or(|name| name == change.server || name == change.tool_id));
+    let mut report: Changes = daemon.control(ControlRequest::Changes {})?;
+    report.changes.retain(|change| {
+        only.is_none_or(|name| name == change.server || name == change.tool_id.as_str())
+    });
     context.print(&report, || {
         if report.changes.is_empty() {
             output::say("No tool has changed.");
@@ -42,8 +42,12 @@ pub fn run(context: &Context, only: Option<&str>, consent: Consent) -> Outcome {
         }
     };
     if !report.changes.is_empty() && is_accepted()? {
-        let digests: Vec<_> = report.changes.iter().map(|change| &change.digest).collect();
-        let reply: Json = window.request(control::APPROVE, json!({ "digests": digests }))?;
+        let digests = report
+            .changes
+            .iter()
+            .map(|change| change.digest.clone())
+            .collect();
+        let reply: Json = daemon.control(ControlRequest::Approve { digests })?;
         if !context.json {
             output::say(format!(
                 "Approved {} of {tools}.",

@@ -16,8 +16,8 @@ use crate::base::{Json, files};
 use crate::config::Server;
 use crate::config::edit::EditError;
 use crate::config::launch::{Launch, Remote, Target};
-use crate::daemon::control;
 use crate::downstream::oauth::{self, PendingSignIn};
+use crate::ipc::ControlRequest;
 use crate::secrets::{Secret, Vault};
 
 const SIGN_IN_WAIT: Duration = Duration::from_secs(10 * 60);
@@ -54,7 +54,7 @@ pub fn secret(context: &Context, command: SecretCommand) -> Outcome {
             )));
         }
     }
-    context.tell_daemon(control::RELOAD)
+    context.tell_daemon(ControlRequest::Reload {})
 }
 
 fn read_secret(name: &str) -> Outcome<Secret> {
@@ -129,7 +129,8 @@ async fn sign_in(context: &Context, remote: &Remote, browser: Browser) -> Outcom
         listener,
         axum::Router::new().route("/callback", axum::routing::get(callback)),
     );
-    let serving = tokio::spawn(
+    let serving = crate::base::tasks::spawn(
+        "sign-in callback",
         serving
             .with_graceful_shutdown(async { drop(is_done.await) })
             .into_future(),
@@ -171,7 +172,9 @@ pub fn logout(context: &Context, name: &str) -> Outcome {
 fn renew(context: &Context, name: &str) -> Outcome {
     if let Some(mut daemon) = context.running_daemon()? {
         // After a logout it is meant to fail.
-        let _ = daemon.request::<Json>(control::RESTART, serde_json::json!({ "server": name }));
+        let _ = daemon.control::<Json>(ControlRequest::Restart {
+            server: name.to_owned(),
+        });
     }
     Ok(())
 }

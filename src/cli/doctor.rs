@@ -15,9 +15,10 @@ use crate::catalog::name_in;
 use crate::config::launch::LaunchError;
 use crate::config::variables::VariableError;
 use crate::config::{Config, Server};
-use crate::daemon::control::{self, Status};
+use crate::daemon::Status;
 use crate::downstream::{Listing, StartError};
 use crate::embedding::missing_model;
+use crate::ipc::ControlRequest;
 use crate::platform;
 use crate::secrets::scrub;
 
@@ -183,7 +184,7 @@ fn permissions(context: &Context) -> impl Iterator<Item = Check> {
 fn daemon(context: &Context) -> Check {
     let status = context.running_daemon().and_then(|daemon| {
         Ok(daemon
-            .map(|mut it| it.request::<Status>(control::STATUS, ()))
+            .map(|mut it| it.control::<Status>(ControlRequest::Status {}))
             .transpose()?)
     });
     match status {

@@ -14,7 +14,7 @@ use crate::downstream::oauth::SignInError;
 use crate::http::WebError;
 use crate::ipc::LinkError;
 use crate::secrets::{VaultError, scrub};
-use crate::stats::HistoryError;
+use crate::stats::QueryError;
 
 pub type Outcome<T = ()> = Result<T, CliError>;
 
@@ -48,9 +48,7 @@ pub enum CliError {
     #[error(transparent)]
     Vault(#[from] VaultError),
     #[error(transparent)]
-    History(#[from] HistoryError),
-    #[error(transparent)]
-    Sql(#[from] rusqlite::Error),
+    Query(#[from] QueryError),
     #[error(transparent)]
     File(#[from] FileError),
     #[error(transparent)]

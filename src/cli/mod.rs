@@ -2,9 +2,10 @@
 
 mod approve;
 mod arguments;
+mod config_edits;
+mod connection;
 mod credentials;
 mod doctor;
-mod editing;
 mod error;
 mod logs;
 mod output;
@@ -14,7 +15,6 @@ mod sql;
 mod terminal;
 mod tools;
 mod trial;
-mod window;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -27,7 +27,7 @@ use error::{CliError, Outcome};
 use crate::base::home::Home;
 use crate::config::{self, Config};
 use crate::daemon;
-use crate::ipc::{self, Hello};
+use crate::ipc::{self, ControlRequest, Hello};
 use crate::platform;
 use crate::wire;
 
@@ -103,10 +103,10 @@ fn execute(
         Command::Uninstall { client, consent } => {
             setup::uninstall(&context()?, client.as_deref(), consent)?
         }
-        Command::Add(addition) => editing::add(&context()?, addition)?,
-        Command::Remove { server } => editing::remove(&context()?, &server)?,
-        Command::Enable { server } => editing::switch(&context()?, &server, true)?,
-        Command::Disable { server } => editing::switch(&context()?, &server, false)?,
+        Command::Add(addition) => config_edits::add(&context()?, addition)?,
+        Command::Remove { server } => config_edits::remove(&context()?, &server)?,
+        Command::Enable { server } => config_edits::switch(&context()?, &server, true)?,
+        Command::Disable { server } => config_edits::switch(&context()?, &server, false)?,
         Command::Search(search) => tools::search(&context()?, search)?,
         Command::Schema { ids } => tools::schema(&context()?, &ids)?,
         Command::Call { id, arguments } => tools::call(&context()?, &id, arguments)?,
@@ -127,15 +127,16 @@ fn execute(
         Command::Secret(command) => credentials::secret(&context()?, command)?,
         Command::Approve { only, consent } => approve::run(&context()?, only.as_deref(), consent)?,
         Command::Restart { server } => {
-            context()?.window()?.request::<crate::base::Json>(
-                daemon::control::RESTART,
-                serde_json::json!({ "server": server }),
-            )?;
+            context()?
+                .connect()?
+                .control::<crate::base::Json>(ControlRequest::Restart {
+                    server: server.clone(),
+                })?;
             output::say(format!("Restarted {server}."));
         }
         Command::Dashboard(browser) => {
             let context = context()?;
-            let link = context.window()?.request(daemon::control::DASHBOARD, ())?;
+            let link = context.connect()?.control(ControlRequest::Dashboard {})?;
             let url = wire::str_field(&link, "url").unwrap_or_default();
             context.print(&link, || output::say(url));
             terminal::open_in_browser(url, browser);

@@ -2,15 +2,18 @@
 
 use serde_json::json;
 
+use super::connection::{Awaited, wait_until_ready};
 use super::output::{self, BAD, BOLD, DOUBTFUL, FAINT, GOOD, PLAIN};
-use super::window::{Awaited, settle};
 use super::{CliError, Context, Outcome};
 use crate::base::{Json, text};
 use crate::config::masking::masked;
-use crate::daemon::control::{self, Status};
-use crate::router::{ServerList, ServerState, Usage, UsageRequest};
+use crate::daemon::Status;
+use crate::ipc::ControlRequest;
+use crate::reports::servers::ServerList;
+use crate::reports::usage::{Usage, UsageRequest};
+use crate::router::ServerState;
 use crate::secrets::scrub;
-use crate::stats::report::Step;
+use crate::stats::Step;
 
 pub fn status(context: &Context) -> Outcome {
     let Some(mut daemon) = context.running_daemon()? else {
@@ -20,7 +23,7 @@ pub fn status(context: &Context) -> Outcome {
         );
         return Err(CliError::Reported);
     };
-    let status: Status = daemon.request(control::STATUS, ())?;
+    let status: Status = daemon.control(ControlRequest::Status {})?;
     context.print(&status, || {
         let Status {
             pid,
@@ -63,7 +66,7 @@ fn show_notices(list: &ServerList) {
 }
 
 pub fn servers(context: &Context, only: Option<&str>) -> Outcome {
-    let list = settle(&mut context.window()?, only, Awaited::Servers)?;
+    let list = wait_until_ready(&mut context.connect()?, only, Awaited::Servers)?;
     context.print(&list, || show_servers(&list));
     Ok(())
 }
@@ -121,9 +124,9 @@ pub fn stats(context: &Context, since: Option<String>, server: Option<String>) -
         || "the last 24h".to_owned(),
         |since| format!("since {since}"),
     );
-    let mut window = context.window()?;
-    settle(&mut window, None, Awaited::Servers)?;
-    let usage: Usage = window.request(control::USAGE, UsageRequest { since, server })?;
+    let mut daemon = context.connect()?;
+    wait_until_ready(&mut daemon, None, Awaited::Servers)?;
+    let usage: Usage = daemon.control(ControlRequest::Usage(UsageRequest { since, server }))?;
     context.print(&usage, || {
         output::say(usage.totals());
         output::say_styled(&[

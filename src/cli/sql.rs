@@ -1,39 +1,26 @@
 //! `sql`: the user's own queries over the history.
 
-use rusqlite::types::ValueRef;
 use serde_json::Value;
 
 use super::output::{self, PLAIN};
-use super::{CliError, Context, Outcome};
+use super::{Context, Outcome};
 use crate::base::Json;
 use crate::base::text::printable;
 use crate::config::dialect::free_name;
-use crate::daemon::control;
-use crate::stats::open_read_only;
+use crate::ipc::ControlRequest;
+use crate::stats::run_user_query;
 
 pub fn run(context: &Context, query: &str, as_csv: bool) -> Outcome {
     context.home.create()?;
-    context.tell_daemon(control::FLUSH)?;
-    let database = open_read_only(&context.home.database())?;
-    let mut statement = database.prepare(query)?;
-    // SQLite counts ATTACH and BEGIN as read-only.
-    if !statement.readonly() || statement.column_count() == 0 {
-        return Err(CliError::Failed(
-            "the history is read-only; only queries can run".into(),
-        ));
-    }
+    context.tell_daemon(ControlRequest::Flush {})?;
+    let table = run_user_query(&context.home.database(), query)?;
+    let rows = table.rows;
     let mut columns = Vec::<String>::new();
-    for name in statement.column_names() {
+    for name in &table.columns {
         columns.push(free_name(name, "again", |name| {
             columns.iter().any(|other| other == name)
         }));
     }
-    let read = |row: &rusqlite::Row<'_>| {
-        (0..columns.len())
-            .map(|at| row.get_ref(at).map(value))
-            .collect()
-    };
-    let rows: Vec<Vec<Value>> = statement.query_map([], read)?.collect::<Result<_, _>>()?;
     if context.json {
         output::json(
             &rows
@@ -65,16 +52,6 @@ pub fn run(context: &Context, query: &str, as_csv: bool) -> Outcome {
         );
     }
     Ok(())
-}
-
-fn value(stored: ValueRef<'_>) -> Value {
-    match stored {
-        ValueRef::Null => Value::Null,
-        ValueRef::Integer(number) => number.into(),
-        ValueRef::Real(number) => number.into(),
-        ValueRef::Text(bytes) => String::from_utf8_lossy(bytes).into(),
-        ValueRef::Blob(bytes) => hex::encode(bytes).into(),
-    }
 }
 
 fn cell(value: &Value) -> String {

@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 
 use super::arguments::Search;
+use super::connection::{Awaited, wait_until_ready};
 use super::output::{self, BOLD, DOUBTFUL, FAINT, PLAIN};
-use super::window::{Awaited, settle};
 use super::{CliError, Context, Outcome, terminal};
 use crate::base::{Json, files, text};
-use crate::daemon::control;
-use crate::ipc::LinkError;
-use crate::router::{Findings, SearchRequest};
-use crate::wire;
+use crate::ipc::{ControlRequest, LinkError};
+use crate::router::MetaTool;
+use crate::router::{SearchRequest, SearchResults};
+use crate::wire::{self, Method};
 
 pub fn search(
     context: &Context,
@@ -24,25 +24,22 @@ pub fn search(
         explain,
     }: Search,
 ) -> Outcome {
-    let mut window = context.window()?;
-    settle(&mut window, None, Awaited::ServersAndModel)?;
-    let findings: Findings = window.request(
-        control::SEARCH,
-        SearchRequest {
-            query: query.join(" "),
-            limit,
-            server,
-            tags,
-            max_tokens,
-            schemas,
-        },
-    )?;
-    context.print(&findings, || {
-        findings
+    let mut daemon = context.connect()?;
+    wait_until_ready(&mut daemon, None, Awaited::ServersAndModel)?;
+    let results: SearchResults = daemon.control(ControlRequest::Search(SearchRequest {
+        query: query.join(" "),
+        limit,
+        server,
+        tags,
+        max_tokens,
+        schemas,
+    }))?;
+    context.print(&results, || {
+        results
             .warning
             .iter()
             .for_each(|warning| output::say_styled(&[(DOUBTFUL, warning)]));
-        for tool in &findings.tools {
+        for tool in &results.tools {
             let (before, after) = tool.card.split_once(&*tool.id).unwrap_or_default();
             output::say_styled(&[(PLAIN, before), (BOLD, &tool.id), (PLAIN, after)]);
             if explain {
@@ -52,7 +49,7 @@ pub fn search(
                 )]);
             }
         }
-        findings
+        results
             .notes
             .iter()
             .for_each(|note| output::say_styled(&[(DOUBTFUL, note)]));
@@ -66,9 +63,10 @@ pub fn schema(context: &Context, ids: &[String]) -> Outcome {
     } else {
         json!({ "ids": ids, "max_tokens": u32::MAX })
     };
-    let result: Json = context.window()?.request(
-        "tools/call",
-        json!({ "name": "get_tool_schema", "arguments": arguments }),
+    let result: Json = context.connect()?.request(
+        Method::CallTool,
+        json!({ "name": MetaTool::GetToolSchema.as_str(), "arguments": arguments }),
+        None,
     )?;
     let text = wire::text_of(&result);
     let Ok(schemas) = serde_json::from_str::<Value>(&text) else {
@@ -105,10 +103,8 @@ pub fn call(context: &Context, id: &str, arguments: Option<String>) -> Outcome {
     let params =
         json!({ "name": "execute_tool", "arguments": { "id": id, "arguments": arguments } });
     let result: Json = context
-        .window()?
-        .converse("tools/call", params, |method, params| {
-            (method == "elicitation/create").then(|| elicit(params))
-        })
+        .connect()?
+        .request(Method::CallTool, params, Some(&elicit))
         .map_err(|error| {
             if matches!(error, LinkError::Refused(_)) {
                 error.into()

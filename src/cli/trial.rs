@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::{Context, Outcome};
 use crate::base::current_env;
+use crate::base::files::as_workspace;
 use crate::base::home::Home;
 use crate::config::launch::{Launch, LaunchError};
 use crate::config::variables::Sources;
 use crate::config::{LoginShell, Server};
 use crate::downstream::{self, Listing, StartError};
 use crate::platform::Spawner;
-use crate::router::as_workspace;
 use crate::secrets::Vault;
 
 pub struct Trial {

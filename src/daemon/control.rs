@@ -1,32 +1,22 @@
-//! The requests that commands make of the daemon, beside MCP.
+//! Answers the requests that commands make of the daemon, beside MCP.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use rmcp::model::ErrorCode;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
-use super::Daemon;
 use crate::base::{Json, VERSION, object};
-use crate::ipc::{self, Control};
-use crate::router::{Failure, ServerList, Window};
-use crate::wire::{self, RpcError, rpc_error, str_field, to_object};
+use crate::http::Web;
+use crate::ipc::{Control, ControlRequest};
+use crate::reports::servers::{self, ServerList};
+use crate::router::{Failure, Router};
+use crate::tools::{self, Context};
+use crate::wire::{RpcError, to_object};
 
-pub const STATUS: &str = "router/status";
-pub const SEARCH: &str = "router/search";
-pub const SERVERS: &str = "router/servers";
-pub const USAGE: &str = "router/usage";
-pub const RESTART: &str = "router/restart";
-/// Reads the config, variables and secrets again.
-pub const RELOAD: &str = "router/reload";
-pub const FLUSH: &str = "router/flush";
-pub const CHANGES: &str = "router/changes";
-pub const APPROVE: &str = "router/approve";
-pub const DASHBOARD: &str = "router/dashboard";
-
+/// The reply to [`ControlRequest::Status`].
 #[derive(Serialize, Deserialize)]
 pub struct Status {
     pub pid: u32,
@@ -42,101 +32,81 @@ pub struct Status {
     pub overview: ServerList,
 }
 
-fn typed<T: DeserializeOwned>(params: Json) -> Result<T, Failure> {
-    serde_json::from_value(params.into()).map_err(|error| Failure::Invalid(error.to_string()))
+pub(super) struct Controller {
+    pub web: Arc<Web>,
+    /// Cancelled when a command asks the daemon to stop.
+    pub stop: CancellationToken,
 }
 
-impl Control for Daemon {
+impl Control for Controller {
     fn answer<'a>(
         &'a self,
-        window: &'a Arc<Window>,
-        method: &'a str,
-        params: Json,
+        context: Context<'a>,
+        request: ControlRequest,
     ) -> BoxFuture<'a, Result<Json, RpcError>> {
         async move {
-            if method == DASHBOARD {
-                let url = self
-                    .web
-                    .dashboard_link()
-                    .await
-                    .map_err(|error| rpc_error(ErrorCode::INTERNAL_ERROR, error.to_string()))?;
-                return Ok(object! { "url": url });
-            }
-            self.obey(window, method, params)
+            self.handle(context, request)
                 .await
-                .map_err(Failure::into_rpc)?
-                .ok_or_else(|| wire::unknown_method(method))
+                .map_err(Failure::into_rpc)
         }
         .boxed()
     }
 }
 
-impl Daemon {
-    /// `None` for an unknown method.
-    async fn obey(
-        &self,
-        window: &Arc<Window>,
-        method: &str,
-        mut params: Json,
-    ) -> Result<Option<Json>, Failure> {
-        let router = &self.router;
-        match method {
-            STATUS => return Ok(Some(to_object(&self.status()))),
-            SEARCH => {
-                return Ok(Some(to_object(
-                    &router.search(window, &typed(params)?).await?,
-                )));
+impl Controller {
+    async fn handle(&self, context: Context<'_>, request: ControlRequest) -> Result<Json, Failure> {
+        let Context { router, session } = context;
+        Ok(match request {
+            ControlRequest::Status {} => to_object(&self.status(router)),
+            ControlRequest::Search(request) => {
+                to_object(&router.searcher.search(session, &request).await?.results)
             }
-            SERVERS => {
-                return Ok(Some(to_object(
-                    &router
-                        .list_servers(window, str_field(&params, "server"))
-                        .await?,
-                )));
+            ControlRequest::Servers { server } => {
+                to_object(&servers::for_session(router, session, server.as_deref()).await?)
             }
-            USAGE => {
-                return Ok(Some(to_object(
-                    &router.usage(window, &typed(params)?).await?,
-                )));
+            ControlRequest::Usage(request) => {
+                to_object(&tools::meta::usage(context, &request).await?)
             }
-            CHANGES => return Ok(Some(object! { "changes": router.catalog.changes().await? })),
-            APPROVE => {
-                let digests: Vec<String> = params
-                    .remove("digests")
-                    .and_then(|list| serde_json::from_value(list).ok())
-                    .unwrap_or_default();
-                return Ok(Some(
-                    object! { "approved": router.catalog.approve(&digests).await? },
-                ));
+            ControlRequest::Changes {} => object! { "changes": router.catalog.changes().await? },
+            ControlRequest::Approve { digests } => {
+                object! { "approved": router.catalog.approve(&digests).await? }
             }
-            RESTART => {
+            ControlRequest::Dashboard {} => {
+                let link = self.web.dashboard_link().await;
+                object! { "url": link.map_err(|error| Failure::Internal(error.to_string()))? }
+            }
+            ControlRequest::Restart { server } => {
                 router
-                    .restart(window, str_field(&params, "server").unwrap_or_default())
-                    .await?
+                    .binder
+                    .restart(session, &router.sessions.all(), &server)
+                    .await?;
+                Json::new()
             }
-            RELOAD => {
-                // In a task of its own, so that a command that is interrupted cannot leave it half done.
-                let router = Arc::clone(router);
-                let _ = tokio::spawn(async move { router.reload(true).await }).await;
+            ControlRequest::Reload {} => {
+                router.reload(true).await;
+                Json::new()
             }
-            FLUSH => router.history.flush().await,
-            ipc::STOP => self.stop.cancel(),
-            _ => return Ok(None),
-        }
-        Ok(Some(Json::new()))
+            ControlRequest::Flush {} => {
+                router.history.flush().await;
+                Json::new()
+            }
+            ControlRequest::Stop {} => {
+                self.stop.cancel();
+                Json::new()
+            }
+        })
     }
 
-    fn status(&self) -> Status {
-        let router = &self.router;
+    fn status(&self, router: &Router) -> Status {
         Status {
             pid: std::process::id(),
             version: VERSION.to_owned(),
             socket: router.home.endpoint(),
-            clients: router.sessions().len(),
+            clients: router.sessions.clients().len(),
             uptime_seconds: router.uptime().as_secs(),
             config: router.home.config().to_owned(),
-            http: self.web.state(),
-            overview: router.overview(),
+            http: self.web.status(),
+            overview: servers::overview(router),
         }
     }
 }

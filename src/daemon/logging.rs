@@ -24,7 +24,7 @@ const UNWRITTEN_LINES: usize = 8192;
 /// While the writer rests, lines gather, and a call need not spend time on waking it.
 const REST: Duration = Duration::from_millis(10);
 
-/// This daemon's log files, oldest first. Not all need exist.
+/// Names this daemon's log files, oldest first. Not all need exist.
 pub fn files(home: &Home) -> Vec<PathBuf> {
     let name = format!("router-{}.log", home.daemon_id());
     (1..=OLDER_FILES)
@@ -41,7 +41,7 @@ struct Sink {
 }
 
 impl Write for Sink {
-    /// Gets whole lines, so that no secret is split.
+    /// Scrubs and writes text. It is given whole lines, so that no secret is split.
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(lines);
         let clean = scrub(&text);

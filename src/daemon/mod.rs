@@ -1,33 +1,44 @@
-//! The daemon's life: its lock, its supervision tree, its ways in, and the one way out.
+//! The daemon's life: it takes its lock, starts its parts, serves until told to stop, and drains.
 
-pub mod control;
+mod control;
+mod housekeeping;
+mod lock;
 pub mod logging;
+mod reloader;
 
-use std::fs::{File, TryLockError};
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use control::Controller;
+pub use control::Status;
+use lock::DaemonLock;
+use reloader::Reloader;
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::base::files::{self, AtPath, FileError};
+use crate::base::files::{AtPath, FileError};
 use crate::base::home::Home;
 use crate::base::presence::Presence;
 use crate::base::supervision::Supervisor;
-use crate::base::{VERSION, blocking};
+use crate::base::{VERSION, blocking, tasks};
+use crate::catalog::Catalog;
 use crate::http::{Web, WebError};
-use crate::ipc;
 use crate::platform::{self, Listener, Spawner};
 use crate::router::Router;
+use crate::stats::History;
+use crate::{ipc, tools};
 
 const IDLE_EXIT: Duration = Duration::from_secs(30 * 60);
-/// Short of 5 s by the time that it takes to end the servers.
+/// The time that calls in flight get at a stop: 5 s, less the time that ending the servers takes.
 const DRAIN: Duration = Duration::from_millis(4000);
-const PREDECESSOR_WAIT: Duration = Duration::from_secs(15);
+/// How often the daemon checks that its lock and its socket are still there.
 const HOME_CHECK: Duration = Duration::from_secs(1);
+const WAITING_RELOADS: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DaemonError {
@@ -50,131 +61,151 @@ pub struct Options {
     pub is_on_demand: bool,
 }
 
-struct Daemon {
-    router: Arc<Router>,
-    web: Arc<Web>,
-    stop: CancellationToken,
-}
-
-/// Returns when the daemon has stopped. `program` is this binary.
+/// Runs the daemon until it stops. `program` is this binary.
 pub fn run(home: &Home, program: &Path, options: &Options) -> Result<(), DaemonError> {
     home.create()?;
-    let life = take_lock(home)?;
+    let lock = DaemonLock::take(home)?.ok_or(DaemonError::AlreadyRunning)?;
     platform::raise_descriptor_limit();
     platform::share_heaps();
     let _log = logging::start(home, !options.is_on_demand)?;
-    // One thread: a request is a few microseconds of work, less than waking another thread would cost.
+    // One thread: a request is less work than waking another thread would be.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let outcome = runtime.block_on(serve(home, Spawner::new(program), options, &life));
+    let outcome = runtime.block_on(serve(home, Spawner::new(program), options, &lock));
     runtime.shutdown_background();
     outcome
-}
-
-fn take_lock(home: &Home) -> Result<File, DaemonError> {
-    let path = home.run_file("lock");
-    let (file, deadline) = (files::lock_file(&path)?, Instant::now() + PREDECESSOR_WAIT);
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::Error(error)) => return Ok(Err(error).at(&path)?),
-            // A holder that no longer listens is on its way out.
-            Err(TryLockError::WouldBlock)
-                if platform::connect(&home.endpoint()).is_err() && Instant::now() < deadline =>
-            {
-                std::thread::sleep(Duration::from_millis(10));
-            }
-            Err(TryLockError::WouldBlock) => return Err(DaemonError::AlreadyRunning),
-        }
-    }
-}
-
-/// False once the lock's file has been deleted, since another daemon can then lock a new one.
-fn is_holder(home: &Home, life: &File) -> bool {
-    let stamp = |metadata: io::Result<std::fs::Metadata>| {
-        metadata.and_then(|metadata| metadata.modified()).ok()
-    };
-    stamp(life.metadata()) == stamp(home.run_file("lock").metadata())
 }
 
 async fn serve(
     home: &Home,
     spawner: Spawner,
     options: &Options,
-    life: &File,
+    lock: &DaemonLock,
 ) -> Result<(), DaemonError> {
     let endpoint = home.endpoint();
     let termination = platform::termination()?;
     let mut listener = Listener::bind(&endpoint).at(&endpoint)?;
-    tracing::info!(version = VERSION, pid = std::process::id(), config = %home.config().display(), "daemon started");
+    tracing::info!(
+        version = VERSION,
+        pid = std::process::id(),
+        config = %home.config().display(),
+        "daemon started"
+    );
 
     let actors = Supervisor::root().await?;
-    let router = Router::start(
+    let history = History::start(&actors, home);
+    let catalog = Catalog::start(&actors, home, history.clone(), tools::built_in_definitions);
+    let (reloads, reload_requests) = mpsc::channel(WAITING_RELOADS);
+    let instances = actors.branch().await?;
+    let router = Arc::new(Router::new(
         home.clone(),
         spawner.clone(),
-        &actors,
-        actors.branch().await?,
-    )
-    .await;
-    let (clients, connections, hang_up) = (
-        Presence::default(),
-        TaskTracker::new(),
-        CancellationToken::new(),
-    );
-    let web = Web::new(Arc::clone(&router), options.http, clients.clone());
-    let daemon = Arc::new(Daemon {
-        router: Arc::clone(&router),
-        web: Arc::clone(&web),
-        stop: CancellationToken::new(),
-    });
+        catalog,
+        history,
+        instances,
+        reloads,
+    ));
+    // The first client must find the config and the cached listings in force.
+    let mut reloader = Reloader::new(Arc::clone(&router));
+    reloader.reload(true).await;
+    router
+        .choices
+        .recall(&router.catalog.config().settings)
+        .await;
 
-    let accepting = async {
-        loop {
-            match tokio::time::timeout(HOME_CHECK, listener.accept()).await {
-                Ok(Ok(stream)) => {
-                    let (visit, served) = (
-                        clients.enter(),
-                        ipc::serve(stream, Arc::clone(&router), daemon.clone(), hang_up.clone()),
-                    );
-                    connections.spawn(async move { (served.await, visit) });
-                }
-                Ok(Err(error)) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(Duration::from_millis(50)).await;
-                }
-                Err(_) if !is_holder(home, life) => return Ok("its home was deleted"),
-                Err(_) if !listener.is_reachable() => {
-                    listener = Listener::bind(&endpoint).at(&endpoint)?
-                }
-                Err(_) => {}
-            }
-        }
+    let clients = Presence::default();
+    let web = Web::new(Arc::clone(&router), options.http, clients.clone());
+    let stop = CancellationToken::new();
+    let connections = Connections {
+        router: Arc::clone(&router),
+        controller: Arc::new(Controller {
+            web: Arc::clone(&web),
+            stop: stop.clone(),
+        }),
+        clients: clients.clone(),
+        tasks: TaskTracker::new(),
+        hang_up: CancellationToken::new(),
     };
-    let reason: Result<_, DaemonError> = tokio::select! {
-        reason = accepting => reason,
+    let reason: Result<&str, DaemonError> = tokio::select! {
+        outcome = connections.accept(&mut listener, lock) => outcome.map(|()| "its home was deleted"),
         error = web.run() => Err(error.into()),
-        () = router.run() => Ok("the router ended"),
+        () = reloader.run(reload_requests) => Ok("the reloader ended"),
+        () = housekeeping::run(&router) => Ok("housekeeping ended"),
         () = termination => Ok("a signal"),
-        () = daemon.stop.cancelled() => Ok("asked to"),
+        () = stop.cancelled() => Ok("asked to"),
         () = clients.deserted_for(IDLE_EXIT), if options.is_on_demand => Ok("no clients"),
     };
+    match &reason {
+        Ok(reason) => tracing::info!(reason, "daemon stopping"),
+        Err(error) => tracing::info!(reason = %error, "daemon stopping"),
+    }
 
-    tracing::info!(
-        reason = reason
-            .as_ref()
-            .map_or_else(ToString::to_string, ToString::to_string),
-        "daemon stopping"
-    );
-    if is_holder(home, life) {
+    if lock.is_held() {
         listener.unlink();
     }
-    router.drain(DRAIN).await;
-    hang_up.cancel();
-    connections.close();
-    tokio::join!(connections.wait(), router.end_servers());
+    drain(&router).await;
+    tokio::join!(connections.close(), router.binder.pool.shut_down());
     router.history.flush().await;
     actors.stop().await;
     blocking(move || spawner.finish()).await;
     reason.map(drop)
+}
+
+/// Gives calls in flight time to end, and their replies a moment to leave.
+async fn drain(router: &Router) {
+    let calls = timeout(DRAIN, router.executor.calls_in_flight.fewer_than(1));
+    let _ = tokio::join!(calls, router.binder.login_shell.let_finish());
+    sleep(Duration::from_millis(10)).await;
+}
+
+/// The connections on the socket or pipe.
+struct Connections {
+    router: Arc<Router>,
+    controller: Arc<Controller>,
+    clients: Presence,
+    tasks: TaskTracker,
+    hang_up: CancellationToken,
+}
+
+impl Connections {
+    /// Serves each new connection in a task. Returns if the daemon's home has been deleted.
+    async fn accept(&self, listener: &mut Listener, lock: &DaemonLock) -> Result<(), DaemonError> {
+        let endpoint = self.router.home.endpoint();
+        loop {
+            match timeout(HOME_CHECK, listener.accept()).await {
+                Ok(Ok((input, output))) => {
+                    let present = self.clients.enter();
+                    let serving = ipc::serve(
+                        input,
+                        output,
+                        Arc::clone(&self.router),
+                        self.controller.clone(),
+                        self.hang_up.clone(),
+                    );
+                    let connection = async move {
+                        let _ = serving.await;
+                        drop(present);
+                    };
+                    tasks::spawn("connection", self.tasks.track_future(connection));
+                }
+                Ok(Err(error)) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(Duration::from_millis(50)).await;
+                }
+                Err(_) if !lock.is_held() => return Ok(()),
+                Err(_) if !listener.is_reachable() => {
+                    *listener = Listener::bind(&endpoint).at(&endpoint)?
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Ends every connection, and waits for that.
+    async fn close(&self) {
+        self.hang_up.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
 }

@@ -1,4 +1,5 @@
-//! Requests on one open session with a server: deadlines, cancellation, and what is known when one fails.
+//! Requests on one open session with a server: their deadlines, their cancellation, and what is
+//! known when one fails.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -16,16 +17,28 @@ use tokio::sync::{Notify, SetOnce, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::inbox::{Inbox, Pending, ResourceWatch};
+use super::caller::Caller;
+use super::inbox::{Inbox, Pending, ResourceSink, ResourceWatch};
+use super::listing::Listing;
 use super::remote::HttpError;
-use super::{Caller, Listing};
-use crate::base::{Json, limits, object, text};
+use crate::base::{Json, limits, object, tasks, text};
 use crate::config::Timeouts;
-use crate::wire::{self, Revision, RpcError, meta, rpc_error};
+use crate::wire::{self, ClientMethod, Method, Notification, Revision, RpcError, meta, rpc_error};
 
 /// How long a failed call waits to learn how its server died.
-const EPITAPH_WAIT: Duration = Duration::from_secs(1);
+const CLOSE_CAUSE_WAIT: Duration = Duration::from_secs(1);
 
+/// Which of a call's two time limits ran out. It prints as its key in the config.
+#[derive(Debug, Clone, Copy, strum::Display)]
+pub enum TimeLimit {
+    /// The time without a reply or progress.
+    #[strum(to_string = "callMs")]
+    Silence,
+    #[strum(to_string = "maxCallMs")]
+    Total,
+}
+
+/// Why a request to a server got no result.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum CallError {
     /// The server answered, with an error.
@@ -37,18 +50,15 @@ pub enum CallError {
     /// The server may have acted on the request.
     #[error("{0}")]
     Lost(String),
-    #[error("no reply within {} ({setting})", text::duration(*.after))]
-    Timeout {
-        after: Duration,
-        setting: &'static str,
-    },
+    #[error("no reply within {} ({limit})", text::duration(*.after))]
+    Timeout { after: Duration, limit: TimeLimit },
     #[error("the server asks for a sign-in")]
     NeedsAuth,
 }
 
 /// Why a connection is over.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Ending {
+pub(super) enum CloseReason {
     /// The router closed it.
     Closed,
     /// The server forgot the session, which is no fault of its health.
@@ -57,26 +67,38 @@ pub(super) enum Ending {
     Failed(String),
 }
 
+/// A client's request on its way to a server.
 pub struct Request<'a> {
     /// Follows the call through the log.
     pub id: u64,
-    pub method: &'a str,
+    pub method: Method,
     pub params: &'a Json,
     pub caller: &'a Arc<dyn Caller>,
     pub timeouts: Timeouts,
 }
 
+impl Request<'_> {
+    fn timeout(&self, limit: TimeLimit) -> CallError {
+        let after = match limit {
+            TimeLimit::Silence => self.timeouts.call,
+            TimeLimit::Total => self.timeouts.max_call,
+        };
+        CallError::Timeout { after, limit }
+    }
+}
+
+/// An open session with a server, shared by all calls to its instance.
 pub struct Connection {
     server: String,
     peer: Peer<RoleClient>,
     pub(super) inbox: Arc<Inbox>,
     pub(super) revision: OnceLock<Revision>,
     pub(super) listing: ArcSwapOption<Listing>,
-    pub(super) ending: SetOnce<Ending>,
+    pub(super) close_reason: SetOnce<CloseReason>,
     /// Calls that were answered, which shows that the server works.
     pub(super) answered: AtomicU64,
     /// Woken by a timeout, which may mean that the server hangs.
-    pub(super) suspected: Notify,
+    pub(super) timed_out: Notify,
     pub(super) process_id: Option<u32>,
 }
 
@@ -93,29 +115,29 @@ impl Connection {
             inbox,
             revision: OnceLock::new(),
             listing: ArcSwapOption::empty(),
-            ending: SetOnce::new(),
+            close_reason: SetOnce::new(),
             answered: AtomicU64::new(0),
-            suspected: Notify::new(),
+            timed_out: Notify::new(),
             process_id,
         })
     }
 
-    /// What this instance last listed, which another instance of its server may have outdated in the catalog.
+    /// Returns what this instance last listed. The catalog may have another instance's listing.
     pub fn listing(&self) -> Option<Arc<Listing>> {
         self.listing.load_full()
     }
 
     pub fn is_open(&self) -> bool {
-        !self.ending.initialized()
+        !self.close_reason.initialized()
     }
 
     pub async fn ended(&self) {
-        self.ending.wait().await;
+        self.close_reason.wait().await;
     }
 
-    /// The first reason given stands.
-    pub(super) fn end(&self, ending: Ending) {
-        let _ = self.ending.set(ending);
+    /// Marks the connection as over. The first reason given stands.
+    pub(super) fn end(&self, reason: CloseReason) {
+        let _ = self.close_reason.set(reason);
     }
 
     pub(super) fn is_stateless(&self) -> bool {
@@ -124,7 +146,9 @@ impl Connection {
             .is_some_and(|revision| revision.is_stateless())
     }
 
-    /// Sends a window's request, and any further rounds that the server needs input for. Dropping it cancels it.
+    /// Sends a client's request, and any further rounds that the server needs input for.
+    ///
+    /// Dropping the future cancels the request.
     pub async fn call(&self, request: Request<'_>) -> Result<Json, CallError> {
         let deadline = Instant::now() + request.timeouts.max_call;
         let mut params = request.params.clone();
@@ -147,13 +171,10 @@ impl Connection {
             if let Some(Value::Object(questions)) = result.remove("inputRequests") {
                 let answers = tokio::time::timeout_at(
                     deadline,
-                    self.gather(questions, request.caller.as_ref()),
+                    self.collect_answers(questions, request.caller.as_ref()),
                 )
                 .await;
-                let answers = answers.map_err(|_| CallError::Timeout {
-                    after: request.timeouts.max_call,
-                    setting: "maxCallMs",
-                })?;
+                let answers = answers.map_err(|_| request.timeout(TimeLimit::Total))?;
                 params.insert(
                     "inputResponses".into(),
                     answers.map_err(CallError::Rpc)?.into(),
@@ -167,14 +188,18 @@ impl Connection {
         Err(CallError::Rpc(rpc_error(ErrorCode::INTERNAL_ERROR, reason)))
     }
 
-    async fn gather(&self, questions: Json, caller: &dyn Caller) -> Result<Json, RpcError> {
-        let (roots, for_window): (Json, Json) = questions
+    /// Answers a stateless server's questions: those about roots here, and the rest by the caller.
+    async fn collect_answers(
+        &self,
+        questions: Json,
+        caller: &dyn Caller,
+    ) -> Result<Json, RpcError> {
+        let (roots, for_client): (Json, Json) = questions
             .into_iter()
-            .partition(|(_, it)| it["method"] == "roots/list");
-        if let Some(missing) = for_window
-            .values()
-            .find_map(|it| caller.lacks(it["method"].as_str().unwrap_or_default(), &it["params"]))
-        {
+            .partition(|(_, it)| it["method"] == ClientMethod::ListRoots.as_str());
+        if let Some(missing) = for_client.values().find_map(|it| {
+            caller.missing_capability(it["method"].as_str().unwrap_or_default(), &it["params"])
+        }) {
             let reason = format!("the server needs input that this client cannot give: {missing}");
             return Err(RpcError::new(
                 ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY,
@@ -182,15 +207,16 @@ impl Connection {
                 Some(json!({ "requiredCapabilities": missing })),
             ));
         }
-        let mut answers = if for_window.is_empty() {
+        let mut answers = if for_client.is_empty() {
             Json::new()
         } else {
-            caller.ask(for_window).await?
+            caller.ask(for_client).await?
         };
         answers.extend(roots.into_iter().map(|(key, _)| (key, self.inbox.roots())));
         Ok(answers)
     }
 
+    /// Sends the request once, and waits for its reply within both time limits.
     async fn round(
         &self,
         request: &Request<'_>,
@@ -198,7 +224,7 @@ impl Connection {
         deadline: Instant,
     ) -> Result<Json, CallError> {
         if self.is_stateless() {
-            self.stamp(&mut params, Some(request.caller.as_ref()));
+            self.add_stateless_meta(&mut params, Some(request.caller.as_ref()));
         }
         let mut handle = self.send(request.method, params).await?;
         let pending = Arc::new(Pending {
@@ -224,13 +250,15 @@ impl Connection {
                 biased;
                 reply = &mut handle.rx => break reply,
                 () = tokio::time::sleep_until(quiet_until.min(deadline)) => {
-                    let (after, setting) = match pending.open_questions.load(Ordering::Relaxed) {
-                        _ if deadline <= quiet_until => (request.timeouts.max_call, "maxCallMs"),
-                        0 => (request.timeouts.call, "callMs"),
-                        _ => continue,
+                    let limit = if deadline <= quiet_until {
+                        TimeLimit::Total
+                    } else if pending.open_questions.load(Ordering::Relaxed) == 0 {
+                        TimeLimit::Silence
+                    } else {
+                        continue;
                     };
-                    self.suspected.notify_one();
-                    return Err(CallError::Timeout { after, setting });
+                    self.timed_out.notify_one();
+                    return Err(request.timeout(limit));
                 }
                 () = pending.alive.notified() => {}
             }
@@ -242,10 +270,16 @@ impl Connection {
         self.interpret(reply).await
     }
 
-    /// A request of the router's own, with no deadline. Dropping it cancels it, unless it is part of the handshake.
-    pub(super) async fn request(&self, method: &str, mut params: Json) -> Result<Json, CallError> {
-        if self.is_stateless() || method == "server/discover" {
-            self.stamp(&mut params, None);
+    /// Sends a request of the router's own, with no deadline.
+    ///
+    /// Dropping the future cancels the request, unless it is part of the handshake.
+    pub(super) async fn request(
+        &self,
+        method: Method,
+        mut params: Json,
+    ) -> Result<Json, CallError> {
+        if self.is_stateless() || method == Method::Discover {
+            self.add_stateless_meta(&mut params, None);
         }
         let handle = self.send(method, params).await?;
         let mut outstanding = Outstanding {
@@ -258,7 +292,8 @@ impl Connection {
         self.interpret(reply).await
     }
 
-    pub(super) async fn notify(&self, method: &str) -> Result<(), CallError> {
+    pub(super) async fn notify(&self, notification: Notification) -> Result<(), CallError> {
+        let method = notification.as_str();
         match self
             .peer
             .send_notification(CustomNotification::new(method, None).into())
@@ -269,8 +304,8 @@ impl Connection {
         }
     }
 
-    /// What a stateless server is told with each request: it may ask for just what this caller can give.
-    fn stamp(&self, params: &mut Json, caller: Option<&dyn Caller>) {
+    /// Adds what a stateless server is told with each request in place of a handshake.
+    fn add_stateless_meta(&self, params: &mut Json, caller: Option<&dyn Caller>) {
         let Value::Object(fields) = params.entry("_meta").or_insert_with(|| json!({})) else {
             return;
         };
@@ -280,45 +315,42 @@ impl Connection {
             meta::CLIENT_CAPABILITIES.into(),
             self.capabilities(caller).into(),
         );
-        fields.extend(
-            caller
-                .and_then(Caller::log_level)
-                .map(|level| (meta::LOG_LEVEL.into(), level.into())),
-        );
+        if let Some(level) = caller.and_then(Caller::log_level) {
+            fields.insert(meta::LOG_LEVEL.into(), level.into());
+        }
     }
 
+    /// Returns the capabilities to declare: the caller's own, or all where there is no caller.
     pub(super) fn capabilities(&self, caller: Option<&dyn Caller>) -> Json {
         let mut capabilities = object! { "elicitation": { "form": {}, "url": {} }, "sampling": {} };
         if let Some(caller) = caller {
-            capabilities.retain(|name, ours| {
-                caller
-                    .capabilities()
-                    .get(name)
-                    .map(|theirs| ours.clone_from(theirs))
-                    .is_some()
-            });
+            let declared =
+                |name: String| Some((name.clone(), caller.capabilities().get(name)?.clone()));
+            capabilities = capabilities
+                .into_iter()
+                .filter_map(|(name, _)| declared(name))
+                .collect();
         }
-        capabilities.extend(
-            self.inbox
-                .has_roots()
-                .then(|| ("roots".to_owned(), json!({}))),
-        );
+        if self.inbox.has_roots() {
+            capabilities.insert("roots".into(), json!({}));
+        }
         capabilities
     }
 
     async fn send(
         &self,
-        method: &str,
+        method: Method,
         params: Json,
     ) -> Result<RequestHandle<RoleClient>, CallError> {
-        let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params.into())));
+        let request =
+            ClientRequest::CustomRequest(CustomRequest::new(method.as_str(), Some(params.into())));
         match self
             .peer
             .send_request_with_option(request, PeerRequestOptions::no_options())
             .await
         {
             Ok(handle) => Ok(handle),
-            Err(_) => Err(CallError::NotSent(self.epitaph().await)),
+            Err(_) => Err(CallError::NotSent(self.close_cause().await)),
         }
     }
 
@@ -338,15 +370,16 @@ impl Connection {
         }
     }
 
+    /// Works out whether a failed request can have been acted on, and ends a broken connection.
     async fn explain(&self, error: ServiceError) -> CallError {
         let failure = match error {
             ServiceError::McpError(error) => return CallError::Rpc(error),
             ServiceError::TransportSend(failure) => failure,
-            _ => return CallError::Lost(self.epitaph().await),
+            _ => return CallError::Lost(self.close_cause().await),
         };
         let Some(http) = failure.error.downcast_ref::<HttpError>() else {
-            let reason = self.epitaph().await;
-            self.end(Ending::Failed(reason.clone()));
+            let reason = self.close_cause().await;
+            self.end(CloseReason::Failed(reason.clone()));
             return CallError::NotSent(reason);
         };
         let reason = http.to_string();
@@ -354,10 +387,15 @@ impl Connection {
             HttpError::Refused { .. } => {
                 return CallError::Rpc(rpc_error(ErrorCode::INTERNAL_ERROR, reason));
             }
-            HttpError::SessionExpired => (Ending::Expired, CallError::NotSent(reason)),
-            HttpError::NeedsAuth => (Ending::NeedsAuth, CallError::NeedsAuth),
-            HttpError::NotSent(_) => (Ending::Failed(reason.clone()), CallError::NotSent(reason)),
-            HttpError::Interrupted(_) => (Ending::Failed(reason.clone()), CallError::Lost(reason)),
+            HttpError::SessionExpired => (CloseReason::Expired, CallError::NotSent(reason)),
+            HttpError::NeedsAuth => (CloseReason::NeedsAuth, CallError::NeedsAuth),
+            HttpError::NotSent(_) => (
+                CloseReason::Failed(reason.clone()),
+                CallError::NotSent(reason),
+            ),
+            HttpError::Interrupted(_) => {
+                (CloseReason::Failed(reason.clone()), CallError::Lost(reason))
+            }
         };
         // During the handshake a failed probe is not the end.
         if self.revision.get().is_some() {
@@ -366,19 +404,21 @@ impl Connection {
         error
     }
 
-    async fn epitaph(&self) -> String {
-        match tokio::time::timeout(EPITAPH_WAIT, self.ending.wait()).await {
-            Ok(Ending::Failed(reason)) => reason.clone(),
-            Ok(Ending::Closed) => "the router stopped it".to_owned(),
+    /// Says why the connection closed, waiting a moment for the server's exit status and stderr.
+    async fn close_cause(&self) -> String {
+        match tokio::time::timeout(CLOSE_CAUSE_WAIT, self.close_reason.wait()).await {
+            Ok(CloseReason::Failed(reason)) => reason.clone(),
+            Ok(CloseReason::Closed) => "the router stopped it".to_owned(),
             _ => "the connection closed".to_owned(),
         }
     }
 
-    /// Passes updates of `uri` to `sink`. All followers of one resource share one subscription at the server.
+    /// Passes updates of `uri` to `sink`. All followers of a resource share one subscription at
+    /// the server.
     pub async fn follow(
         self: &Arc<Self>,
         uri: &str,
-        sink: Arc<dyn Fn(Json) + Send + Sync>,
+        sink: ResourceSink,
     ) -> Result<ResourceWatch, CallError> {
         let mut is_first = false;
         let unwanted = CancellationToken::new();
@@ -390,11 +430,12 @@ impl Connection {
             return Ok(watch);
         }
         if !self.is_stateless() {
-            self.request("resources/subscribe", object! { "uri": uri })
+            self.request(Method::Subscribe, object! { "uri": uri })
                 .await?;
         }
-        let (this, uri) = (Arc::clone(self), uri.to_owned());
-        tokio::spawn(async move {
+        let this = Arc::clone(self);
+        let uri = uri.to_owned();
+        tasks::spawn("subscription", async move {
             let subscription = async {
                 if this.is_stateless() {
                     unwanted
@@ -403,7 +444,7 @@ impl Connection {
                 } else {
                     unwanted.cancelled().await;
                     let _ = this
-                        .request("resources/unsubscribe", object! { "uri": uri })
+                        .request(Method::Unsubscribe, object! { "uri": uri })
                         .await;
                 }
             };
@@ -418,7 +459,7 @@ impl Connection {
     /// Keeps a stateless server's notification stream open, unless it has none.
     pub(super) async fn listen(&self, filter: Value) {
         while self
-            .request("subscriptions/listen", object! { "notifications": filter })
+            .request(Method::Listen, object! { "notifications": filter })
             .await
             .is_ok()
         {
@@ -443,14 +484,19 @@ impl Drop for Outstanding<'_> {
                 .pending
                 .send_modify(|all| all.retain(|other| !Arc::ptr_eq(other, pending)));
             if self.id.is_some() {
-                inbox.note_abandoned(pending.caller.window_id());
+                inbox.note_abandoned(pending.caller.id());
             }
         }
-        if let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) {
+        // At shutdown this may be dropped outside the runtime.
+        if let Some(id) = self.id.take()
+            && tokio::runtime::Handle::try_current().is_ok()
+        {
             let peer = self.connection.peer.clone();
             let notice =
                 CancelledNotification::new(CancelledNotificationParam::new(Some(id), None));
-            runtime.spawn(async move { peer.send_notification(notice.into()).await });
+            tasks::spawn("cancellation", async move {
+                peer.send_notification(notice.into()).await
+            });
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One run of a server: from its spawn or first request, through its listing, to its end.
+//! Connects to a server: picks the transport and the revision, lists it, and keeps it listed.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,14 +6,15 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::connection::{CallError, Ending};
-use super::handshake::{self, Greeting, Opening};
+use super::connection::{CallError, CloseReason, Connection};
+use super::handshake::{self, Handshake, Opening};
 use super::link::Link;
-use super::listing::{self, Listing};
+use super::listing::Listing;
 use super::remote::{Endpoint, HttpError, SseTransport};
-use super::{Connection, ListingSink, health};
+use super::sink::{ListingSink, NotIndexed};
+use super::{health, lister};
 use crate::base::home::Home;
-use crate::base::text;
+use crate::base::{Json, tasks, text};
 use crate::config::launch::{Launch, Target};
 use crate::config::{Server, TransportKind};
 use crate::platform::Spawner;
@@ -31,13 +32,13 @@ pub enum StartError {
 }
 
 /// A start that failed, and whether another way of opening could succeed.
-struct Refusal {
+struct FailedAttempt {
     error: StartError,
-    kind: RefusalKind,
+    kind: FailureKind,
 }
 
 #[derive(PartialEq)]
-enum RefusalKind {
+enum FailureKind {
     /// The server answered the handshake with an error.
     Rejected,
     /// It died or hung up during the handshake.
@@ -45,7 +46,7 @@ enum RefusalKind {
     Final,
 }
 
-impl From<HttpError> for Refusal {
+impl From<HttpError> for FailedAttempt {
     fn from(error: HttpError) -> Self {
         let error = if matches!(error, HttpError::NeedsAuth) {
             StartError::NeedsAuth
@@ -54,7 +55,7 @@ impl From<HttpError> for Refusal {
         };
         Self {
             error,
-            kind: RefusalKind::Final,
+            kind: FailureKind::Final,
         }
     }
 }
@@ -66,10 +67,10 @@ pub(super) struct Connector<'a> {
     pub spawner: &'a Spawner,
 }
 
-/// A server that has been greeted and listed.
+/// A server that has shaken hands and been listed.
 pub(super) struct Running {
     pub link: Link,
-    greeting: Greeting,
+    handshake: Handshake,
     endpoint: Option<Arc<Endpoint>>,
 }
 
@@ -93,6 +94,8 @@ pub async fn try_once(
 }
 
 impl Connector<'_> {
+    /// Starts the server and lists it, trying the other revision or transport where that may help.
+    ///
     /// `remembered` is the revision that the server spoke last time.
     pub async fn start(
         &self,
@@ -111,21 +114,21 @@ impl Connector<'_> {
         let transport = self.server.transport();
         let first = match self.attempt(transport, opening).await {
             Ok(started) => return Ok(started),
-            Err(refusal) => refusal,
+            Err(failed) => failed,
         };
         let was_remembered = opening == legacy && pinned.is_none() && remembered.is_some();
         let mut others = Vec::new();
         match first.kind {
-            RefusalKind::Died if opening == Opening::Probe && transport == TransportKind::Stdio => {
+            FailureKind::Died if opening == Opening::Probe && transport == TransportKind::Stdio => {
                 return self
                     .attempt(transport, legacy)
                     .await
-                    .map_err(|refusal| refusal.error);
+                    .map_err(|failed| failed.error);
             }
-            RefusalKind::Rejected if was_remembered => others.push((transport, Opening::Probe)),
+            FailureKind::Rejected if was_remembered => others.push((transport, Opening::Probe)),
             _ => {}
         }
-        if first.kind != RefusalKind::Final
+        if first.kind != FailureKind::Final
             && transport == TransportKind::Http
             && self.server.entry.kind.is_none()
         {
@@ -133,11 +136,11 @@ impl Connector<'_> {
         }
         for (transport, opening) in others {
             match self.attempt(transport, opening).await {
-                Err(Refusal {
+                Err(FailedAttempt {
                     error: StartError::Failed(_),
                     ..
                 }) => {}
-                outcome => return outcome.map_err(|refusal| refusal.error),
+                outcome => return outcome.map_err(|failed| failed.error),
             }
         }
         Err(first.error)
@@ -147,15 +150,15 @@ impl Connector<'_> {
         &self,
         transport: TransportKind,
         opening: Opening,
-    ) -> Result<(Running, Listing), Refusal> {
+    ) -> Result<(Running, Listing), FailedAttempt> {
         let limit = self.server.timeouts.connect;
         let deadline = Instant::now() + limit;
-        let too_slow = |stderr: String| Refusal {
+        let too_slow = |stderr: String| FailedAttempt {
             error: StartError::Failed(format!(
                 "it did not start within {} (connectMs){stderr}",
                 text::duration(limit)
             )),
-            kind: RefusalKind::Final,
+            kind: FailureKind::Final,
         };
         let opened = tokio::time::timeout_at(deadline, self.open_link(transport)).await;
         let (mut link, endpoint) = opened.map_err(|_| too_slow(String::new()))??;
@@ -167,9 +170,9 @@ impl Connector<'_> {
             limit / 3
         };
         let greet_and_list = async {
-            let greeting = handshake::open(&connection, opening, patience).await?;
-            let listing = list(&connection, &greeting, transport, endpoint.as_deref()).await?;
-            Ok((greeting, listing))
+            let handshake = handshake::open(&connection, opening, patience).await?;
+            let listing = list(&connection, &handshake, transport, endpoint.as_deref()).await?;
+            Ok((handshake, listing))
         };
         let watching = async {
             link.watch().await;
@@ -179,39 +182,40 @@ impl Connector<'_> {
             outcome = tokio::time::timeout_at(deadline, greet_and_list) => outcome,
             never = watching => never,
         };
-        let refusal = match outcome {
-            Ok(Ok((greeting, listing))) => {
+        let failed = match outcome {
+            Ok(Ok((handshake, listing))) => {
                 return Ok((
                     Running {
                         link,
-                        greeting,
+                        handshake,
                         endpoint,
                     },
                     listing,
                 ));
             }
-            Ok(Err(error)) => refusal_for(error, connection.revision.get().is_some(), transport),
+            Ok(Err(error)) => failed_attempt(error, connection.revision.get().is_some(), transport),
             Err(_elapsed) => too_slow(link.last_lines().await),
         };
-        tokio::spawn(link.close());
-        Err(refusal)
+        tasks::spawn("server shutdown", link.close());
+        Err(failed)
     }
 
     async fn open_link(
         &self,
         transport: TransportKind,
-    ) -> Result<(Link, Option<Arc<Endpoint>>), Refusal> {
-        let (name, workspace) = (&self.server.name, self.launch.workspace.as_deref());
+    ) -> Result<(Link, Option<Arc<Endpoint>>), FailedAttempt> {
+        let name = &self.server.name;
+        let workspace = self.launch.workspace.as_deref();
         let remote = match &self.launch.target {
             Target::Remote(remote) => remote.expose(),
             Target::Local(local) => {
                 let link = Link::spawn(name, self.launch, local.expose(), self.spawner).map_err(
-                    |error| Refusal {
+                    |error| FailedAttempt {
                         error: StartError::Failed(format!(
                             "cannot run {}: {error}",
                             self.launch.program.display()
                         )),
-                        kind: RefusalKind::Final,
+                        kind: FailureKind::Final,
                     },
                 )?;
                 return Ok((link, None));
@@ -231,29 +235,33 @@ impl Connector<'_> {
     }
 }
 
-fn refusal_for(error: CallError, was_greeted: bool, transport: TransportKind) -> Refusal {
+fn failed_attempt(
+    error: CallError,
+    has_shaken_hands: bool,
+    transport: TransportKind,
+) -> FailedAttempt {
     let (reason, kind) = match &error {
         CallError::NeedsAuth => return HttpError::NeedsAuth.into(),
-        CallError::Rpc(_) if was_greeted => {
-            (format!("tools/list failed: {error}"), RefusalKind::Final)
+        CallError::Rpc(_) if has_shaken_hands => {
+            (format!("tools/list failed: {error}"), FailureKind::Final)
         }
         CallError::Rpc(_) => (
             format!("the handshake failed: {error}"),
-            RefusalKind::Rejected,
+            FailureKind::Rejected,
         ),
         CallError::NotSent(_) if transport != TransportKind::Stdio => {
-            (error.to_string(), RefusalKind::Final)
+            (error.to_string(), FailureKind::Final)
         }
         _ => (
             error.to_string(),
-            if was_greeted {
-                RefusalKind::Final
+            if has_shaken_hands {
+                FailureKind::Final
             } else {
-                RefusalKind::Died
+                FailureKind::Died
             },
         ),
     };
-    Refusal {
+    FailedAttempt {
         error: StartError::Failed(reason),
         kind,
     }
@@ -261,54 +269,53 @@ fn refusal_for(error: CallError, was_greeted: bool, transport: TransportKind) ->
 
 async fn list(
     connection: &Connection,
-    greeting: &Greeting,
+    handshake: &Handshake,
     transport: TransportKind,
     endpoint: Option<&Endpoint>,
 ) -> Result<Listing, CallError> {
-    let endpoint = endpoint.filter(|_| greeting.revision.is_stateless());
+    let endpoint = endpoint.filter(|_| handshake.revision.is_stateless());
     let check = |tool: &mut Value| {
         endpoint.map_or(Ok(()), |endpoint| endpoint.learn_mirrored_parameters(tool))
     };
-    listing::fetch(connection, greeting, transport, &check).await
+    lister::fetch(connection, handshake, transport, &check).await
 }
 
-pub async fn publish(
+/// Makes a listing the connection's and then the catalog's.
+pub(super) async fn publish(
     connection: &Connection,
     server: &Arc<Server>,
     listing: Listing,
     sink: &dyn ListingSink,
-) {
-    // Calls are checked against the connection's listing, so it must never be older than the catalog's.
+) -> Result<(), NotIndexed> {
+    // Calls are checked against the connection's listing, so it must never be the older one.
     let listing = Arc::new(listing);
     connection.listing.store(Some(Arc::clone(&listing)));
-    connection
-        .listing
-        .store(Some(sink.listed(Arc::clone(server), listing).await));
+    let in_force = sink.listed(Arc::clone(server), listing).await?;
+    connection.listing.store(Some(in_force));
+    Ok(())
 }
 
 impl Running {
     /// Keeps the listing fresh and watches the server's health, until the connection ends.
-    pub async fn serve(&mut self, server: &Arc<Server>, sink: &dyn ListingSink) -> Ending {
+    pub async fn serve(&mut self, server: &Arc<Server>, sink: &dyn ListingSink) -> CloseReason {
         let connection = Arc::clone(&self.link.connection);
-        let (greeting, transport, endpoint) = (
-            &self.greeting,
-            self.link.transport,
-            self.endpoint.as_deref(),
-        );
+        let handshake = &self.handshake;
+        let transport = self.link.transport;
+        let endpoint = self.endpoint.as_deref();
         let relisting = async {
             loop {
                 connection.inbox.lists_changed.notified().await;
-                match tokio::time::timeout(
-                    server.timeouts.connect,
-                    list(&connection, greeting, transport, endpoint),
-                )
-                .await
+                let listing = list(&connection, handshake, transport, endpoint);
+                let is_renewed = match tokio::time::timeout(server.timeouts.connect, listing).await
                 {
-                    Ok(Ok(listing)) => publish(&connection, server, listing, sink).await,
-                    _ => tracing::warn!(
+                    Ok(Ok(listing)) => publish(&connection, server, listing, sink).await.is_ok(),
+                    Ok(Err(_)) | Err(_) => false,
+                };
+                if !is_renewed {
+                    tracing::warn!(
                         server = server.name,
                         "cannot list the server again; keeping its last listing"
-                    ),
+                    );
                 }
                 tokio::time::sleep(RELIST_PAUSE).await;
             }
@@ -316,8 +323,8 @@ impl Running {
         let subscribing = async {
             let kinds = ["tools", "prompts", "resources"]
                 .into_iter()
-                .filter(|kind| greeting.capabilities[kind]["listChanged"] == true);
-            let filter: crate::base::Json = kinds
+                .filter(|kind| handshake.capabilities[kind]["listChanged"] == true);
+            let filter: Json = kinds
                 .map(|kind| (format!("{kind}ListChanged"), json!(true)))
                 .collect();
             if connection.is_stateless() && !filter.is_empty() {
@@ -329,11 +336,15 @@ impl Running {
             () = connection.ended() => {}
             () = self.link.watch() => {}
             () = health::until_hung(&connection, server.timeouts.connect) => {
-                connection.end(Ending::Failed("it stopped answering".into()))
+                connection.end(CloseReason::Failed("it stopped answering".into()))
             }
             () = relisting => {}
             () = subscribing => {}
         }
-        connection.ending.get().cloned().unwrap_or(Ending::Closed)
+        connection
+            .close_reason
+            .get()
+            .cloned()
+            .unwrap_or(CloseReason::Closed)
     }
 }

@@ -9,25 +9,27 @@ use tokio::time::timeout;
 
 use super::connection::{CallError, Connection};
 use crate::base::{Json, object};
-use crate::wire::{self, Revision, rpc_error};
+use crate::wire::{self, Method, Notification, Revision, rpc_error};
 
 /// How long a process's silence after `server/discover` holds up `initialize`.
 pub(super) const PROBE_WAIT: Duration = Duration::from_millis(1500);
 
+/// How to open a session.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Opening {
+    /// Try `server/discover`, and fall back to `initialize`.
     Probe,
     Use(Revision),
 }
 
 /// What the server says of itself.
-pub(super) struct Greeting {
+pub(super) struct Handshake {
     pub revision: Revision,
     pub capabilities: Value,
     pub instructions: Option<String>,
 }
 
-impl Greeting {
+impl Handshake {
     fn new(revision: Revision, mut reply: Json) -> Self {
         let instructions = wire::str_field(&reply, "instructions").map(str::to_owned);
         Self {
@@ -38,25 +40,25 @@ impl Greeting {
     }
 }
 
-/// `patience` is how long a probe may go unanswered.
+/// Opens the session. `patience` is how long a probe may go unanswered.
 pub(super) async fn open(
     connection: &Connection,
     opening: Opening,
     patience: Duration,
-) -> Result<Greeting, CallError> {
-    let greeting = match opening {
+) -> Result<Handshake, CallError> {
+    let handshake = match opening {
         Opening::Probe => probe(connection, patience).await?,
         Opening::Use(revision) if revision.is_stateless() => discover(connection).await?,
         Opening::Use(revision) => initialize(connection, revision).await?,
     };
-    if !greeting.revision.is_stateless() {
-        connection.notify("notifications/initialized").await?;
+    if !handshake.revision.is_stateless() {
+        connection.notify(Notification::Initialized).await?;
     }
-    let _ = connection.revision.set(greeting.revision);
-    Ok(greeting)
+    let _ = connection.revision.set(handshake.revision);
+    Ok(handshake)
 }
 
-async fn probe(connection: &Connection, patience: Duration) -> Result<Greeting, CallError> {
+async fn probe(connection: &Connection, patience: Duration) -> Result<Handshake, CallError> {
     let mut discovery = pin!(discover(connection));
     let mut fallback = pin!(initialize(connection, Revision::LAST_HANDSHAKE));
     match timeout(patience, &mut discovery).await {
@@ -66,53 +68,59 @@ async fn probe(connection: &Connection, patience: Duration) -> Result<Greeting, 
         Ok(outcome) => return outcome,
         Err(_silence) => {}
     }
-    // The server ignores the probe, or is still starting and will see both. If it accepts `initialize` it has
-    // committed to it; one that speaks only the stateless revision refuses it.
+    // The server ignores the probe, or is still starting and will see both requests. If it accepts
+    // `initialize` it has committed to it. One that speaks only the stateless revision refuses it.
     tokio::select! {
         initialized = &mut fallback => match initialized {
-            Err(refusal @ CallError::Rpc(_)) => {
-                timeout(PROBE_WAIT, discovery).await.ok().and_then(Result::ok).ok_or(refusal)
+            Err(failed @ CallError::Rpc(_)) => {
+                timeout(PROBE_WAIT, discovery).await.ok().and_then(Result::ok).ok_or(failed)
             }
             outcome => outcome,
         },
         discovered = &mut discovery => match discovered {
-            Ok(stateless) => Ok(timeout(PROBE_WAIT, fallback).await.ok().and_then(Result::ok).unwrap_or(stateless)),
+            Ok(stateless) => match timeout(PROBE_WAIT, fallback).await {
+                Ok(Ok(initialized)) => Ok(initialized),
+                Ok(Err(_)) | Err(_) => Ok(stateless),
+            },
             Err(_) => fallback.await,
         },
     }
 }
 
-async fn discover(connection: &Connection) -> Result<Greeting, CallError> {
+async fn discover(connection: &Connection) -> Result<Handshake, CallError> {
     let offers_ours = |versions: Option<&Value>| {
         versions
             .and_then(Value::as_array)
             .is_some_and(|versions| versions.iter().any(|it| it == Revision::STATELESS.as_str()))
     };
-    let reply = match connection.request("server/discover", Json::new()).await {
+    let reply = match connection.request(Method::Discover, Json::new()).await {
         // The specification asks for one more try with a revision from the server's list.
         Err(CallError::Rpc(error))
             if offers_ours(error.data.as_ref().and_then(|data| data.get("supported"))) =>
         {
-            connection.request("server/discover", Json::new()).await?
+            connection.request(Method::Discover, Json::new()).await?
         }
         reply => reply?,
     };
     if !offers_ours(reply.get("supportedVersions")) {
         return Err(unsupported(reply.get("supportedVersions")));
     }
-    Ok(Greeting::new(Revision::STATELESS, reply))
+    Ok(Handshake::new(Revision::STATELESS, reply))
 }
 
-async fn initialize(connection: &Connection, offered: Revision) -> Result<Greeting, CallError> {
-    let (capabilities, identity) = (connection.capabilities(None), wire::implementation());
-    let hello = object! { "protocolVersion": offered, "capabilities": capabilities, "clientInfo": identity };
-    let reply = connection.request("initialize", hello).await?;
+async fn initialize(connection: &Connection, offered: Revision) -> Result<Handshake, CallError> {
+    let hello = object! {
+        "protocolVersion": offered,
+        "capabilities": connection.capabilities(None),
+        "clientInfo": wire::implementation(),
+    };
+    let reply = connection.request(Method::Initialize, hello).await?;
     let revision = match wire::str_field(&reply, "protocolVersion") {
         // A draft that early SDKs still name; on the wire it is the first revision.
         Some("2024-10-07") => Some(Revision::November2024),
         chosen => chosen.and_then(Revision::parse),
     };
-    Ok(Greeting::new(
+    Ok(Handshake::new(
         revision.ok_or_else(|| unsupported(reply.get("protocolVersion")))?,
         reply,
     ))

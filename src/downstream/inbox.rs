@@ -1,7 +1,7 @@
 //! What a server sends unasked, and whom it is for.
 //!
-//! Nothing is broadcast. Progress goes by its token; a question goes to the window whose call it can only be about,
-//! and is refused if that could be more than one.
+//! Nothing is broadcast. Progress goes by its token. A question goes to the client whose call it
+//! must be about, and is refused if that could be more than one client.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -22,12 +22,12 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use tokio_util::sync::DropGuard;
 
-use super::Caller;
-use crate::base::{Json, object};
+use super::caller::Caller;
+use crate::base::{Json, SessionId, object};
 use crate::secrets::scrub_json;
-use crate::wire::{self, RpcError, rpc_error};
+use crate::wire::{self, ClientMethod, Notification, RpcError, rpc_error};
 
-/// A server may go on with a call that was given up, so for this long its questions could still be about that one.
+/// A server may go on with a cancelled call, so for this long a question could be about that one.
 const ABANDONED_FOR: Duration = Duration::from_secs(10);
 
 /// A call that the server has not answered yet.
@@ -37,13 +37,14 @@ pub(super) struct Pending {
     pub token: ProgressToken,
     /// Woken by progress and by answers, which restart the call's clock.
     pub alive: Notify,
-    /// While the window is being asked, the call's clock does not run out.
+    /// While the client is being asked, the call's clock does not run out.
     pub open_questions: AtomicUsize,
 }
 
-type ResourceSink = Arc<dyn Fn(Json) + Send + Sync>;
+/// Takes the params of each update of a resource.
+pub type ResourceSink = Arc<dyn Fn(Json) + Send + Sync>;
 
-/// The windows that follow one resource, and the server-side subscription that lasts as long as they do.
+/// The clients that follow one resource, and the subscription at the server that they share.
 struct Followers {
     sinks: BTreeMap<u64, ResourceSink>,
     _subscription: DropGuard,
@@ -52,7 +53,7 @@ struct Followers {
 pub(super) struct Inbox {
     workspace: Option<PathBuf>,
     pub pending: watch::Sender<Vec<Arc<Pending>>>,
-    abandoned: Mutex<HashMap<u64, Instant>>,
+    abandoned: Mutex<HashMap<SessionId, Instant>>,
     followers: Mutex<HashMap<String, Followers>>,
     pub lists_changed: Notify,
 }
@@ -80,13 +81,19 @@ impl Inbox {
         json!({ "roots": Vec::from_iter(self.workspace.as_ref().and_then(root)) })
     }
 
-    pub fn note_abandoned(&self, window: u64) {
-        let mut abandoned = self.abandoned.lock();
-        abandoned.retain(|_, at| at.elapsed() < ABANDONED_FOR);
-        abandoned.insert(window, Instant::now());
+    /// Waits until the server has answered every call, or they have been given up.
+    pub async fn no_calls_pending(&self) {
+        let _ = self.pending.subscribe().wait_for(Vec::is_empty).await;
     }
 
-    /// The calls that a message may be about, provided that they are all one window's.
+    /// Notes that a client has given up a call, which the server may still be working on.
+    pub fn note_abandoned(&self, client: SessionId) {
+        let mut abandoned = self.abandoned.lock();
+        abandoned.retain(|_, at| at.elapsed() < ABANDONED_FOR);
+        abandoned.insert(client, Instant::now());
+    }
+
+    /// Returns the calls that a message may be about, provided that they are all one client's.
     fn addressees(&self, origin: Option<&InboundStreamOrigin>) -> Vec<Arc<Pending>> {
         let pending = self.pending.borrow();
         if let Some(InboundStreamOrigin::OutboundRequest(id)) = origin {
@@ -100,13 +107,10 @@ impl Inbox {
         let recent = abandoned
             .iter()
             .filter(|(_, at)| at.elapsed() < ABANDONED_FOR)
-            .map(|(window, _)| *window);
-        let mut windows = pending
-            .iter()
-            .map(|call| call.caller.window_id())
-            .chain(recent);
-        let first = windows.next();
-        if windows.all(|window| Some(window) == first) {
+            .map(|(client, _)| *client);
+        let mut clients = pending.iter().map(|call| call.caller.id()).chain(recent);
+        let first = clients.next();
+        if clients.all(|client| Some(client) == first) {
             pending.clone()
         } else {
             Vec::new()
@@ -126,7 +130,7 @@ impl Inbox {
                 "the router cannot tell which window this request is for",
             ));
         };
-        if call.caller.lacks(&method, &params).is_some() {
+        if call.caller.missing_capability(&method, &params).is_some() {
             return Err(rpc_error(
                 ErrorCode::METHOD_NOT_FOUND,
                 format!("the calling client does not support {method}"),
@@ -147,52 +151,62 @@ impl Inbox {
         }
     }
 
-    fn deliver(&self, method: &str, mut params: Json, origin: Option<&InboundStreamOrigin>) {
-        match method {
-            "notifications/progress" => {
-                let token = params
-                    .get("progressToken")
-                    .and_then(|token| ProgressToken::deserialize(token).ok());
-                if let Some(call) = self
-                    .pending
-                    .borrow()
-                    .iter()
-                    .find(|call| Some(&call.token) == token.as_ref())
-                {
-                    call.alive.notify_one();
-                    params.values_mut().for_each(scrub_json);
-                    call.caller.notify(method, params);
-                }
-            }
-            "notifications/message" | "notifications/elicitation/complete" => {
+    /// Passes a notification to those whom it concerns.
+    fn deliver(&self, method: &str, params: Json, origin: Option<&InboundStreamOrigin>) {
+        match method.parse() {
+            Ok(Notification::Progress) => self.deliver_progress(params),
+            Ok(notification @ (Notification::Log | Notification::ElicitationComplete)) => {
                 if let Some(call) = self.addressees(origin).last() {
-                    params.values_mut().for_each(scrub_json);
-                    call.caller.notify(method, params);
+                    call.caller.notify(notification, scrubbed(params));
                 }
             }
-            "notifications/resources/updated" => {
-                let uri = wire::str_field(&params, "uri").unwrap_or_default();
-                // An update may name a part of what was subscribed to.
-                let covers = |followed: &str| {
-                    uri.strip_prefix(followed).is_some_and(|rest| {
-                        rest.is_empty()
-                            || rest.starts_with(['/', '#', '?'])
-                            || followed.ends_with('/')
-                    })
-                };
-                let followers = self.followers.lock();
-                let sinks = followers
-                    .iter()
-                    .filter(|(followed, _)| covers(followed))
-                    .flat_map(|(_, it)| it.sinks.values());
-                sinks.for_each(|sink| sink(params.clone()));
-            }
-            _ if method.ends_with("/list_changed") => self.lists_changed.notify_one(),
-            _ => {}
+            Ok(Notification::ResourceUpdated) => self.deliver_update(&params),
+            Ok(
+                Notification::ToolsChanged
+                | Notification::PromptsChanged
+                | Notification::ResourcesChanged,
+            ) => self.lists_changed.notify_one(),
+            Ok(
+                Notification::Initialized
+                | Notification::Cancelled
+                | Notification::RootsChanged
+                | Notification::SubscriptionAcknowledged,
+            )
+            | Err(_) => {}
         }
     }
 
-    /// Adds a follower of `uri`. For the first one, `subscribe` gives what ends the subscription at the server.
+    fn deliver_progress(&self, params: Json) {
+        let token = params
+            .get("progressToken")
+            .and_then(|token| ProgressToken::deserialize(token).ok());
+        let pending = self.pending.borrow();
+        if let Some(call) = pending
+            .iter()
+            .find(|call| Some(&call.token) == token.as_ref())
+        {
+            call.alive.notify_one();
+            call.caller.notify(Notification::Progress, scrubbed(params));
+        }
+    }
+
+    fn deliver_update(&self, params: &Json) {
+        let uri = wire::str_field(params, "uri").unwrap_or_default();
+        for (followed, followers) in self.followers.lock().iter() {
+            // An update may name a part of what was subscribed to.
+            let is_covered = uri.strip_prefix(followed).is_some_and(|rest| {
+                rest.is_empty() || rest.starts_with(['/', '#', '?']) || followed.ends_with('/')
+            });
+            if is_covered {
+                for sink in followers.sinks.values() {
+                    sink(params.clone());
+                }
+            }
+        }
+    }
+
+    /// Adds a follower of `uri`. For the first one, `subscribe` is called, and returns what ends
+    /// the subscription at the server.
     pub fn follow(
         self: &Arc<Self>,
         uri: &str,
@@ -216,7 +230,12 @@ impl Inbox {
     }
 }
 
-/// Updates flow until this is dropped.
+fn scrubbed(mut params: Json) -> Json {
+    params.values_mut().for_each(scrub_json);
+    params
+}
+
+/// Keeps a resource's updates coming until it is dropped.
 pub struct ResourceWatch {
     inbox: Arc<Inbox>,
     uri: String,
@@ -234,13 +253,14 @@ impl Drop for ResourceWatch {
     }
 }
 
+/// Stops the clocks of calls while their client is being asked something.
 struct Paused<'a>(&'a [Arc<Pending>]);
 
 impl<'a> Paused<'a> {
     fn all(calls: &'a [Arc<Pending>]) -> Self {
-        calls
-            .iter()
-            .for_each(|call| _ = call.open_questions.fetch_add(1, Ordering::Relaxed));
+        for call in calls {
+            call.open_questions.fetch_add(1, Ordering::Relaxed);
+        }
         Self(calls)
     }
 }
@@ -266,10 +286,10 @@ impl Service<RoleClient> for Client {
         let ServerRequest::CustomRequest(request) = request else {
             return Err(wire::unknown_method(request.method()));
         };
-        let answer = match request.method.as_str() {
-            "ping" => json!({}),
-            "roots/list" => self.0.roots(),
-            "elicitation/create" | "sampling/createMessage" => {
+        let answer = match request.method.parse() {
+            Ok(ClientMethod::Ping) => json!({}),
+            Ok(ClientMethod::ListRoots) => self.0.roots(),
+            Ok(ClientMethod::Elicit | ClientMethod::Sample) => {
                 let relayed = self.0.relay_question(
                     request.method,
                     request.params.unwrap_or_default(),
@@ -281,7 +301,7 @@ impl Service<RoleClient> for Client {
                     .await
                     .ok_or_else(|| rpc_error(ErrorCode::INTERNAL_ERROR, "cancelled"))??
             }
-            other => return Err(wire::unknown_method(other)),
+            Err(_) => return Err(wire::unknown_method(&request.method)),
         };
         Ok(ClientResult::CustomResult(CustomResult(answer)))
     }

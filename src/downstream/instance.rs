@@ -1,15 +1,17 @@
-//! The handle on one instance of a server: its state for anyone to read, and its connection for calls.
+//! The handle on one instance of a server: its status for anyone to read, and its connection.
+//!
+//! Only the instance's actor, in `lifecycle.rs`, can write the status. The handle sends it
+//! messages.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SetOnce, oneshot, watch};
 use tokio::time::Instant;
 
-use super::Connection;
-use super::lifecycle::Order;
+use super::connection::{CloseReason, Connection};
 use crate::base::supervision::Mailbox;
 use crate::base::{limits, text};
 use crate::config::Server;
@@ -24,15 +26,16 @@ pub enum State {
     Idle,
     Starting,
     Ready(Arc<Connection>),
+    /// It has failed, and will be started again.
     Backoff {
         until: Instant,
     },
-    /// The circuit is open.
+    /// It has failed too often in a row, so its circuit is open.
     Failed {
         next_try: Instant,
     },
     NeedsAuth,
-    /// Removed from the pool.
+    /// It has been removed from the pool.
     Retired,
 }
 
@@ -45,6 +48,7 @@ pub struct Status {
     pub failed_starts: u64,
 }
 
+/// Why an instance cannot take a call.
 #[derive(Debug, thiserror::Error)]
 pub enum Unavailable {
     #[error("{cause}. Next try in {}", text::duration(*.next_try))]
@@ -60,20 +64,42 @@ pub enum Unavailable {
     Retired,
 }
 
+/// Tells one run of a server, from its start to its end, from the instance's other runs.
+pub(super) type RunNumber = u64;
+
+/// What an instance's actor can be told.
+pub(super) enum Message {
+    /// Start the server if it is idle, or if its open circuit is due for a trial.
+    Wake(Option<oneshot::Sender<()>>),
+    /// Start the server afresh, whatever its state.
+    Restart(oneshot::Sender<()>),
+    /// The config was reloaded, which may have fixed a failure or changed `idleMs`.
+    Reloaded,
+    /// The pool has retired the instance.
+    Retired,
+    Up(RunNumber, Arc<Connection>),
+    Down(RunNumber, CloseReason),
+    Retry(RunNumber),
+    CheckIdle(RunNumber),
+}
+
+/// One process or remote session of a server, across its restarts.
 pub struct Instance {
     /// Replaced on reload: rules and timeouts can change under a running process.
     pub(super) server: ArcSwap<Server>,
-    /// Replaced by each window that resolves to this instance, so that a restart has a current PATH.
+    /// Replaced by each session that binds to this instance, so that a restart has a current PATH.
     pub(super) launch: ArcSwap<Launch>,
-    pub(super) status: watch::Sender<Status>,
-    pub(super) mailbox: Mailbox<Order>,
+    pub(super) mailbox: Mailbox<Message>,
+    /// Set when the pool gives the instance up, to the time that calls in flight still get.
+    pub(super) retirement: SetOnce<Duration>,
+    status: watch::Receiver<Status>,
     call_slots: Arc<Semaphore>,
     usage: Mutex<Usage>,
 }
 
 struct Usage {
     leases: usize,
-    last: Instant,
+    last_released: Instant,
 }
 
 /// Keeps an instance from being stopped as idle.
@@ -83,7 +109,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// For what outlasts its call, such as a subscription.
+    /// Gives back the call slot, for something that outlasts its call, such as a subscription.
     pub fn without_call_slot(self) -> Self {
         self.instance.lease()
     }
@@ -92,45 +118,52 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let mut usage = self.instance.usage.lock();
-        *usage = Usage {
-            leases: usage.leases - 1,
-            last: Instant::now(),
-        };
+        usage.leases -= 1;
+        usage.last_released = Instant::now();
     }
 }
 
 impl Instance {
-    pub(super) fn new(server: Arc<Server>, launch: Launch) -> Arc<Self> {
-        Arc::new(Self {
+    pub(super) fn new(
+        server: Arc<Server>,
+        launch: Launch,
+        status: watch::Receiver<Status>,
+    ) -> Self {
+        Self {
             server: ArcSwap::new(server),
             launch: ArcSwap::from_pointee(launch),
-            status: watch::Sender::default(),
             mailbox: Mailbox::default(),
+            retirement: SetOnce::new(),
+            status,
             call_slots: Arc::new(Semaphore::new(limits::CALLS_PER_SERVER)),
             usage: Mutex::new(Usage {
                 leases: 0,
-                last: Instant::now(),
+                last_released: Instant::now(),
             }),
-        })
+        }
     }
 
     pub fn status(&self) -> Status {
         self.status.borrow().clone()
     }
 
+    pub fn state(&self) -> State {
+        self.status.borrow().state.clone()
+    }
+
+    /// Returns the id of its process, if it is a local server and is ready.
     pub fn process_id(&self) -> Option<u32> {
-        if let State::Ready(connection) = &self.status.borrow().state {
-            connection.process_id
-        } else {
-            None
+        match self.state() {
+            State::Ready(connection) => connection.process_id,
+            _ => None,
         }
     }
 
     pub fn is_retired(&self) -> bool {
-        matches!(self.status.borrow().state, State::Retired)
+        self.retirement.initialized()
     }
 
-    /// For a window whose state the server may hold.
+    /// Takes a lease for a session whose state the server may hold.
     pub fn lease(self: &Arc<Self>) -> Lease {
         self.usage.lock().leases += 1;
         Lease {
@@ -139,52 +172,54 @@ impl Instance {
         }
     }
 
-    /// For the length of one call.
+    /// Takes a lease, and one of the instance's call slots, for the length of a call.
     pub fn lease_for_call(self: &Arc<Self>) -> Result<Lease, Unavailable> {
         let slot = Arc::clone(&self.call_slots)
             .try_acquire_owned()
             .map_err(|_| Unavailable::Busy)?;
-        self.usage.lock().leases += 1;
-        Ok(Lease {
-            instance: Arc::clone(self),
-            _slot: Some(slot),
-        })
+        let mut lease = self.lease();
+        lease._slot = Some(slot);
+        Ok(lease)
     }
 
-    /// Since when nobody has held a lease.
+    /// Returns since when nobody has held a lease, or `None` if somebody does.
     pub(super) fn unused_since(&self) -> Option<Instant> {
         let usage = self.usage.lock();
-        (usage.leases == 0).then_some(usage.last)
+        (usage.leases == 0).then_some(usage.last_released)
     }
 
-    /// Starts the server if it is idle, or if its open circuit is due for a trial.
-    pub fn wake(&self) {
-        // At once rather than in the actor, so that whoever asks next sees a start under way.
-        self.status.send_if_modified(|status| {
-            let is_idle = matches!(status.state, State::Idle);
-            if is_idle {
-                status.state = State::Starting;
-            }
-            is_idle
-        });
-        self.mailbox.send(Order::Wake);
+    /// Starts the server if it is idle. Returns once the status shows that, not once it is ready.
+    pub async fn wake(&self) {
+        self.ask(|done| Message::Wake(Some(done))).await;
     }
 
-    /// Starts it afresh, whatever its state, and forgets its failures and its revision.
-    pub fn restart(&self) {
-        self.status.send_modify(|status| {
-            if !matches!(status.state, State::Retired) {
-                status.state = State::Starting;
-            }
-        });
-        self.mailbox.send(Order::Restart);
+    /// Starts the server afresh, forgetting its failures and its revision. Returns once the
+    /// status shows that.
+    pub async fn restart(&self) {
+        self.ask(Message::Restart).await;
     }
 
-    /// The open connection, after starting the server if need be. Waits for one attempt at the most.
+    async fn ask(&self, message: impl FnOnce(oneshot::Sender<()>) -> Message) {
+        let (done, is_done) = oneshot::channel();
+        self.mailbox.send(message(done));
+        tokio::select! {
+            _ = is_done => {}
+            _ = self.retirement.wait() => {}
+        }
+    }
+
+    /// Stops the server for good, once calls in flight have ended or `grace` has passed.
+    pub(super) fn retire(&self, grace: Duration) {
+        let _ = self.retirement.set(grace);
+        self.mailbox.send(Message::Retired);
+    }
+
+    /// Returns the open connection, after starting the server if need be. Waits for one attempt
+    /// at the most.
     pub async fn connection(&self) -> Result<Arc<Connection>, Unavailable> {
-        let mut updates = self.status.subscribe();
+        let mut updates = self.status.clone();
         let failed_before = updates.borrow().failed_starts;
-        loop {
+        while !self.is_retired() {
             let status = updates.borrow_and_update().clone();
             let has_tried = status.failed_starts != failed_before;
             let down = |next_try: Instant| Unavailable::Down {
@@ -202,11 +237,13 @@ impl Instance {
                 State::NeedsAuth => {
                     return Err(Unavailable::NeedsAuth(self.server.load().name.clone()));
                 }
-                State::Retired => return Err(Unavailable::Retired),
-                State::Idle | State::Failed { .. } => self.wake(),
-                State::Ready(_) | State::Starting | State::Backoff { .. } => {}
+                State::Idle | State::Failed { .. } => self.mailbox.send(Message::Wake(None)),
+                State::Ready(_) | State::Starting | State::Backoff { .. } | State::Retired => {}
             }
-            updates.changed().await.map_err(|_| Unavailable::Retired)?;
+            if updates.changed().await.is_err() {
+                break;
+            }
         }
+        Err(Unavailable::Retired)
     }
 }

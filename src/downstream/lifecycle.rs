@@ -1,130 +1,174 @@
-//! The actor of one instance: when to start it, when to try again, when to give up and when to let it rest.
+//! The actor of one instance: when to start its server, when to try again, when to give up and
+//! when to stop it as idle. It is the only writer of the instance's status.
 //!
-//! It awaits nothing. Each run of the server is a task that reports back, and reports of an earlier run are ignored.
+//! It awaits nothing. Each run of the server is a task that reports back, and reports about an
+//! earlier run are ignored.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
 
-use super::Connection;
-use super::connection::Ending;
-use super::instance::{Instance, State};
+use super::connection::{CloseReason, Connection};
+use super::instance::{Instance, Message, RunNumber, State, Status};
+use crate::base::supervision::Supervisor;
+use crate::base::tasks::{self, OwnedTask};
 use crate::base::text;
-use crate::config::Start;
+use crate::config::launch::Launch;
+use crate::config::{Server, Start};
 use crate::secrets::scrub;
+use crate::stats::ServerEventKind;
+
+#[cfg(test)]
+mod tests;
 
 /// A run this long shows that earlier failures are over, as an answered call does.
 const STABLE: Duration = Duration::from_secs(30);
+/// So that `idleMs: 0` neither spins nor stops a server before the call that started it.
+const SHORTEST_IDLE: Duration = Duration::from_millis(100);
 
-pub enum Order {
-    Wake,
-    Restart,
-    /// The config was reloaded, which may have mended a failure or changed `idleMs`.
-    Reloaded,
-    /// Stop for good, once calls in flight have ended or this long has passed.
-    Retire(Duration),
-    /// These carry the number of the run that they are about.
-    Up(u64, Arc<Connection>),
-    Down(u64, Report),
-    Retry(u64),
-    CheckIdle(u64),
+/// One run of a server, as the actor orders it.
+pub(super) struct Run {
+    pub instance: Arc<Instance>,
+    pub number: RunNumber,
+    /// Whether to probe for the revision again rather than use the remembered one.
+    pub is_fresh: bool,
+    /// Ends the run, and carries the time that calls in flight still get.
+    pub stop: oneshot::Receiver<Duration>,
 }
-
-pub struct Report(pub(super) Ending);
 
 /// What the actor needs from outside, so that its timing can be tested with no server.
 pub(super) trait Runner: Send + Sync + 'static {
-    /// Runs the server in a task that sends `Up` and `Down`. `stop` carries the time that calls in flight get.
-    fn run(
-        &self,
-        instance: Arc<Instance>,
-        number: u64,
-        afresh: bool,
-        stop: oneshot::Receiver<Duration>,
-    );
-    fn record(&self, server: &str, event: &'static str, detail: &str);
+    /// Runs the server to its end, sending the actor `Up` and `Down` on the way.
+    fn run(self: Arc<Self>, run: Run) -> BoxFuture<'static, ()>;
+
+    /// Adds an event to the history.
+    fn record(&self, server: &str, kind: ServerEventKind, detail: &str);
+}
+
+/// Makes an idle instance, and starts its actor. `runs` tracks the task of each of its runs.
+pub(super) fn start_instance(
+    supervisor: &Supervisor,
+    runner: Arc<dyn Runner>,
+    runs: TaskTracker,
+    server: &Arc<Server>,
+    launch: Launch,
+) -> Arc<Instance> {
+    let status = watch::Sender::default();
+    let instance = Arc::new(Instance::new(
+        Arc::clone(server),
+        launch,
+        status.subscribe(),
+    ));
+    let actor = Lifecycle {
+        instance: Arc::clone(&instance),
+        status,
+        runner,
+        runs,
+    };
+    supervisor.supervise(&server.name, &instance.mailbox, actor);
+    instance
 }
 
 #[derive(Clone)]
-pub(super) struct Lifecycle {
-    pub instance: Arc<Instance>,
-    pub runner: Arc<dyn Runner>,
+struct Lifecycle {
+    instance: Arc<Instance>,
+    status: watch::Sender<Status>,
+    runner: Arc<dyn Runner>,
+    runs: TaskTracker,
 }
 
+/// What the actor knows of the current run.
 #[derive(Default)]
-pub(super) struct Runs {
-    number: u64,
-    /// Dropping it, as a panic does, stops the run too.
+struct Current {
+    number: RunNumber,
+    /// `None` while nothing runs. Dropping it, as a panic of the actor does, stops the run too.
     stop: Option<oneshot::Sender<Duration>>,
-    up: Option<(Instant, Arc<Connection>)>,
-    failures: u32,
-    timer: Option<tokio_util::task::AbortOnDropHandle<()>>,
+    /// Since when the server has been ready, and on which connection.
+    ready: Option<(Instant, Arc<Connection>)>,
+    failures_in_a_row: u32,
+    timer: Option<OwnedTask>,
 }
 
 impl Actor for Lifecycle {
-    type Msg = Order;
-    type State = Runs;
+    type Msg = Message;
+    type State = Current;
     type Arguments = ();
 
-    async fn pre_start(&self, myself: ActorRef<Order>, (): ()) -> Result<Runs, ActorProcessingErr> {
-        // Anything but `Idle` means that a start was asked for, or that this actor replaces one that failed.
-        match self.instance.status().state {
-            State::Idle => {}
-            State::Retired => myself.stop(None),
-            _ => {
-                self.publish(State::Starting);
-                myself.cast(Order::Wake)?;
-            }
+    async fn pre_start(
+        &self,
+        myself: ActorRef<Message>,
+        (): (),
+    ) -> Result<Current, ActorProcessingErr> {
+        // This actor may replace one that failed. Its server is then started again, and callers
+        // whose message was lost with it are woken to send another.
+        match self.instance.state() {
+            State::Idle => self.publish(State::Idle),
+            _ => self.publish(State::Starting),
         }
-        // Reports for the failed actor's runs must not match ours.
-        Ok(Runs {
+        if self.instance.is_retired() {
+            myself.cast(Message::Retired)?;
+        } else if matches!(self.instance.state(), State::Starting) {
+            myself.cast(Message::Wake(None))?;
+        }
+        // Reports about a failed actor's runs must not match ours.
+        Ok(Current {
             number: fastrand::u64(..u64::MAX / 2),
-            ..Runs::default()
+            ..Current::default()
         })
     }
 
     async fn handle(
         &self,
-        myself: ActorRef<Order>,
-        order: Order,
-        runs: &mut Runs,
+        myself: ActorRef<Message>,
+        message: Message,
+        current: &mut Current,
     ) -> Result<(), ActorProcessingErr> {
-        let server = self.instance.server.load();
-        match (order, self.instance.status().state) {
-            (Order::Retire(grace), _) => {
-                self.stop(runs, grace, "stopped");
-                myself.stop(None);
+        if let Some(grace) = self.instance.retirement.get() {
+            self.stop(current, *grace, ServerEventKind::Stopped);
+            self.publish(State::Retired);
+            myself.stop(None);
+            return Ok(());
+        }
+        match message {
+            Message::Wake(done) => {
+                self.wake(current);
+                if let Some(done) = done {
+                    let _ = done.send(());
+                }
             }
-            (_, State::Retired) => {}
-            (Order::Wake, State::Idle | State::Starting) if runs.stop.is_none() => {
-                self.start(runs, false)
+            Message::Restart(done) => {
+                let grace = self.instance.server.load().timeouts.max_call;
+                self.stop(current, grace, ServerEventKind::Stopped);
+                current.failures_in_a_row = 0;
+                self.start(current, true);
+                let _ = done.send(());
             }
-            (Order::Wake, State::Failed { next_try }) if next_try <= Instant::now() => {
-                self.start(runs, false)
-            }
-            (Order::Reloaded, State::Failed { .. } | State::NeedsAuth) => self.start(runs, false),
-            (Order::Reloaded, _) => self.check_idle(runs),
-            (Order::Restart, _) => {
-                self.stop(runs, server.timeouts.max_call, "stopped");
-                runs.failures = 0;
-                self.start(runs, true);
-            }
-            (Order::Up(number, connection), _) if number == runs.number => {
-                runs.up = Some((Instant::now(), Arc::clone(&connection)));
-                self.record("ready", "");
+            Message::Reloaded => match self.instance.state() {
+                State::Failed { .. } | State::NeedsAuth => self.start(current, false),
+                _ => self.check_idle(current),
+            },
+            // Handled above.
+            Message::Retired => {}
+            Message::Up(number, _)
+            | Message::Down(number, _)
+            | Message::Retry(number)
+            | Message::CheckIdle(number)
+                if number != current.number => {}
+            Message::Up(_, connection) => {
+                current.ready = Some((Instant::now(), Arc::clone(&connection)));
+                self.record(ServerEventKind::Ready, "");
                 self.publish(State::Ready(connection));
-                self.check_idle(runs);
+                self.check_idle(current);
             }
-            (Order::Down(number, Report(ending)), _) if number == runs.number => {
-                self.after(runs, ending)
-            }
-            (Order::Retry(number), _) if number == runs.number => self.start(runs, false),
-            (Order::CheckIdle(number), _) if number == runs.number => self.check_idle(runs),
-            _ => {}
+            Message::Down(_, reason) => self.run_ended(current, reason),
+            Message::Retry(_) => self.start(current, false),
+            Message::CheckIdle(_) => self.check_idle(current),
         }
         Ok(())
     }
@@ -132,240 +176,165 @@ impl Actor for Lifecycle {
 
 impl Lifecycle {
     fn publish(&self, state: State) {
-        self.instance.status.send_modify(|status| {
-            if !matches!(status.state, State::Retired) {
-                status.state = state;
-            }
-        });
+        self.status.send_modify(|status| status.state = state);
     }
 
-    fn record(&self, event: &'static str, detail: &str) {
+    fn record(&self, kind: ServerEventKind, detail: &str) {
         self.runner
-            .record(&self.instance.server.load().name, event, detail);
+            .record(&self.instance.server.load().name, kind, detail);
     }
 
-    fn remind(&self, runs: &mut Runs, at: Instant, order: Order) {
+    /// Has `message` sent at a later time, in place of any that was due.
+    fn send_at(&self, current: &mut Current, at: Instant, message: Message) {
         let mailbox = self.instance.mailbox.clone();
-        runs.timer = Some(tokio_util::task::AbortOnDropHandle::new(tokio::spawn(
-            async move {
-                tokio::time::sleep_until(at).await;
-                mailbox.send(order);
-            },
-        )));
+        current.timer = Some(tasks::spawn_owned("instance timer", async move {
+            tokio::time::sleep_until(at).await;
+            mailbox.send(message);
+        }));
     }
 
-    fn start(&self, runs: &mut Runs, afresh: bool) {
-        let (stop, stopped) = oneshot::channel();
-        *runs = Runs {
-            number: runs.number + 1,
-            stop: Some(stop),
-            failures: runs.failures,
-            ..Runs::default()
+    fn wake(&self, current: &mut Current) {
+        let is_due = match self.instance.state() {
+            State::Idle | State::Starting => current.stop.is_none(),
+            State::Failed { next_try } => next_try <= Instant::now(),
+            State::Ready(_) | State::Backoff { .. } | State::NeedsAuth | State::Retired => false,
         };
-        self.instance
-            .status
-            .send_modify(|status| status.restarts += u32::from(afresh || runs.failures > 0));
-        self.publish(State::Starting);
-        self.runner
-            .run(Arc::clone(&self.instance), runs.number, afresh, stopped);
-    }
-
-    fn stop(&self, runs: &mut Runs, grace: Duration, event: &'static str) {
-        runs.number += 1;
-        runs.up = None;
-        if runs
-            .stop
-            .take()
-            .is_some_and(|stop| stop.send(grace).is_ok())
-        {
-            self.record(event, "");
+        if is_due {
+            self.start(current, false);
         }
     }
 
-    fn check_idle(&self, runs: &mut Runs) {
+    fn start(&self, current: &mut Current, is_fresh: bool) {
+        let (stop, stopped) = oneshot::channel();
+        let number = current.number + 1;
+        *current = Current {
+            number,
+            stop: Some(stop),
+            failures_in_a_row: current.failures_in_a_row,
+            ..Current::default()
+        };
+        if is_fresh || current.failures_in_a_row > 0 {
+            self.status.send_modify(|status| status.restarts += 1);
+        }
+        self.publish(State::Starting);
+
+        let instance = Arc::clone(&self.instance);
+        let mailbox = instance.mailbox.clone();
+        let run = Arc::clone(&self.runner).run(Run {
+            instance,
+            number,
+            is_fresh,
+            stop: stopped,
+        });
+        let watched = async move {
+            // A run that panics counts as a crash of its server.
+            if let Err(panicked) = tasks::watch("server", run).await {
+                mailbox.send(Message::Down(
+                    number,
+                    CloseReason::Failed(panicked.to_string()),
+                ));
+            }
+        };
+        tasks::spawn("instance", self.runs.track_future(watched));
+    }
+
+    fn stop(&self, current: &mut Current, grace: Duration, kind: ServerEventKind) {
+        current.number += 1;
+        current.ready = None;
+        if let Some(stop) = current.stop.take()
+            && stop.send(grace).is_ok()
+        {
+            self.record(kind, "");
+        }
+    }
+
+    /// Stops a lazy server that nobody has used for `idleMs`, or plans the next check.
+    fn check_idle(&self, current: &mut Current) {
         let server = self.instance.server.load();
-        let Some((up_since, _)) = runs
-            .up
-            .as_ref()
-            .filter(|_| server.entry.start == Start::Lazy)
-        else {
+        let Some((ready_since, _)) = &current.ready else {
             return;
         };
-        // A floor, so that `idleMs: 0` neither spins nor stops a server before the call that started it.
-        let idle = server.timeouts.idle.max(Duration::from_millis(100));
-        let due = self
-            .instance
-            .unused_since()
-            .map_or_else(Instant::now, |since| since.max(*up_since))
-            + idle;
-        if due > Instant::now() {
-            return self.remind(runs, due, Order::CheckIdle(runs.number));
+        if server.entry.start != Start::Lazy {
+            return;
         }
-        runs.failures = 0;
-        self.stop(runs, server.timeouts.max_call, "idle");
+        let unused_since = match self.instance.unused_since() {
+            Some(since) => since.max(*ready_since),
+            None => Instant::now(),
+        };
+        let due = unused_since + server.timeouts.idle.max(SHORTEST_IDLE);
+        if due > Instant::now() {
+            self.send_at(current, due, Message::CheckIdle(current.number));
+            return;
+        }
+        current.failures_in_a_row = 0;
+        self.stop(current, server.timeouts.max_call, ServerEventKind::Idle);
         self.publish(State::Idle);
     }
 
-    fn after(&self, runs: &mut Runs, ending: Ending) {
-        runs.stop = None;
-        let up = runs.up.take();
-        if up.as_ref().is_some_and(|(since, it)| {
-            since.elapsed() > STABLE || it.answered.load(Ordering::Relaxed) > 0
-        }) {
-            runs.failures = 0;
+    fn run_ended(&self, current: &mut Current, reason: CloseReason) {
+        // Whatever else this run reports, such as a panic while it cleans up, no longer counts.
+        current.number += 1;
+        current.stop = None;
+        let ready = current.ready.take();
+        if let Some((since, connection)) = &ready {
+            // After a panic, nothing else has told the calls in flight.
+            connection.end(reason.clone());
+            if since.elapsed() > STABLE || connection.answered.load(Ordering::Relaxed) > 0 {
+                current.failures_in_a_row = 0;
+            }
         }
-        let reason = match ending {
-            Ending::Failed(reason) => text::one_line(&scrub(&reason), 2000),
-            Ending::Expired if runs.failures == 0 => {
-                // Counted, so that a server that forgets every session at once is not asked without pause.
-                runs.failures = 1;
-                self.record("session_expired", "");
-                return self.start(runs, false);
+        match reason {
+            CloseReason::Closed => self.publish(State::Idle),
+            CloseReason::NeedsAuth => {
+                self.record(ServerEventKind::NeedsAuth, "");
+                self.publish(State::NeedsAuth);
             }
-            Ending::Expired => "its sessions keep expiring".to_owned(),
-            Ending::NeedsAuth => {
-                self.record("needs_auth", "");
-                return self.publish(State::NeedsAuth);
+            CloseReason::Expired if current.failures_in_a_row == 0 => {
+                // Counted, so that a server that forgets every session is not asked without pause.
+                current.failures_in_a_row = 1;
+                self.record(ServerEventKind::SessionExpired, "");
+                self.start(current, false);
             }
-            Ending::Closed => return self.publish(State::Idle),
-        };
+            CloseReason::Expired => {
+                self.count_failure(current, ready.is_some(), "its sessions keep expiring");
+            }
+            CloseReason::Failed(cause) => {
+                let cause = text::one_line(&scrub(&cause), 2000);
+                self.count_failure(current, ready.is_some(), &cause);
+            }
+        }
+    }
+
+    /// Backs off after a failure, and opens the circuit after too many.
+    fn count_failure(&self, current: &mut Current, was_ready: bool, cause: &str) {
         let server = self.instance.server.load();
-        runs.failures = runs.failures.saturating_add(1);
-        let next_try = Instant::now() + server.restart.backoff().delay(runs.failures);
-        let is_open = runs.failures >= server.restart.break_after.get();
-        self.record(
-            if up.is_some() {
-                "crashed"
-            } else {
-                "start_failed"
-            },
-            &reason,
-        );
-        if runs.failures == server.restart.break_after.get() {
-            self.record("circuit_open", "");
-        }
-        self.instance.status.send_modify(|status| {
-            status.last_error = Some(reason.into());
-            status.failed_starts += u64::from(up.is_none());
-        });
-        self.publish(if is_open {
-            State::Failed { next_try }
+        current.failures_in_a_row = current.failures_in_a_row.saturating_add(1);
+        let failures = current.failures_in_a_row;
+        let next_try = Instant::now() + server.restart.backoff().delay(failures);
+        let break_after = server.restart.break_after.get();
+        let is_circuit_open = failures >= break_after;
+
+        if was_ready {
+            self.record(ServerEventKind::Crashed, cause);
         } else {
-            State::Backoff { until: next_try }
-        });
-        if !is_open || server.entry.start == Start::Eager {
-            self.remind(runs, next_try, Order::Retry(runs.number));
+            self.record(ServerEventKind::StartFailed, cause);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::path::{Path, PathBuf};
-
-    use parking_lot::Mutex;
-
-    use super::*;
-    use crate::base::supervision::Supervisor;
-    use crate::config::Config;
-    use crate::config::launch::{Launch, Local, Target};
-    use crate::downstream::Unavailable;
-    use crate::secrets::Secret;
-
-    /// A server that never starts, and the times at which it was tried.
-    #[derive(Default)]
-    struct Hopeless(Mutex<Vec<Instant>>);
-
-    impl Runner for Hopeless {
-        fn run(
-            &self,
-            instance: Arc<Instance>,
-            number: u64,
-            _: bool,
-            _: oneshot::Receiver<Duration>,
-        ) {
-            self.0.lock().push(Instant::now());
-            instance.mailbox.send(Order::Down(
-                number,
-                Report(Ending::Failed("no luck".into())),
-            ));
+        if failures == break_after {
+            self.record(ServerEventKind::CircuitOpen, "");
         }
-
-        fn record(&self, _: &str, _: &'static str, _: &str) {}
-    }
-
-    async fn hopeless(start: &str) -> (Arc<Instance>, Arc<Hopeless>) {
-        let text = format!(
-            r#"{{"restart": {{"maxMs": 3000}}, "mcpServers": {{"s": {{"command": "x", "start": "{start}"}}}}}}"#
-        );
-        let server = Config::parse(Path::new("config.json"), text)
-            .unwrap()
-            .servers["s"]
-            .clone();
-        let local = Local {
-            command: "x".into(),
-            args: Vec::new(),
-            env: Default::default(),
-            cwd: PathBuf::new(),
-        };
-        let target = Target::Local(Secret::new(local));
-        let launch = Launch {
-            target,
-            workspace: None,
-            program: PathBuf::new(),
-            baseline: Secret::new(Default::default()),
-        };
-        let (instance, runner) = (Instance::new(server, launch), Arc::new(Hopeless::default()));
-        let actor = Lifecycle {
-            instance: instance.clone(),
-            runner: runner.clone(),
-        };
-        Supervisor::root()
-            .await
-            .unwrap()
-            .supervise("s", &instance.mailbox, actor);
-        instance.wake();
-        (instance, runner)
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn waits_double_up_to_the_cap_and_then_the_circuit_opens() {
-        let (instance, tries) = hopeless("lazy").await;
-        tokio::time::sleep(Duration::from_secs(3600)).await;
-        let waits: Vec<_> = tries
-            .0
-            .lock()
-            .windows(2)
-            .map(|pair| (pair[1] - pair[0]).as_millis())
-            .collect();
-        assert_eq!(waits.len(), 4);
-        for (wait, full) in waits.into_iter().zip([500, 1000, 2000, 3000]) {
-            assert!(
-                (full * 3 / 4..=full + 1).contains(&wait),
-                "{wait} for {full}"
-            );
-        }
-        assert!(matches!(instance.status().state, State::Failed { .. }));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn an_open_circuit_allows_one_trial_and_then_fails_fast() {
-        let (instance, tries) = hopeless("lazy").await;
-        tokio::time::sleep(Duration::from_secs(3600)).await;
-        for _ in 0..10 {
-            let Err(Unavailable::Down { cause, next_try }) = instance.connection().await else {
-                panic!("not down")
+        self.status.send_modify(|status| {
+            status.last_error = Some(cause.into());
+            if !was_ready {
+                status.failed_starts += 1;
+            }
+            status.state = if is_circuit_open {
+                State::Failed { next_try }
+            } else {
+                State::Backoff { until: next_try }
             };
-            assert_eq!(&*cause, "no luck");
-            assert!(next_try >= Duration::from_millis(2250));
+        });
+        if !is_circuit_open || server.entry.start == Start::Eager {
+            self.send_at(current, next_try, Message::Retry(current.number));
         }
-        assert_eq!(tries.0.lock().len(), 6);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn an_eager_server_keeps_being_tried() {
-        let (_instance, tries) = hopeless("eager").await;
-        tokio::time::sleep(Duration::from_secs(300)).await;
-        assert!((100..140).contains(&tries.0.lock().len()));
     }
 }

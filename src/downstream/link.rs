@@ -1,4 +1,5 @@
-//! What a connection runs on, and must be released with it: rmcp's session, and a process or an HTTP client.
+//! What a connection runs on and must be released with it: rmcp's session, and a process or an
+//! HTTP client.
 
 use std::io;
 use std::path::Path;
@@ -10,14 +11,14 @@ use rmcp::service::{RunningService, serve_directly};
 use rmcp::transport::Transport;
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{Connection, Ending};
+use super::connection::{CloseReason, Connection};
 use super::inbox::{Client, Inbox};
 use super::remote::{Endpoint, SseTransport, StreamableTransport};
 use super::stderr::Stderr;
+use super::stdio::StdioTransport;
 use crate::config::TransportKind;
 use crate::config::launch::{Launch, Local};
 use crate::platform::{ProcessTree, Spawner};
-use crate::wire::LineTransport;
 
 /// Exit and the end of stdout come a moment apart, in either order.
 const SETTLE: Duration = Duration::from_millis(300);
@@ -45,7 +46,7 @@ impl Link {
             .envs(launch.baseline.expose())
             .envs(&local.env);
         let (tree, pipes) = spawner.spawn(command)?;
-        let transport = LineTransport::<RoleClient>::new(pipes.stdout, pipes.stdin);
+        let transport = StdioTransport::new(pipes.stdout, pipes.stdin);
         let process = Some((tree, Stderr::capture(server.to_owned(), pipes.stderr)));
         Ok(Self::over(
             server,
@@ -88,7 +89,7 @@ impl Link {
         process: Option<(ProcessTree, Stderr)>,
     ) -> Self {
         let inbox = Inbox::new(workspace.map(Path::to_owned));
-        // The handshake is ours, because rmcp's waits 10 s on a silent probe and refuses a sloppy greeting.
+        // The handshake is ours: rmcp's waits 10 s on a silent probe, and refuses a sloppy reply.
         let session = tracing::warn_span!("session", server)
             .in_scope(|| serve_directly(Client(Arc::clone(&inbox)), transport, None));
         let connection = Connection::new(
@@ -122,10 +123,11 @@ impl Link {
                 }
             }
         };
-        self.connection.end(Ending::Failed(reason));
+        self.connection.end(CloseReason::Failed(reason));
         self.session.cancellation_token().cancel();
     }
 
+    /// Returns the end of a local server's stderr, as a clause to end an error with.
     pub async fn last_lines(&mut self) -> String {
         match &mut self.process {
             Some((_, stderr)) => stderr.last_lines().await,
@@ -134,8 +136,10 @@ impl Link {
     }
 
     pub async fn close(self) {
-        self.connection.end(Ending::Closed);
-        let hang_up = async { drop(self.session.cancel().await) };
+        self.connection.end(CloseReason::Closed);
+        let hang_up = async {
+            let _ = self.session.cancel().await;
+        };
         match self.process {
             Some((tree, _stderr)) => tree.end(hang_up).await,
             None => hang_up.await,

@@ -1,4 +1,4 @@
-//! Drains a server's stderr from its first moment, into the log and a short tail for error messages.
+//! Drains a server's stderr from its start, into the log and a short tail for error messages.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,8 +7,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
 
+use crate::base::tasks::{self, OwnedTask};
 use crate::base::text;
 use crate::secrets;
 
@@ -21,19 +21,19 @@ const LOGGED_LINES_PER_MINUTE: usize = 2000;
 
 pub(super) struct Stderr {
     tail: Arc<Mutex<VecDeque<String>>>,
-    reader: AbortOnDropHandle<()>,
+    reader: OwnedTask,
 }
 
 impl Stderr {
     pub fn capture(server: String, stream: impl AsyncRead + Send + Unpin + 'static) -> Self {
         let tail = Arc::<Mutex<VecDeque<String>>>::default();
         Self {
-            reader: AbortOnDropHandle::new(tokio::spawn(drain(server, stream, Arc::clone(&tail)))),
+            reader: tasks::spawn_owned("stderr", drain(server, stream, Arc::clone(&tail))),
             tail,
         }
     }
 
-    /// A clause to end an error with. Gives a dying server's last words a moment to arrive.
+    /// Returns the tail as a clause to end an error with, after a moment for more to arrive.
     pub async fn last_lines(&mut self) -> String {
         if !self.reader.is_finished() {
             let _ = tokio::time::timeout(Duration::from_millis(100), &mut self.reader).await;
@@ -49,21 +49,25 @@ impl Stderr {
 
 async fn drain(server: String, stream: impl AsyncRead + Unpin, tail: Arc<Mutex<VecDeque<String>>>) {
     let mut stream = BufReader::new(stream);
-    let (mut bytes, mut mid_line) = (Vec::new(), false);
-    let (mut minute, mut logged) = (Instant::now(), 0);
+    let mut bytes = Vec::new();
+    let mut is_mid_line = false;
+    let mut minute = Instant::now();
+    let mut logged = 0;
     while let Ok(1..) = (&mut stream)
         .take(READ_BYTES)
         .read_until(b'\n', &mut bytes)
         .await
     {
-        let is_continuation = std::mem::replace(&mut mid_line, !bytes.ends_with(b"\n"));
+        let is_continuation = is_mid_line;
+        is_mid_line = !bytes.ends_with(b"\n");
         if !is_continuation && !bytes.trim_ascii().is_empty() {
             let line = text::one_line(
                 &secrets::scrub(&String::from_utf8_lossy(&bytes)),
                 SHOWN_CHARS,
             );
             if minute.elapsed() > Duration::from_secs(60) {
-                (minute, logged) = (Instant::now(), 0);
+                minute = Instant::now();
+                logged = 0;
             }
             logged += 1;
             match logged.cmp(&LOGGED_LINES_PER_MINUTE) {

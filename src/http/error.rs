@@ -1,4 +1,7 @@
-//! Every HTTP error has one JSON shape.
+//! Why the port cannot be opened, and the one JSON shape of every HTTP error.
+
+use std::io;
+use std::net::SocketAddr;
 
 use aide::generate::GenContext;
 use aide::openapi::{self, Operation};
@@ -8,8 +11,25 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::base::files::FileError;
 use crate::base::limits;
+use crate::config::variables::VariableError;
 use crate::router::Failure;
+
+/// Why the daemon does not listen.
+#[derive(Debug, thiserror::Error)]
+pub enum WebError {
+    #[error("cannot listen on {0}: {1}")]
+    Bind(SocketAddr, io::Error),
+    #[error("`\"token\": false` is accepted on loopback only, and {0} is not")]
+    Unguarded(SocketAddr),
+    #[error("http.token is empty")]
+    EmptyToken,
+    #[error("http.token: {0}")]
+    Variable(#[from] VariableError),
+    #[error(transparent)]
+    File(#[from] FileError),
+}
 
 #[derive(Serialize, JsonSchema)]
 pub struct ApiError {
@@ -40,6 +60,7 @@ impl From<Failure> for ApiError {
             Failure::Unavailable { .. } | Failure::History(_) => StatusCode::SERVICE_UNAVAILABLE,
             Failure::Lost { .. } | Failure::Rpc { .. } => StatusCode::BAD_GATEWAY,
             Failure::Timeout { .. } => StatusCode::GATEWAY_TIMEOUT,
+            Failure::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
             Failure::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
         };
         Self::new(status, failure.message())
@@ -75,7 +96,7 @@ impl aide::OperationOutput for ApiError {
     }
 }
 
-/// axum's own refusals, such as of a body or a method, are plain text.
+/// Rewrites axum's own refusals, such as of a body or a method, from plain text to JSON.
 pub async fn always_json(response: Response) -> Response {
     let is_json = response
         .headers()
@@ -88,8 +109,8 @@ pub async fn always_json(response: Response) -> Response {
     let text = axum::body::to_bytes(body, 4096).await.unwrap_or_default();
     let message = match parts.status {
         StatusCode::PAYLOAD_TOO_LARGE => {
-            let [rest, mcp] =
-                [limits::REST_BODY_BYTES, limits::MESSAGE_BYTES].map(|bytes| bytes >> 20);
+            let rest = limits::REST_BODY_BYTES >> 20;
+            let mcp = limits::MESSAGE_BYTES >> 20;
             format!("The body is too large: the limit is {rest} MiB, and {mcp} MiB at /mcp.")
         }
         status if text.is_empty() => status.to_string(),

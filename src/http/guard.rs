@@ -1,264 +1,110 @@
-//! Who gets in: the checks that every request passes before any route sees it.
+//! The checks that every request passes before any route sees it, and a browser's sign-in.
 
-use std::collections::VecDeque;
-use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{Query, Request, State};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
-use parking_lot::Mutex;
 use serde::Deserialize;
-use subtle::ConstantTimeEq;
-use tokio::time::Instant;
-use url::Url;
 
+use super::access::{Access, is_same_secret};
 use super::error::ApiError;
-use super::{Web, WebError};
-use crate::base::files::{self, FileError};
-use crate::base::home::Home;
-use crate::base::{blocking, digest, net, unguessable};
-use crate::config::{Config, HttpSettings, HttpToken};
-use crate::router::Router;
-use crate::secrets::{Secret, conceal};
+use super::state::AppState;
 
 pub const SIGN_IN: &str = "/admin/sign-in";
-const CODE_LIFE: Duration = Duration::from_secs(5 * 60);
-const COOKIE_LIFE: Duration = Duration::from_secs(30 * 86_400);
-const KEPT_PASSES: usize = 64;
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-                      base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+pub const DASHBOARD: &str = "/admin/dashboard";
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+    frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-#[derive(Default, PartialEq)]
-enum Door {
-    #[default]
-    Shut,
-    Open,
-    Token(Secret),
-}
-
-#[derive(Default)]
-pub struct Rules {
-    door: Door,
-    hosts: Vec<String>,
-}
-
-/// Compares digests, so that neither a secret's content nor its length shows in the time taken.
-fn is_same(given: &str, secret: &str) -> bool {
-    digest(given)
-        .as_bytes()
-        .ct_eq(digest(secret).as_bytes())
-        .into()
-}
-
-fn generated_token(home: &Home) -> Result<String, FileError> {
-    let (path, _turn) = (
-        home.root().join("http-token"),
-        files::lock(&home.root().join("run/http-token.lock"))?,
-    );
-    match files::read_optional(&path)? {
-        Some(token) if !token.trim().is_empty() => Ok(token),
-        _ => {
-            let token = unguessable();
-            files::write_durably(&path, token.as_bytes()).map(|()| token)
-        }
-    }
-}
-
-pub fn check_exposure(settings: &HttpSettings, address: SocketAddr) -> Result<(), WebError> {
-    let is_open = matches!(settings.token, Some(HttpToken::Required(false)));
-    if is_open && !address.ip().is_loopback() {
-        Err(WebError::Unguarded(address))
-    } else {
-        Ok(())
-    }
-}
-
-impl Rules {
-    pub async fn of(
-        router: &Router,
-        config: &Config,
-        address: SocketAddr,
-    ) -> Result<Self, WebError> {
-        let (settings, home) = (&config.settings.http, router.home.clone());
-        check_exposure(settings, address)?;
-        let token = match &settings.token {
-            Some(HttpToken::Required(false)) => None,
-            Some(HttpToken::Given(template)) => {
-                Some(router.expand(template, config.folder()).await?)
-            }
-            Some(HttpToken::Required(true)) | None => {
-                Some(blocking(move || generated_token(&home)).await?)
-            }
-        };
-        let door = match token.as_deref().map(str::trim) {
-            None => Door::Open,
-            Some("") => return Err(WebError::EmptyToken),
-            Some(token) => {
-                conceal(token);
-                Door::Token(Secret::new(token.to_owned()))
-            }
-        };
-        let from_environment = std::env::var("ALLOWED_MCP_HOSTS").unwrap_or_default();
-        let hosts = settings
-            .allowed_hosts
-            .iter()
-            .map(String::as_str)
-            .chain(from_environment.split(','));
-        let bare = |host: &str| {
-            host.trim()
-                .rsplit("://")
-                .next()
-                .unwrap_or_default()
-                .trim_end_matches('/')
-                .to_lowercase()
-        };
-        Ok(Self {
-            door,
-            hosts: hosts.map(bare).collect(),
-        })
-    }
-
-    pub fn has_other_token_than(&self, other: &Self) -> bool {
-        self.door != other.door
-    }
-
-    fn allows(&self, origin: &str) -> bool {
-        let Some(url) = Url::parse(origin)
-            .ok()
-            .filter(|url| url.username().is_empty() && url.path() == "/")
-        else {
-            return false;
-        };
-        let (host, port) = (
-            url.host_str().unwrap_or_default(),
-            url.port_or_known_default().unwrap_or_default(),
-        );
-        net::is_loopback(&url)
-            || self
-                .hosts
-                .iter()
-                .any(|allowed| allowed == host || *allowed == format!("{host}:{port}"))
-    }
-}
-
-/// One-time codes, and the cookies that they were exchanged for.
-#[derive(Default)]
-pub struct Passes {
-    codes: Ring,
-    cookies: Ring,
-}
-
-#[derive(Default)]
-struct Ring(Mutex<VecDeque<(String, Instant)>>);
-
-impl Ring {
-    fn issue(&self, life: Duration) -> String {
-        let (pass, mut all) = (unguessable(), self.0.lock());
-        all.truncate(KEPT_PASSES - 1);
-        all.push_front((pass.clone(), Instant::now() + life));
-        pass
-    }
-
-    fn accepts(&self, given: &str, uses_it_up: bool) -> bool {
-        let mut all = self.0.lock();
-        let found = all
-            .iter()
-            .position(|(pass, until)| is_same(given, pass) && Instant::now() < *until);
-        found.filter(|_| uses_it_up).map(|at| all.remove(at));
-        found.is_some()
-    }
-}
-
-impl Passes {
-    pub fn new_code(&self) -> String {
-        self.codes.issue(CODE_LIFE)
-    }
-
-    pub fn revoke_all(&self) {
-        self.cookies.0.lock().clear();
-    }
-}
-
+/// Returns a header's value. One that is not ASCII counts as empty.
 pub fn text_header(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
     headers
         .get(name)
         .map(|value| value.to_str().unwrap_or_default())
 }
 
-/// Browsers share cookies between the ports of a host.
-fn cookie_name(web: &Web) -> String {
-    format!("mcp-router-{}", web.router.home.daemon_id())
+/// Names the cookie after the daemon, since browsers share cookies between the ports of a host.
+fn cookie_name(state: &AppState) -> String {
+    format!("mcp-router-{}", state.router.home.daemon_id())
 }
 
-fn check(web: &Web, request: &Request) -> Result<(), ApiError> {
-    let (rules, headers, path) = (web.rules.load(), request.headers(), request.uri().path());
-    let host = text_header(headers, header::HOST).unwrap_or_default();
-    if !rules.allows(&format!("http://{host}"))
-        || text_header(headers, header::ORIGIN).is_some_and(|origin| !rules.allows(origin))
-    {
-        return Err(ApiError::new(
-            StatusCode::FORBIDDEN,
-            "Host and Origin must be loopback, or in http.allowedHosts",
-        ));
-    }
-    let token = match &rules.door {
-        Door::Shut => {
-            return Err(ApiError::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "HTTP has been switched off",
-            ));
-        }
-        Door::Token(token) if path != "/health" && path != SIGN_IN => token,
-        _ => return Ok(()),
-    };
+fn has_token(headers: &HeaderMap, token: &str) -> bool {
     let credentials =
         text_header(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-    let has_token = credentials.is_some_and(|(scheme, given)| {
-        scheme.eq_ignore_ascii_case("bearer") && is_same(given.trim(), token.expose())
-    });
-    let has_cookie = || {
-        let (name, pairs) = (
-            cookie_name(web),
-            text_header(headers, header::COOKIE)
-                .unwrap_or_default()
-                .split(';'),
-        );
-        pairs
-            .filter_map(|pair| pair.trim().split_once('='))
-            .any(|(key, given)| key == name && web.passes.cookies.accepts(given, false))
+    credentials.is_some_and(|(scheme, given)| {
+        scheme.eq_ignore_ascii_case("bearer") && is_same_secret(given.trim(), token)
+    })
+}
+
+fn has_cookie(state: &AppState, headers: &HeaderMap) -> bool {
+    let name = cookie_name(state);
+    text_header(headers, header::COOKIE)
+        .unwrap_or_default()
+        .split(';')
+        .filter_map(|pair| pair.trim().split_once('='))
+        .any(|(key, value)| key == name && state.browser_tokens.is_valid_cookie(value))
+}
+
+/// Whether a request only shows something to a browser, so that the cookie is enough for it.
+fn is_for_browser(request: &Request) -> bool {
+    let path = request.uri().path();
+    let is_page = ["/", "/docs", "/redoc", "/openapi.json"].contains(&path);
+    let is_admin = path.starts_with("/admin/") || path.starts_with("/api/admin/");
+    request.method() == Method::GET && (is_page || is_admin)
+}
+
+fn check(state: &AppState, request: &Request) -> Result<(), ApiError> {
+    let rules = state.rules.load();
+    let headers = request.headers();
+    let host = text_header(headers, header::HOST).unwrap_or_default();
+    let origin = text_header(headers, header::ORIGIN);
+    if !rules.allows_origin(&format!("http://{host}"))
+        || origin.is_some_and(|origin| !rules.allows_origin(origin))
+    {
+        let rule = "Host and Origin must be loopback, or in http.allowedHosts";
+        return Err(ApiError::new(StatusCode::FORBIDDEN, rule));
+    }
+    let token = match &rules.access {
+        Access::Closed => {
+            let reason = "HTTP has been switched off";
+            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, reason));
+        }
+        Access::Open => return Ok(()),
+        Access::Token(token) => token,
     };
-    let only_shows = request.method() == Method::GET
-        && (path.starts_with("/admin/")
-            || path.starts_with("/api/admin/")
-            || ["/", "/docs", "/redoc", "/openapi.json"].contains(&path));
-    if has_token || only_shows && has_cookie() {
+    let is_public = ["/health", SIGN_IN].contains(&request.uri().path());
+    if is_public
+        || has_token(headers, token.expose())
+        || (is_for_browser(request) && has_cookie(state, headers))
+    {
         return Ok(());
     }
-    let remedy = "send `Authorization: Bearer TOKEN`, with http.token or the file http-token in the router's home; \
-                  for a browser, run `mcp-router dashboard`";
+    let remedy = "send `Authorization: Bearer TOKEN`, with http.token or the file http-token in \
+                  the router's home; for a browser, run `mcp-router dashboard`";
     Err(ApiError::new(StatusCode::UNAUTHORIZED, remedy))
 }
 
-pub async fn admit(State(web): State<Arc<Web>>, request: Request, next: Next) -> Response {
-    let mut response = match check(&web, &request) {
+/// The middleware: refuses a request that may not pass, and adds security headers to any reply.
+pub async fn admit(State(state): State<Arc<AppState>>, request: Request, next: Next) -> Response {
+    let mut response = match check(&state, &request) {
         Ok(()) => {
-            let _visit = web.clients.enter();
+            let _present = state.clients.enter();
             next.run(request).await
         }
         Err(refusal) => refusal.into_response(),
     };
-    let challenge = (response.status() == StatusCode::UNAUTHORIZED)
-        .then_some((header::WWW_AUTHENTICATE, "Bearer"));
-    let standing = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+    let mut headers = vec![
+        (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "no-referrer"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    for (name, value) in standing.into_iter().chain(challenge) {
+    if response.status() == StatusCode::UNAUTHORIZED {
+        headers.push((header::WWW_AUTHENTICATE, "Bearer"));
+    }
+    for (name, value) in headers {
         response
             .headers_mut()
             .entry(name)
@@ -268,28 +114,22 @@ pub async fn admit(State(web): State<Arc<Web>>, request: Request, next: Next) ->
 }
 
 #[derive(Deserialize)]
-pub struct Code {
+pub struct SignIn {
     code: String,
 }
 
+/// Exchanges a dashboard link's code for a cookie, and sends the browser on to the dashboard.
 pub async fn sign_in(
-    State(web): State<Arc<Web>>,
-    Query(Code { code }): Query<Code>,
+    State(state): State<Arc<AppState>>,
+    Query(SignIn { code }): Query<SignIn>,
 ) -> Result<Response, ApiError> {
-    if !web.passes.codes.accepts(&code, true) {
-        return Err(ApiError::new(
-            StatusCode::UNAUTHORIZED,
-            "this link is used or has expired; run `mcp-router dashboard` again",
-        ));
-    }
+    let Some(value) = state.browser_tokens.exchange(&code) else {
+        let remedy = "this link is used or has expired; run `mcp-router dashboard` again";
+        return Err(ApiError::new(StatusCode::UNAUTHORIZED, remedy));
+    };
     let cookie = format!(
-        "{}={}; Path=/; HttpOnly; SameSite=Strict",
-        cookie_name(&web),
-        web.passes.cookies.issue(COOKIE_LIFE)
+        "{}={value}; Path=/; HttpOnly; SameSite=Strict",
+        cookie_name(&state)
     );
-    Ok((
-        [(header::SET_COOKIE, cookie)],
-        Redirect::to(super::pages::DASHBOARD),
-    )
-        .into_response())
+    Ok(([(header::SET_COOKIE, cookie)], Redirect::to(DASHBOARD)).into_response())
 }

@@ -8,10 +8,10 @@ use axum::http::header;
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::get;
 
-use super::{Web, guard};
+use super::guard::{self, DASHBOARD};
+use super::state::AppState;
 use crate::base::unguessable;
 
-pub const DASHBOARD: &str = "/admin/dashboard";
 const HTML: &str = "text/html; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
@@ -41,7 +41,7 @@ const ASSETS: [(&str, &str, &str); 7] = [
     ),
 ];
 
-pub fn routes() -> axum::Router<Arc<Web>> {
+pub fn routes() -> axum::Router<Arc<AppState>> {
     let routes = axum::Router::new()
         .route("/", get(async || Redirect::to(DASHBOARD)))
         .route(guard::SIGN_IN, get(guard::sign_in))
@@ -75,12 +75,14 @@ pub fn routes() -> axum::Router<Arc<Web>> {
         })
 }
 
-/// These viewers have inline scripts and styles. The policy still keeps them from any other host.
+/// Serves a viewer of the API, whose scripts and styles are inline. Its policy allows those, and
+/// still no other host.
 fn api_docs(html: &str) -> impl IntoResponse + use<> {
     let nonce = unguessable();
     let policy = format!(
-        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; img-src 'self' data:; \
-         connect-src 'self'; worker-src blob:; base-uri 'none'; frame-ancestors 'none'"
+        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; \
+         img-src 'self' data:; connect-src 'self'; worker-src blob:; base-uri 'none'; \
+         frame-ancestors 'none'"
     );
     // The page's own tags start their lines. Others are text inside the bundles.
     let sign = |line: &str| match line.trim_start().strip_prefix("<script>") {

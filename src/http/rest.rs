@@ -14,17 +14,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Web;
 use super::error::ApiError;
+use super::state::AppState;
 use crate::base::{self, VERSION, limits};
 use crate::catalog::Registration;
-use crate::router::{
-    Call, DiscoverReply, DiscoverRequest, Failure, Findings, ProvisionReply, ProvisionRequest,
-    SearchRequest, Summary, Unattended, UsageRequest,
-};
+use crate::downstream::Unattended;
+use crate::reports::metrics;
+use crate::reports::summary::{self, Summary};
+use crate::reports::usage::UsageRequest;
+use crate::router::{Call, Failure, SearchRequest, SearchResults};
+use crate::tools::relay::{self, DiscoverReply, DiscoverRequest, ProvisionReply, ProvisionRequest};
+use crate::tools::{self, schemas};
 
 type Reply<T> = Result<Json<T>, ApiError>;
-type Shared = State<Arc<Web>>;
+type App = State<Arc<AppState>>;
 
 #[derive(Deserialize, JsonSchema)]
 struct ExecuteRequest {
@@ -82,7 +85,7 @@ fn describe(api: TransformOpenApi<'_>) -> TransformOpenApi<'_> {
         .security_scheme("token", scheme)
 }
 
-pub fn routes() -> axum::Router<Arc<Web>> {
+pub fn routes() -> axum::Router<Arc<AppState>> {
     let mut api = OpenApi::default();
     let routes = ApiRouter::new()
         .api_route(
@@ -133,34 +136,26 @@ pub fn routes() -> axum::Router<Arc<Web>> {
         .route("/openapi.json", get(async move || Json(api)))
         .route(
             "/metrics",
-            get(async move |State(web): Shared| (format, web.router.metrics())),
+            get(async move |State(state): App| (format, metrics::render(&state.router))),
         )
         .layer(DefaultBodyLimit::max(limits::REST_BODY_BYTES))
 }
 
-async fn discover(
-    State(web): Shared,
-    Json(request): Json<DiscoverRequest>,
-) -> Reply<DiscoverReply> {
-    Ok(Json(
-        web.router.discover(&web.router.own_window, request).await?,
-    ))
+async fn discover(State(state): App, Json(request): Json<DiscoverRequest>) -> Reply<DiscoverReply> {
+    Ok(Json(relay::discover(state.context(), request).await?))
 }
 
 async fn provision(
-    State(web): Shared,
+    State(state): App,
     Json(request): Json<ProvisionRequest>,
 ) -> Reply<ProvisionReply> {
-    Ok(Json(
-        web.router
-            .provision(&web.router.own_window, request)
-            .await?,
-    ))
+    Ok(Json(relay::provision(state.context(), request).await?))
 }
 
-async fn register(State(web): Shared, Json(registration): Json<Registration>) -> Reply<Registered> {
+async fn register(State(state): App, Json(registration): Json<Registration>) -> Reply<Registered> {
     let tool_id = registration.id.clone();
-    web.router
+    state
+        .router
         .catalog
         .register(registration)
         .await
@@ -172,10 +167,9 @@ async fn register(State(web): Shared, Json(registration): Json<Registration>) ->
 }
 
 async fn execute(
-    State(web): Shared,
+    State(state): App,
     Json(ExecuteRequest { tool_id, arguments }): Json<ExecuteRequest>,
 ) -> Reply<ExecuteReply> {
-    let window = &web.router.own_window;
     let call = Call {
         id: tool_id,
         arguments,
@@ -183,22 +177,25 @@ async fn execute(
         caller: Arc::new(Unattended::new()),
     };
     Ok(Json(ExecuteReply {
-        result: web.router.execute(window, call).await?,
+        result: tools::execute(state.context(), call).await?,
     }))
 }
 
-async fn summary(State(web): Shared, Query(request): Query<UsageRequest>) -> Reply<Summary> {
-    Ok(Json(web.router.summary(&request).await?))
+async fn summary(State(state): App, Query(request): Query<UsageRequest>) -> Reply<Summary> {
+    let listed = tools::meta::list_tools(state.dashboard_context()).await;
+    Ok(Json(
+        summary::summary(&state.router, &listed, &request).await?,
+    ))
 }
 
 async fn preview(
-    State(web): Shared,
+    State(state): App,
     Query(Browse {
         query,
         server,
         limit,
     }): Query<Browse>,
-) -> Reply<Findings> {
+) -> Reply<SearchResults> {
     let request = SearchRequest {
         query,
         server,
@@ -206,16 +203,13 @@ async fn preview(
         max_tokens: Some(usize::MAX),
         ..SearchRequest::default()
     };
+    let session = state.router.sessions.observer();
     Ok(Json(
-        web.router
-            .preview(&web.router.all_seeing_window, &request)
-            .await?,
+        state.router.searcher.preview(session, &request).await?,
     ))
 }
 
-async fn definition(State(web): Shared, Query(ToolId { id }): Query<ToolId>) -> Reply<base::Json> {
-    Ok(Json(
-        web.router
-            .preview_schema(&web.router.all_seeing_window, &id)?,
-    ))
+async fn definition(State(state): App, Query(ToolId { id }): Query<ToolId>) -> Reply<base::Json> {
+    let view = state.dashboard_context().view_now();
+    Ok(Json(schemas::schema_of(view.tool(&id)?)))
 }

@@ -1,16 +1,19 @@
-//! A connection to the daemon. Blocks: a shim or a command needs no runtime.
+//! A connection to the daemon. It blocks, so that a shim or a command needs no runtime.
 
 use std::io::{self, BufRead, BufReader, Write};
 
+use rmcp::model::RequestId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{HELLO, Hello, Welcome};
+use super::control::ControlRequest;
+use super::hello::{HELLO, Hello, Welcome};
 use crate::base::files::FileError;
 use crate::base::home::Home;
+use crate::base::{Json, object};
 use crate::platform;
-use crate::wire::{self, RpcError};
+use crate::wire::{self, ClientMethod, Message, Method, RpcError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
@@ -38,25 +41,28 @@ pub struct Link {
     pub writer: platform::Writer,
 }
 
+/// Makes requests of the daemon, one at a time.
 pub struct Client {
     pub link: Link,
     last_id: u64,
 }
 
+/// Answers the params of an elicitation request.
+type Elicitor<'a> = Option<&'a dyn Fn(&Value) -> Value>;
+
 impl Client {
-    /// Starts no daemon.
+    /// Connects to the daemon and says hello. Starts no daemon.
     pub fn connect(home: &Home, hello: &Hello) -> Result<(Self, Welcome), LinkError> {
         use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound};
+
         let greet = || {
             let (reader, writer) = platform::connect(&home.endpoint())?;
+            let reader = BufReader::with_capacity(64 << 10, reader);
             let mut client = Self {
-                link: Link {
-                    reader: BufReader::with_capacity(64 << 10, reader),
-                    writer,
-                },
+                link: Link { reader, writer },
                 last_id: 0,
             };
-            let welcome = client.request(HELLO, hello)?;
+            let welcome = client.exchange(object! { "method": HELLO, "params": hello }, None)?;
             Ok((client, welcome))
         };
         greet().map_err(|error| match error {
@@ -73,53 +79,70 @@ impl Client {
         })
     }
 
-    pub fn request<T: DeserializeOwned>(
+    /// Makes a control request, and reads its reply as a `T`.
+    pub fn control<T: DeserializeOwned>(
         &mut self,
-        method: &str,
-        params: impl Serialize,
+        request: ControlRequest,
     ) -> Result<T, LinkError> {
-        self.converse(method, params, |_, _| None)
+        self.exchange(wire::to_object(&request), None)
     }
 
-    /// `listener` gets the method and params of what the daemon sends meanwhile, and answers those that are requests.
-    pub fn converse<T: DeserializeOwned>(
+    /// Makes an MCP request. `elicit` answers any question that is put to the user meanwhile.
+    pub fn request(
         &mut self,
-        method: &str,
-        params: impl Serialize,
-        mut listener: impl FnMut(&str, &Value) -> Option<Value>,
+        method: Method,
+        params: Value,
+        elicit: Elicitor<'_>,
+    ) -> Result<Json, LinkError> {
+        self.exchange(
+            object! { "method": method.as_str(), "params": params },
+            elicit,
+        )
+    }
+
+    fn exchange<T: DeserializeOwned>(
+        &mut self,
+        mut request: Json,
+        elicit: Elicitor<'_>,
     ) -> Result<T, LinkError> {
         self.last_id += 1;
-        self.send(
-            &json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params }),
-        )?;
+        request.insert("jsonrpc".into(), "2.0".into());
+        request.insert("id".into(), self.last_id.into());
+        self.send(&request)?;
         loop {
-            let mut line = String::new();
-            self.link.reader.read_line(&mut line)?;
-            if !line.ends_with('\n') {
-                return Err(LinkError::Closed);
-            }
-            let mut message = wire::into_object(serde_json::from_str::<Value>(&line)?);
-            if let Some(method) = wire::str_field(&message, "method") {
-                match (listener(method, message.get("params").unwrap_or(&Value::Null)), message.get("id")) {
-                    (Some(result), Some(id)) => self.send(&json!({ "jsonrpc": "2.0", "id": id, "result": result }))?,
-                    (None, Some(id)) => {
-                        self.send(&json!({ "jsonrpc": "2.0", "id": id, "error": wire::unknown_method(method) }))?
-                    }
-                    (_, None) => {}
-                }
-            } else if let Some(error) = message.remove("error") {
+            let mut message = self.receive()?;
+            if let Some(error) = message.remove("error") {
                 return Err(LinkError::Refused(serde_json::from_value(error)?));
-            } else {
+            }
+            let Some(method) = wire::str_field(&message, "method") else {
                 return Ok(serde_json::from_value(
                     message.remove("result").unwrap_or_default(),
                 )?);
+            };
+            if let Some(id) = message.get("id") {
+                let id: RequestId = serde_json::from_value(id.clone())?;
+                let answer = match (method.parse(), elicit) {
+                    (Ok(ClientMethod::Elicit), Some(elicit)) => {
+                        Ok(elicit(message.get("params").unwrap_or(&json!({}))))
+                    }
+                    _ => Err(wire::unknown_method(method)),
+                };
+                self.send(&Message::reply(id, answer))?;
             }
         }
     }
 
-    fn send(&mut self, message: &Value) -> io::Result<()> {
-        self.link
-            .writer
-            .write_all(format!("{message}\n").as_bytes())
+    fn receive(&mut self) -> Result<Json, LinkError> {
+        let mut line = String::new();
+        self.link.reader.read_line(&mut line)?;
+        if !line.ends_with('\n') {
+            return Err(LinkError::Closed);
+        }
+        Ok(serde_json::from_str(&line)?)
+    }
+
+    fn send(&mut self, message: &impl Serialize) -> Result<(), LinkError> {
+        let line = serde_json::to_string(message)? + "\n";
+        Ok(self.link.writer.write_all(line.as_bytes())?)
     }
 }

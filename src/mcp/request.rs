@@ -1,80 +1,88 @@
-//! A client's request, taken out of rmcp's wrapping.
+//! A client's request, with its method parsed and its `_meta` set apart.
 
-use rmcp::model::{ClientRequest, ErrorCode, RequestId};
+use rmcp::model::{ErrorCode, RequestId};
 use serde_json::{Value, json};
 
-use super::invalid;
 use crate::base::Json;
-use crate::wire::{self, Revision, RpcError, meta, str_field};
+use crate::wire::{self, Method, Revision, RpcError, meta, rpc_error, str_field};
 
-pub struct Incoming {
+pub struct Request {
     pub id: RequestId,
-    pub method: String,
+    /// `None` if it is no method of MCP's.
+    pub method: Option<Method>,
+    /// The method as the client wrote it.
+    pub method_name: String,
     /// Without `_meta`.
     pub params: Json,
     pub meta: Json,
 }
 
-impl Incoming {
-    /// `request` is as [`wire::decode`] made it.
-    pub fn new(id: RequestId, request: ClientRequest, meta: Json) -> Self {
-        let (method, params) = match request {
-            ClientRequest::CallToolRequest(call) => (
-                "tools/call".to_owned(),
-                call.params.arguments.unwrap_or_default(),
-            ),
-            ClientRequest::CustomRequest(custom) => {
-                (custom.method, wire::into_object(custom.params))
-            }
-            other => (other.method().to_owned(), Json::new()),
-        };
+pub(super) fn invalid_params(reason: impl Into<String>) -> RpcError {
+    rpc_error(ErrorCode::INVALID_PARAMS, reason.into())
+}
+
+/// Makes the error for a revision that the router does not speak.
+pub fn unsupported_revision(requested: &str) -> RpcError {
+    let versions = json!({ "supported": Revision::NEWEST_FIRST, "requested": requested });
+    RpcError::new(
+        ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
+        "unsupported protocol version",
+        Some(versions),
+    )
+}
+
+impl Request {
+    pub fn new(id: RequestId, method_name: String, mut params: Json) -> Self {
+        let meta = wire::into_object(params.remove("_meta"));
         Self {
             id,
-            method,
+            method: method_name.parse().ok(),
+            method_name,
             params,
             meta,
         }
     }
 
+    /// Returns a string parameter that must be there.
+    pub(super) fn required(&self, key: &str) -> Result<&str, RpcError> {
+        str_field(&self.params, key).ok_or_else(|| invalid_params(format!("`{key}` is missing")))
+    }
+
     /// Whether it claims, rightly or not, to need no handshake.
     pub fn is_stateless(&self) -> bool {
-        let is_of_a_session = |version: &Value| {
+        let needs_handshake = |version: &Value| {
             version
                 .as_str()
                 .and_then(Revision::parse)
-                .is_some_and(|it| !it.is_stateless())
+                .is_some_and(|revision| !revision.is_stateless())
         };
-        self.method == "server/discover"
+        self.method == Some(Method::Discover)
             || self
                 .meta
                 .get(meta::VERSION)
-                .is_some_and(|version| !is_of_a_session(version))
+                .is_some_and(|version| !needs_handshake(version))
     }
 
+    /// Checks that it brings what a stateless request needs in place of a handshake.
     pub fn check_stateless(&self) -> Result<(), RpcError> {
-        let missing = |key| invalid(format!("`_meta` must have {key}"));
+        let missing = |key| invalid_params(format!("`_meta` must have {key}"));
         let requested =
             str_field(&self.meta, meta::VERSION).ok_or_else(|| missing(meta::VERSION))?;
         if Revision::parse(requested).is_none() {
-            return Err(Self::unsupported_revision(requested));
+            return Err(unsupported_revision(requested));
         }
-        self.meta
+        if !self
+            .meta
             .get(meta::CLIENT_CAPABILITIES)
-            .filter(|it| it.is_object())
-            .map(drop)
-            .ok_or_else(|| missing(meta::CLIENT_CAPABILITIES))
+            .is_some_and(Value::is_object)
+        {
+            return Err(missing(meta::CLIENT_CAPABILITIES));
+        }
+        Ok(())
     }
 
-    pub fn unsupported_revision(requested: &str) -> RpcError {
-        let versions = json!({ "supported": Revision::NEWEST_FIRST, "requested": requested });
-        RpcError::new(
-            ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
-            "unsupported protocol version",
-            Some(versions),
-        )
-    }
-
-    /// What is for the server, such as trace context, as opposed to what describes this hop.
+    /// Takes the part of `_meta` that is for the server, such as trace context, as opposed to the
+    /// part that describes this hop.
     pub(super) fn take_onward_meta(&mut self) -> Json {
         let mut onward = std::mem::take(&mut self.meta);
         onward.retain(|key, _| key != "progressToken" && !key.starts_with(meta::PREFIX));

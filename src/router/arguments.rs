@@ -1,22 +1,22 @@
-//! Checks arguments against a tool's schema, after mending the slips that can mean only one thing.
+//! Checks arguments against a tool's schema, after fixing mistakes that have only one reading.
 
+use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Failure;
+use super::failure::Failure;
+use super::signature::{self, branches, is_required};
 use crate::base::{Json, text};
 use crate::catalog::Tool;
 
 const SHOWN_ERRORS: usize = 5;
-/// Of `$ref` and combinators, which can go round in circles.
-const MAX_HOPS: usize = 4;
 
-/// An object, a string that holds one, or nothing.
+/// Reads a call's arguments, which may be an object, a string that holds one, or nothing.
 pub fn as_object(arguments: Value) -> Result<Json, Failure> {
-    let refuse = |found: &str| {
+    let refuse = |found: String| {
         Failure::Invalid(format!(
-            "`arguments` must be a JSON object, such as {{\"name\": \"value\"}}; {found}."
+            r#"`arguments` must be a JSON object, such as {{"name": "value"}}; {found}."#
         ))
     };
     match arguments {
@@ -24,74 +24,79 @@ pub fn as_object(arguments: Value) -> Result<Json, Failure> {
         Value::Null => Ok(Json::new()),
         Value::String(text) if text.trim().is_empty() => Ok(Json::new()),
         Value::String(text) => serde_json::from_str(&text).map_err(|error| {
-            refuse(&format!(
+            refuse(format!(
                 "this string holds none ({})",
                 text::head(&error.to_string(), 200)
             ))
         }),
-        other => Err(refuse(&format!("this is of type {}", type_of(&other)))),
+        other => Err(refuse(format!("this is of type {}", type_of(&other)))),
     }
 }
 
-/// Arguments that are valid as they are stay untouched.
-pub fn fit(tool: &Tool, arguments: &mut Value) -> Result<(), Failure> {
-    let Some(validator) = tool
-        .validator()
-        .filter(|validator| !validator.is_valid(arguments))
-    else {
+/// Validates arguments, fixing them first if they are not valid as they are.
+///
+/// The error names each faulty field and shows the tool's signature, but never a value.
+pub(super) fn check(tool: &Tool, arguments: &mut Value) -> Result<(), Failure> {
+    let Some(validator) = tool.validator() else {
         return Ok(());
     };
-    let schema = tool.checked_schema();
-    mend(arguments, &[&schema], &schema);
-    let errors = validator.iter_errors(arguments).filter(|error| {
-        !matches!(
-            error.kind(),
-            ValidationErrorKind::BacktrackLimitExceeded { .. }
-        )
-    });
-    let describe = |error: jsonschema::ValidationError<'_>| {
-        let field = error
-            .instance_path()
-            .as_str()
-            .trim_start_matches('/')
-            .replace('/', ".");
-        text::one_line(
-            &error
-                .masked_with(if field.is_empty() {
-                    "arguments".to_owned()
-                } else {
-                    format!("`{field}`")
-                })
-                .to_string(),
-            300,
-        ) + &if field.is_empty()
-            || !matches!(
-                error.kind(),
-                ValidationErrorKind::Required { .. }
-                    | ValidationErrorKind::AdditionalProperties { .. }
-                    | ValidationErrorKind::Constant { .. }
-            ) {
-            String::new()
-        } else {
-            format!(" in `{field}`")
-        }
-    };
-    match &errors.take(SHOWN_ERRORS).map(describe).collect::<Vec<_>>()[..] {
-        [] => Ok(()),
-        problems => Err(Failure::Invalid(format!(
-            "Invalid arguments: {}.\nSignature: {}({})",
-            problems.join("; "),
-            tool.id,
-            fields_of(&schema, &schema, 2)
-        ))),
+    if validator.is_valid(arguments) {
+        return Ok(());
     }
+    let schema = tool.checked_schema();
+    fix(arguments, &[&schema], &schema);
+    let problems: Vec<_> = validator
+        .iter_errors(arguments)
+        .filter(|error| {
+            !matches!(
+                error.kind(),
+                ValidationErrorKind::BacktrackLimitExceeded { .. }
+            )
+        })
+        .take(SHOWN_ERRORS)
+        .map(|error| describe(&error))
+        .collect();
+    if problems.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::Invalid(format!(
+        "Invalid arguments: {}.\nSignature: {}({})",
+        problems.join("; "),
+        tool.id,
+        signature::parameters(&schema)
+    )))
 }
 
-/// The arguments of one of the router's own tools.
+/// Validates the arguments of one of the router's own tools, and reads them as a `T`.
 pub fn typed<T: DeserializeOwned>(tool: &Tool, mut arguments: Value) -> Result<T, Failure> {
-    fit(tool, &mut arguments)?;
+    check(tool, &mut arguments)?;
     serde_path_to_error::deserialize(arguments)
         .map_err(|error| Failure::Invalid(format!("Invalid arguments for {}: {error}.", tool.id)))
+}
+
+fn describe(error: &ValidationError<'_>) -> String {
+    let field = error
+        .instance_path()
+        .as_str()
+        .trim_start_matches('/')
+        .replace('/', ".");
+    let subject = if field.is_empty() {
+        "arguments".to_owned()
+    } else {
+        format!("`{field}`")
+    };
+    let problem = text::one_line(&error.masked_with(&subject).to_string(), 300);
+    let omits_subject = matches!(
+        error.kind(),
+        ValidationErrorKind::Required { .. }
+            | ValidationErrorKind::AdditionalProperties { .. }
+            | ValidationErrorKind::Constant { .. }
+    );
+    if omits_subject && !field.is_empty() {
+        format!("{problem} in {subject}")
+    } else {
+        problem
+    }
 }
 
 fn type_of(value: &Value) -> &'static str {
@@ -106,31 +111,9 @@ fn type_of(value: &Value) -> &'static str {
     }
 }
 
-/// The plain schemas that `schema` leads to.
-fn branches<'a>(schema: &'a Value, root: &'a Value, hops: usize) -> Vec<&'a Value> {
-    let target = schema["$ref"]
-        .as_str()
-        .and_then(|reference| root.pointer(reference.strip_prefix('#')?));
-    let listed = ["anyOf", "oneOf", "allOf"]
-        .into_iter()
-        .filter_map(|key| schema[key].as_array())
-        .flatten();
-    let mut found: Vec<_> = target
-        .into_iter()
-        .chain(listed)
-        .filter(|_| hops > 0)
-        .take(16)
-        .flat_map(|inner| branches(inner, root, hops - 1))
-        .collect();
-    if found.is_empty() || schema.get("type").or(schema.get("properties")).is_some() {
-        found.push(schema);
-    }
-    found
-}
-
-/// A schema that names no type may take any.
-fn may_take(schema: &Value, kind: &str) -> bool {
-    let fits = |declared: &Value| declared == kind || declared == "number" && kind == "integer";
+/// Whether a plain schema allows values of a type. One that names no type allows any.
+fn allows_type(schema: &Value, kind: &str) -> bool {
+    let fits = |declared: &Value| declared == kind || (declared == "number" && kind == "integer");
     match (&schema["type"], schema["enum"].as_array()) {
         (Value::Array(declared), _) => declared.iter().any(fits),
         (Value::Null, Some(choices)) => choices.iter().any(|choice| type_of(choice) == kind),
@@ -139,23 +122,24 @@ fn may_take(schema: &Value, kind: &str) -> bool {
     }
 }
 
-fn mend(value: &mut Value, schemas: &[&Value], root: &Value) {
-    let takes = |schemas: &[&Value], kind| {
-        schemas
-            .iter()
-            .flat_map(|it| branches(it, root, MAX_HOPS))
-            .any(|it| may_take(it, kind))
+/// Decodes JSON that was sent as a string, and drops nulls that stand for "not given".
+///
+/// `schemas` are all those that may apply to `value`.
+fn fix(value: &mut Value, schemas: &[&Value], root: &Value) {
+    let any_allows = |schemas: &[&Value], kind| {
+        let mut plain = schemas.iter().flat_map(|schema| branches(schema, root));
+        plain.any(|schema| allows_type(schema, kind))
     };
     if let Value::String(text) = value
-        && !takes(schemas, "string")
+        && !any_allows(schemas, "string")
         && let Ok(decoded) = serde_json::from_str::<Value>(text)
-        && takes(schemas, type_of(&decoded))
+        && any_allows(schemas, type_of(&decoded))
     {
         *value = decoded;
     }
     let schemas: Vec<_> = schemas
         .iter()
-        .flat_map(|schema| branches(schema, root, MAX_HOPS))
+        .flat_map(|schema| branches(schema, root))
         .take(64)
         .collect();
     match value {
@@ -164,81 +148,32 @@ fn mend(value: &mut Value, schemas: &[&Value], root: &Value) {
                 .iter()
                 .filter_map(|schema| schema.get("items"))
                 .collect();
-            items.iter_mut().for_each(|item| mend(item, &inner, root));
+            for item in items {
+                fix(item, &inner, root);
+            }
         }
         Value::Object(fields) => fields.retain(|name, field| {
-            let declared = schemas.iter().filter_map(|it| {
-                it["properties"]
-                    .get(name)
-                    .or(it.get("additionalProperties").filter(|it| it.is_object()))
-            });
-            let inner: Vec<_> = declared.collect();
-            let is_required = schemas.iter().any(|schema| {
-                schema["required"]
-                    .as_array()
-                    .is_some_and(|all| all.iter().any(|it| it == name))
-            });
-            mend(field, &inner, root);
-            // Models that must fill every field write null for "not given".
-            !field.is_null() || is_required || inner.is_empty() || takes(&inner, "null")
+            let inner: Vec<_> = schemas
+                .iter()
+                .filter_map(|schema| property(schema, name))
+                .collect();
+            fix(field, &inner, root);
+            // Models that must fill in every field write null for "not given".
+            let means_not_given = field.is_null()
+                && !inner.is_empty()
+                && !any_allows(&inner, "null")
+                && !schemas.iter().any(|schema| is_required(schema, name));
+            !means_not_given
         }),
         _ => {}
     }
 }
 
-fn fields_of(schema: &Value, root: &Value, depth: usize) -> String {
-    let is_required = |name: &str| {
-        schema["required"]
-            .as_array()
-            .is_some_and(|all| all.iter().any(|it| it == name))
-    };
-    let field = |(name, inner): (&String, &Value)| {
-        format!(
-            "{name}{}: {}",
-            if is_required(name) { "*" } else { "" },
-            shape_of(inner, root, depth)
-        )
-    };
-    text::one_line(
-        &schema["properties"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .take(100)
-            .map(field)
-            .collect::<Vec<_>>()
-            .join(", "),
-        2000,
-    )
-}
-
-fn shape_of(schema: &Value, root: &Value, depth: usize) -> String {
-    let shape = |schema: &Value| match (schema["enum"].as_array(), &schema["type"]) {
-        (Some(choices), _) => choices
-            .iter()
-            .take(20)
-            .map(Value::to_string)
-            .collect::<Vec<_>>()
-            .join("|"),
-        _ if depth > 0 && schema.get("items").is_some() => {
-            format!("[{}]", shape_of(&schema["items"], root, depth - 1))
-        }
-        _ if depth > 0 && schema.get("properties").is_some() => {
-            format!("{{{}}}", fields_of(schema, root, depth - 1))
-        }
-        (_, Value::Array(kinds)) => kinds
-            .iter()
-            .filter_map(Value::as_str)
-            .collect::<Vec<_>>()
-            .join("|"),
-        (_, kind) => kind.as_str().unwrap_or("any").to_owned(),
-    };
-    branches(schema, root, MAX_HOPS)
-        .into_iter()
-        .take(8)
-        .map(shape)
-        .collect::<Vec<_>>()
-        .join("|")
+fn property<'a>(schema: &'a Value, name: &str) -> Option<&'a Value> {
+    let of_any_name = schema
+        .get("additionalProperties")
+        .filter(|it| it.is_object());
+    schema["properties"].get(name).or(of_any_name)
 }
 
 #[cfg(test)]
@@ -247,9 +182,9 @@ mod tests {
 
     use super::*;
 
-    fn fitted(schema: Value, mut arguments: Value) -> Result<Value, String> {
+    fn checked(schema: Value, mut arguments: Value) -> Result<Value, String> {
         let tool = Tool::standalone(&json!({ "name": "t", "inputSchema": schema }));
-        fit(&tool, &mut arguments)
+        check(&tool, &mut arguments)
             .map(|()| arguments)
             .map_err(|failure| failure.to_string())
     }
@@ -273,7 +208,7 @@ mod tests {
         let given = json!({ "fields": "{\"a\":\"1\"}", "content": "{\"a\":1}", "either": "5", "list": ["true"], "count": null });
         let meant =
             json!({ "fields": { "a": 1 }, "content": "{\"a\":1}", "either": "5", "list": [true] });
-        assert_eq!(fitted(schema(), given), Ok(meant));
+        assert_eq!(checked(schema(), given), Ok(meant));
     }
 
     #[test]
@@ -281,7 +216,7 @@ mod tests {
         let fields = json!({ "a": { "type": "string", "nullable": true }, "b": { "enum": ["x"], "nullable": true } });
         let nulls = json!({ "a": null, "b": null });
         assert_eq!(
-            fitted(
+            checked(
                 json!({ "properties": fields, "required": ["a"] }),
                 nulls.clone()
             ),
@@ -290,12 +225,13 @@ mod tests {
     }
 
     #[test]
-    fn an_error_names_each_field_and_shows_the_signature_but_no_value() {
-        let error = fitted(schema(), json!({ "count": "five" })).unwrap_err();
+    fn an_error_describes_the_fields_without_their_values() {
+        let error = checked(schema(), json!({ "count": "five" })).unwrap_err();
         for part in [
             "`count`",
             "\"content\" is a required",
-            "t(fields: {a: integer}|null, content*: string, either: string|number, list: [boolean]",
+            "t(fields: {a: integer}|null, content*: string, \
+             either: string|number, list: [boolean]",
         ] {
             assert!(error.contains(part), "{error}");
         }
@@ -309,7 +245,10 @@ mod tests {
             json!({ "type": "banana" }),
             json!({ "$ref": "#" }),
         ] {
-            assert_eq!(fitted(schema, json!({ "a": "1" })), Ok(json!({ "a": "1" })));
+            assert_eq!(
+                checked(schema, json!({ "a": "1" })),
+                Ok(json!({ "a": "1" }))
+            );
         }
     }
 }

@@ -1,16 +1,20 @@
 //! Why a request got no result, in words that tell a model what to do next.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use rmcp::model::ErrorCode;
 
-use crate::base::{Json, text};
-use crate::catalog::{RegistrationError, Withheld};
+use super::own_tools::MetaTool;
+use crate::base::{Json, limits, text};
+use crate::catalog::{CatalogError, Withheld};
 use crate::config::edit::EditError;
-use crate::downstream::CallError;
+use crate::downstream::{CallError, Unavailable};
 use crate::secrets::{scrub, scrub_json};
 use crate::stats::{HistoryError, Outcome};
 use crate::wire::{self, RpcError};
+
+const MESSAGE_CHARS: usize = 8000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -18,111 +22,199 @@ pub enum Failure {
     UnknownTool {
         id: String,
         nearest: String,
-        search: &'static str,
+        search: MetaTool,
     },
-    #[error("Unknown server `{name}`. Servers: {}.", if .nearest.is_empty() { "none" } else { .nearest })]
+    #[error(
+        "Unknown server `{name}`. Servers: {}.",
+        if .nearest.is_empty() { "none" } else { .nearest }
+    )]
     UnknownServer { name: String, nearest: String },
+    /// The request itself is wrong.
     #[error("{0}")]
     Invalid(String),
     #[error("{id} was not run: {reason}.")]
-    Denied { id: String, reason: String },
-    /// Nothing was sent.
-    #[error("Server `{server}` is unavailable: {cause}.")]
-    Unavailable { server: String, cause: String },
+    Denied { id: String, reason: Denial },
+    /// Nothing was sent to the server.
+    #[error("Server `{server}` is unavailable: {}.", .cause.to_string().trim_end_matches('.'))]
+    Unavailable { server: String, cause: Outage },
     #[error(
-        "Server `{server}` failed during the call: {cause}. The outcome is unknown: check whether it took effect \
-         before you try again."
+        "Server `{server}` failed during the call: {cause}. The outcome is unknown: check whether \
+         it took effect before you try again."
     )]
-    Lost { server: String, cause: String },
+    Lost { server: String, cause: CallError },
     #[error(
-        "Server `{server}` timed out: {cause}. The call was cancelled, but it may have taken effect."
+        "Server `{server}` timed out: {cause}. The call was cancelled, but it may have taken \
+         effect."
     )]
-    Timeout { server: String, cause: String },
+    Timeout { server: String, cause: CallError },
     #[error("Server `{server}` answered with error {}: {}", .error.code.0, .error.message)]
     Rpc { server: String, error: RpcError },
     #[error("Refused: {0}. Try again later.")]
-    Busy(String),
+    Busy(Limit),
     #[error(transparent)]
     History(#[from] HistoryError),
+    /// A fault of the router's own.
+    #[error("{0}")]
+    Internal(String),
+}
+
+/// Why the router would not run a tool.
+#[derive(Debug, thiserror::Error)]
+pub enum Denial {
+    #[error(transparent)]
+    Withheld(#[from] Withheld),
+    #[error(
+        "agents may not manage this router. Only the user can allow it, with \
+         `trust.agentsMayManage`"
+    )]
+    Managing,
+    #[error(
+        "its `confirm` rule needs the user's confirmation, and this client cannot ask for it (no \
+         elicitation)"
+    )]
+    CannotConfirm,
+    #[error("the user declined to confirm it")]
+    Declined,
+    #[error("the user could not be asked to confirm it ({})", .0.message)]
+    NotAsked(RpcError),
+}
+
+/// Why a server cannot be sent a request.
+#[derive(Debug, thiserror::Error)]
+pub enum Outage {
+    #[error(transparent)]
+    Instance(#[from] Unavailable),
+    /// The request could not be written to it.
+    #[error("{0}")]
+    NotSent(String),
+    /// Its command or a variable is missing for this session.
+    #[error("{0}")]
+    Unresolved(Arc<str>),
+    /// Its entry in the config has a fault.
+    #[error("{0}")]
+    Misconfigured(String),
+    #[error("it is disabled")]
+    Disabled,
+    #[error("it is disabled. The user can run `mcp-router enable {0}`")]
+    NeedsEnabling(String),
+    #[error("it has just been disabled")]
+    JustDisabled,
+    #[error("it did not answer the subscription")]
+    SubscriptionUnanswered,
+}
+
+/// A limit of the router's that has been reached.
+#[derive(Debug, thiserror::Error)]
+pub enum Limit {
+    #[error("the router serves {} windows, which is the limit", limits::WINDOWS)]
+    Sessions,
+    #[error(
+        "this window has {} calls in flight, which is the limit",
+        limits::CALLS_PER_WINDOW
+    )]
+    Calls,
+    #[error(
+        "{} scripts are running, which is the limit",
+        limits::CONCURRENT_SCRIPTS
+    )]
+    Scripts,
+    #[error("no thread for the script: {0}")]
+    Threads(std::io::Error),
 }
 
 impl Failure {
-    pub(super) fn invalid(reason: impl Display) -> Self {
+    pub fn invalid(reason: impl Display) -> Self {
         Self::Invalid(reason.to_string())
     }
 
-    pub(super) fn unavailable(server: &str, cause: impl Display) -> Self {
+    pub fn unavailable(server: &str, cause: Outage) -> Self {
         Self::Unavailable {
             server: server.to_owned(),
-            cause: cause.to_string().trim_end_matches('.').to_owned(),
+            cause,
         }
     }
 
     pub(super) fn withheld(id: &str, reason: Withheld) -> Self {
         Self::Denied {
             id: text::one_line(id, 200),
-            reason: reason.to_string(),
+            reason: reason.into(),
         }
     }
 
-    pub(super) fn of_call(server: &str, error: CallError) -> Self {
-        let (server, cause) = (server.to_owned(), error.to_string());
+    /// Describes a request that a server's connection could not complete.
+    pub fn of_call(server: &str, error: CallError) -> Self {
+        let server = server.to_owned();
         match error {
             CallError::Rpc(error) => Self::Rpc { server, error },
-            CallError::NotSent(_) => Self::Unavailable { server, cause },
-            CallError::Lost(_) => Self::Lost { server, cause },
-            CallError::Timeout { .. } => Self::Timeout { server, cause },
-            CallError::NeedsAuth => Self::unavailable(
-                &server,
-                crate::downstream::Unavailable::NeedsAuth(server.clone()),
-            ),
+            CallError::NotSent(cause) => Self::Unavailable {
+                server,
+                cause: Outage::NotSent(cause),
+            },
+            CallError::Lost(_) => Self::Lost {
+                server,
+                cause: error,
+            },
+            CallError::Timeout { .. } => Self::Timeout {
+                server,
+                cause: error,
+            },
+            CallError::NeedsAuth => {
+                let cause = Unavailable::NeedsAuth(server.clone()).into();
+                Self::Unavailable { server, cause }
+            }
         }
     }
 
+    /// Returns how the history records a call that ended this way.
     pub(super) fn outcome(&self) -> Outcome {
         match self {
             Self::UnknownTool { .. } | Self::UnknownServer { .. } | Self::Invalid(_) => {
                 Outcome::Invalid
             }
             Self::Denied { .. } => Outcome::Denied,
-            Self::Unavailable { .. } | Self::Lost { .. } | Self::Busy(_) | Self::History(_) => {
-                Outcome::Unavailable
-            }
+            Self::Unavailable { .. }
+            | Self::Lost { .. }
+            | Self::Busy(_)
+            | Self::History(_)
+            | Self::Internal(_) => Outcome::Unavailable,
             Self::Timeout { .. } => Outcome::Timeout,
             Self::Rpc { .. } => Outcome::ToolError,
         }
     }
 
-    /// Without secrets, and of a length that a model can take.
+    /// Returns its text, without secrets and of a length that a model can take.
     pub fn message(&self) -> String {
-        text::head(&scrub(&self.to_string()), 8000).to_owned()
+        text::head(&scrub(&self.to_string()), MESSAGE_CHARS).to_owned()
     }
 
+    /// Converts it to a tool result with `isError`.
     pub fn into_result(self) -> Json {
         wire::error_result(self.message())
     }
 
-    /// A server's own error keeps its code and data.
+    /// Converts it to a JSON-RPC error. A server's own error keeps its code and data.
     pub fn into_rpc(self) -> RpcError {
-        match self {
-            Self::Rpc { mut error, .. } => {
-                error.message = scrub(&error.message).into_owned().into();
-                error.data.iter_mut().for_each(scrub_json);
-                error
+        if let Self::Rpc { mut error, .. } = self {
+            error.message = scrub(&error.message).into_owned().into();
+            if let Some(data) = &mut error.data {
+                scrub_json(data);
             }
-            _ if self.outcome() == Outcome::Invalid => {
-                wire::rpc_error(ErrorCode::INVALID_PARAMS, self.message())
-            }
-            _ => wire::rpc_error(ErrorCode::INTERNAL_ERROR, self.message()),
+            return error;
         }
+        let code = match self.outcome() {
+            Outcome::Invalid => ErrorCode::INVALID_PARAMS,
+            _ => ErrorCode::INTERNAL_ERROR,
+        };
+        wire::rpc_error(code, self.message())
     }
 }
 
-impl From<RegistrationError> for Failure {
-    fn from(error: RegistrationError) -> Self {
+impl From<CatalogError> for Failure {
+    fn from(error: CatalogError) -> Self {
         match error {
-            RegistrationError::History(error) => error.into(),
-            other => Self::invalid(other),
+            CatalogError::History(error) => error.into(),
+            CatalogError::Registration(error) => Self::invalid(error),
+            CatalogError::BuildFailed => Self::Internal(error.to_string()),
         }
     }
 }

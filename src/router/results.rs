@@ -1,4 +1,4 @@
-//! Results that are too long for a context: cut visibly, kept for a while, and read in pages.
+//! Cuts results that are too long for a context, keeps them for a while, and serves them in pages.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,13 +7,15 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Failure;
+use super::failure::Failure;
+use super::own_tools::BuiltInTool;
+use crate::base::tasks::{self, OwnedTask};
 use crate::base::{Json, blocking, limits, object, text, unguessable};
 
-pub const READ_RESULT: &str = "router::read_result";
 /// How much of a very long line is shown on either side of a match.
 const AROUND_MATCH_BYTES: usize = 200;
 
+/// The arguments of `router::read_result`.
 #[derive(Deserialize)]
 pub struct ReadRequest {
     handle: String,
@@ -22,15 +24,15 @@ pub struct ReadRequest {
     pattern: Option<String>,
 }
 
-struct Kept {
+struct StoredResult {
     handle: String,
     text: Arc<String>,
-    _expiry: tokio_util::task::AbortOnDropHandle<()>,
+    _expiry: OwnedTask,
 }
 
-/// Oldest first.
+/// The whole text of each result that was cut, oldest first.
 #[derive(Default)]
-pub struct KeptResults(Arc<Mutex<VecDeque<Kept>>>);
+pub struct ResultStore(Arc<Mutex<VecDeque<StoredResult>>>);
 
 fn text_in(block: &Value) -> Option<&str> {
     match block["type"].as_str() {
@@ -58,7 +60,7 @@ fn text_block(text: impl Into<String>) -> Value {
     json!({ "type": "text", "text": text.into() })
 }
 
-/// In characters of text.
+/// Counts the characters of a result's text.
 pub fn size(result: &Json) -> usize {
     blocks(result)
         .iter()
@@ -67,7 +69,8 @@ pub fn size(result: &Json) -> usize {
         .sum()
 }
 
-/// Some clients show a model nothing but `content`.
+/// Gives a result with no `content` its structured content as text, since some clients show a
+/// model nothing else.
 pub fn ensure_text(result: &mut Json) {
     if blocks(result).is_empty() {
         let rendered = result
@@ -77,7 +80,7 @@ pub fn ensure_text(result: &mut Json) {
     }
 }
 
-/// At most `limit` characters, ending with a line unless that would waste much of the page.
+/// Takes at most `limit` characters, up to the end of a line unless that wastes half the page.
 fn page(text: &str, limit: usize) -> &str {
     let head = text::head(text, limit);
     match head.rfind('\n') {
@@ -86,82 +89,92 @@ fn page(text: &str, limit: usize) -> &str {
     }
 }
 
+/// Writes the note that ends a page, and tells the model how to read on.
 fn note(handle: &str, from: usize, to: usize, total: usize) -> Value {
+    let tool = BuiltInTool::ReadResult.id();
     let arguments = json!({ "handle": handle, "offset": to });
     text_block(format!(
-        "[Result cut: characters {from} to {to} of {total}. Add a `pattern` to filter, or read on, by running \
-         {READ_RESULT} with {arguments}]"
+        "[Result cut: characters {from} to {to} of {total}. Add a `pattern` to filter, or read \
+         on, by running {tool} with {arguments}]"
     ))
 }
 
-/// Links are text to a model. Where they alone pass `limit`, they become lines, which can be paged.
+/// Turns links into text, which can be paged, if they alone are longer than `limit`.
 fn spell_out_excess_links(result: &mut Json, limit: usize) {
     let is_link = |block: &Value| block["type"] == "resource_link";
     let links = blocks(result).iter().filter(|block| is_link(block));
     if links
         .map(|link| link.to_string().chars().count())
         .sum::<usize>()
-        > limit
+        <= limit
     {
-        blocks_mut(result)
-            .iter_mut()
-            .filter(|block| is_link(block))
-            .for_each(|link| *link = text_block(link.to_string()));
+        return;
+    }
+    for block in blocks_mut(result) {
+        if is_link(block) {
+            *block = text_block(block.to_string());
+        }
     }
 }
 
-impl KeptResults {
+/// Whether a result's text says all that its structured content does.
+///
+/// Servers are asked to repeat the content as text, and many wrap their text as its one field.
+fn repeats(text: &str, structured: &Value, rendered: &str) -> bool {
+    let wraps_text = structured
+        .as_object()
+        .is_some_and(|fields| fields.len() == 1 && fields.values().all(|it| it == text));
+    wraps_text
+        || text == rendered
+        || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *structured)
+}
+
+impl ResultStore {
+    /// Returns a result as it is if it fits in `limit` characters, and otherwise its first page.
     pub fn cut(&self, mut result: Json, limit: usize) -> Json {
         spell_out_excess_links(&mut result, limit);
-        let structured = result
+        let oversized_structure = result
             .get("structuredContent")
             .map(Value::to_string)
             .filter(|text| text::head(text, limit).len() < text.len());
-        if structured.is_none() && size(&result) <= limit {
+        if oversized_structure.is_none() && size(&result) <= limit {
             return result;
         }
-        let mut whole = blocks(&result)
-            .iter()
-            .filter_map(text_in)
-            .collect::<Vec<_>>()
-            .join("\n");
-        if let Some(rendered) = structured
-            && let Some(value) = result.shift_remove("structuredContent")
+
+        let mut whole = Vec::from_iter(blocks(&result).iter().filter_map(text_in)).join("\n");
+        if let Some(rendered) = oversized_structure
+            && let Some(structured) = result.shift_remove("structuredContent")
+            && !repeats(&whole, &structured, &rendered)
         {
-            // Servers are asked to repeat it as text, and many wrap their text as its one field.
-            let wraps_text = value
-                .as_object()
-                .is_some_and(|fields| fields.len() == 1 && fields.values().all(|it| *it == *whole));
-            if !wraps_text
-                && whole != rendered
-                && serde_json::from_str::<Value>(&whole).ok() != Some(value)
-            {
-                whole.extend([if whole.is_empty() { "" } else { "\n" }, &rendered]);
+            if !whole.is_empty() {
+                whole.push('\n');
             }
+            whole += &rendered;
         }
+
         let shown = page(&whole, limit);
         let mut content = vec![text_block(shown)];
-        content.extend(
-            blocks_mut(&mut result)
-                .iter_mut()
-                .map(Value::take)
-                .filter(|it| text_in(it).is_none()),
-        );
+        let others = blocks_mut(&mut result).iter_mut().map(Value::take);
+        content.extend(others.filter(|block| text_in(block).is_none()));
         if shown.len() < whole.len() {
-            let (to, total) = (shown.chars().count(), whole.chars().count());
-            content.push(note(&self.keep(whole), 0, to, total));
+            let shown_chars = shown.chars().count();
+            let total = whole.chars().count();
+            content.push(note(&self.keep(whole), 0, shown_chars, total));
         }
         result.insert("content".into(), content.into());
         result
     }
 
+    /// Stores a text, dropping the oldest ones to make room, and returns its handle.
     fn keep(&self, text: String) -> String {
         let handle = unguessable();
-        let (all, own) = (Arc::downgrade(&self.0), handle.clone());
-        let expiry = tokio::spawn(async move {
+        let store = Arc::downgrade(&self.0);
+        let expiring = handle.clone();
+        let expiry = tasks::spawn_owned("result expiry", async move {
             tokio::time::sleep(limits::KEPT_RESULT_TIME).await;
-            all.upgrade()
-                .inspect(|all| all.lock().retain(|kept| kept.handle != own));
+            if let Some(store) = store.upgrade() {
+                store.lock().retain(|kept| kept.handle != expiring);
+            }
         });
         let mut all = self.0.lock();
         let mut bytes = text.len() + all.iter().map(|kept| kept.text.len()).sum::<usize>();
@@ -170,14 +183,15 @@ impl KeptResults {
         {
             bytes -= oldest.text.len();
         }
-        all.push_back(Kept {
+        all.push_back(StoredResult {
             handle: handle.clone(),
             text: Arc::new(text),
-            _expiry: tokio_util::task::AbortOnDropHandle::new(expiry),
+            _expiry: expiry,
         });
         handle
     }
 
+    /// Reads a page of a stored result, or those of its lines that match a pattern.
     pub async fn read(&self, request: ReadRequest, limit: usize) -> Result<Json, Failure> {
         let kept = self
             .0
@@ -189,14 +203,12 @@ impl KeptResults {
             Failure::invalid("That handle is unknown or has expired. Run the tool again.")
         })?;
         blocking(move || {
-            let (
-                ReadRequest {
-                    handle,
-                    offset,
-                    pattern,
-                },
-                total,
-            ) = (request, whole.chars().count());
+            let ReadRequest {
+                handle,
+                offset,
+                pattern,
+            } = request;
+            let total = whole.chars().count();
             if offset > total {
                 return Err(Failure::Invalid(format!(
                     "The offset {offset} is past the end, which is {total}."
@@ -208,18 +220,17 @@ impl KeptResults {
             }
             let shown = page(&whole[start..], limit);
             let end = offset + shown.chars().count();
-            let content = Value::from_iter(
-                [text_block(shown)]
-                    .into_iter()
-                    .chain((end < total).then(|| note(&handle, offset, end, total))),
-            );
+            let mut content = vec![text_block(shown)];
+            if end < total {
+                content.push(note(&handle, offset, end, total));
+            }
             Ok(object! { "content": content })
         })
         .await
     }
 }
 
-/// The lines that match, from the byte `at` on.
+/// Collects a page of the lines that match, from the byte `at` on.
 fn filter(
     whole: &str,
     mut at: usize,
@@ -234,7 +245,8 @@ fn filter(
     let regex = regex.map_err(|error| {
         Failure::Invalid(format!("`pattern` is not a regular expression: {error}"))
     })?;
-    let (mut lines, mut chars) = (String::new(), 0);
+    let mut lines = String::new();
+    let mut chars = 0;
     let none = if at == 0 {
         "No line matches."
     } else {
@@ -253,11 +265,11 @@ fn filter(
         let line = text::head(whole[from..to].trim_end_matches(['\r', '\n']), limit);
         chars += line.chars().count() + 1;
         if chars > limit && !lines.is_empty() {
-            let arguments = json!({ "handle": handle, "offset": whole[..from].chars().count(), "pattern": pattern });
-            return Ok(object! { "content": [
-                text_block(lines),
-                text_block(format!("[More matches: run {READ_RESULT} with {arguments}]")),
-            ] });
+            let tool = BuiltInTool::ReadResult.id();
+            let offset = whole[..from].chars().count();
+            let arguments = json!({ "handle": handle, "offset": offset, "pattern": pattern });
+            let more = format!("[More matches: run {tool} with {arguments}]");
+            return Ok(object! { "content": [text_block(lines), text_block(more)] });
         }
         lines.extend([line, "\n"]);
         at = to;
@@ -281,9 +293,13 @@ mod tests {
             let whole: String = (0..rng.usize(100..400))
                 .map(|_| ['a', '\n', '汉', '🦀', ' '][rng.usize(..5)])
                 .collect();
-            let (kept, limit) = (KeptResults::default(), rng.usize(1..90));
-            let mut result =
-                kept.cut(object! { "content": [text_block(&whole)], "structuredContent": { "result": whole } }, limit);
+            let kept = ResultStore::default();
+            let limit = rng.usize(1..90);
+            let result = object! {
+                "content": [text_block(&whole)],
+                "structuredContent": { "result": whole },
+            };
+            let mut result = kept.cut(result, limit);
             let mut read = String::new();
             loop {
                 let piece = text_in(&blocks(&result)[0]).unwrap();
@@ -302,7 +318,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_pattern_gives_matching_lines_until_the_result_expires() {
-        let kept = KeptResults::default();
+        let kept = ResultStore::default();
         let whole: String = (0..1000)
             .map(|number| format!("row {number}\r\n"))
             .collect();

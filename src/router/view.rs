@@ -1,180 +1,209 @@
-//! The catalog as one window may see it.
+//! The catalog as one session may see it.
 
 use std::sync::Arc;
 
-use super::{Failure, Router, Window};
-use crate::base::text;
-use crate::catalog::{Shelf, Snapshot, Tool, Withheld};
+use indexmap::IndexSet;
+
+use super::failure::{Denial, Failure, Outage};
+use super::own_tools::{BuiltInTool, MetaTool};
+use super::session::Session;
+use crate::base::{ToolId, text};
+use crate::catalog::{Catalog, Snapshot, Tool, ToolGroup, Withheld};
 use crate::config::{BUILT_IN, Server, Settings};
 
+/// One snapshot, less the servers that are not on offer to one session.
 pub struct View<'a> {
     pub snapshot: Arc<Snapshot>,
-    pub window: &'a Window,
+    pub session: &'a Session,
 }
 
-impl Router {
-    pub(super) async fn view<'a>(&self, window: &'a Window) -> View<'a> {
-        if window.is_awaiting_roots() && self.depends_on_workspace() {
-            window.roots_known().await;
-        }
-        self.view_now(window)
-    }
-
-    pub(super) fn view_now<'a>(&self, window: &'a Window) -> View<'a> {
-        View {
-            snapshot: self.catalog.snapshot(),
-            window,
+impl<'a> View<'a> {
+    pub(super) fn new(catalog: &Catalog, session: &'a Session) -> Self {
+        Self {
+            snapshot: catalog.snapshot(),
+            session,
         }
     }
 
+    /// Makes a view after waiting for the client's roots, if any server depends on them.
+    pub(super) async fn once_located(catalog: &Catalog, session: &'a Session) -> Self {
+        if session.is_awaiting_roots() && Self::new(catalog, session).depends_on_workspace() {
+            session.wait_for_roots().await;
+        }
+        Self::new(catalog, session)
+    }
+
+    /// Whether the workspace matters to any server of the config.
     pub fn depends_on_workspace(&self) -> bool {
-        self.catalog
-            .snapshot()
+        self.snapshot
             .config
             .servers
             .values()
             .any(|server| server.heeds_workspace())
     }
-}
 
-impl View<'_> {
     pub fn settings(&self) -> &Settings {
         &self.snapshot.config.settings
     }
 
-    /// Disabled and faulty ones too.
+    /// Returns the session's servers, disabled and faulty ones too.
     pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
         self.snapshot
             .config
             .servers
             .values()
-            .filter(|server| self.window.sees(server))
+            .filter(|server| self.session.sees(server))
     }
 
+    /// Finds one of the session's servers. The error names those that are spelled most like it.
     pub fn server(&self, name: &str) -> Result<&Arc<Server>, Failure> {
-        self.snapshot
-            .config
-            .servers
-            .get(name)
-            .filter(|server| self.window.sees(server))
-            .ok_or_else(|| {
-                let nearest =
-                    text::nearest(name, self.servers().map(|server| &*server.name), 20).join(", ");
-                Failure::UnknownServer {
+        match self.snapshot.config.servers.get(name) {
+            Some(server) if self.session.sees(server) => Ok(server),
+            _ => {
+                let names = self.servers().map(|server| &*server.name);
+                Err(Failure::UnknownServer {
                     name: text::one_line(name, 100),
-                    nearest,
-                }
-            })
-    }
-
-    /// A `server` filter may also name a shelf that is no server's, such as the router's own.
-    pub fn check_filter(&self, name: &str) -> Result<(), Failure> {
-        if self.shelves().any(|shelf| shelf.name == name) {
-            Ok(())
-        } else {
-            self.server(name).map(drop)
+                    nearest: text::nearest(name, names, 20).join(", "),
+                })
+            }
         }
     }
 
-    /// A note, where the window is limited to servers that do not exist.
-    pub fn stray_names(&self) -> Option<String> {
-        let is_stray = |name: &&str| {
-            !self.snapshot.config.servers.contains_key(*name)
-                && self.snapshot.shelves.iter().all(|it| it.name != *name)
-        };
-        let names = Vec::from_iter(
-            self.window
-                .only
-                .iter()
-                .flatten()
-                .map(String::as_str)
-                .filter(is_stray),
-        )
-        .join(", ");
-        (!names.is_empty()).then(|| {
-            format!(
-                "Named in `connect --servers`, but not in the config: {}.",
-                text::one_line(&names, 400)
-            )
+    /// Checks the name in a `server` filter, which may also be a group that is no server's.
+    pub fn check_filter(&self, name: &str) -> Result<(), Failure> {
+        if !self.groups().any(|group| group.name == name) {
+            self.server(name)?;
+        }
+        Ok(())
+    }
+
+    /// Says how to add servers, if the config has none.
+    pub fn no_servers_note(&self) -> Option<String> {
+        let config = &self.snapshot.config;
+        if !config.servers.is_empty() {
+            return None;
+        }
+        Some(match self.snapshot.config_problem() {
+            Some(problem) => {
+                format!("No servers are loaded, because the config has an error: {problem}")
+            }
+            None => format!(
+                "No servers yet. `mcp-router init` or `mcp-router add` adds them, as does an entry \
+                 under \"mcpServers\" in {}.",
+                config.path.display()
+            ),
         })
     }
 
-    pub fn shows(&self, shelf: &Shelf) -> bool {
-        match self.snapshot.config.servers.get(&shelf.name) {
-            Some(server) => self.window.sees(server),
-            None => shelf.name == BUILT_IN || self.window.admits(&shelf.name),
+    /// Names the servers in `connect --servers` that do not exist, if there are any.
+    pub fn stray_names_note(&self) -> Option<String> {
+        let exists = |name: &str| {
+            self.snapshot.config.servers.contains_key(name)
+                || self.snapshot.groups.iter().any(|group| group.name == name)
+        };
+        let named = self.session.only.iter().flatten().map(String::as_str);
+        let strays = Vec::from_iter(named.filter(|name| !exists(name)));
+        let names = text::one_line(&strays.join(", "), 400);
+        if names.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "Named in `connect --servers`, but not in the config: {names}."
+        ))
+    }
+
+    /// Whether the session may see a group's tools.
+    pub fn shows(&self, group: &ToolGroup) -> bool {
+        match self.snapshot.config.servers.get(&group.name) {
+            Some(server) => self.session.sees(server),
+            None => group.name == BUILT_IN || self.session.admits(&group.name),
         }
     }
 
-    pub fn shelves(&self) -> impl Iterator<Item = &Arc<Shelf>> {
+    pub fn groups(&self) -> impl Iterator<Item = &Arc<ToolGroup>> {
         self.snapshot
-            .shelves
+            .groups
             .iter()
-            .filter(|shelf| self.shows(shelf))
+            .filter(|group| self.shows(group))
     }
 
-    /// What servers offer, as opposed to the router itself and registrations.
-    pub fn listed_shelves(&self) -> impl Iterator<Item = &Arc<Shelf>> {
-        self.shelves().filter(|shelf| shelf.listing.is_some())
+    /// Returns the groups that servers have listed, without the router's own and registered tools.
+    pub fn listed_groups(&self) -> impl Iterator<Item = &Arc<ToolGroup>> {
+        self.groups().filter(|group| group.listing.is_some())
     }
 
-    pub fn on_shelf(&self, server: &str, name: &str) -> Option<Result<&Arc<Tool>, Withheld>> {
+    /// Finds a server's tool by its exact name.
+    pub fn tool_of(&self, server: &str, name: &str) -> Option<Result<&Arc<Tool>, Withheld>> {
         self.snapshot
-            .shelf(server)
-            .filter(|shelf| self.shows(shelf))?
+            .group(server)
+            .filter(|group| self.shows(group))?
             .find(name)
     }
 
-    /// The tool with this id. `SERVER_TOOL`, `SERVER__TOOL` and a bare name do as well, where they fit only one tool.
+    /// Finds a tool by its id. `SERVER_TOOL`, `SERVER__TOOL` and a bare name do as well, where
+    /// they fit only one tool.
     pub fn tool(&self, id: &str) -> Result<&Arc<Tool>, Failure> {
-        let as_given = |found: Result<_, _>| found.map_err(|reason| Failure::withheld(id, reason));
-        let exact = id
-            .split_once("::")
-            .and_then(|(server, name)| self.on_shelf(server, name));
-        let registered = || {
-            self.shelves()
-                .filter(|shelf| shelf.is_registered())
-                .find_map(|shelf| shelf.find(id))
-        };
-        let loose = || {
-            let mut fitting = self
-                .shelves()
-                .filter(|shelf| !shelf.is_registered())
-                .flat_map(|shelf| {
-                    let rest = id.strip_prefix(&shelf.name);
-                    let names = [
-                        Some(id),
-                        rest.and_then(|it| it.strip_prefix('_')),
-                        rest.and_then(|it| it.strip_prefix("__")),
-                    ];
-                    names.into_iter().flatten().filter_map(|name| {
-                        let withheld =
-                            |reason| Failure::withheld(&format!("{}::{name}", shelf.name), reason);
-                        Some(shelf.find(name)?.map_err(withheld))
-                    })
-                });
-            fitting.next().filter(|_| fitting.next().is_none())
-        };
-        match exact.or_else(registered).map(as_given).or_else(loose) {
-            Some(found) => found,
-            None => Err(super::tools::refuse_managing(id).unwrap_or_else(|| self.unknown(id))),
+        let of_server = ToolId::split(id).and_then(|(server, name)| self.tool_of(server, name));
+        if let Some(found) = of_server.or_else(|| self.registered_tool(id)) {
+            return found.map_err(|reason| Failure::withheld(id, reason));
+        }
+        if let Some(found) = self.loosely_named_tool(id) {
+            return found;
+        }
+        if BuiltInTool::from_id(id).is_some_and(BuiltInTool::is_managing) {
+            return Err(Failure::Denied {
+                id: id.to_owned(),
+                reason: Denial::Managing,
+            });
+        }
+        Err(self.explain_unknown(id))
+    }
+
+    fn registered_tool(&self, id: &str) -> Option<Result<&Arc<Tool>, Withheld>> {
+        self.groups()
+            .filter(|group| group.is_registered())
+            .find_map(|group| group.find(id))
+    }
+
+    fn loosely_named_tool(&self, id: &str) -> Option<Result<&Arc<Tool>, Failure>> {
+        let mut matches = Vec::new();
+        for group in self.groups().filter(|group| !group.is_registered()) {
+            let after_server = id.strip_prefix(&group.name).unwrap_or_default();
+            let names = [
+                Some(id),
+                after_server.strip_prefix('_'),
+                after_server.strip_prefix("__"),
+            ];
+            for name in names.into_iter().flatten() {
+                if let Some(found) = group.find(name) {
+                    let withheld =
+                        |reason| Failure::withheld(&ToolId::new(&group.name, name), reason);
+                    matches.push(found.map_err(withheld));
+                }
+            }
+        }
+        if matches.len() == 1 {
+            matches.pop()
+        } else {
+            None
         }
     }
 
-    fn unknown(&self, id: &str) -> Failure {
-        let (server, name) = id.split_once("::").unwrap_or(("", id));
-        if let Some(off) = self
-            .server(server)
-            .ok()
-            .filter(|server| !server.is_runnable())
+    /// Says why an id names no tool: its server is off, or it is misspelt.
+    fn explain_unknown(&self, id: &str) -> Failure {
+        let (server, name) = ToolId::split(id).unwrap_or(("", id));
+        if let Ok(entry) = self.server(server)
+            && !entry.is_runnable()
         {
-            let cause = off.fault.clone().unwrap_or_else(|| {
-                format!("it is disabled. The user can run `mcp-router enable {server}`")
-            });
+            let cause = match &entry.fault {
+                Some(fault) => Outage::Misconfigured(fault.clone()),
+                None => Outage::NeedsEnabling(server.to_owned()),
+            };
             return Failure::unavailable(server, cause);
         }
-        // Spelling is compared only with what shares the server or a word, as a catalog can be huge.
-        let tools = || self.shelves().flat_map(|shelf| &shelf.tools);
+        // A catalog can be huge, so spelling is compared mainly with tools that share the server
+        // or a word.
+        let tools = || self.groups().flat_map(|group| &group.tools);
         let is_related = |tool: &&Arc<Tool>| {
             *tool.server == *server
                 || name
@@ -182,18 +211,15 @@ impl View<'_> {
                     .take(8)
                     .any(|word| tool.name.contains(word))
         };
-        let mut candidates: indexmap::IndexSet<&str> = tools()
-            .filter(is_related)
-            .take(2000)
-            .map(|tool| &*tool.id)
+        let related = tools().filter(is_related).take(2000);
+        let candidates: IndexSet<&str> = related
+            .chain(tools().take(1000))
+            .map(|tool| tool.id.as_str())
             .collect();
-        candidates.extend(tools().take(1000).map(|tool| &*tool.id));
-        let [search, ..] = super::tools::flow(self.settings().toolset);
-        let nearest = text::nearest(id, candidates, 3).join(", ");
         Failure::UnknownTool {
             id: text::one_line(id, 200),
-            nearest,
-            search,
+            nearest: text::nearest(id, candidates, 3).join(", "),
+            search: MetaTool::roles(self.settings().toolset).search,
         }
     }
 }

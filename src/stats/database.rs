@@ -1,4 +1,4 @@
-//! Opens `router.db`: migrates an older one, sets a corrupt one aside, and leaves a newer one alone.
+//! Opens `router.db`: migrates an older one, sets a corrupt one aside and leaves a newer one alone.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,35 +9,36 @@ use rusqlite_migration::{M, Migrations};
 
 use crate::base::files::{self, AtPath, FileError};
 
-/// Append only: a released migration is never edited.
+/// Every version of the schema, oldest first. Append only: a released migration is never edited.
 const MIGRATIONS: [M<'static>; 1] = [M::up(include_str!("../../migrations/0001_history.sql"))];
 
 #[derive(Debug, thiserror::Error)]
 pub enum HistoryError {
     #[error("router.db is from a newer mcp-router, and is left untouched; upgrade to use it")]
     Newer,
+    /// SQLite's own message.
     #[error("router.db: {0}")]
-    Sqlite(#[from] rusqlite::Error),
+    Sqlite(String),
     #[error("router.db: {0}")]
-    Migration(Box<rusqlite_migration::Error>),
+    Corrupt(String),
     #[error(transparent)]
     File(#[from] FileError),
     #[error("the history is restarting; try again")]
     Restarting,
 }
 
-impl HistoryError {
-    fn is_corruption(&self) -> bool {
-        let Self::Sqlite(error) = self else {
-            return false;
-        };
-        matches!(
-            error.sqlite_error_code(),
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
-        )
+impl From<rusqlite::Error> for HistoryError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                Self::Corrupt(error.to_string())
+            }
+            _ => Self::Sqlite(error.to_string()),
+        }
     }
 }
 
+/// The database, opened on first use and replaced if it turns out to be corrupt.
 pub struct Database {
     path: PathBuf,
     connection: Option<Connection>,
@@ -53,6 +54,7 @@ impl Database {
         }
     }
 
+    /// Returns a sentence for the user if a corrupt file has been set aside.
     pub fn notice(&self) -> Option<String> {
         self.set_aside.as_ref().map(|path| {
             format!(
@@ -62,16 +64,17 @@ impl Database {
         })
     }
 
+    /// Runs `job` on the connection. Blocks.
     pub fn with<T>(
         &mut self,
         job: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
     ) -> Result<T, HistoryError> {
         let mut connection = match self.connection.take().map_or_else(|| open(&self.path), Ok) {
-            Err(error) if error.is_corruption() => self.start_over()?,
+            Err(HistoryError::Corrupt(_)) => self.start_over()?,
             opened => opened?,
         };
         let outcome = job(&mut connection).map_err(HistoryError::from);
-        if outcome.as_ref().is_err_and(HistoryError::is_corruption) {
+        if matches!(outcome, Err(HistoryError::Corrupt(_))) {
             drop(connection);
             connection = self.start_over()?;
         }
@@ -82,7 +85,7 @@ impl Database {
     fn start_over(&mut self) -> Result<Connection, HistoryError> {
         let aside = self
             .path
-            .with_extension(format!("db.corrupt-{}", super::now_ms()));
+            .with_extension(format!("db.corrupt-{}", super::event::now_ms()));
         let sibling =
             |path: &Path, suffix: &str| PathBuf::from(format!("{}{suffix}", path.display()));
         std::fs::rename(&self.path, &aside).at(&self.path)?;
@@ -91,7 +94,7 @@ impl Database {
         }
         self.set_aside = Some(aside);
         let connection = open(&self.path)?;
-        super::recall::note_lost_pins(&connection)?;
+        super::writer::note_lost_pins(&connection)?;
         Ok(connection)
     }
 }
@@ -109,11 +112,11 @@ fn open(path: &Path) -> Result<Connection, HistoryError> {
         .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608")?;
     Migrations::from_slice(&MIGRATIONS)
         .to_latest(&mut connection)
-        .map_err(|error| HistoryError::Migration(error.into()))?;
+        .map_err(|error| HistoryError::Sqlite(error.to_string()))?;
     Ok(connection)
 }
 
-/// A connection for users' own queries, which can change neither this file nor any other.
+/// Opens a connection for users' own queries, which can change neither this file nor any other.
 pub fn open_read_only(path: &Path) -> Result<Connection, HistoryError> {
     if !path.exists() {
         open(path)?;

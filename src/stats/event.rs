@@ -3,8 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use strum::IntoStaticStr;
+
+use crate::base::ToolId;
 use crate::secrets::scrub;
 
+/// Returns the time as the history stores it: milliseconds since 1970, UTC.
 pub fn now_ms() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
@@ -16,7 +20,9 @@ pub struct Origin {
     pub workspace: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+/// How a call ended. The names are the values of `calls.outcome`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Ok,
     ToolError,
@@ -29,22 +35,37 @@ pub enum Outcome {
 
 impl Outcome {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::ToolError => "tool_error",
-            Self::Timeout => "timeout",
-            Self::Unavailable => "unavailable",
-            Self::Cancelled => "cancelled",
-            Self::Denied => "denied",
-            Self::Invalid => "invalid",
-        }
+        self.into()
     }
 }
 
+/// What happened to a server. The names are the values of `server_events.event`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum ServerEventKind {
+    Ready,
+    Stopped,
+    Idle,
+    Crashed,
+    StartFailed,
+    CircuitOpen,
+    SessionExpired,
+    NeedsAuth,
+    ToolChanged,
+    Approved,
+}
+
+impl ServerEventKind {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+}
+
+/// One call of a tool.
 #[derive(Debug)]
 pub struct CallRecord {
     pub at: i64,
-    pub tool_id: Arc<str>,
+    pub tool_id: ToolId,
     /// False for an id that names no tool, which is logged but gets no totals.
     pub is_known: bool,
     pub outcome: Outcome,
@@ -53,6 +74,18 @@ pub struct CallRecord {
     pub origin: Arc<Origin>,
 }
 
+/// One search, and the tools that it showed.
+#[derive(Debug)]
+pub struct SearchRecord {
+    pub id: i64,
+    pub at: i64,
+    /// `None` where the config forbids storing queries.
+    pub query: Option<String>,
+    pub shown: Arc<[ToolId]>,
+    pub origin: Arc<Origin>,
+}
+
+/// A tool's definition, as first seen or as approved.
 #[derive(Debug, Clone)]
 pub struct Pin {
     pub server: String,
@@ -61,42 +94,36 @@ pub struct Pin {
     pub definition: String,
 }
 
+/// Something to add to the history. Events may be dropped if the database stays unwritable.
 #[derive(Debug)]
 pub enum Event {
     Call(CallRecord),
-    Search {
-        id: i64,
-        at: i64,
-        query: Option<String>,
-        shown: Arc<[Arc<str>]>,
-        origin: Arc<Origin>,
-    },
+    Search(SearchRecord),
+    /// A search led to a successful call of this tool.
     Chosen {
         search: i64,
-        tool_id: Arc<str>,
+        tool_id: ToolId,
     },
     SchemaView {
         at: i64,
-        tool_id: Arc<str>,
+        tool_id: ToolId,
     },
     Server {
         at: i64,
         server: String,
-        event: &'static str,
+        kind: ServerEventKind,
         detail: String,
     },
-    /// Never replace a pin: only an approval does.
-    FirstSeen(Vec<Pin>),
 }
 
 impl Event {
-    /// Also logs it.
-    pub fn server(server: &str, event: &'static str, detail: &str) -> Self {
-        tracing::info!(server, detail, "{event}");
+    /// Makes an event about a server, and also logs it.
+    pub fn server(server: &str, kind: ServerEventKind, detail: &str) -> Self {
+        tracing::info!(server, detail, "{}", kind.as_str());
         Self::Server {
             at: now_ms(),
             server: server.to_owned(),
-            event,
+            kind,
             detail: scrub(detail).into_owned(),
         }
     }

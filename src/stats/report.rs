@@ -1,9 +1,16 @@
 //! Usage over a period, for `tool_stats`, `stats` and the dashboard.
 
+use std::collections::HashSet;
+
 use rusqlite::{Connection, Result, Row};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::event::now_ms;
+
+const CHART_STEPS: i64 = 48;
+/// What the chart covers when no period is asked for.
+const CHARTED_MS: i64 = 24 * 3_600_000;
 const LISTED_SEARCHES: u32 = 10;
 const LISTED_EVENTS: u32 = 30;
 
@@ -44,8 +51,44 @@ pub struct ServerEvent {
     pub detail: String,
 }
 
-/// Every tool that was found, viewed or called, most called first. Periods start on a whole minute.
-pub fn tools(
+/// All that the history knows of a period.
+pub struct UsageRows {
+    /// Most called first.
+    pub tools: Vec<ToolUsage>,
+    /// The ids of the tools that were called at any time, also before the period.
+    pub ever_called: HashSet<String>,
+    pub search_count: i64,
+    pub recent_searches: Vec<PastSearch>,
+    /// Searches that no call followed.
+    pub fruitless_searches: Vec<PastSearch>,
+    pub timeline: Vec<Step>,
+}
+
+/// Reads the usage of one server or of all, since a time or for all time.
+pub fn usage(
+    connection: &Connection,
+    since: Option<i64>,
+    server: Option<&str>,
+) -> Result<UsageRows> {
+    let from = since.unwrap_or(0);
+    let charted_from = since.unwrap_or(now_ms() - CHARTED_MS);
+    let ever_called = tools(connection, None, server)?
+        .into_iter()
+        .filter(|tool| tool.calls > 0)
+        .map(|tool| tool.tool_id);
+    Ok(UsageRows {
+        tools: tools(connection, since, server)?,
+        ever_called: ever_called.collect(),
+        search_count: search_count(connection, from)?,
+        recent_searches: searches(connection, from, false)?,
+        fruitless_searches: searches(connection, from, true)?,
+        timeline: timeline(connection, charted_from, CHART_STEPS, server)?,
+    })
+}
+
+/// Reads every tool that was found, viewed or called, most called first. Periods start on a
+/// whole minute.
+fn tools(
     connection: &Connection,
     since: Option<i64>,
     server: Option<&str>,
@@ -76,7 +119,7 @@ pub fn tools(
         .collect()
 }
 
-pub fn search_count(connection: &Connection, since: i64) -> Result<i64> {
+fn search_count(connection: &Connection, since: i64) -> Result<i64> {
     connection.query_row(
         "SELECT count(*) FROM search_log WHERE at >= ?",
         [since],
@@ -84,8 +127,8 @@ pub fn search_count(connection: &Connection, since: i64) -> Result<i64> {
     )
 }
 
-/// The newest searches; with `fruitless`, only those that no call followed.
-pub fn searches(connection: &Connection, since: i64, fruitless: bool) -> Result<Vec<PastSearch>> {
+/// Reads the newest searches; with `fruitless`, only those that no call followed.
+fn searches(connection: &Connection, since: i64, fruitless: bool) -> Result<Vec<PastSearch>> {
     let sql = "SELECT at, query, results, chosen_id, workspace FROM search_log
                WHERE at >= ?1 AND (NOT ?2 OR chosen_id IS NULL AND query <> '') ORDER BY at DESC LIMIT ?3";
     let read = |row: &Row<'_>| {
@@ -103,14 +146,14 @@ pub fn searches(connection: &Connection, since: i64, fruitless: bool) -> Result<
         .collect()
 }
 
-/// At most `steps` equal steps of whole minutes that cover the time from `since` to now.
-pub fn timeline(
+/// Counts calls in at most `steps` equal steps of whole minutes, from `since` to now.
+fn timeline(
     connection: &Connection,
     since: i64,
     steps: i64,
     server: Option<&str>,
 ) -> Result<Vec<Step>> {
-    let now = super::now_ms();
+    let now = now_ms();
     let width = (((now - since) / 60_000 + steps - 1) / steps).max(1) * 60_000;
     let start = (now / width - (steps - 1).min((now - since) / width + 1)) * width;
     let mut timeline: Vec<_> = (start..=now)
@@ -127,7 +170,9 @@ pub fn timeline(
     let mut rows = statement.query((start, width, server))?;
     while let Some(row) = rows.next()? {
         if let Some(step) = timeline.get_mut(row.get::<_, i64>(0)? as usize) {
-            (step.calls, step.errors, step.mean_ms) = (row.get(1)?, row.get(2)?, row.get(3)?);
+            step.calls = row.get(1)?;
+            step.errors = row.get(2)?;
+            step.mean_ms = row.get(3)?;
         }
     }
     Ok(timeline)

@@ -1,57 +1,16 @@
-//! Bytes to rmcp messages, with nothing dropped.
+//! Turns bytes into messages, and says as much as it can about bytes that are none.
 
 use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
-use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CancelledNotification, ClientRequest, ClientResult,
-    CustomNotification, CustomRequest, CustomResult, ErrorCode, GetMeta, JsonRpcMessage,
-    MetaObject, RequestId, RequestMetaObject, ServerRequest, ServerResult,
-};
-use rmcp::service::{RxJsonRpcMessage, ServiceRole};
-use rmcp::{RoleClient, RoleServer};
+use rmcp::model::{ErrorCode, RequestId};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{RpcError, into_object, rpc_error};
+use super::message::{Message, Sender};
+use super::{RpcError, rpc_error};
 use crate::base::{Json, limits};
-
-/// How one of rmcp's two roles wraps untyped messages.
-pub trait Side: ServiceRole<PeerNot: From<CustomNotification>> {
-    fn request(method: String, params: Json) -> Self::PeerReq;
-    fn result(result: Value) -> Self::PeerResp;
-}
-
-impl Side for RoleClient {
-    fn request(method: String, params: Json) -> ServerRequest {
-        ServerRequest::CustomRequest(CustomRequest::new(method, Some(params.into())))
-    }
-
-    fn result(result: Value) -> ServerResult {
-        ServerResult::CustomResult(CustomResult(result))
-    }
-}
-
-impl Side for RoleServer {
-    fn request(method: String, mut params: Json) -> ClientRequest {
-        let meta = into_object(params.remove("_meta"));
-        let mut request = match params.get("name") {
-            // rmcp refuses a custom `tools/call`, so this one is typed, with the untouched params as its arguments.
-            Some(Value::String(name)) if method == "tools/call" => {
-                let carrier = CallToolRequestParams::new(name.clone()).with_arguments(params);
-                ClientRequest::CallToolRequest(CallToolRequest::new(carrier))
-            }
-            _ => ClientRequest::CustomRequest(CustomRequest::new(method, Some(params.into()))),
-        };
-        *request.get_meta_mut() = RequestMetaObject(MetaObject(meta));
-        request
-    }
-
-    fn result(result: Value) -> ClientResult {
-        ClientResult::CustomResult(CustomResult(result))
-    }
-}
 
 /// Bytes that are not a message.
 #[derive(Debug, PartialEq)]
@@ -63,11 +22,10 @@ pub enum Malformed {
 }
 
 impl Malformed {
+    /// Describes a message that is past the size limit, from its first and last bytes.
     pub fn oversized(head: &[u8], tail: &[u8]) -> Self {
-        let reason = format!(
-            "the message is larger than the router's limit of {} MiB",
-            limits::MESSAGE_BYTES >> 20
-        );
+        let limit = limits::MESSAGE_BYTES >> 20;
+        let reason = format!("the message is larger than the router's limit of {limit} MiB");
         Self::from_ends(head, tail, reason)
     }
 
@@ -75,27 +33,26 @@ impl Malformed {
     fn from_ends(head: &[u8], tail: &[u8], reason: String) -> Self {
         static ID: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#""id"\s*:\s*(-?\d+|"[^"]*")"#).expect("a fixed pattern"));
-        let has = |end: &[u8], key: &[u8]| memchr::memmem::find(end, key).is_some();
-        let top_level = head
-            .iter()
-            .skip(1)
-            .position(|byte| b"{[".contains(byte))
-            .map_or(head, |end| &head[..end]);
-        let last = tail.trim_ascii_end();
-        let last = last
+
+        // Only what stands before the first nested value, and after the last, is the envelope's.
+        let first = match head.iter().skip(1).position(|byte| b"{[".contains(byte)) {
+            Some(end) => &head[..end],
+            None => head,
+        };
+        let tail = tail.trim_ascii_end();
+        let last = match tail
             .iter()
             .rev()
             .skip(1)
             .position(|byte| b"}]".contains(byte))
-            .map_or(last, |n| &last[last.len() - n - 1..]);
-        let found = ID.captures(top_level).or_else(|| ID.captures(last));
+        {
+            Some(length) => &tail[tail.len() - length - 1..],
+            None => tail,
+        };
+        let found = ID.captures(first).or_else(|| ID.captures(last));
         let id = found.and_then(|found| serde_json::from_slice(&found[1]).ok());
-        Self::new(
-            id,
-            has(top_level, b"\"method\"") || has(last, b"\"method\""),
-            ErrorCode::INVALID_REQUEST,
-            reason,
-        )
+        let is_request = contains(first, b"\"method\"") || contains(last, b"\"method\"");
+        Self::new(id, is_request, ErrorCode::INVALID_REQUEST, reason)
     }
 
     fn new(id: Option<RequestId>, is_request: bool, code: ErrorCode, reason: String) -> Self {
@@ -107,56 +64,46 @@ impl Malformed {
         }
     }
 
-    /// Reads the envelope alone, which works at any depth of nesting.
-    fn diagnose<R: Side>(bytes: &[u8], error: &serde_json::Error) -> Self {
+    /// Explains a parse error by reading the envelope alone, which works at any depth of nesting.
+    fn diagnose(bytes: &[u8], sender: Sender, error: &serde_json::Error) -> Self {
         #[derive(Deserialize)]
-        struct Outline {
+        struct Header {
             id: Option<RequestId>,
             method: Option<IgnoredAny>,
         }
-        match serde_json::from_slice::<Outline>(bytes) {
-            Ok(outline) => {
-                let reason = match error.to_string() {
-                    text if text.starts_with("recursion limit") => {
-                        "the message is nested deeper than 127 levels".into()
-                    }
-                    text => format!("unreadable message: {text}"),
-                };
-                Self::new(
-                    outline.id,
-                    outline.method.is_some(),
-                    ErrorCode::INVALID_REQUEST,
-                    reason,
-                )
-            }
-            Err(_) if error.is_data() => Self::new(
-                None,
-                true,
-                ErrorCode::INVALID_REQUEST,
-                format!("not JSON-RPC: {error}"),
-            ),
-            // Such as with Python's NaN in it. No better reply will come, so its call need not wait for one.
-            Err(_)
-                if R::IS_CLIENT
-                    && bytes.starts_with(b"{")
-                    && memchr::memmem::find(bytes, b"\"jsonrpc\"").is_some() =>
-            {
-                Self::from_ends(
-                    bytes,
-                    bytes,
-                    format!("the server's reply is not JSON: {error}"),
-                )
-            }
-            Err(_) => Self::new(
-                None,
-                true,
-                ErrorCode::PARSE_ERROR,
-                format!("not JSON: {error}"),
-            ),
+
+        if let Ok(header) = serde_json::from_slice::<Header>(bytes) {
+            let reason = if error.to_string().starts_with("recursion limit") {
+                "the message is nested deeper than 127 levels".to_owned()
+            } else {
+                format!("unreadable message: {error}")
+            };
+            let is_request = header.method.is_some();
+            return Self::new(header.id, is_request, ErrorCode::INVALID_REQUEST, reason);
         }
+        if error.is_data() {
+            let reason = format!("not JSON-RPC: {error}");
+            return Self::new(None, true, ErrorCode::INVALID_REQUEST, reason);
+        }
+        // Such as a reply with Python's NaN in it. No better one will come, so its call fails now.
+        if sender == Sender::Server && bytes.starts_with(b"{") && contains(bytes, b"\"jsonrpc\"") {
+            let reason = format!("the server's reply is not JSON: {error}");
+            return Self::from_ends(bytes, bytes, reason);
+        }
+        Self::new(
+            None,
+            true,
+            ErrorCode::PARSE_ERROR,
+            format!("not JSON: {error}"),
+        )
     }
 }
 
+fn contains(bytes: &[u8], part: &[u8]) -> bool {
+    memchr::memmem::find(bytes, part).is_some()
+}
+
+/// The keys that any kind of message may have.
 #[derive(Deserialize)]
 struct Envelope {
     id: Option<RequestId>,
@@ -174,41 +121,30 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, 
 }
 
 impl Envelope {
-    fn open<R: Side>(self) -> Result<RxJsonRpcMessage<R>, Malformed> {
+    fn into_message(self, sender: Sender) -> Result<Message, Malformed> {
         let params = self.params.unwrap_or_default();
-        Ok(match (self.id, self.method, self.result, self.error) {
-            (Some(id), Some(method), ..) => JsonRpcMessage::request(R::request(method, params), id),
-            (None, Some(method), ..) => {
-                JsonRpcMessage::notification(notification::<R>(method, params))
-            }
+        match (self.id, self.method, self.result, self.error) {
+            (Some(id), Some(method), ..) => Ok(Message::Request { id, method, params }),
+            (None, Some(method), ..) => Ok(Message::Notification { method, params }),
             (id, None, _, Some(error)) if self.jsonrpc.is_some() || id.is_some() => {
-                let fallback = |_| rpc_error(ErrorCode::INTERNAL_ERROR, error.to_string());
-                JsonRpcMessage::error(RpcError::deserialize(&error).unwrap_or_else(fallback), id)
+                let error = RpcError::deserialize(&error)
+                    .unwrap_or_else(|_| rpc_error(ErrorCode::INTERNAL_ERROR, error.to_string()));
+                Ok(Message::Error { id, error })
             }
-            (Some(id), None, Some(result), _) => JsonRpcMessage::response(R::result(result), id),
-            // Without `jsonrpc` it is more likely a log record than a reply.
+            (Some(id), None, Some(result), _) => Ok(Message::Response { id, result }),
             (id, ..) => {
+                // Without `jsonrpc`, a server's line is more likely a log record than a reply.
+                let is_reply = self.jsonrpc.is_some() && sender == Sender::Server;
                 let reason = "not JSON-RPC: no method, result or error".into();
-                return Err(Malformed::new(
+                Err(Malformed::new(
                     id,
-                    self.jsonrpc.is_none() || !R::IS_CLIENT,
+                    !is_reply,
                     ErrorCode::INVALID_REQUEST,
                     reason,
-                ));
+                ))
             }
-        })
+        }
     }
-}
-
-fn notification<R: Side>(method: String, params: Json) -> R::PeerNot {
-    let params = Value::Object(params);
-    // rmcp acts on a cancellation only in its typed form.
-    if method == "notifications/cancelled"
-        && let Ok(cancelled) = Deserialize::deserialize(&params)
-    {
-        return CancelledNotification::new(cancelled).into();
-    }
-    CustomNotification::new(method, Some(params)).into()
 }
 
 fn parse(bytes: &[u8]) -> serde_json::Result<Vec<Envelope>> {
@@ -219,38 +155,42 @@ fn parse(bytes: &[u8]) -> serde_json::Result<Vec<Envelope>> {
     }
 }
 
-/// Puts U+FFFD for each part of a character. JavaScript leaves half an emoji wherever it cuts a string inside one.
+/// Puts U+FFFD for each part of a character.
+///
+/// JavaScript leaves half an emoji wherever it cuts a string inside one.
 fn without_broken_characters(bytes: &[u8]) -> Vec<u8> {
     static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
             .expect("a fixed pattern")
     });
-    let mend = |escape: &Captures<'_>| {
-        if escape.get(1).is_some() {
-            br"\ufffd".to_vec()
-        } else {
-            escape[0].to_vec()
-        }
+    let replace = |escape: &Captures<'_>| match escape.get(1) {
+        Some(_lone_surrogate) => br"\ufffd".to_vec(),
+        None => escape[0].to_vec(),
     };
     ESCAPES
-        .replace_all(String::from_utf8_lossy(bytes).as_bytes(), mend)
+        .replace_all(String::from_utf8_lossy(bytes).as_bytes(), replace)
         .into_owned()
 }
 
-/// The message in `bytes`, or each one of a batch.
-pub fn decode<R: Side>(bytes: &[u8]) -> Vec<Result<RxJsonRpcMessage<R>, Malformed>> {
+/// Decodes the message in `bytes`, or each one of a batch.
+pub fn decode(bytes: &[u8], sender: Sender) -> Vec<Result<Message, Malformed>> {
     let bytes = bytes
         .strip_prefix("\u{feff}".as_bytes())
         .unwrap_or(bytes)
         .trim_ascii();
-    // A window can send its request again, but a server's tool has run, and its result is all there is.
+    // A client can send its request again. A server's tool has run, and its result is all there is.
     let envelopes = match parse(bytes) {
-        Err(error) if R::IS_CLIENT && error.is_syntax() => parse(&without_broken_characters(bytes)),
+        Err(error) if sender == Sender::Server && error.is_syntax() => {
+            parse(&without_broken_characters(bytes))
+        }
         parsed => parsed,
     };
     match envelopes {
-        Ok(envelopes) => envelopes.into_iter().map(Envelope::open::<R>).collect(),
-        Err(error) => vec![Err(Malformed::diagnose::<R>(bytes, &error))],
+        Ok(envelopes) => envelopes
+            .into_iter()
+            .map(|envelope| envelope.into_message(sender))
+            .collect(),
+        Err(error) => vec![Err(Malformed::diagnose(bytes, sender, &error))],
     }
 }
 
@@ -277,7 +217,9 @@ mod tests {
             r#"{"jsonrpc":"2.0","id":7}"#,
             r#"{"jsonrpc": "2.0", "id": 7, "result": {"n": NaN}}"#,
         ] {
-            let malformed = decode::<RoleClient>(line.as_bytes()).remove(0).unwrap_err();
+            let malformed = decode(line.as_bytes(), Sender::Server)
+                .remove(0)
+                .unwrap_err();
             assert_eq!(subject(malformed), ("reply", Some("7".into())));
         }
     }
@@ -291,12 +233,16 @@ mod tests {
             (b"\xe4\xb8\xad\xe6\x96", "中\u{fffd}"),
         ] {
             let line = [br#"{"jsonrpc":"2.0","id":7,"result":""#, written, br#""}"#].concat();
-            let message = decode::<RoleClient>(&line).remove(0).unwrap();
+            let message = decode(&line, Sender::Server).remove(0).unwrap();
             assert_eq!(serde_json::to_value(message).unwrap()["result"], read);
         }
+    }
+
+    #[test]
+    fn a_broken_character_fails_a_clients_request() {
         let request = br#"{"jsonrpc":"2.0","id":7,"method":"x","params":{"text":"\ud83d"}}"#;
         assert_eq!(
-            subject(decode::<RoleServer>(request).remove(0).unwrap_err()),
+            subject(decode(request, Sender::Client).remove(0).unwrap_err()),
             ("request", Some("7".into()))
         );
     }
@@ -312,7 +258,12 @@ mod tests {
             r#"{"id":7,"n":NaN}"#,
         ] {
             assert_eq!(
-                subject(decode::<RoleClient>(line.as_bytes()).remove(0).unwrap_err()).0,
+                subject(
+                    decode(line.as_bytes(), Sender::Server)
+                        .remove(0)
+                        .unwrap_err()
+                )
+                .0,
                 "request",
                 "{line}"
             );
@@ -320,7 +271,7 @@ mod tests {
     }
 
     #[test]
-    fn the_id_of_an_oversized_message_is_found_at_either_end_and_never_inside() {
+    fn the_id_of_an_oversized_message_is_found_at_either_end() {
         let first = Malformed::oversized(
             br#"{"jsonrpc":"2.0","id":3,"method":"x","params":{"id":9"#,
             br#"{"id":8}}}"#,

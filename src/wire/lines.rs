@@ -1,171 +1,119 @@
-//! Newline-delimited MCP over any byte stream: a window's socket or a server's stdio.
+//! Newline-delimited JSON-RPC over any byte stream: a client's socket or a server's stdio.
 
-use std::collections::VecDeque;
 use std::io;
-use std::sync::Arc;
 
-use rmcp::model::JsonRpcMessage;
-use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
-use rmcp::transport::Transport;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::sync::Mutex;
-use tokio_util::sync::CancellationToken;
 
-use super::{Malformed, Side, decode};
-use crate::base::presence::Presence;
-use crate::base::{limits, text};
-use crate::secrets;
+use super::decode::{Malformed, decode};
+use super::message::{Message, Sender};
+use crate::base::limits;
 
 /// How much of each end of an oversized line is kept, to find its id.
 const END_BYTES: usize = 256;
 /// A buffer that grew past this for one large message is given back.
 const KEPT_BUFFER_BYTES: usize = 64 << 10;
 
-struct Output {
-    stream: Option<Box<dyn AsyncWrite + Send + Unpin>>,
-    /// Bytes not yet written. They outlive a dropped send, so no line is ever left half written.
-    unwritten: io::Cursor<Vec<u8>>,
-}
-
-pub struct LineTransport<R: Side> {
+/// Reads lines, and never holds more than the limit of one message.
+pub struct LineReader {
     input: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
+    sender: Sender,
     line: Vec<u8>,
-    oversized: bool,
-    decoded: VecDeque<RxJsonRpcMessage<R>>,
-    output: Arc<Mutex<Output>>,
-    unsent: Presence,
-    ended: CancellationToken,
+    is_oversized: bool,
+    /// Whether `line` has been handed out, as opposed to being half read.
+    is_finished: bool,
 }
 
-impl<R: Side> LineTransport<R> {
-    pub fn new(
-        input: impl AsyncRead + Send + Unpin + 'static,
-        output: impl AsyncWrite + Send + Unpin + 'static,
-    ) -> Self {
+impl LineReader {
+    pub fn new(input: impl AsyncRead + Send + Unpin + 'static, sender: Sender) -> Self {
         Self {
             input: BufReader::with_capacity(32 << 10, Box::new(input)),
+            sender,
             line: Vec::new(),
-            oversized: false,
-            decoded: VecDeque::new(),
-            output: Arc::new(Mutex::new(Output {
-                stream: Some(Box::new(output)),
-                unwritten: io::Cursor::default(),
-            })),
-            unsent: Presence::default(),
-            ended: CancellationToken::new(),
+            is_oversized: false,
+            is_finished: false,
         }
     }
 
-    /// Cancelled when the peer's output ends.
-    pub fn ended(&self) -> CancellationToken {
-        self.ended.clone()
+    /// Reads the messages of the next line, or `None` at the end of input. Safe to cancel.
+    pub async fn next_line(&mut self) -> Option<Vec<Result<Message, Malformed>>> {
+        if self.is_finished {
+            self.line.clear();
+            self.line.shrink_to(KEPT_BUFFER_BYTES);
+            self.is_oversized = false;
+            self.is_finished = false;
+        }
+        // A peer that never pauses must not keep other tasks from running.
+        tokio::task::coop::consume_budget().await;
+        self.fill_line().await;
+        if self.line.is_empty() {
+            return None;
+        }
+        self.is_finished = true;
+        if self.is_oversized {
+            let (head, tail) = self.line.split_at(END_BYTES);
+            return Some(vec![Err(Malformed::oversized(head, tail))]);
+        }
+        Some(decode(&self.line, self.sender))
     }
 
-    /// When awaited, closes the output after what is being written. Nothing is sent from then on.
-    pub fn hang_up(&self) -> impl Future<Output = ()> + use<R> {
-        let output = Arc::clone(&self.output);
-        async move { output.lock().await.stream = None }
+    /// Returns the line that was read last.
+    pub fn last_line(&self) -> &[u8] {
+        &self.line
     }
 
-    /// Fills `self.line`; false at the end of input. Safe to cancel.
-    async fn read_line(&mut self) -> bool {
-        loop {
-            let Ok(chunk @ [_, ..]) = self.input.fill_buf().await else {
-                return !self.line.is_empty();
-            };
+    /// Reads up to a newline or the end of input.
+    async fn fill_line(&mut self) {
+        while let Ok(chunk @ [_, ..]) = self.input.fill_buf().await {
             let newline = memchr::memchr(b'\n', chunk);
             let taken = newline.map_or(chunk.len(), |at| at + 1);
             self.line.extend_from_slice(&chunk[..taken]);
             self.input.consume(taken);
-            self.oversized |= self.line.len() > limits::MESSAGE_BYTES;
-            if self.oversized {
+            if self.line.len() > limits::MESSAGE_BYTES {
+                self.is_oversized = true;
+            }
+            if self.is_oversized {
                 self.line.drain(END_BYTES..self.line.len() - END_BYTES);
             }
             if newline.is_some() {
-                return true;
+                return;
             }
         }
-    }
-
-    fn decode_line(&mut self) {
-        let messages = if std::mem::take(&mut self.oversized) {
-            vec![Err(Malformed::oversized(
-                &self.line[..END_BYTES],
-                &self.line[END_BYTES..],
-            ))]
-        } else {
-            decode::<R>(&self.line)
-        };
-        for message in messages {
-            match message {
-                Ok(message) => self.decoded.push_back(message),
-                Err(Malformed::Reply(id, error)) => self
-                    .decoded
-                    .push_back(JsonRpcMessage::error(error, Some(id))),
-                Err(Malformed::Request(..)) if R::IS_CLIENT => {
-                    let line = String::from_utf8_lossy(&self.line[..self.line.len().min(16 << 10)]);
-                    tracing::info!(
-                        line = text::one_line(&secrets::scrub(&line), 300),
-                        "stdout is not MCP"
-                    );
-                }
-                Err(Malformed::Request(id, error)) => {
-                    drop(tokio::spawn(self.send(JsonRpcMessage::error(error, id))))
-                }
-            }
-        }
-        self.line.clear();
-        self.line.shrink_to(KEPT_BUFFER_BYTES);
     }
 }
 
-impl<R: Side> Transport<R> for LineTransport<R> {
-    type Error = io::Error;
+/// Writes one message a line, and never leaves a line half written.
+pub struct LineWriter {
+    /// `None` once closed or broken.
+    output: Option<Box<dyn AsyncWrite + Send + Unpin>>,
+    /// Bytes not yet written. If a write is cancelled, the next one finishes them first.
+    unwritten: io::Cursor<Vec<u8>>,
+}
 
-    /// An error means that the line's end was never written, so the peer cannot have acted on it.
-    fn send(
-        &mut self,
-        message: TxJsonRpcMessage<R>,
-    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let output = Arc::clone(&self.output);
-        let unsent = self.unsent.enter();
-        async move {
-            let _unsent = unsent;
-            let Output { stream, unwritten } = &mut *output.lock().await;
-            let open = stream.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
-            serde_json::to_writer(unwritten.get_mut(), &message)?;
-            unwritten.get_mut().push(b'\n');
-            let written = open.write_all_buf(unwritten).await;
-            unwritten.set_position(0);
-            unwritten.get_mut().clear();
-            unwritten.get_mut().shrink_to(KEPT_BUFFER_BYTES);
-            written.inspect_err(|_| *stream = None)
+impl LineWriter {
+    pub fn new(output: impl AsyncWrite + Send + Unpin + 'static) -> Self {
+        Self {
+            output: Some(Box::new(output)),
+            unwritten: io::Cursor::default(),
         }
     }
 
-    async fn receive(&mut self) -> Option<RxJsonRpcMessage<R>> {
-        loop {
-            // A server is always read: it may be unable to take more until its replies are.
-            if !R::IS_CLIENT && self.unsent.count() >= limits::UNSENT_MESSAGES {
-                self.unsent.fewer_than(limits::UNSENT_MESSAGES).await;
-            }
-            if let Some(message) = self.decoded.pop_front() {
-                return Some(message);
-            }
-            if !self.read_line().await {
-                self.ended.cancel();
-                return None;
-            }
-            self.decode_line();
-            tokio::task::coop::consume_budget().await;
+    /// Writes a message. After an error its line was never ended, so the peer cannot act on it.
+    pub async fn write(&mut self, message: &impl serde::Serialize) -> io::Result<()> {
+        let output = self.output.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
+        serde_json::to_writer(self.unwritten.get_mut(), message)?;
+        self.unwritten.get_mut().push(b'\n');
+        let outcome = output.write_all_buf(&mut self.unwritten).await;
+        self.unwritten.set_position(0);
+        self.unwritten.get_mut().clear();
+        self.unwritten.get_mut().shrink_to(KEPT_BUFFER_BYTES);
+        if outcome.is_err() {
+            self.close();
         }
+        outcome
     }
 
-    async fn close(&mut self) -> io::Result<()> {
-        self.ended.cancel();
-        if let Ok(mut output) = self.output.try_lock() {
-            output.stream = None;
-        }
-        Ok(())
+    /// Closes the stream, so that the peer sees the end of its input.
+    pub fn close(&mut self) {
+        self.output = None;
     }
 }

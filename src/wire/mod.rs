@@ -1,18 +1,19 @@
 //! MCP as bytes and untyped JSON, for both directions.
 //!
-//! rmcp runs the sessions: request ids, cancellation, the task per request. Its typed messages drop unknown fields,
-//! though, so the transports here hand it every message as one of its `Custom` variants.
+//! Messages stay untyped, because rmcp's types drop the fields that they do not know.
 
 mod decode;
 pub mod headers;
 mod lines;
+mod message;
 mod method;
 mod revision;
 
 use std::borrow::Cow;
 
-pub use decode::{Malformed, Side, decode};
-pub use lines::LineTransport;
+pub use decode::{Malformed, decode};
+pub use lines::{LineReader, LineWriter};
+pub use message::{Message, Sender};
 pub use method::{ClientMethod, Method, Notification};
 pub use revision::Revision;
 pub use rmcp::ErrorData as RpcError;
@@ -36,7 +37,7 @@ pub mod meta {
 /// The error that sends the user to a web page before a request can succeed.
 pub const URL_ELICITATION_REQUIRED: i32 = -32042;
 
-/// How the router introduces itself, as a client and as a server.
+/// Returns the name and version that the router gives, as a client and as a server.
 pub fn implementation() -> Value {
     json!({ "name": "mcp-router", "version": crate::base::VERSION })
 }
@@ -68,7 +69,7 @@ pub fn is_error(result: &Json) -> bool {
     result.get("isError") == Some(&Value::Bool(true))
 }
 
-/// The text blocks of a tool result, a line break between them.
+/// Joins the text blocks of a tool result, with a line break between them.
 pub fn text_of(result: &Json) -> String {
     let blocks = result
         .get("content")
@@ -81,7 +82,7 @@ pub fn text_of(result: &Json) -> String {
         .join("\n")
 }
 
-/// The object in `value`; anything else counts as empty.
+/// Takes the object out of `value`. Anything else counts as empty.
 pub fn into_object(value: impl Into<Option<Value>>) -> Json {
     match value.into() {
         Some(Value::Object(map)) => map,
@@ -89,7 +90,7 @@ pub fn into_object(value: impl Into<Option<Value>>) -> Json {
     }
 }
 
-/// One of our own reply types as a JSON object.
+/// Converts one of our own reply types to a JSON object.
 pub fn to_object(value: &impl Serialize) -> Json {
     into_object(serde_json::to_value(value).ok())
 }

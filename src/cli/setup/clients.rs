@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::base::files::as_workspace;
 use crate::cli::{CliError, Outcome};
 use crate::config::dialect::Dialect;
-use crate::router::as_workspace;
 
 pub struct Client {
     pub id: &'static str,

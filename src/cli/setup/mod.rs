@@ -13,16 +13,16 @@ pub use entries::Entry;
 use installing::Installation;
 
 use super::arguments::Consent;
-use super::window::{Awaited, settle};
+use super::connection::{Awaited, wait_until_ready};
 use super::{CliError, Context, Outcome, output, reports};
 use crate::base::files::{self, AtPath};
 use crate::base::home::Home;
 use crate::base::{digest, text};
 use crate::config::edit::Draft;
 use crate::config::{self, Format};
-use crate::daemon::control;
 use crate::embedding::planned_downloads;
-use crate::router::{Usage, UsageRequest};
+use crate::ipc::ControlRequest;
+use crate::reports::usage::{Usage, UsageRequest};
 
 const SCHEMA_FILE: &str = "config.schema.json";
 
@@ -148,7 +148,7 @@ impl<'a> Plan<'a> {
                 format!("{:#}\n", config::json_schema()).as_bytes(),
             )?;
             self.config.save()?;
-            self.context.tell_daemon(control::RELOAD)?;
+            self.context.tell_daemon(ControlRequest::Reload {})?;
         }
         let undoing = if self.installations.is_empty() {
             ""
@@ -228,8 +228,8 @@ pub fn init(context: &Context, consent: Consent) -> Outcome {
         return Ok(());
     }
 
-    let mut window = context.window()?;
-    let list = settle(&mut window, None, Awaited::EveryServer)?;
+    let mut daemon = context.connect()?;
+    let list = wait_until_ready(&mut daemon, None, Awaited::EveryServer)?;
     output::say("");
     reports::show_servers(&list);
     let Usage {
@@ -237,7 +237,7 @@ pub fn init(context: &Context, consent: Consent) -> Outcome {
         tokens_listed,
         tools_listed,
         ..
-    } = window.request(control::USAGE, UsageRequest::default())?;
+    } = daemon.control(ControlRequest::Usage(UsageRequest::default()))?;
     output::say(format!(
         "\nBefore: {}, {tokens_of_all_tools} tokens on each request",
         text::count(list.tools, "tool")

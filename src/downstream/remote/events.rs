@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::{Stream, StreamExt};
-use rmcp::RoleClient;
+
 use rmcp::model::{GetExtensions, JsonRpcMessage, RequestId, ServerJsonRpcMessage};
 use rmcp::service::InboundStreamOrigin;
 use sse_stream::{Sse, SseStream};
@@ -13,7 +13,8 @@ use sse_stream::{Sse, SseStream};
 use super::HttpError;
 use super::endpoint::too_large;
 use crate::base::limits;
-use crate::wire::{self, Malformed};
+use crate::downstream::adapter::to_rmcp;
+use crate::wire::{self, Sender};
 
 pub struct Events {
     stream: Pin<Box<dyn Stream<Item = Result<Sse, sse_stream::Error>> + Send>>,
@@ -37,7 +38,7 @@ impl Events {
         }
     }
 
-    /// `None` when the stream ends or breaks.
+    /// Reads the next event. `None` when the stream ends or breaks.
     pub async fn next(&mut self) -> Result<Option<Sse>, HttpError> {
         let event = self.stream.next().await.and_then(Result::ok);
         if self.buffered.swap(0, Ordering::Relaxed) > limits::MESSAGE_BYTES {
@@ -64,29 +65,25 @@ pub fn data_of(event: &Sse) -> &[u8] {
         .as_bytes()
 }
 
-/// The messages in `bytes`, marked as belonging to the request that they came in reply to.
+/// Decodes the messages in `bytes`, and marks them with the request that they came in reply to.
 pub fn messages(bytes: &[u8], reply_to: Option<&RequestId>) -> Vec<ServerJsonRpcMessage> {
-    let adopt = |decoded| {
-        let mut message: ServerJsonRpcMessage = match decoded {
-            Ok(message) => message,
-            Err(Malformed::Reply(id, error)) => JsonRpcMessage::error(error, Some(id)),
-            Err(Malformed::Request(..)) => return None,
-        };
-        if let Some(id) = reply_to {
-            let origin = InboundStreamOrigin::OutboundRequest(id.clone());
-            match &mut message {
-                JsonRpcMessage::Request(it) => drop(it.request.extensions_mut().insert(origin)),
-                JsonRpcMessage::Notification(it) => {
-                    drop(it.notification.extensions_mut().insert(origin))
-                }
-                JsonRpcMessage::Error(it) => it.id = Some(id.clone()),
-                JsonRpcMessage::Response(it) => it.id = id.clone(),
-            }
-        }
-        Some(message)
+    let decoded = wire::decode(bytes, Sender::Server);
+    let mut messages: Vec<_> = decoded.into_iter().filter_map(to_rmcp).collect();
+    let Some(id) = reply_to else {
+        return messages;
     };
-    wire::decode::<RoleClient>(bytes)
-        .into_iter()
-        .filter_map(adopt)
-        .collect()
+    for message in &mut messages {
+        let origin = InboundStreamOrigin::OutboundRequest(id.clone());
+        match message {
+            JsonRpcMessage::Request(it) => {
+                it.request.extensions_mut().insert(origin);
+            }
+            JsonRpcMessage::Notification(it) => {
+                it.notification.extensions_mut().insert(origin);
+            }
+            JsonRpcMessage::Error(it) => it.id = Some(id.clone()),
+            JsonRpcMessage::Response(it) => it.id = id.clone(),
+        }
+    }
+    messages
 }

@@ -1,0 +1,96 @@
+//! The catalog actor: owns the inputs, and publishes a snapshot after each batch of changes.
+//!
+//! One build runs at a time, on a blocking thread. Changes that arrive meanwhile wait for the
+//! next, so a burst of changes costs two builds.
+//!
+//! If a build panics the actor fails, and those who wait for a change get an error. Its successor
+//! starts from the inputs of the last snapshot, so the change that caused the panic is gone.
+
+use std::sync::Arc;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::sync::{oneshot, watch};
+
+use super::builder::Builder;
+use super::inputs::{Change, Inputs};
+use super::snapshot::Snapshot;
+use crate::base::blocking;
+use crate::base::tasks::{self, Panicked};
+
+/// Gets the first snapshot that has a change.
+type Waiter = oneshot::Sender<Arc<Snapshot>>;
+
+pub(super) enum Message {
+    Change(Change, Waiter),
+    Built(Result<Snapshot, Panicked>),
+}
+
+#[derive(Clone)]
+pub(super) struct CatalogActor {
+    pub builder: Arc<Builder>,
+    pub snapshots: watch::Sender<Arc<Snapshot>>,
+}
+
+pub(super) struct State {
+    /// As of the last snapshot.
+    inputs: Inputs,
+    /// Changes that no build has taken yet.
+    queued: Vec<(Change, Waiter)>,
+    /// Those who wait for the running build. Empty if none is running.
+    building_for: Vec<Waiter>,
+}
+
+impl Actor for CatalogActor {
+    type Msg = Message;
+    type State = State;
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
+        Ok(State {
+            inputs: self.snapshots.borrow().inputs.clone(),
+            queued: Vec::new(),
+            building_for: Vec::new(),
+        })
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Message>,
+        message: Message,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            Message::Change(change, waiter) => state.queued.push((change, waiter)),
+            Message::Built(snapshot) => self.publish(Arc::new(snapshot?), state),
+        }
+        if state.building_for.is_empty() && !state.queued.is_empty() {
+            self.start_build(myself, state);
+        }
+        Ok(())
+    }
+}
+
+impl CatalogActor {
+    fn start_build(&self, myself: ActorRef<Message>, state: &mut State) {
+        let mut inputs = state.inputs.clone();
+        for (change, waiter) in state.queued.drain(..) {
+            inputs.apply(change);
+            state.building_for.push(waiter);
+        }
+        let builder = Arc::clone(&self.builder);
+        let previous = Arc::clone(&self.snapshots.borrow());
+        let build = blocking(move || builder.build(inputs, &previous));
+        tasks::spawn("catalog", async move {
+            let _ = myself.cast(Message::Built(tasks::watch("catalog build", build).await));
+        });
+    }
+
+    fn publish(&self, snapshot: Arc<Snapshot>, state: &mut State) {
+        // The build may have added listings from the cache on disk.
+        state.inputs = snapshot.inputs.clone();
+        self.snapshots.send_replace(Arc::clone(&snapshot));
+        for waiter in state.building_for.drain(..) {
+            let _ = waiter.send(Arc::clone(&snapshot));
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! One server's tools, after its rules and its pins have been applied.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::pins::{Pins, pin_of};
+use super::registration::Registration;
+use super::tool::{self, Tool};
+use crate::base::ToolId;
+use crate::config::{BUILT_IN, OnChange, Rule, Server, ServerEntry, Settings};
+use crate::downstream::Listing;
+use crate::search::{Document, Segment};
+use crate::stats::Pin;
+
+/// Why a tool that its server lists is hidden and refused.
+#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
+pub enum Withheld {
+    #[error(
+        "the `{0}` rule of its server in the router's config denies it. Only the user can change \
+         that"
+    )]
+    Rule(Rule),
+    #[error(
+        "its definition is new or has changed, so it is blocked until the user runs `mcp-router \
+         approve`"
+    )]
+    Unapproved,
+}
+
+/// Everything that a group was made from. While it stays equal, the group is reused.
+#[derive(Default, PartialEq)]
+pub(super) enum Source {
+    #[default]
+    None,
+    Server {
+        launch_digest: String,
+        entry: Box<ServerEntry>,
+        listing_digest: Option<String>,
+        on_change: OnChange,
+        pins_version: u64,
+    },
+    Registered(Vec<Registration>),
+    BuiltIn(Vec<Value>),
+}
+
+/// The tools of one server, the tools registered for one server, or the router's own.
+#[derive(Default)]
+pub struct ToolGroup {
+    pub name: String,
+    /// `None` until its server has been listed, and for the router's own and registered tools.
+    pub listing: Option<Arc<Listing>>,
+    /// The tools on offer, in the order of the listing and of the segment.
+    pub tools: Vec<Arc<Tool>>,
+    /// Definitions that differ from their pins.
+    pub unapproved: Vec<Pin>,
+    pub(super) segment: Arc<Segment>,
+    pub(super) source: Source,
+    /// Positions in `tools`, by name. Registered tools go by id.
+    pub(super) positions: HashMap<Box<str>, Result<usize, Withheld>>,
+}
+
+/// A tool on its way into a group: the key that it is found by, and the text that is indexed.
+struct Candidate {
+    key: String,
+    tool: Tool,
+    description: String,
+    parameters: Vec<String>,
+    details: String,
+    tags: Vec<String>,
+}
+
+impl Candidate {
+    fn new(key: String, tool: Tool, parsed: &Value, tags: Vec<String>) -> Self {
+        Self {
+            key,
+            tool,
+            description: tool::description(parsed).to_owned(),
+            parameters: tool::parameters(parsed).map(str::to_owned).collect(),
+            details: tool::details(parsed),
+            tags,
+        }
+    }
+}
+
+impl ToolGroup {
+    /// Makes the group of a server's listed tools. Tools seen for the first time get pinned.
+    pub(super) fn of_server(
+        server: &Server,
+        settings: &Settings,
+        definitions: &[Arc<RawValue>],
+        pins: &Pins,
+    ) -> Self {
+        let server_name = Arc::<str>::from(&*server.name);
+        let mut candidates = Vec::new();
+        let mut listed = Vec::new();
+        let mut withheld = Vec::new();
+        for definition in definitions {
+            let Ok(mut parsed @ Value::Object(_)) = serde_json::from_str(definition.get()) else {
+                continue;
+            };
+            let name = parsed["name"].as_str().unwrap_or_default().to_owned();
+            listed.push(pin_of(&server.name, &name, parsed.clone()));
+
+            let mut definition = Arc::clone(definition);
+            let mut tags = server.entry.tags.clone();
+            if let Some(overrides) = server.entry.tools.get(&name) {
+                tags.extend(overrides.tags.iter().cloned());
+                if let Some(description) = &overrides.description {
+                    parsed["description"] = description.as_str().into();
+                    definition = tool::raw(&parsed);
+                }
+            }
+            let id = ToolId::new(&server.name, &name);
+            let tool = Tool::new(id, Arc::clone(&server_name), &parsed, definition);
+            match server.rule_against(&name, tool.is_read_only) {
+                Some(rule) => withheld.push((name, Withheld::Rule(rule))),
+                None => candidates.push(Candidate::new(name, tool, &parsed, tags)),
+            }
+        }
+
+        let on_change = settings.trust.on_change;
+        let unapproved = pins.review(&server.name, listed, on_change);
+        if on_change == OnChange::Block {
+            let blocked: HashSet<_> = unapproved.iter().map(|pin| &pin.tool).collect();
+            for candidate in candidates.extract_if(.., |it| blocked.contains(&it.key)) {
+                withheld.push((candidate.key, Withheld::Unapproved));
+            }
+        }
+
+        let mut group = Self::index(&server.name, candidates);
+        group.unapproved = unapproved;
+        for (name, reason) in withheld {
+            group.positions.insert(name.into(), Err(reason));
+        }
+        group
+    }
+
+    pub(super) fn of_registrations(server: &str, registrations: &[Registration]) -> Self {
+        let candidate = |registration: &Registration| {
+            let Registration {
+                id,
+                name,
+                description,
+                parameters,
+                tags,
+                ..
+            } = registration;
+            let schema = match parameters {
+                Some(schema) => Value::Object(schema.clone()),
+                None => json!({ "type": "object" }),
+            };
+            let parsed = json!({ "name": name, "description": description, "inputSchema": schema });
+            let tool = Tool::new(
+                id.as_str().into(),
+                server.into(),
+                &parsed,
+                tool::raw(&parsed),
+            );
+            Candidate::new(id.clone(), tool, &parsed, tags.clone())
+        };
+        Self::index(server, registrations.iter().map(candidate).collect())
+    }
+
+    pub(super) fn of_built_in(definitions: &[Value]) -> Self {
+        let candidate = |parsed: &Value| {
+            let name = parsed["name"].as_str().unwrap_or_default();
+            let id = ToolId::new(BUILT_IN, name);
+            let tool = Tool::new(id, BUILT_IN.into(), parsed, tool::raw(parsed));
+            Candidate::new(name.to_owned(), tool, parsed, Vec::new())
+        };
+        Self::index(BUILT_IN, definitions.iter().map(candidate).collect())
+    }
+
+    fn index(name: &str, candidates: Vec<Candidate>) -> Self {
+        let segment = Segment::new(candidates.iter().map(|candidate| Document {
+            id: candidate.tool.id.clone(),
+            server: name,
+            name: &candidate.tool.name,
+            description: &candidate.description,
+            parameters: candidate.parameters.iter().map(String::as_str).collect(),
+            details: &candidate.details,
+            tags: candidate.tags.clone(),
+        }));
+        let mut group = Self {
+            name: name.to_owned(),
+            segment: Arc::new(segment),
+            ..Self::default()
+        };
+        for (position, candidate) in candidates.into_iter().enumerate() {
+            group.positions.insert(candidate.key.into(), Ok(position));
+            group.tools.push(Arc::new(candidate.tool));
+        }
+        group
+    }
+
+    /// Finds a tool by its name, or a registered one by its id. `None` if it is not listed.
+    pub fn find(&self, key: &str) -> Option<Result<&Arc<Tool>, Withheld>> {
+        Some(
+            self.positions
+                .get(key)?
+                .map(|position| &self.tools[position]),
+        )
+    }
+
+    pub fn is_registered(&self) -> bool {
+        matches!(self.source, Source::Registered(_))
+    }
+
+    /// Returns the tags of the tool at a position.
+    pub fn tags(&self, position: usize) -> &[String] {
+        self.segment.tags(position)
+    }
+}

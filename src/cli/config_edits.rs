@@ -1,0 +1,177 @@
+//! `add`, `remove`, `enable` and `disable`.
+
+use std::io::IsTerminal;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::arguments::Addition;
+use super::{CliError, Context, Outcome, output};
+use crate::base::{Json, files, object};
+use crate::config::Document;
+use crate::config::dialect::{self, Dialect};
+use crate::config::edit::{self, Draft, EditError};
+use crate::ipc::ControlRequest;
+
+/// The name that a pasted entry gets when it brings none.
+const PASTED: &str = "the pasted block";
+
+fn save(context: &Context, change: impl FnOnce(&mut Draft) -> Result<(), EditError>) -> Outcome {
+    context.home.create()?;
+    edit::update(&context.home, change)?;
+    // The watcher would notice too, but the next command may come first.
+    context.tell_daemon(ControlRequest::Reload {})
+}
+
+pub fn remove(context: &Context, name: &str) -> Outcome {
+    save(context, |draft| draft.remove_server(name))?;
+    output::say(format!("Removed {name}."));
+    Ok(())
+}
+
+pub fn switch(context: &Context, name: &str, is_on: bool) -> Outcome {
+    save(context, |draft| draft.set_disabled(name, !is_on))?;
+    output::say(format!(
+        "{} {name}.",
+        if is_on { "Enabled" } else { "Disabled" }
+    ));
+    Ok(())
+}
+
+pub fn add(context: &Context, addition: Addition) -> Outcome {
+    let Addition {
+        name,
+        block,
+        url,
+        header,
+        env,
+        scope,
+        command,
+    } = addition;
+    let mut entries = match (name, url, command.split_first()) {
+        (Some(name), Some(url), _) => vec![(name, remote_entry(&url, &header)?)],
+        (Some(name), _, Some((program, arguments))) => {
+            vec![(name, local_entry(program, arguments, &env)?)]
+        }
+        (Some(block), ..) if block.trim_start().starts_with(['{', '"']) => {
+            pasted_entries(None, Some(block))?
+        }
+        (name, ..) => pasted_entries(
+            name.filter(|name| name != "-"),
+            block.filter(|block| block != "-"),
+        )?,
+    };
+    for (_, entry) in &mut entries {
+        entry.extend(scope.iter().map(|scope| ("scope".to_owned(), json!(scope))));
+    }
+    let added = Vec::from_iter(entries.iter().map(|(name, _)| name.clone()));
+    save(context, |draft| {
+        entries
+            .into_iter()
+            .try_for_each(|(name, entry)| draft.add_server(&name, entry))
+    })?;
+    let (config, names) = (context.config()?, added.join(", "));
+    let faults = added
+        .iter()
+        .filter_map(|name| config.servers.get(name)?.fault.as_ref());
+    faults
+        .chain(&config.warnings)
+        .for_each(|problem| output::complain("warning", problem));
+    output::say(format!(
+        "Added {names} to {}. `mcp-router servers` shows its state.",
+        context.home.config().display()
+    ));
+    Ok(())
+}
+
+/// Adds `key` unless there are no pairs.
+fn with_pairs(mut entry: Json, key: &str, given: &[String], separator: char) -> Outcome<Json> {
+    let pair = |text: &String| {
+        text.split_once(separator)
+            .map(|(name, value)| (name.trim().to_owned(), Value::from(value.trim_start())))
+    };
+    let pairs: Option<Json> = given.iter().map(pair).collect();
+    let pairs = pairs.ok_or_else(|| {
+        CliError::Usage(format!(
+            "each of the {key} must be written NAME{separator}VALUE"
+        ))
+    })?;
+    entry.extend((!pairs.is_empty()).then(|| (key.to_owned(), pairs.into())));
+    Ok(entry)
+}
+
+fn remote_entry(url: &str, headers: &[String]) -> Outcome<Json> {
+    if !["http://", "https://", "${"]
+        .iter()
+        .any(|start| url.starts_with(start))
+    {
+        return Err(CliError::Usage(
+            "--url must start with http:// or https://".into(),
+        ));
+    }
+    with_pairs(object! { "url": url }, "headers", headers, ':')
+}
+
+fn local_entry(program: &str, arguments: &[String], env: &[String]) -> Outcome<Json> {
+    // In the config a relative path would start at the config's folder, and here it starts at ours.
+    let is_here = |word: &str| dialect::is_relative_path(word, Path::new("."));
+    let mut entry = object! { "command": program };
+    entry.extend((!arguments.is_empty()).then(|| ("args".to_owned(), json!(arguments))));
+    if is_here(program) && program.contains(['/', '\\'])
+        || arguments.iter().any(|word| is_here(word))
+    {
+        entry.insert(
+            "cwd".into(),
+            files::canonical(Path::new(".")).to_string_lossy().into(),
+        );
+    }
+    with_pairs(entry, "env", env, '=')
+}
+
+fn pasted_entries(name: Option<String>, block: Option<String>) -> Outcome<Vec<(String, Json)>> {
+    if block.is_none() && std::io::stdin().is_terminal() {
+        output::complain(
+            "note",
+            "paste the server's JSON, then press Ctrl-D (on Windows, Ctrl-Z and Enter)",
+        );
+    }
+    let block = block.map_or_else(|| files::decode(std::io::stdin()), Ok)?;
+    if !block.contains(['{', '"']) {
+        return Err(CliError::Usage(
+            "give a command after --, a --url, or a JSON block; see `mcp-router add --help`".into(),
+        ));
+    }
+    let document = Document::parse(Path::new(PASTED), block)?;
+    document.reject_duplicates()?;
+    let mut found = dialect::find_servers(&document, Dialect::Unknown)?;
+    match (&mut found[..], name) {
+        ([], _) => {
+            return Err(CliError::Usage(
+                "the block has no server: an entry needs `command` or `url`".into(),
+            ));
+        }
+        ([only], Some(name)) => only.name = name,
+        ([only], None) if only.place.is_empty() => {
+            return Err(CliError::Usage(
+                "the block has no name; run `mcp-router add NAME` with it".into(),
+            ));
+        }
+        (_, Some(_)) => {
+            return Err(CliError::Usage(
+                "the block names several servers, so give no name".into(),
+            ));
+        }
+        _ => {}
+    }
+    let entry = |server: dialect::Found| {
+        server.notes.iter().for_each(|(key, note)| {
+            output::complain("warning", format!("{}: `{key}` {note}", server.name))
+        });
+        server
+            .fault
+            .map_or(Ok((server.name.clone(), server.fields)), |fault| {
+                Err(CliError::Usage(format!("{}: {fault}", server.name)))
+            })
+    };
+    found.into_iter().map(entry).collect()
+}

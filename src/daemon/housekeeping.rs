@@ -1,0 +1,60 @@
+//! The work that the daemon does by itself, for as long as it runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::base::blocking;
+use crate::platform;
+use crate::router::Router;
+
+const HOUR: Duration = Duration::from_secs(3600);
+/// Lets a burst of listings end before memory is given back.
+const TRIM_DELAY: Duration = Duration::from_millis(500);
+
+/// Runs all housekeeping. Never returns.
+pub(super) async fn run(router: &Router) {
+    tokio::join!(
+        embed_new_tools(router),
+        release_memory(router),
+        tidy_hourly(router)
+    );
+}
+
+/// Shows the embedder each new index, so that it makes vectors for the new tools.
+async fn embed_new_tools(router: &Router) {
+    let mut snapshots = router.catalog.subscribe();
+    loop {
+        router
+            .embedder
+            .follow(Arc::clone(&snapshots.borrow_and_update().index));
+        let _ = snapshots.changed().await;
+    }
+}
+
+/// Gives memory back after each snapshot: reading a listing takes many times what is kept of it.
+async fn release_memory(router: &Router) {
+    let mut snapshots = router.catalog.subscribe();
+    loop {
+        tokio::time::sleep(TRIM_DELAY).await;
+        blocking(platform::release_free_memory).await;
+        let _ = snapshots.changed().await;
+    }
+}
+
+/// Prunes the history, closes unused sessions, and renews listings that have grown old.
+async fn tidy_hourly(router: &Router) {
+    loop {
+        let config = router.catalog.config();
+        // If the file could not be read, the user's own `keepDays` may be longer than the default.
+        if config.is_from_file {
+            router
+                .history
+                .prune(config.settings.history.keep_days)
+                .await;
+        }
+        drop(config);
+        tokio::time::sleep(HOUR).await;
+        router.close_unused_sessions();
+        router.warm_all();
+    }
+}

@@ -1,0 +1,164 @@
+//! Reads the config file when it changes, and puts all of it in force or none of it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tokio::sync::{Notify, mpsc};
+
+use crate::base::{blocking, files, tasks};
+use crate::config::{self, Config, SearchSettings};
+use crate::router::{Reload, Router};
+use crate::secrets::{conceal, scrub};
+
+/// The config file at one moment.
+#[derive(Clone, PartialEq)]
+struct FileState {
+    path: PathBuf,
+    /// `None` if the file is missing.
+    text: Option<String>,
+    /// Saving the file unchanged counts as a change, which has failed servers tried again.
+    modified: Option<SystemTime>,
+}
+
+/// Does one reload at a time.
+pub(super) struct Reloader {
+    router: Arc<Router>,
+    last_read: Option<FileState>,
+}
+
+impl Reloader {
+    pub fn new(router: Arc<Router>) -> Self {
+        Self {
+            router,
+            last_read: None,
+        }
+    }
+
+    /// Reloads after each save of the config, and on request. Never returns.
+    pub async fn run(mut self, mut requests: mpsc::Receiver<Reload>) {
+        let saved = Notify::new();
+        let paths = self.router.home.config_candidates().to_vec();
+        let reloading = async {
+            loop {
+                let request = tokio::select! {
+                    () = saved.notified() => None,
+                    Some(request) = requests.recv() => Some(request),
+                };
+                let even_unchanged = request.as_ref().is_some_and(|it| it.even_unchanged);
+                if let Err(panicked) = tasks::watch("reload", self.reload(even_unchanged)).await {
+                    self.report(&panicked.to_string()).await;
+                }
+                if let Some(request) = request {
+                    let _ = request.done.send(());
+                }
+            }
+        };
+        tokio::join!(config::watch(paths, || saved.notify_one()), reloading);
+    }
+
+    /// Reads the file, and applies it if it has changed or `even_unchanged` is set.
+    pub async fn reload(&mut self, even_unchanged: bool) {
+        let path = self.router.home.config().to_owned();
+        let read = blocking(move || read(path)).await;
+        let is_unchanged = read
+            .as_ref()
+            .is_ok_and(|file| self.last_read.as_ref() == Some(file));
+        if is_unchanged && !even_unchanged {
+            return;
+        }
+        self.last_read = read.as_ref().ok().cloned();
+        self.router.binder.login_shell.refresh();
+        let outcome = match read {
+            Ok(file) => self.apply(file).await,
+            Err(error) => Err(error.to_string()),
+        };
+        if let Err(problem) = outcome {
+            self.report(&problem).await;
+        }
+    }
+
+    async fn report(&self, problem: &str) {
+        tracing::warn!(problem, "the config is not loaded");
+        self.router
+            .catalog
+            .report_config_problem(scrub(problem).into_owned())
+            .await;
+    }
+
+    /// Puts a file in force, or says why it cannot be.
+    async fn apply(&self, FileState { path, text, .. }: FileState) -> Result<(), String> {
+        let router = &self.router;
+        let config = match text {
+            Some(text) => blocking(move || Config::parse(&path, text))
+                .await
+                .map_err(|error| error.to_string())?,
+            None if router.catalog.config().servers.is_empty() => Config::empty(&path),
+            None => return Err(format!("{}: the file is gone", path.display())),
+        };
+        tracing::info!(servers = config.servers.len(), warnings = ?config.warnings, "config loaded");
+        let snapshot = router
+            .catalog
+            .reload(config)
+            .await
+            .map_err(|error| error.to_string())?;
+        let config = &snapshot.config;
+        router.binder.apply_config(config);
+        router.warm_all();
+
+        let search = self.expand(&config.settings.search, config.folder()).await;
+        let has_servers = config.servers.values().any(|server| server.is_runnable());
+        router
+            .embedder
+            .configure(&search, config.folder(), has_servers);
+        Ok(())
+    }
+
+    /// Expands the variables in the search settings, and conceals the credentials in them.
+    async fn expand(&self, written: &SearchSettings, folder: &Path) -> SearchSettings {
+        let binder = &self.router.binder;
+        let session = self.router.sessions.own();
+        let mut settings = written.clone();
+        let SearchSettings {
+            model,
+            multilingual_model,
+            mirror,
+            endpoint,
+            api_key,
+            ..
+        } = &mut settings;
+        for text in [model, multilingual_model, mirror, endpoint, api_key]
+            .into_iter()
+            .flatten()
+        {
+            match binder.expand(session, text, folder).await {
+                Ok(expanded) => *text = expanded,
+                Err(error) => tracing::warn!(%error, "a search setting is used as it is written"),
+            }
+        }
+        if settings.mirror.is_none() {
+            let sources = binder.sources(session);
+            settings.mirror = sources
+                .variable("HF_ENDPOINT")
+                .filter(|it| !it.is_empty())
+                .cloned();
+        }
+        if let Some(key) = &settings.api_key {
+            conceal(key);
+        }
+        for url in settings.endpoint.iter().chain(&settings.mirror) {
+            config::masking::conceal_in_url(url);
+        }
+        settings
+    }
+}
+
+fn read(path: PathBuf) -> Result<FileState, files::FileError> {
+    let modified = path.metadata().and_then(|file| file.modified()).ok();
+    let text = files::read_optional(&path)?;
+    Ok(FileState {
+        path,
+        text,
+        modified,
+    })
+}

@@ -1,0 +1,42 @@
+//! Hands a server's messages to rmcp, which runs the client side of each session.
+//!
+//! rmcp's typed messages drop unknown fields, so everything goes in its `Custom` variants.
+
+use rmcp::model::{
+    CancelledNotification, CustomNotification, CustomRequest, CustomResult, JsonRpcMessage,
+    ServerJsonRpcMessage, ServerNotification, ServerRequest, ServerResult,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::wire::{Malformed, Message, Notification};
+
+/// Converts what was decoded. An unreadable reply becomes an error for its call, and any other
+/// unreadable line gives `None`.
+pub(super) fn to_rmcp(decoded: Result<Message, Malformed>) -> Option<ServerJsonRpcMessage> {
+    Some(match decoded {
+        Ok(Message::Request { id, method, params }) => {
+            let request = CustomRequest::new(method, Some(params.into()));
+            JsonRpcMessage::request(ServerRequest::CustomRequest(request), id)
+        }
+        Ok(Message::Notification { method, params }) => {
+            JsonRpcMessage::notification(notification(method, params.into()))
+        }
+        Ok(Message::Response { id, result }) => {
+            JsonRpcMessage::response(ServerResult::CustomResult(CustomResult(result)), id)
+        }
+        Ok(Message::Error { id, error }) => JsonRpcMessage::error(error, id),
+        Err(Malformed::Reply(id, error)) => JsonRpcMessage::error(error, Some(id)),
+        Err(Malformed::Request(..)) => return None,
+    })
+}
+
+fn notification(method: String, params: Value) -> ServerNotification {
+    // rmcp acts on a cancellation only in its typed form.
+    if method.parse() == Ok(Notification::Cancelled)
+        && let Ok(cancelled) = Deserialize::deserialize(&params)
+    {
+        return CancelledNotification::new(cancelled).into();
+    }
+    CustomNotification::new(method, Some(params)).into()
+}

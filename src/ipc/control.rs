@@ -1,0 +1,59 @@
+//! The requests that commands make of the daemon, beside MCP. `daemon/control.rs` answers them.
+
+use rmcp::model::ErrorCode;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::base::Json;
+use crate::reports::usage::UsageRequest;
+use crate::router::SearchRequest;
+use crate::wire::{self, RpcError};
+
+/// A request on the wire is its `method` and its `params`. A command of an older release may
+/// reach this daemon, so none is ever renamed.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "method", content = "params")]
+pub enum ControlRequest {
+    #[serde(rename = "router/status")]
+    Status {},
+    #[serde(rename = "router/search")]
+    Search(SearchRequest),
+    #[serde(rename = "router/servers")]
+    Servers { server: Option<String> },
+    #[serde(rename = "router/usage")]
+    Usage(UsageRequest),
+    #[serde(rename = "router/restart")]
+    Restart { server: String },
+    /// Reads the config, variables and secrets again.
+    #[serde(rename = "router/reload")]
+    Reload {},
+    /// Writes out what the history has queued.
+    #[serde(rename = "router/flush")]
+    Flush {},
+    /// Lists the tools whose definitions differ from their pins.
+    #[serde(rename = "router/changes")]
+    Changes {},
+    #[serde(rename = "router/approve")]
+    Approve { digests: Vec<String> },
+    /// Makes a link that signs a browser in.
+    #[serde(rename = "router/dashboard")]
+    Dashboard {},
+    #[serde(rename = "router/stop")]
+    Stop {},
+}
+
+impl ControlRequest {
+    /// Starts the method of every control request.
+    pub(super) const PREFIX: &str = "router/";
+
+    pub(super) fn parse(method: &str, params: Json) -> Result<Self, RpcError> {
+        let message = json!({ "method": method, "params": params });
+        serde_path_to_error::deserialize(message).map_err(|error| {
+            if error.path().to_string() == "method" {
+                wire::unknown_method(method)
+            } else {
+                wire::rpc_error(ErrorCode::INVALID_PARAMS, error.inner().to_string())
+            }
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! Gets a daemon running, or stopped. Everything here blocks.
+//!
+//! The `start` lock lets one process at a time start a daemon. The daemon holds `lock` for life.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use super::client::{Client, LinkError};
+use super::control::ControlRequest;
+use super::hello::{Hello, Welcome, own_version};
+use crate::base::files::{self, AtPath};
+use crate::base::home::Home;
+use crate::base::{Json, text};
+use crate::platform;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(1);
+
+/// Connects, after starting a daemon if there is none or replacing an older one.
+///
+/// `program` is this binary.
+pub fn reach(home: &Home, program: &Path, hello: &Hello) -> Result<Client, LinkError> {
+    let current = || match Client::connect(home, hello) {
+        Ok((client, welcome)) => Ok((welcome.version >= own_version()).then_some(client)),
+        Err(LinkError::NotRunning) => Ok(None),
+        Err(error) => Err(error),
+    };
+    home.create()?;
+    if let Some(client) = current()? {
+        return Ok(client);
+    }
+    let _turn = files::lock(&home.run_file("start"))?;
+    if let Some(client) = current()? {
+        return Ok(client);
+    }
+    stop(home)?;
+    // Through a process that exits at once, so that the daemon is in no tree that an editor kills.
+    let mut launcher = own_command(home, program, "launch");
+    platform::prepare_detached(&mut launcher);
+    let launched = launcher.stderr(Stdio::piped()).output().at(program)?;
+    match Client::connect(home, hello) {
+        Err(LinkError::NotRunning) => Err(LinkError::NotStarted(startup_errors(
+            home,
+            &launched.stderr,
+        ))),
+        outcome => outcome.map(|(client, _)| client),
+    }
+}
+
+fn own_command(home: &Home, program: &Path, name: &str) -> Command {
+    let mut command = Command::new(program);
+    command.arg(name);
+    if let Some(config) = home.named_config() {
+        command.arg("--config").arg(config);
+    }
+    command
+        .env("MCP_ROUTER_HOME", home.root())
+        .env_remove("MCP_ROUTER_CONFIG")
+        .env_remove("MCP_SERVERS_PATH");
+    // The root, so that no project folder stays in use.
+    command
+        .current_dir(home.root().ancestors().last().unwrap_or(home.root()))
+        .stdin(Stdio::null())
+        .stdout(Stdio::null());
+    command
+}
+
+fn startup_errors(home: &Home, of_launcher: &[u8]) -> String {
+    let of_daemon = files::read_text(&home.run_file("stderr")).unwrap_or_default();
+    let words =
+        format!("{} {of_daemon}", String::from_utf8_lossy(of_launcher)).replace("error: ", "");
+    if words.trim().is_empty() {
+        "it gave no reason; see `mcp-router logs`".to_owned()
+    } else {
+        text::one_line(&words, 1000)
+    }
+}
+
+/// Runs the launcher process: starts the daemon, and waits until it listens or has given up.
+pub fn launch(home: &Home, program: &Path) -> Result<(), LinkError> {
+    platform::detach();
+    let errors = home.run_file("stderr");
+    let mut command = own_command(home, program, "daemon");
+    platform::prepare_detached(&mut command);
+    let mut daemon = command
+        .arg("--on-demand")
+        .stderr(File::create(&errors).at(&errors)?)
+        .spawn()
+        .at(program)?;
+    let deadline = Instant::now() + PATIENCE;
+    let endpoint = home.endpoint();
+    while platform::connect(&endpoint).is_err()
+        && daemon.try_wait()?.is_none()
+        && Instant::now() < deadline
+    {
+        std::thread::sleep(POLL);
+    }
+    Ok(())
+}
+
+/// Stops the daemon, and returns once it has gone. `None` if there was none.
+pub fn stop(home: &Home) -> Result<Option<Welcome>, LinkError> {
+    let (mut client, welcome) = match Client::connect(home, &Hello::of_command()) {
+        Err(LinkError::NotRunning) => return Ok(None),
+        outcome => outcome?,
+    };
+    let _ = client.control::<Json>(ControlRequest::Stop {});
+    drop(client);
+    let lock = files::lock_file(&home.run_file("lock"))?;
+    let deadline = Instant::now() + PATIENCE;
+    // A busy window may start a successor before we ever see the lock free.
+    let has_successor = || {
+        Client::connect(home, &Hello::of_command()).is_ok_and(|(_, other)| other.pid != welcome.pid)
+    };
+    while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) && !has_successor() {
+        if Instant::now() > deadline {
+            return Err(LinkError::NotStopped(welcome.pid));
+        }
+        std::thread::sleep(5 * POLL);
+    }
+    Ok(Some(welcome))
+}

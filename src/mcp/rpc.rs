@@ -1,0 +1,115 @@
+//! The JSON-RPC session of one client, for the socket and for HTTP alike.
+//!
+//! It runs each request in a task of its own, cancels requests when told to, and hands the
+//! client's answers to those who asked. It knows nothing of what a request means.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use rmcp::model::{ErrorCode, RequestId};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::outbox::Outbox;
+use super::request::Request;
+use crate::base::presence::Presence;
+use crate::base::{Json, tasks};
+use crate::wire::{Message, Notification, RpcError, rpc_error};
+
+/// Answers a client's requests, and takes its notifications.
+pub trait Handler: Send + Sync {
+    /// Answers a request. `outbox` takes what is said on the way. Dropping the future cancels it.
+    fn answer(
+        self: Arc<Self>,
+        request: Request,
+        outbox: &Outbox,
+    ) -> BoxFuture<'_, Result<Json, RpcError>>;
+
+    fn notified(self: Arc<Self>, notification: Notification);
+}
+
+pub struct RpcSession {
+    /// Cancelling it cancels every request.
+    pub ended: CancellationToken,
+    /// Counts the requests that are running.
+    pub requests: Presence,
+    handler: Arc<dyn Handler>,
+    in_flight: Arc<Mutex<HashMap<RequestId, CancellationToken>>>,
+}
+
+impl RpcSession {
+    pub fn new(handler: Arc<dyn Handler>) -> Self {
+        Self {
+            ended: CancellationToken::new(),
+            requests: Presence::default(),
+            handler,
+            in_flight: Arc::default(),
+        }
+    }
+
+    /// Acts on one message from the client. The reply to a request goes to `outbox`.
+    pub fn receive(&self, message: Message, outbox: &Outbox) {
+        match message {
+            Message::Request { id, method, params } => {
+                self.start(Request::new(id, method, params), outbox.clone());
+            }
+            Message::Notification { method, params } => match method.parse() {
+                Ok(Notification::Cancelled) => self.cancel(&params),
+                Ok(notification) => Arc::clone(&self.handler).notified(notification),
+                Err(_) => {}
+            },
+            Message::Response { id, result } => outbox.questions.answer(&id, Ok(result)),
+            Message::Error {
+                id: Some(id),
+                error,
+            } => outbox.questions.answer(&id, Err(error)),
+            Message::Error { id: None, .. } => {}
+        }
+    }
+
+    /// Starts answering a request, and returns the token that cancels it.
+    ///
+    /// A cancelled request gets no reply. One whose handler panics gets an error.
+    pub fn start(&self, request: Request, outbox: Outbox) -> CancellationToken {
+        let id = request.id.clone();
+        let cancelled = self.ended.child_token();
+        self.in_flight.lock().insert(id.clone(), cancelled.clone());
+        let in_flight = Arc::clone(&self.in_flight);
+        let handler = Arc::clone(&self.handler);
+        let running = self.requests.enter();
+        let token = cancelled.clone();
+        tasks::spawn("request", async move {
+            let replying = async {
+                let outcome = match tasks::watch("request", handler.answer(request, &outbox)).await
+                {
+                    Ok(outcome) => outcome.map(Value::Object),
+                    Err(panicked) => {
+                        Err(rpc_error(ErrorCode::INTERNAL_ERROR, panicked.to_string()))
+                    }
+                };
+                outbox.send(Message::reply(id.clone(), outcome)).await;
+            };
+            cancelled.run_until_cancelled(replying).await;
+            // The client may have used the id again since it cancelled this request.
+            let mut in_flight = in_flight.lock();
+            if in_flight.get(&id) == Some(&cancelled) {
+                in_flight.remove(&id);
+            }
+            drop(running);
+        });
+        token
+    }
+
+    fn cancel(&self, params: &Json) {
+        if let Some(id) = params
+            .get("requestId")
+            .and_then(|id| RequestId::deserialize(id).ok())
+            && let Some(request) = self.in_flight.lock().remove(&id)
+        {
+            request.cancel();
+        }
+    }
+}

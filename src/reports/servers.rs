@@ -1,0 +1,257 @@
+//! Each server's state, for one session or for the whole daemon.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::{tasks, text};
+use crate::catalog::Snapshot;
+use crate::config::{OnChange, Server};
+use crate::downstream::State;
+use crate::embedding::Readiness;
+use crate::router::{Failure, Router, ServerState, Session, StateReport, View};
+use crate::secrets::scrub;
+
+/// Resolving variables is quick, unless the login shell or a keyring is not.
+const BINDING_WAIT: Duration = Duration::from_millis(300);
+const INSTRUCTION_CHARS: usize = 8000;
+const SHOWN_WARNINGS: usize = 10;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ServerRow {
+    pub name: String,
+    pub transport: String,
+    pub state: ServerState,
+    pub tools: usize,
+    pub detail: String,
+    /// Running, for all windows together.
+    pub instances: usize,
+    pub process_ids: Vec<u32>,
+    pub restarts: u32,
+    pub last_error: Option<String>,
+    /// The server's own, where one server was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ServerList {
+    pub servers: Vec<ServerRow>,
+    pub tools: usize,
+    pub search: Readiness,
+    /// Why the config file is not the config in force.
+    pub config_error: Option<String>,
+    pub notices: Vec<String>,
+}
+
+impl ServerList {
+    /// Writes the first line: how many servers and tools there are, and how search works.
+    pub fn header(&self) -> String {
+        let servers = text::count(self.servers.len(), "server");
+        let tools = text::count(self.tools, "tool");
+        let state = &self.search.state;
+        match &self.search.detail {
+            Some(detail) => format!("{servers}, {tools}; search: {state} ({detail})"),
+            None => format!("{servers}, {tools}; search: {state}"),
+        }
+    }
+
+    /// Writes the reply to a model.
+    pub fn text(&self) -> String {
+        let mut lines = vec![self.header()];
+        for row in &self.servers {
+            let ServerRow {
+                name,
+                transport,
+                state,
+                tools,
+                detail,
+                ..
+            } = row;
+            let line = format!("{name} | {transport} | {state} | {tools} tools | {detail}");
+            lines.push(line.trim_end().to_owned());
+            if let Some(instructions) = &row.instructions {
+                lines.push(format!("Instructions from {name}:\n{instructions}"));
+            }
+        }
+        lines.extend(self.notices.iter().cloned());
+        lines.join("\n")
+    }
+}
+
+/// Lists a session's servers, or `only` one with its instructions, in the state of the session's
+/// own instances.
+pub async fn for_session(
+    router: &Router,
+    session: &Arc<Session>,
+    only: Option<&str>,
+) -> Result<ServerList, Failure> {
+    let view = router.view(session).await;
+    let servers = match only.filter(|name| !name.is_empty()) {
+        Some(name) => vec![view.server(name)?],
+        None => view.servers().collect(),
+    };
+    // A missing command or variable shows only once the session is bound.
+    let bind = |server: &&Arc<Server>| {
+        let binding =
+            Arc::clone(&router.binder).warm_one(Arc::clone(session), Arc::clone(server), false);
+        tasks::spawn("binding", binding)
+    };
+    let bindings = servers
+        .iter()
+        .filter(|server| server.is_runnable())
+        .map(bind);
+    let _ = tokio::time::timeout(BINDING_WAIT, futures::future::join_all(bindings)).await;
+
+    let view = router.view_now(session);
+    let mut rows = Vec::new();
+    for server in servers {
+        let mut row = row(
+            router,
+            &view.snapshot,
+            server,
+            router.binder.state_for(&view, server),
+        );
+        if only.is_some() {
+            row.instructions = instructions(&view.snapshot, server);
+        }
+        rows.push(row);
+    }
+    let mut list = with_notices(router, &view, rows);
+    list.notices.extend(view.stray_names_note());
+    Ok(list)
+}
+
+/// Lists every server, whichever sessions see it, in the state of its worst instance.
+pub fn overview(router: &Router) -> ServerList {
+    let view = router.view_now(router.sessions.observer());
+    let snapshot = &view.snapshot;
+    let sessions = router.sessions.all();
+    let mut rows = Vec::new();
+    for server in snapshot.config.servers.values() {
+        let instances = router.binder.pool.instances_of(&server.name);
+        let states = instances
+            .iter()
+            .map(|it| StateReport::of(snapshot, server, Some(it)));
+        let state = states
+            .min()
+            .unwrap_or_else(|| state_without_instance(router, snapshot, server, &sessions));
+        rows.push(row(router, snapshot, server, state));
+    }
+    with_notices(router, &view, rows)
+}
+
+fn state_without_instance(
+    router: &Router,
+    snapshot: &Snapshot,
+    server: &Server,
+    sessions: &[Arc<Session>],
+) -> StateReport {
+    let binding_error = sessions
+        .iter()
+        .find_map(|session| router.binder.last_bound(session, &server.name)?.err());
+    if let Some(cause) = binding_error
+        && server.is_runnable()
+    {
+        return StateReport::failed(&cause);
+    }
+    let report = StateReport::of(snapshot, server, None);
+    if report.state == ServerState::Starting && server.heeds_workspace() {
+        return StateReport::new(ServerState::Idle, "waits for a window");
+    }
+    report
+}
+
+fn instructions(snapshot: &Snapshot, server: &Server) -> Option<String> {
+    let listing = snapshot.group(&server.name)?.listing.as_ref()?;
+    Some(text::head(listing.instructions.as_ref()?, INSTRUCTION_CHARS).to_owned())
+}
+
+fn row(router: &Router, snapshot: &Snapshot, server: &Server, report: StateReport) -> ServerRow {
+    let group = snapshot.group(&server.name);
+    let listing = group.and_then(|group| group.listing.as_ref());
+    let mut details = Vec::new();
+    if !report.cause.is_empty() {
+        details.push(report.cause);
+    }
+    details.extend(warnings(snapshot, server));
+
+    let instances = router.binder.pool.instances_of(&server.name);
+    let statuses: Vec<_> = instances.iter().map(|instance| instance.status()).collect();
+    let last_error = statuses
+        .iter()
+        .find_map(|status| status.last_error.as_ref());
+    ServerRow {
+        name: server.name.clone(),
+        transport: listing
+            .map_or(server.transport(), |listing| listing.transport)
+            .as_str()
+            .to_owned(),
+        state: report.state,
+        tools: group.map_or(0, |group| group.tools.len()),
+        detail: text::one_line(&scrub(&details.join("; ")), 1000),
+        instances: statuses
+            .iter()
+            .filter(|status| matches!(status.state, State::Ready(_)))
+            .count(),
+        process_ids: instances
+            .iter()
+            .filter_map(|instance| instance.process_id())
+            .collect(),
+        restarts: statuses.iter().map(|status| status.restarts).sum(),
+        last_error: last_error.map(|error| scrub(error).into_owned()),
+        instructions: None,
+    }
+}
+
+/// Says what is odd about a server's tools: changed ones, skipped ones, and rules that name none.
+fn warnings(snapshot: &Snapshot, server: &Server) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let Some(group) = snapshot.group(&server.name) else {
+        return warnings;
+    };
+    if !group.unapproved.is_empty() {
+        let tools = text::count(group.unapproved.len(), "tool");
+        let fate = match snapshot.config.settings.trust.on_change {
+            OnChange::Block => "changed and blocked",
+            OnChange::Warn => "changed",
+        };
+        warnings.push(format!("{tools} {fate}: `mcp-router approve` shows how"));
+    }
+    if let Some(listing) = &group.listing {
+        warnings.extend(listing.warnings.iter().cloned());
+        warnings.extend(server.stray_rules(|name| group.find(name).is_some()));
+    }
+    warnings
+}
+
+/// Completes a list with what there is to say about the config, the history and search.
+fn with_notices(router: &Router, view: &View<'_>, servers: Vec<ServerRow>) -> ServerList {
+    let snapshot = &view.snapshot;
+    let mut notices = Vec::new();
+    if let Some(note) = view.no_servers_note() {
+        notices.push(note);
+    } else if let Some(problem) = snapshot.config_problem() {
+        notices.push(format!(
+            "The config has an error, so the last good one is in force: {problem}"
+        ));
+    }
+    for warning in snapshot.config.warnings.iter().take(SHOWN_WARNINGS) {
+        notices.push(format!("Config warning: {warning}"));
+    }
+    if let Some(problem) = router.history.problem() {
+        notices.push(format!("History: {problem}"));
+    }
+    ServerList {
+        tools: servers.iter().map(|row| row.tools).sum(),
+        search: router.embedder.readiness(&snapshot.index),
+        config_error: snapshot.config_problem().map(str::to_owned),
+        notices: notices
+            .iter()
+            .map(|notice| text::one_line(&scrub(notice), 1000))
+            .collect(),
+        servers,
+    }
+}

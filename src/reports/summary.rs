@@ -1,0 +1,84 @@
+//! The whole router at a glance, for the dashboard.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::servers::{self, ServerList};
+use super::usage::{self, Usage, UsageRequest};
+use crate::base::{HitRate, Json, VERSION};
+use crate::router::{Failure, Router, Session};
+use crate::stats::ServerEvent;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Summary {
+    version: &'static str,
+    uptime_seconds: u64,
+    #[serde(flatten)]
+    servers: ServerList,
+    windows: Vec<WindowRow>,
+    /// `None` while the history cannot be read.
+    usage: Option<Usage>,
+    caches: Vec<CacheRow>,
+    /// Newest first.
+    events: Vec<ServerEvent>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct WindowRow {
+    client: Option<String>,
+    workspace: Option<String>,
+    open_seconds: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct CacheRow {
+    pub name: &'static str,
+    pub hits: usize,
+    pub misses: usize,
+}
+
+/// Gathers all that the dashboard shows. `listed` is the tool list that a model is given.
+pub async fn summary(
+    router: &Router,
+    listed: &[Json],
+    request: &UsageRequest,
+) -> Result<Summary, Failure> {
+    let usage = match usage::usage(router, router.sessions.observer(), listed, request).await {
+        Err(Failure::History(_)) => None,
+        other => Some(other?),
+    };
+    Ok(Summary {
+        events: router.history.server_events().await.unwrap_or_default(),
+        version: VERSION,
+        uptime_seconds: router.uptime().as_secs(),
+        servers: servers::overview(router),
+        windows: router.sessions.clients().iter().map(window_row).collect(),
+        caches: caches(router),
+        usage,
+    })
+}
+
+fn window_row(session: &Arc<Session>) -> WindowRow {
+    let origin = session.origin();
+    WindowRow {
+        client: origin.client.clone(),
+        workspace: origin.workspace.clone(),
+        open_seconds: session.opened.elapsed().as_secs(),
+    }
+}
+
+/// Counts the hits and misses of each cache.
+pub(super) fn caches(router: &Router) -> Vec<CacheRow> {
+    let row = |name, rate: &HitRate| {
+        let [hits, misses] = rate.counts();
+        CacheRow { name, hits, misses }
+    };
+    let [queries, vectors] = router.embedder.caches();
+    vec![
+        row("tool lists", router.catalog.cache_hits()),
+        row("tool vectors", vectors),
+        row("query vectors", queries),
+    ]
+}

@@ -1,0 +1,221 @@
+//! What was searched for and called, and what the router saves.
+
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Json, ToolId, blocking, text};
+use crate::catalog::Tool;
+use crate::router::{Failure, Router, Session, View};
+use crate::search::tokens;
+use crate::stats::{PastSearch, Step, ToolUsage, UsageRows, now_ms};
+
+const TOP_TOOLS: usize = 15;
+const NAMED_UNUSED: usize = 10;
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct UsageRequest {
+    /// A span such as `7d`, `24h` or `30m`, or a date.
+    pub since: Option<String>,
+    pub server: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Usage {
+    pub calls: i64,
+    pub errors: i64,
+    pub mean_ms: f64,
+    pub searches: i64,
+    pub schema_views: i64,
+    /// Most called first.
+    pub top_tools: Vec<ToolUsage>,
+    pub recent_searches: Vec<PastSearch>,
+    /// Searches that no call followed.
+    pub fruitless_searches: Vec<PastSearch>,
+    /// The period asked for, or else the last day.
+    pub timeline: Vec<Step>,
+    /// How many tools on offer have never been called, and the first few of them.
+    pub never_used: usize,
+    pub never_used_ids: Vec<String>,
+    /// What listing every tool would add to each request to a model.
+    pub tokens_of_all_tools: usize,
+    /// What the router's own list adds.
+    pub tokens_listed: usize,
+    pub tokens_saved: usize,
+    pub tools_listed: usize,
+}
+
+/// Reads `since` as milliseconds since 1970. `None` stands for all time.
+fn start_of(since: &str) -> Result<Option<i64>, Failure> {
+    if ["", "all"].contains(&since.trim()) {
+        return Ok(None);
+    }
+    let as_span = || {
+        let span = since.trim().parse::<jiff::Span>()?;
+        let now = jiff::Timestamp::now().to_zoned_datetime(TimeZone::UTC);
+        now.checked_sub(span.abs()).map(|then| then.timestamp())
+    };
+    let as_date = || {
+        let date = since.parse::<jiff::civil::DateTime>()?;
+        date.to_zoned_datetime(TimeZone::UTC)
+            .map(|then| then.timestamp())
+    };
+    match as_span().or_else(|_| since.parse()).or_else(|_| as_date()) {
+        Ok(start) => Ok(Some(start.as_millisecond().clamp(0, now_ms()))),
+        Err(_) => Err(Failure::Invalid(format!(
+            "`since` must be a span such as 7d, 24h or 30m, or a date; `{}` is neither.",
+            text::one_line(since, 50)
+        ))),
+    }
+}
+
+/// Reports the usage that a session may see. `listed` is the tool list that its model is given.
+pub async fn usage(
+    router: &Router,
+    session: &Session,
+    listed: &[Json],
+    request: &UsageRequest,
+) -> Result<Usage, Failure> {
+    let since = start_of(request.since.as_deref().unwrap_or_default())?;
+    let server = request.server.as_deref().filter(|name| !name.is_empty());
+    let view = router.view(session).await;
+    let mut rows = router
+        .history
+        .usage(since, server.map(str::to_owned))
+        .await?;
+    hide_other_servers(&view, &mut rows);
+    // A removed server still has its history, so a name is refused only if it has none.
+    if let Some(name) = server
+        && rows.ever_called.is_empty()
+        && rows.tools.is_empty()
+    {
+        view.check_filter(name)?;
+    }
+
+    let groups = view
+        .listed_groups()
+        .filter(|group| server.is_none_or(|name| name == group.name));
+    let offered: Vec<_> = groups
+        .flat_map(|group| group.tools.iter().cloned())
+        .collect();
+    let listed = listed.to_vec();
+    // Counting the tokens of every tool takes a while.
+    Ok(blocking(move || summarise(rows, &offered, &listed)).await)
+}
+
+/// Removes what concerns servers that the session does not see.
+///
+/// A session that is kept from some servers is also kept from what other projects searched for.
+fn hide_other_servers(view: &View<'_>, rows: &mut UsageRows) {
+    let all = view.snapshot.config.servers.values();
+    let hidden = Vec::from_iter(
+        all.filter(|server| !view.session.sees(server))
+            .map(|it| &*it.name),
+    );
+    if hidden.is_empty() {
+        return;
+    }
+    let is_hidden =
+        |id: &str| ToolId::split(id).is_some_and(|(server, _)| hidden.contains(&server));
+    let origin = view.session.origin();
+    rows.tools.retain(|tool| !is_hidden(&tool.tool_id));
+    for searches in [&mut rows.recent_searches, &mut rows.fruitless_searches] {
+        searches.retain(|search| {
+            search.workspace == origin.workspace
+                && !search.chosen_id.as_deref().is_some_and(is_hidden)
+        });
+    }
+}
+
+fn summarise(mut rows: UsageRows, offered: &[Arc<Tool>], listed: &[Json]) -> Usage {
+    let total = |count: fn(&ToolUsage) -> i64| rows.tools.iter().map(count).sum::<i64>();
+    let calls = total(|tool| tool.calls);
+    let errors = total(|tool| tool.errors);
+    let schema_views = total(|tool| tool.schema_views);
+    // Not `sum`, which gives -0.0 for no tools.
+    let total_ms = rows
+        .tools
+        .iter()
+        .fold(0.0, |sum, tool| sum + tool.mean_ms * tool.calls as f64);
+    rows.tools.truncate(TOP_TOOLS);
+
+    let unused = Vec::from_iter(
+        offered
+            .iter()
+            .filter(|tool| !rows.ever_called.contains(tool.id.as_str())),
+    );
+    let tokens_of_all_tools: usize = offered.iter().map(|tool| tool.tokens()).sum();
+    let tokens_listed = tokens::count(&serde_json::json!(listed).to_string());
+    Usage {
+        calls,
+        errors,
+        mean_ms: total_ms / calls.max(1) as f64,
+        searches: rows.search_count,
+        schema_views,
+        top_tools: rows.tools,
+        recent_searches: rows.recent_searches,
+        fruitless_searches: rows.fruitless_searches,
+        timeline: rows.timeline,
+        never_used: unused.len(),
+        never_used_ids: unused
+            .iter()
+            .take(NAMED_UNUSED)
+            .map(|tool| tool.id.to_string())
+            .collect(),
+        tokens_of_all_tools,
+        tokens_listed,
+        tokens_saved: tokens_of_all_tools.saturating_sub(tokens_listed),
+        tools_listed: listed.len(),
+    }
+}
+
+impl Usage {
+    /// Writes the totals and the tokens saved, on two lines.
+    pub fn totals(&self) -> String {
+        format!(
+            "{} calls, {} errors, {:.1} ms on average; {} searches, {} schema views\n\
+             Tokens saved on each request: {} (all tools: {}; listed: {})",
+            self.calls,
+            self.errors,
+            self.mean_ms,
+            self.searches,
+            self.schema_views,
+            self.tokens_saved,
+            self.tokens_of_all_tools,
+            self.tokens_listed
+        )
+    }
+
+    /// Writes the reply to a model.
+    pub fn text(&self) -> String {
+        let mut lines = vec![
+            self.totals(),
+            format!("Tools never used: {}", self.never_used),
+        ];
+        if !self.top_tools.is_empty() {
+            lines.push("Top tools:".into());
+        }
+        for tool in &self.top_tools {
+            lines.push(format!(
+                "{} | {} hits | {} schema views | {} calls | {} errors | {:.1} ms",
+                tool.tool_id,
+                tool.search_hits,
+                tool.schema_views,
+                tool.calls,
+                tool.errors,
+                tool.mean_ms
+            ));
+        }
+        if !self.recent_searches.is_empty() {
+            lines.push("Recent searches:".into());
+        }
+        for search in &self.recent_searches {
+            let query = text::one_line(search.query.as_deref().unwrap_or("(not stored)"), 100);
+            let chosen = search.chosen_id.as_deref().unwrap_or("no call");
+            lines.push(format!("{query} | {} results | {chosen}", search.results));
+        }
+        lines.join("\n")
+    }
+}

@@ -1,0 +1,165 @@
+//! Works out which tool each search led to, records that, and lets the ranking learn from it.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::own_tools::BuiltInTool;
+use super::session::Session;
+use super::view::View;
+use crate::base::{SessionId, ToolId};
+use crate::config::Settings;
+use crate::embedding::Embedder;
+use crate::search::Question;
+use crate::secrets::scrub;
+use crate::stats::{Event, History, Outcome, SearchRecord, now_ms};
+
+/// A call this long after a search no longer counts as its consequence.
+const CHOICE_WINDOW: Duration = Duration::from_secs(600);
+const SEARCHES_PER_SESSION: usize = 8;
+/// How many calls, and how many searches, a new daemon learns from.
+const RECALLED_EVENTS: u32 = 10_000;
+
+struct RecentSearch {
+    id: i64,
+    at: Instant,
+    /// `None` where nothing is to be learned from it.
+    question: Option<Question>,
+    shown: Arc<[ToolId]>,
+    is_answered: bool,
+}
+
+#[derive(Default)]
+struct Searches {
+    last_id: i64,
+    /// Newest first.
+    by_session: HashMap<SessionId, VecDeque<RecentSearch>>,
+}
+
+pub struct Choices {
+    history: History,
+    embedder: Arc<Embedder>,
+    searches: Mutex<Searches>,
+}
+
+impl Choices {
+    pub(super) fn new(history: History, embedder: Arc<Embedder>) -> Self {
+        Self {
+            history,
+            embedder,
+            searches: Mutex::default(),
+        }
+    }
+
+    pub(super) fn remove_session(&self, session: SessionId) {
+        self.searches.lock().by_session.remove(&session);
+    }
+
+    /// Records a search and the tools that it showed, and returns its id.
+    pub(super) fn note_search(
+        &self,
+        view: &View<'_>,
+        query: &str,
+        question: Question,
+        shown: Arc<[ToolId]>,
+    ) -> i64 {
+        let mut searches = self.searches.lock();
+        // The clock makes ids unique across daemons and restarts.
+        let now = jiff::Timestamp::now().as_microsecond();
+        let id = now.max(searches.last_id + 1);
+        searches.last_id = id;
+
+        // A config file that has never been read may forbid storing queries.
+        let are_settings_known =
+            view.snapshot.config.is_from_file || view.snapshot.config_problem().is_none();
+        let may_store = are_settings_known && view.settings().history.queries;
+        self.history.record(Event::Search(SearchRecord {
+            id,
+            at: now / 1000,
+            query: may_store.then(|| scrub(query).into_owned()),
+            shown: Arc::clone(&shown),
+            origin: view.session.origin(),
+        }));
+
+        let may_learn = may_store && view.settings().search.learn && !query.trim().is_empty();
+        let recent = searches.by_session.entry(view.session.id).or_default();
+        recent.truncate(SEARCHES_PER_SESSION - 1);
+        recent.push_front(RecentSearch {
+            id,
+            at: Instant::now(),
+            question: may_learn.then_some(question),
+            shown,
+            is_answered: false,
+        });
+        id
+    }
+
+    /// Takes a successful call for the answer to the newest search that showed its tool, unless
+    /// another call has answered that search.
+    pub(super) fn note_success(&self, session: &Session, tool_id: &ToolId) {
+        // Paging through a result is no answer to what was searched for.
+        if BuiltInTool::from_id(tool_id) == Some(BuiltInTool::ReadResult) {
+            return;
+        }
+        let mut searches = self.searches.lock();
+        let mut recent = searches
+            .by_session
+            .get_mut(&session.id)
+            .into_iter()
+            .flatten();
+        let Some(search) = recent.find(|search| search.shown.contains(tool_id)) else {
+            return;
+        };
+        if search.is_answered || search.at.elapsed() >= CHOICE_WINDOW {
+            return;
+        }
+        search.is_answered = true;
+        self.history.record(Event::Chosen {
+            search: search.id,
+            tool_id: tool_id.clone(),
+        });
+        if let Some(question) = search.question.take() {
+            self.embedder
+                .learning()
+                .write()
+                .teach(question, tool_id.clone(), now_ms());
+        }
+    }
+
+    /// Tells the ranking how a call ended, if that says something about its tool.
+    pub(super) fn note_call(&self, session: &Session, tool_id: &ToolId, outcome: Outcome, at: i64) {
+        let succeeded = match outcome {
+            Outcome::Ok => true,
+            Outcome::ToolError | Outcome::Timeout => false,
+            Outcome::Unavailable | Outcome::Cancelled | Outcome::Denied | Outcome::Invalid => {
+                return;
+            }
+        };
+        let origin = session.origin();
+        let mut learning = self.embedder.learning().write();
+        learning.note_call(tool_id, succeeded, origin.workspace.as_deref(), at);
+    }
+
+    /// Lets the ranking learn again from the calls and choices in the history.
+    pub async fn recall(&self, settings: &Settings) {
+        let calls = self.history.recent_calls(RECALLED_EVENTS).await;
+        let choices = self.history.recent_choices(RECALLED_EVENTS).await;
+        let mut learning = self.embedder.learning().write();
+        for call in calls.unwrap_or_default() {
+            let workspace = call.workspace.as_deref();
+            learning.note_call(&call.tool_id.into(), call.succeeded, workspace, call.at);
+        }
+        for choice in choices.unwrap_or_default() {
+            if settings.history.queries && !choice.query.trim().is_empty() {
+                learning.teach(
+                    Question::new(&choice.query, None),
+                    choice.tool_id.into(),
+                    choice.at,
+                );
+            }
+        }
+    }
+}

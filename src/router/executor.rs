@@ -1,0 +1,411 @@
+//! Runs tools: the one path from every way in to a server, with the one check of policy.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures::future::BoxFuture;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::binder::{Binder, Connected};
+use super::choices::Choices;
+use super::confirmation::confirm;
+use super::failure::{Failure, Limit, Outage};
+use super::metrics::CallMetrics;
+use super::own_tools::BuiltInTool;
+use super::results::{self, ResultStore};
+use super::session::Session;
+use super::view::View;
+use super::{arguments, resources};
+use crate::base::backoff::Backoff;
+use crate::base::presence::Presence;
+use crate::base::{Json, ToolId, text};
+use crate::catalog::{Catalog, Tool};
+use crate::config::{BUILT_IN, Server};
+use crate::downstream::{CallError, Caller, Request};
+use crate::secrets::{scrub, scrub_json};
+use crate::stats::{CallRecord, Event, History, Outcome, now_ms};
+use crate::wire::{self, Method};
+
+const ATTEMPTS: u32 = 3;
+const RETRIES: Backoff = Backoff::from_millis(25, 1000);
+
+/// A request to run a tool.
+pub struct Call {
+    /// As the caller wrote it. It may name no tool.
+    pub id: String,
+    pub arguments: Value,
+    /// Passed on as the request's `_meta`.
+    pub meta: Json,
+    pub caller: Arc<dyn Caller>,
+}
+
+/// Runs the tools of the server `router`, which live in the layer above.
+pub trait BuiltInRunner: Sync {
+    fn run<'a>(
+        &'a self,
+        which: BuiltInTool,
+        definition: &'a Tool,
+        arguments: Value,
+        caller: Arc<dyn Caller>,
+    ) -> BoxFuture<'a, Result<Json, Failure>>;
+}
+
+pub struct Executor {
+    /// The rest of each result that was cut.
+    pub results: ResultStore,
+    pub metrics: CallMetrics,
+    pub calls_in_flight: Presence,
+    catalog: Catalog,
+    history: History,
+    binder: Arc<Binder>,
+    choices: Arc<Choices>,
+    last_request_id: AtomicU64,
+}
+
+/// Puts a call in the log, the metrics and the history when it is dropped, so that a call that is
+/// cancelled is recorded too.
+struct CallRecorder<'a> {
+    executor: &'a Executor,
+    session: &'a Session,
+    request_id: u64,
+    at: i64,
+    began: Instant,
+    tool_id: ToolId,
+    is_known: bool,
+    outcome: Outcome,
+    result_chars: usize,
+}
+
+impl CallRecorder<'_> {
+    fn identify(&mut self, tool_id: ToolId) {
+        self.tool_id = tool_id;
+        self.is_known = true;
+    }
+}
+
+impl Drop for CallRecorder<'_> {
+    fn drop(&mut self) {
+        let duration = self.began.elapsed();
+        tracing::info!(
+            request = self.request_id,
+            window = self.session.id.number(),
+            tool = self.tool_id.as_str(),
+            outcome = self.outcome.as_str(),
+            micros = duration.as_micros() as u64,
+            "call"
+        );
+        let server = self
+            .tool_id
+            .server()
+            .filter(|_| self.is_known)
+            .unwrap_or_default();
+        self.executor
+            .metrics
+            .note_call(server, self.outcome, duration);
+        self.executor.history.record(Event::Call(CallRecord {
+            at: self.at,
+            tool_id: self.tool_id.clone(),
+            is_known: self.is_known,
+            outcome: self.outcome,
+            duration,
+            result_chars: self.result_chars,
+            origin: self.session.origin(),
+        }));
+    }
+}
+
+impl Executor {
+    pub(super) fn new(
+        catalog: Catalog,
+        history: History,
+        binder: Arc<Binder>,
+        choices: Arc<Choices>,
+    ) -> Self {
+        Self {
+            results: ResultStore::default(),
+            metrics: CallMetrics::new(),
+            calls_in_flight: Presence::default(),
+            last_request_id: AtomicU64::new(0),
+            catalog,
+            history,
+            binder,
+            choices,
+        }
+    }
+
+    /// Runs a tool, and returns its result cut to `maxResultChars`.
+    pub async fn execute(
+        &self,
+        session: &Session,
+        call: Call,
+        built_in: &dyn BuiltInRunner,
+    ) -> Result<Json, Failure> {
+        let (tool, result) = self.execute_uncut(session, call, built_in).await?;
+        let is_a_page = BuiltInTool::from_id(&tool.id) == Some(BuiltInTool::ReadResult);
+        if is_a_page {
+            return Ok(result);
+        }
+        Ok(self.results.cut(
+            result,
+            self.catalog.config().settings.max_result_chars.get(),
+        ))
+    }
+
+    /// Runs a tool and records the call. Returns the tool that the id named, and its whole result.
+    pub async fn execute_uncut(
+        &self,
+        session: &Session,
+        call: Call,
+        built_in: &dyn BuiltInRunner,
+    ) -> Result<(Arc<Tool>, Json), Failure> {
+        let _in_flight = self.calls_in_flight.enter();
+        let mut recorder = self.recorder(session, &call.id);
+        let mut outcome = self.run(session, call, built_in, &mut recorder).await;
+        match &mut outcome {
+            Ok((tool, result)) => {
+                results::ensure_text(result);
+                resources::claim_links(&View::new(&self.catalog, session), &tool.server, result);
+                self.note_result(&mut recorder, tool, result);
+            }
+            Err(failure) => self.note_failure(&mut recorder, failure),
+        }
+        outcome
+    }
+
+    fn recorder<'a>(&'a self, session: &'a Session, id: &str) -> CallRecorder<'a> {
+        CallRecorder {
+            executor: self,
+            session,
+            request_id: self.next_request_id(),
+            at: now_ms(),
+            began: Instant::now(),
+            tool_id: (*scrub(text::head(id, 200))).into(),
+            is_known: false,
+            outcome: Outcome::Cancelled,
+            result_chars: 0,
+        }
+    }
+
+    /// Records a result and lets the ranking learn from it. An error's text is scrubbed.
+    fn note_result(&self, recorder: &mut CallRecorder<'_>, tool: &Tool, result: &mut Json) {
+        recorder.result_chars = results::size(result);
+        if wire::is_error(result) {
+            result.values_mut().for_each(scrub_json);
+            recorder.outcome = Outcome::ToolError;
+        } else {
+            self.choices.note_success(recorder.session, &tool.id);
+            recorder.outcome = Outcome::Ok;
+        }
+        self.choices.note_call(
+            recorder.session,
+            &recorder.tool_id,
+            recorder.outcome,
+            recorder.at,
+        );
+    }
+
+    fn note_failure(&self, recorder: &mut CallRecorder<'_>, failure: &Failure) {
+        recorder.outcome = failure.outcome();
+        // A withheld tool was never found, yet its refusals belong in its totals.
+        if let Failure::Denied { id, .. } = failure
+            && let Some((server, _)) = ToolId::split(id)
+            && self.catalog.snapshot().group(server).is_some()
+        {
+            recorder.identify(id.as_str().into());
+        }
+        self.choices.note_call(
+            recorder.session,
+            &recorder.tool_id,
+            recorder.outcome,
+            recorder.at,
+        );
+    }
+
+    /// Finds the tool that a call names, and runs it here or on its server.
+    async fn run(
+        &self,
+        session: &Session,
+        call: Call,
+        built_in: &dyn BuiltInRunner,
+        recorder: &mut CallRecorder<'_>,
+    ) -> Result<(Arc<Tool>, Json), Failure> {
+        let _slot = session
+            .call_slots
+            .try_acquire()
+            .map_err(|_| Failure::Busy(Limit::Calls))?;
+        let tool = self.find_tool(session, &call.id).await?;
+        recorder.identify(tool.id.clone());
+        let arguments = Value::Object(arguments::as_object(call.arguments)?);
+
+        if *tool.server == *BUILT_IN
+            && let Ok(which) = tool.name.parse()
+        {
+            let result = built_in.run(which, &tool, arguments, call.caller).await?;
+            return Ok((tool, result));
+        }
+        if tool.server.is_empty() {
+            return Err(Failure::Invalid(format!(
+                "{} was registered with no server, so it can be found but not run.",
+                tool.id
+            )));
+        }
+        if tool.id.parts() != Some((&tool.server, &tool.name)) {
+            // A registered id is another name for a server's tool, and the history tells what ran.
+            recorder.identify(ToolId::new(&tool.server, &tool.name));
+        }
+
+        let mut params = Json::new();
+        params.insert("name".into(), Value::from(&*tool.name));
+        params.insert("arguments".into(), arguments);
+        if !call.meta.is_empty() {
+            params.insert("_meta".into(), call.meta.into());
+        }
+        let result = self
+            .call_server(recorder, &tool, params, &call.caller)
+            .await?;
+        Ok((tool, result))
+    }
+
+    /// Checks a call and sends it. It is sent again only if it never left, or is safe to repeat.
+    async fn call_server(
+        &self,
+        recorder: &CallRecorder<'_>,
+        tool: &Tool,
+        mut params: Json,
+        caller: &Arc<dyn Caller>,
+    ) -> Result<Json, Failure> {
+        let session = recorder.session;
+        let mut is_confirmed = false;
+        let mut tries = 0;
+        let mut earlier_loss = None;
+        loop {
+            let connected = match self.binder.connect(session, &tool.server).await {
+                Ok(connected) => connected,
+                // A server that cannot be reached again must not hide that the call may have run.
+                Err(failure) => return Err(earlier_loss.unwrap_or(failure)),
+            };
+            let (server, target) = self.check_policy(session, &connected, &tool.name)?;
+            arguments::check(&target, &mut params["arguments"])?;
+            if !is_confirmed && server.entry.confirm.matches(&target.name) {
+                confirm(&target, &params["arguments"], caller.as_ref()).await?;
+                // Start over, since the rules may have changed while the user was thinking.
+                is_confirmed = true;
+                continue;
+            }
+
+            let request = Request {
+                id: recorder.request_id,
+                method: Method::CallTool,
+                params: &params,
+                caller,
+                timeouts: server.timeouts_for(&target.name),
+            };
+            tries += 1;
+            match connected.connection.call(request).await {
+                Ok(result) => return Ok(result),
+                Err(CallError::NotSent(_)) if tries < ATTEMPTS => {}
+                Err(error @ CallError::Lost(_)) if tries < ATTEMPTS && target.is_repeatable => {
+                    earlier_loss = Some(Failure::of_call(&server.name, error));
+                }
+                Err(error) => return Err(Failure::of_call(&server.name, error)),
+            }
+            tokio::time::sleep(RETRIES.delay(tries)).await;
+        }
+    }
+
+    /// Finds a tool by its id, first waiting for its server if that has never been listed.
+    pub async fn find_tool(&self, session: &Session, id: &str) -> Result<Arc<Tool>, Failure> {
+        let view = View::once_located(&self.catalog, session).await;
+        let unknown = match view.tool(id) {
+            Err(unknown @ Failure::UnknownTool { .. }) => unknown,
+            found => return found.cloned(),
+        };
+        let may_have_it = |server: &&Arc<Server>| {
+            let is_named = id
+                .strip_prefix(&server.name)
+                .is_some_and(|rest| rest.starts_with(ToolId::SEPARATOR) || rest.starts_with('_'));
+            is_named && server.is_runnable() && !view.snapshot.is_listed(server)
+        };
+        let server = view.servers().find(may_have_it).ok_or(unknown)?;
+        self.binder.connect(session, &server.name).await?;
+        View::new(&self.catalog, session).tool(id).cloned()
+    }
+
+    /// Checks a tool against the rules in force now, and returns those rules and its definition.
+    ///
+    /// This is the check that counts. It uses the definition that this very connection listed,
+    /// which may differ from the catalog's.
+    fn check_policy(
+        &self,
+        session: &Session,
+        connected: &Connected,
+        name: &str,
+    ) -> Result<(Arc<Server>, Arc<Tool>), Failure> {
+        let view = View::new(&self.catalog, session);
+        let server = view.server(&connected.server.name)?;
+        let Some(group) = view.snapshot.group(&server.name) else {
+            return Err(Failure::unavailable(&server.name, Outage::JustDisabled));
+        };
+        let found = match connected.connection.listing() {
+            Some(own)
+                if group
+                    .listing
+                    .as_ref()
+                    .is_none_or(|listed| !Arc::ptr_eq(listed, &own)) =>
+            {
+                self.catalog.review(server, view.settings(), &own, name)
+            }
+            _ => group.find(name).map(|found| found.cloned()),
+        };
+        match found {
+            Some(Ok(tool)) => Ok((Arc::clone(server), tool)),
+            Some(Err(reason)) => Err(Failure::withheld(&ToolId::new(&server.name, name), reason)),
+            None => {
+                view.tool(&ToolId::new(&server.name, name))?;
+                Err(Failure::Invalid(format!(
+                    "This window's instance of `{}` has no tool `{name}`.",
+                    server.name
+                )))
+            }
+        }
+    }
+
+    /// Sends a server a request that only reads, such as for a prompt, and so may be repeated.
+    pub async fn forward(
+        &self,
+        session: &Session,
+        server: &str,
+        method: Method,
+        params: &Json,
+        caller: &Arc<dyn Caller>,
+    ) -> Result<Json, Failure> {
+        let id = self.next_request_id();
+        let mut tries = 0;
+        loop {
+            let connected = self.binder.connect(session, server).await?;
+            let timeouts = connected.server.timeouts;
+            tries += 1;
+            match connected
+                .connection
+                .call(Request {
+                    id,
+                    method,
+                    params,
+                    caller,
+                    timeouts,
+                })
+                .await
+            {
+                Err(CallError::NotSent(_) | CallError::Lost(_)) if tries < ATTEMPTS => {
+                    tokio::time::sleep(RETRIES.delay(tries)).await;
+                }
+                outcome => return outcome.map_err(|error| Failure::of_call(server, error)),
+            }
+        }
+    }
+
+    fn next_request_id(&self) -> u64 {
+        self.last_request_id.fetch_add(1, Ordering::Relaxed) + 1
+    }
+}

@@ -1,0 +1,122 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::*;
+use crate::base::home::Home;
+use crate::base::limits;
+use crate::base::supervision::Supervisor;
+
+struct Fixture {
+    history: History,
+    home: Home,
+    _folder: tempfile::TempDir,
+}
+
+async fn start() -> Fixture {
+    let folder = tempfile::tempdir().unwrap();
+    let home = Home::at(folder.path(), None);
+    let history = History::start(&Supervisor::root().await.unwrap(), &home);
+    history.flush().await;
+    Fixture {
+        history,
+        home,
+        _folder: folder,
+    }
+}
+
+fn call(id: &str, outcome: Outcome) -> CallRecord {
+    CallRecord {
+        at: now_ms(),
+        tool_id: id.into(),
+        is_known: true,
+        outcome,
+        duration: Duration::from_millis(4),
+        result_chars: 0,
+        origin: Arc::default(),
+    }
+}
+
+fn pin(digest: &str) -> Pin {
+    Pin {
+        server: "a".into(),
+        tool: "t".into(),
+        digest: digest.into(),
+        definition: "{}".into(),
+    }
+}
+
+#[tokio::test]
+async fn a_cancelled_call_counts_as_no_error() {
+    let Fixture { history, .. } = &start().await;
+    for outcome in [Outcome::Ok, Outcome::Cancelled, Outcome::Timeout] {
+        history.record(Event::Call(call("a::t", outcome)));
+    }
+    let tools = history.usage(None, None).await.unwrap().tools;
+    assert_eq!((tools[0].calls, tools[0].errors), (3, 1));
+}
+
+#[tokio::test]
+async fn an_unknown_id_is_logged_without_totals() {
+    let Fixture { history, home, .. } = &start().await;
+    history.record(Event::Call(CallRecord {
+        is_known: false,
+        ..call("x::y", Outcome::Invalid)
+    }));
+    assert!(history.usage(None, None).await.unwrap().tools.is_empty());
+    let logged = run_user_query(&home.database(), "SELECT tool_id, outcome FROM calls").unwrap();
+    assert_eq!(logged.rows, [["x::y", "invalid"]]);
+}
+
+#[tokio::test]
+async fn pruning_keeps_the_totals() {
+    let Fixture { history, .. } = &start().await;
+    history.record(Event::Call(CallRecord {
+        at: 0,
+        ..call("a::old", Outcome::Ok)
+    }));
+    history.record(Event::Call(call("a::new", Outcome::Ok)));
+    history.prune(1).await;
+    assert_eq!(history.recent_calls(10).await.unwrap().len(), 1);
+    assert_eq!(history.most_used().await.unwrap(), ["a::new", "a::old"]);
+}
+
+#[tokio::test]
+async fn only_an_approval_replaces_a_pin() {
+    let Fixture { history, .. } = &start().await;
+    history.pin_first_seen(vec![pin("first")]);
+    history.pin_first_seen(vec![pin("second")]);
+    assert_eq!(history.pin_digests().await.unwrap()["a"]["t"], "first");
+    history.replace_pins(vec![pin("approved")]).await.unwrap();
+    assert_eq!(history.pin_digests().await.unwrap()["a"]["t"], "approved");
+}
+
+#[tokio::test]
+async fn a_pin_survives_a_locked_database_while_events_overflow() {
+    let Fixture { history, home, .. } = &start().await;
+    let other = rusqlite::Connection::open(home.database()).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    for _ in 0..=limits::UNWRITTEN_EVENTS {
+        history.record(Event::SchemaView {
+            at: 0,
+            tool_id: "a::t".into(),
+        });
+    }
+    history.pin_first_seen(vec![pin("first")]);
+    history.flush().await;
+    assert!(history.problem().unwrap().contains("locked"));
+
+    drop(other);
+    assert_eq!(history.pin_digests().await.unwrap()["a"]["t"], "first");
+    let tools = history.usage(None, None).await.unwrap().tools;
+    assert_eq!(tools[0].schema_views, limits::UNWRITTEN_EVENTS as i64);
+    assert_eq!(history.problem(), None);
+}
+
+#[tokio::test]
+async fn a_panic_in_a_query_ends_as_an_error_and_a_restart() {
+    let Fixture { history, .. } = &start().await;
+    let outcome = history.query::<()>(|_| panic!("on purpose")).await;
+    assert!(matches!(outcome, Err(HistoryError::Restarting)));
+    history.record(Event::Call(call("a::t", Outcome::Ok)));
+    assert_eq!(history.most_used().await.unwrap(), ["a::t"]);
+}

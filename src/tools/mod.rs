@@ -1,0 +1,21 @@
+//! What a client is offered: the meta-tools, the tools of the server `router`, prompts and
+//! resources.
+//!
+//! Each handler parses its arguments, calls one of the router's services, and renders the reply.
+
+mod built_in;
+mod context;
+mod definitions;
+mod envelope;
+mod exposure;
+pub mod meta;
+mod own_prompts;
+pub mod prompts;
+pub mod relay;
+pub mod resources;
+pub mod schemas;
+mod script;
+
+pub use built_in::execute;
+pub use context::Context;
+pub use definitions::built_in_definitions;
