@@ -3,208 +3,208 @@
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use crate::support::*;
 
-fn socket(scratch: &Scratch) -> String {
-    parsed(&scratch.run(&["status", "--json"]).out)["socket"]
-        .as_str()
-        .unwrap()
-        .to_owned()
+/// The path of the daemon's socket, whether or not it runs.
+fn socket(scratch: &Scratch) -> PathBuf {
+    let status = parsed(&scratch.run(&["status", "--json"]).out);
+    status["socket"].as_str().unwrap().into()
+}
+
+fn scratch_with_running_daemon() -> Scratch {
+    let scratch = Scratch::with_plain_server();
+    scratch.run(&["servers"]).ok();
+    scratch
 }
 
 #[test]
 fn twenty_windows_at_once_get_one_daemon_also_after_a_crash() {
-    let scratch = Scratch::with_server(json!({}), json!({}));
+    let scratch = Scratch::with_plain_server();
     for round in 1..=2 {
         let pids: Vec<_> = std::thread::scope(|scope| {
-            let opening: Vec<_> = (0..20)
+            let threads: Vec<_> = (0..20)
                 .map(|_| scope.spawn(|| scratch.window().whoami("a")["pid"].clone()))
                 .collect();
-            opening
+            threads
                 .into_iter()
                 .map(|thread| thread.join().unwrap())
                 .collect()
         });
-        assert!(pids.iter().all(|pid| *pid == pids[0]));
+        assert!(pids.iter().all(|pid| *pid == pids[0]), "{pids:?}");
         assert_eq!(scratch.journal("a", "start").len(), round);
-        let daemon = scratch.report(&["status"])["pid"].clone();
+
+        let daemon = scratch.daemon_pid();
         signal(&daemon, Signal::KILL);
-        eventually("it has gone", || !is_alive(&daemon) && !is_alive(&pids[0]));
+        eventually("the daemon and its server have ended", || {
+            !is_alive(&daemon) && !is_alive(&pids[0])
+        });
         // Only the stale socket stays.
-        let files = std::fs::read_dir(scratch.path(".mcp-router/run"))
-            .unwrap()
-            .map(|file| file.unwrap().path());
-        files
-            .filter(|path| path.extension().unwrap() != "sock")
-            .for_each(|path| std::fs::remove_file(path).unwrap());
+        for file in std::fs::read_dir(scratch.path(".mcp-router/run")).unwrap() {
+            let path = file.unwrap().path();
+            if path.extension().unwrap() != "sock" {
+                std::fs::remove_file(path).unwrap();
+            }
+        }
     }
 }
 
 #[test]
 fn a_session_outlives_its_daemon() {
-    for revision in ["2025-11-25", STATELESS] {
-        let scratch = Scratch::with_server(json!({}), json!({}));
+    for revision in ERAS {
+        let scratch = Scratch::with_plain_server();
         let mut window = scratch.attended_window(revision);
         window.answers["elicitation/create"] = json!({ "action": "accept" });
         let call = window.start_tool("a::act", json!({ "steps": [{ "sleep": 600_000 }] }));
-        eventually("it has arrived", || {
-            scratch.journal("a", "tools/call").len() == 1
-        });
-        signal(&scratch.report(&["status"])["pid"], Signal::KILL);
-        let result = window.wait(call)["result"].clone();
-        assert!(result["isError"] == true && text_of(&result).contains("outcome is unknown"));
+        scratch.wait_for_journal("a", "tools/call", 1);
+
+        signal(&scratch.daemon_pid(), Signal::KILL);
+        let result = &window.wait(call)["result"];
+        assert_eq!(result["isError"], true, "{revision}: {result}");
+        assert_has(&text_of(result), &["outcome is unknown"]);
         assert_eq!(
             scratch.run(&["status"]).code,
             1,
-            "only a request starts the next one"
+            "only a request starts the next daemon"
         );
-        assert_has(
-            &window.ok(
-                "a::act",
-                json!({ "steps": [{ "ask": { "it": elicitation() } }] }),
-            ),
-            &["accept"],
-        );
-        assert_eq!(scratch.journal("a", "tools/call").len(), 2);
+        assert_has(&window.ok("a::act", ask_user()), &["accept"]);
+        assert_eq!(scratch.journal("a", "tools/call").len(), 2, "{revision}");
     }
 }
 
 #[test]
-fn stop_lets_a_call_finish_and_gives_up_on_one_that_does_not() {
-    let scratch = Scratch::with_server(json!({}), json!({}));
+fn stop_gives_calls_a_limited_time_to_finish() {
+    let scratch = Scratch::with_plain_server();
     let mut window = scratch.window();
-    let [brief, endless] = ["go", "never"].map(|file| {
-        window.start_tool(
-            "a::act",
-            json!({ "steps": [{ "await": scratch.path(file) }] }),
-        )
-    });
+    let wait_for = |file| json!({ "steps": [{ "await": scratch.path(file) }] });
+    let brief = window.start_tool("a::act", wait_for("go"));
+    let endless = window.start_tool("a::act", wait_for("never"));
     let mut call = scratch.command(&["call", "a::act", r#"{"steps": [{"sleep": 600000}]}"#]);
-    let command = std::thread::spawn(move || Ran::of(&mut call, ""));
-    eventually("they have arrived", || {
-        scratch.journal("a", "tools/call").len() == 3
-    });
-    let (endpoint, mut stop) = (
-        socket(&scratch),
-        Owned(
-            scratch
-                .command(&["stop"])
-                .stdout(std::process::Stdio::null())
-                .spawn()
-                .unwrap(),
-        ),
-    );
-    eventually("it drains", || !Path::new(&endpoint).exists());
-    scratch.write("go", "");
-    assert_eq!(
-        [brief, endless].map(|id| window.wait(id)["result"]["isError"] == true),
-        [false, true]
-    );
-    assert!(stop.0.wait().unwrap().success());
-    assert_has(&command.join().unwrap().err, &["outcome is unknown"]);
-    assert_eq!(scratch.sql("SELECT count(*) AS n FROM calls")[0]["n"], 3);
-}
+    let endless_command = std::thread::spawn(move || Ran::of(&mut call, ""));
+    scratch.wait_for_journal("a", "tools/call", 3);
 
-/// Stands in for a daemon of another release, and says whether it was asked to stop.
-fn other_release(scratch: &Scratch, version: &str) -> bool {
-    scratch.folder(".mcp-router/run");
-    let listener = UnixListener::bind(socket(scratch)).unwrap();
-    let mut shim = Owned(
+    let socket = socket(&scratch);
+    let mut stop = Owned(
         scratch
-            .command(&[])
-            .stdin(std::process::Stdio::piped())
+            .command(&["stop"])
+            .stdout(Stdio::null())
             .spawn()
             .unwrap(),
     );
-    writeln!(
-        shim.0.stdin.as_mut().unwrap(),
-        r#"{{"jsonrpc":"2.0","method":"notifications/initialized"}}"#
-    )
-    .unwrap();
-    for stream in listener.incoming() {
-        let stream = stream.unwrap();
-        for request in BufReader::new(&stream)
-            .lines()
-            .map(|line| parsed(&line.unwrap()))
-        {
+    eventually("the daemon stops listening", || !socket.exists());
+    scratch.write("go", "");
+    assert_ne!(window.wait(brief)["result"]["isError"], true);
+    assert_eq!(window.wait(endless)["result"]["isError"], true);
+    assert!(stop.0.wait().unwrap().success());
+    assert_has(
+        &endless_command.join().unwrap().err,
+        &["outcome is unknown"],
+    );
+    assert_eq!(scratch.sql("SELECT count(*) AS n FROM calls")[0]["n"], 3);
+}
+
+/// Stands in for a daemon of another version, starts a shim, and returns the method of the first
+/// message other than `router/hello`. It then stops listening, as that daemon would on a stop.
+fn first_method_sent_to_version(scratch: &Scratch, version: &str) -> (Owned, Value) {
+    scratch.folder(".mcp-router/run");
+    let listener = UnixListener::bind(socket(scratch)).unwrap();
+    let mut shim = Owned(scratch.command(&[]).stdin(Stdio::piped()).spawn().unwrap());
+    let notification = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
+    writeln!(shim.0.stdin.as_mut().unwrap(), "{notification}").unwrap();
+    loop {
+        let (stream, _) = listener.accept().unwrap();
+        for line in BufReader::new(&stream).lines() {
+            let request = parsed(&line.unwrap());
             if request["method"] != "router/hello" {
-                drop((stream, listener));
-                let is_stop = request["method"] == "router/stop";
-                eventually("it has a successor", || {
-                    !is_stop || scratch.run(&["status"]).code == 0
-                });
-                return is_stop;
+                return (shim, request["method"].clone());
             }
-            writeln!(
-                &stream,
-                "{}",
-                json!({ "id": request["id"], "result": { "version": version, "pid": 1 } })
-            )
-            .unwrap();
+            let reply = json!({ "id": request["id"], "result": { "version": version, "pid": 1 } });
+            writeln!(&stream, "{reply}").unwrap();
         }
     }
-    unreachable!()
 }
 
 #[test]
-fn a_newer_shim_replaces_an_older_daemon_and_never_the_reverse() {
-    assert!(other_release(&Scratch::new(), "0.0.1"));
-    assert!(!other_release(&Scratch::new(), "99.0.0"));
+fn a_shim_replaces_an_older_daemon() {
+    let scratch = Scratch::new();
+    let (_shim, method) = first_method_sent_to_version(&scratch, "0.0.1");
+    assert_eq!(method, "router/stop");
+    eventually("a new daemon runs", || scratch.run(&["status"]).code == 0);
 }
 
 #[test]
-fn the_socket_is_private_speaks_plain_mcp_and_comes_back_when_deleted() {
-    let scratch = Scratch::with_server(json!({}), json!({}));
-    scratch.run(&["servers"]).ok();
-    let (endpoint, pid) = (socket(&scratch), scratch.report(&["status"])["pid"].clone());
-    for path in [&scratch.path(".mcp-router"), Path::new(&endpoint)] {
-        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0);
+fn a_shim_leaves_a_newer_daemon_running() {
+    let scratch = Scratch::new();
+    let (_shim, method) = first_method_sent_to_version(&scratch, "99.0.0");
+    assert_ne!(method, "router/stop");
+}
+
+#[test]
+fn only_the_user_can_reach_the_socket() {
+    let scratch = scratch_with_running_daemon();
+    for path in [scratch.path(".mcp-router"), socket(&scratch)] {
+        let mode = path.metadata().unwrap().permissions().mode();
+        assert_eq!(mode & 0o077, 0, "{path:?} has mode {mode:o}");
     }
-    let mut stream = UnixStream::connect(&endpoint).unwrap();
-    writeln!(
-        stream,
-        r#"{{"jsonrpc":"2.0","id":1,"method":"tools/list"}}"#
-    )
-    .unwrap();
-    assert_has(
-        &BufReader::new(stream).lines().next().unwrap().unwrap(),
-        &["search_tools"],
-    );
-    assert_has(&scratch.run(&["daemon"]).err, &["already serves"]);
-
-    std::fs::remove_file(&endpoint).unwrap();
-    eventually("it is back", || Path::new(&endpoint).exists());
-    std::fs::remove_dir_all(scratch.path(".mcp-router/run")).unwrap();
-    eventually("with its lock gone, it leaves", || !is_alive(&pid));
 }
 
 #[test]
-fn a_home_may_have_a_long_path_and_each_config_has_its_daemon() {
+fn the_socket_speaks_plain_mcp() {
+    let scratch = scratch_with_running_daemon();
+    let mut stream = UnixStream::connect(socket(&scratch)).unwrap();
+    let request = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/list" });
+    writeln!(stream, "{request}").unwrap();
+    let reply = BufReader::new(stream).lines().next().unwrap().unwrap();
+    assert_has(&reply, &["search_tools"]);
+}
+
+#[test]
+fn a_second_daemon_for_the_same_config_is_refused() {
+    let scratch = scratch_with_running_daemon();
+    assert_has(&scratch.run(&["daemon"]).err, &["already serves"]);
+}
+
+#[test]
+fn a_deleted_socket_comes_back() {
+    let scratch = scratch_with_running_daemon();
+    let socket = socket(&scratch);
+    std::fs::remove_file(&socket).unwrap();
+    eventually("the socket is back", || socket.exists());
+}
+
+#[test]
+fn a_daemon_exits_when_its_lock_is_deleted() {
+    let scratch = scratch_with_running_daemon();
+    let pid = scratch.daemon_pid();
+    std::fs::remove_dir_all(scratch.path(".mcp-router/run")).unwrap();
+    eventually("the daemon has exited", || !is_alive(&pid));
+}
+
+#[test]
+fn each_config_has_its_own_daemon_even_in_a_home_with_a_long_path() {
     let scratch = Scratch::new();
     let home = scratch.path(&"很长 path/".repeat(20));
-    let run =
-        |arguments: &[&str]| Ran::of(scratch.command(arguments).env("MCP_ROUTER_HOME", &home), "");
-    let pids = ["one.json", "two.toml"].map(|name| {
-        let config = scratch.write(
-            name,
-            if name == "one.json" {
-                "{}"
-            } else {
-                "[mcpServers]"
-            },
-        );
-        let config = config.to_str().unwrap();
-        run(&["--config", config, "servers"]).ok();
-        (
-            parsed(&run(&["status", "--json", "--config", config]).ok())["pid"].clone(),
-            config.to_owned(),
-        )
-    });
-    pids.iter()
-        .for_each(|(_, config)| drop(run(&["stop", "--config", config]).ok()));
-    assert_ne!(pids[0].0, pids[1].0);
+    let run = |config: &Path, arguments: &[&str]| {
+        let mut command = scratch.command(arguments);
+        command.arg("--config").arg(config);
+        Ran::of(command.env("MCP_ROUTER_HOME", &home), "")
+    };
+    let configs = [
+        scratch.write("one.json", "{}"),
+        scratch.write("two.toml", "[mcpServers]"),
+    ];
+    let mut pids = Vec::new();
+    for config in &configs {
+        run(config, &["servers"]).ok();
+        let status = parsed(&run(config, &["status", "--json"]).ok());
+        pids.push(status["pid"].clone());
+    }
+    for config in &configs {
+        run(config, &["stop"]).ok();
+    }
+    assert_ne!(pids[0], pids[1]);
 }
 
 #[test]

@@ -1,19 +1,39 @@
-//! Drives the real binary, each test in a home of its own. One test binary, because each takes long to link.
+//! Tests of the real binary, each in a temporary home directory. They share one test binary,
+//! because each binary takes long to link.
+//!
+//! A test usually makes a `Scratch` (the home) and opens a `Window` (an editor's MCP client). The
+//! servers behind the router are the fixture in `tests/fixture/`. Its default tools are `echo`,
+//! `lines`, `whoami` and `act`, which follows the steps that `tests/fixture/steps.rs` lists.
 
 #![allow(clippy::unwrap_used)]
 
 mod support;
 
-mod basics;
+mod agent_management;
+mod approval;
 mod commands;
-mod context;
-mod guarding;
+mod config_check;
+mod config_edits;
+mod embeddings;
+mod exposed_tools;
 mod history;
+mod http_access;
+mod http_api;
+mod limits;
+mod logs;
+mod meta_tools;
 mod oauth;
+mod paging;
+mod prompts;
 mod protocol;
-mod reloading;
-mod searching;
-mod web;
+mod reload;
+mod resources;
+mod rules;
+mod scripts;
+mod search;
+mod secrets;
+mod server_commands;
+mod sql;
 
 // These use signals, shell scripts or Unix permissions.
 #[cfg(unix)]
@@ -21,10 +41,22 @@ mod chaos;
 #[cfg(unix)]
 mod daemon;
 #[cfg(unix)]
+mod doctor;
+#[cfg(unix)]
+mod environment;
+#[cfg(unix)]
+mod import;
+#[cfg(unix)]
 mod real;
 #[cfg(unix)]
-mod servers;
+mod remote_servers;
+#[cfg(unix)]
+mod server_failures;
+#[cfg(unix)]
+mod server_lifecycle;
 #[cfg(unix)]
 mod setup;
 #[cfg(unix)]
-mod windows;
+mod tool_lists;
+#[cfg(unix)]
+mod workspaces;

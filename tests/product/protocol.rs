@@ -1,4 +1,4 @@
-//! The rest of MCP, between every pair of revisions.
+//! What accompanies a call, in every revision of MCP: progress, cancellation, questions and logs.
 
 use crate::support::*;
 
@@ -6,374 +6,262 @@ const REVISIONS: [&str; 5] = [
     "2024-11-05",
     "2025-03-26",
     "2025-06-18",
-    "2025-11-25",
+    STATEFUL,
     STATELESS,
 ];
-const ERAS: [&str; 2] = ["2025-11-25", STATELESS];
+const METHOD_NOT_FOUND: i32 = -32601;
+const INVALID_PARAMS: i32 = -32602;
+const UNSUPPORTED_REVISION: i32 = -32022;
 
 #[test]
-fn progress_questions_and_trace_context_cross_any_pairing_and_the_tool_runs_once() {
+fn an_interactive_call_works_between_any_two_revisions() {
     let scratch = Scratch::new();
-    let remotes = ERAS.map(|revision| {
-        scratch.remote(&format!("http{revision}"), json!({ "revision": revision }))
-    });
-    let mut servers: Value = REVISIONS
-        .iter()
-        .map(|it| {
-            (
-                it.to_string(),
-                scratch.fixture(it, json!({ "revision": it })),
-            )
-        })
-        .collect();
-    ERAS.iter().zip(&remotes).for_each(|(era, (_, origin))| {
-        servers[format!("http{era}")] = json!({ "url": format!("{origin}/mcp") })
-    });
+    let mut servers = json!({});
+    for revision in REVISIONS {
+        servers[revision] = scratch.fixture(revision, json!({ "revision": revision }));
+    }
+    let mut remotes = Vec::new();
+    for revision in ERAS {
+        let name = format!("http{revision}");
+        let (process, origin) = scratch.remote(&name, json!({ "revision": revision }));
+        remotes.push(process);
+        servers[name] = json!({ "url": format!("{origin}/mcp") });
+    }
     scratch.serve(servers.clone());
-    let sampling =
-        json!({ "method": "sampling/createMessage", "params": { "messages": [], "maxTokens": 1 } });
-    let steps = json!([{ "progress": 1 }, { "ask": { "first": elicitation() } }, { "progress": 2 }, { "ask": { "second": sampling } }]);
+
     for (round, revision) in REVISIONS.into_iter().enumerate() {
         let mut window = scratch.attended_window(revision);
+        let greeting = &window.greeting;
         assert!(
-            window.greeting["protocolVersion"] == revision
-                || window.greeting["supportedVersions"][0] == revision
+            greeting["protocolVersion"] == revision || greeting["supportedVersions"][0] == revision,
+            "{revision}: {greeting}"
         );
-        window.answers = json!({ "elicitation/create": { "action": "accept" }, "sampling/createMessage": { "model": revision } });
         for server in servers.as_object().unwrap().keys() {
-            let meta = json!({ "progressToken": "mine", "traceparent": "00-ab-cd-01" });
-            let call = json!({ "name": "execute_tool", "arguments": { "id": format!("{server}::act"), "arguments": { "steps": steps } }, "_meta": meta });
-            let result = window.request("tools/call", call);
-            assert_eq!(
-                parsed(&text_of(&result))["second"]["model"],
-                revision,
-                "{server}"
-            );
-            assert_eq!(
-                result["resultType"].as_str(),
-                (revision == STATELESS).then_some("complete")
-            );
-            assert_eq!(
-                window.hear("elicitation/create")["params"]["message"],
-                "Which?"
-            );
-            for progress in [1, 2] {
-                assert_eq!(
-                    window.hear("notifications/progress")["params"],
-                    json!({ "progressToken": "mine", "progress": progress, "total": 100 })
-                );
-            }
+            let pair = format!("client {revision}, server {server}");
+            make_interactive_call(&mut window, revision, server);
             let calls = scratch.journal(server, "tools/call");
+            assert_eq!(calls.len(), round + 1, "the tool runs once: {pair}");
             assert_eq!(
-                (calls.len(), &calls[round]["params"]["_meta"]["traceparent"]),
-                (round + 1, &json!("00-ab-cd-01"))
+                calls[round]["params"]["_meta"]["traceparent"], "00-ab-cd-01",
+                "{pair}"
             );
         }
     }
 }
 
-#[test]
-fn a_stateless_request_is_checked_and_its_state_cannot_be_forged_or_reused() {
-    let scratch = Scratch::with_server(json!({}), json!({}));
-    let mut window = scratch.attended_window(STATELESS);
-    let call = json!({ "name": "execute_tool", "arguments": { "id": "a::act", "arguments": { "steps": [{ "ask": { "it": elicitation() } }] } } });
-    let id = window.start("tools/call", call.clone());
-    let state = window.wait(id)["result"]["requestState"].clone();
-    let again = |state: &Value| {
-        with(
-            call.clone(),
-            json!({ "requestState": state, "inputResponses": { "question": { "action": "decline" } } }),
-        )
+/// Calls a tool that reports progress and asks two questions, and asserts that all of it arrives.
+fn make_interactive_call(window: &mut Window, revision: &str, server: &str) {
+    let pair = format!("client {revision}, server {server}");
+    window.answers = json!({
+        "elicitation/create": { "action": "accept" },
+        "sampling/createMessage": { "model": revision },
+    });
+    let sampling = json!({
+        "method": "sampling/createMessage",
+        "params": { "messages": [], "maxTokens": 1 },
+    });
+    let steps = json!([
+        { "progress": 1 },
+        { "ask": { "first": elicitation() } },
+        { "progress": 2 },
+        { "ask": { "second": sampling } },
+    ]);
+    let call = json!({
+        "name": "execute_tool",
+        "arguments": { "id": format!("{server}::act"), "arguments": { "steps": steps } },
+        "_meta": { "progressToken": "mine", "traceparent": "00-ab-cd-01" },
+    });
+    let result = window.request("tools/call", call);
+
+    let answers = parsed(&text_of(&result));
+    assert_eq!(answers["second"]["model"], revision, "{pair}");
+    let result_type = if revision == STATELESS {
+        Some("complete")
+    } else {
+        None
     };
-    assert_eq!(
-        window.error("tools/call", again(&json!("forged")))["code"],
-        -32602
-    );
-    assert_eq!(
-        scratch
-            .attended_window(STATELESS)
-            .error("tools/call", again(&state))["code"],
-        -32602
-    );
-    assert_has(
-        &text_of(&window.request("tools/call", again(&state))),
-        &["decline"],
-    );
-    assert_eq!(window.error("tools/call", again(&state))["code"], -32602);
-    let future = json!({ "_meta": { "io.modelcontextprotocol/protocolVersion": "2099-01-01" } });
-    assert_eq!(scratch.window().error("tools/list", future)["code"], -32022);
+    assert_eq!(result["resultType"].as_str(), result_type, "{pair}");
+    let question = window.hear("elicitation/create");
+    assert_eq!(question["params"]["message"], "Which?", "{pair}");
+    for progress in [1, 2] {
+        assert_eq!(
+            window.hear("notifications/progress")["params"],
+            json!({ "progressToken": "mine", "progress": progress, "total": 100 }),
+            "{pair}"
+        );
+    }
 }
 
 #[test]
-fn progress_restarts_the_clock_but_not_the_cap() {
-    let limits = |cap| json!({ "timeouts": { "callMs": 2000, "maxCallMs": cap } });
-    let steps = json!({ "steps": Value::from_iter((0..25).flat_map(|step| [json!({ "sleep": 100 }), json!({ "progress": step })])) });
-    Scratch::with_server(limits(60_000), json!({}))
-        .window()
-        .ok("a::act", steps.clone());
+fn a_request_state_works_once_for_the_window_that_got_it() {
+    let scratch = Scratch::with_plain_server();
+    let mut window = scratch.attended_window(STATELESS);
+    let call = json!({
+        "name": "execute_tool",
+        "arguments": { "id": "a::act", "arguments": ask_user() },
+    });
+    let id = window.start("tools/call", call.clone());
+    let mut resume = call;
+    resume["requestState"] = window.wait(id)["result"]["requestState"].clone();
+    resume["inputResponses"] = json!({ "question": { "action": "decline" } });
+
+    let forged = with(resume.clone(), json!({ "requestState": "forged" }));
+    assert_eq!(window.error("tools/call", forged)["code"], INVALID_PARAMS);
+    let mut other = scratch.attended_window(STATELESS);
+    assert_eq!(
+        other.error("tools/call", resume.clone())["code"],
+        INVALID_PARAMS
+    );
     assert_has(
-        &Scratch::with_server(limits(1000), json!({}))
-            .window()
-            .refusal("a::act", steps),
+        &text_of(&window.request("tools/call", resume.clone())),
+        &["decline"],
+    );
+    assert_eq!(window.error("tools/call", resume)["code"], INVALID_PARAMS);
+}
+
+#[test]
+fn an_unknown_revision_is_refused() {
+    let scratch = Scratch::with_plain_server();
+    let future = json!({ "_meta": { "io.modelcontextprotocol/protocolVersion": "2099-01-01" } });
+    assert_eq!(
+        scratch.window().error("tools/list", future)["code"],
+        UNSUPPORTED_REVISION
+    );
+}
+
+#[test]
+fn an_unknown_method_is_refused() {
+    let scratch = Scratch::with_plain_server();
+    assert_eq!(
+        scratch.window().error("no/such", json!({}))["code"],
+        METHOD_NOT_FOUND
+    );
+}
+
+#[test]
+fn a_window_cannot_send_control_requests() {
+    let scratch = Scratch::with_plain_server();
+    assert_eq!(
+        scratch.window().error("router/stop", json!({}))["code"],
+        METHOD_NOT_FOUND
+    );
+}
+
+/// Arguments that make `act` take 2.5 seconds, and report progress every 100 ms.
+fn slow_with_progress() -> Value {
+    let mut steps = Vec::new();
+    for step in 0..25 {
+        steps.push(json!({ "sleep": 100 }));
+        steps.push(json!({ "progress": step }));
+    }
+    json!({ "steps": steps })
+}
+
+#[test]
+fn progress_restarts_the_call_timeout() {
+    let settings = json!({ "timeouts": { "callMs": 2000, "maxCallMs": 60_000 } });
+    let scratch = Scratch::with_server(settings, json!({}));
+    scratch.window().ok("a::act", slow_with_progress());
+}
+
+#[test]
+fn progress_does_not_extend_a_call_past_its_maximum() {
+    let settings = json!({ "timeouts": { "callMs": 2000, "maxCallMs": 1000 } });
+    let scratch = Scratch::with_server(settings, json!({}));
+    assert_has(
+        &scratch.window().refusal("a::act", slow_with_progress()),
         &["maxCallMs"],
     );
 }
 
-#[test]
-fn equal_ids_do_not_collide_and_a_cancellation_or_a_closed_window_reaches_the_server() {
-    let scratch = Scratch::with_server(json!({}), json!({}));
+/// Opens three windows that each start a call, with the same request id and progress token. Each
+/// call reports its window's number as progress, and then waits for the file `go`.
+fn three_calls_with_one_id(scratch: &Scratch) -> ([Window; 3], u64) {
     let mut windows = [scratch.window(), scratch.window(), scratch.window()];
-    let held = |number: usize| json!({ "steps": [{ "progress": number }, { "await": scratch.path("go") }], "number": number });
-    let ids: Vec<_> = windows
-        .iter_mut()
-        .enumerate()
-        .map(|(number, window)| window.start_tool("a::act", held(number)))
-        .collect();
-    assert!(ids.iter().all(|id| *id == ids[0]));
-    windows.iter_mut().enumerate().for_each(|(number, window)| {
-        assert_eq!(
-            window.hear("notifications/progress")["params"]["progress"],
-            number
-        )
-    });
-
-    let [mut cancelling, closing, mut patient] = windows;
-    cancelling
-        .send(json!({ "method": "notifications/cancelled", "params": { "requestId": ids[0] } }));
-    drop(closing);
-    eventually("both are cancelled", || {
-        scratch.journal("a", "notifications/cancelled").len() == 2
-    });
-    scratch.write("go", "");
-    assert_eq!(
-        parsed(&text_of(&patient.wait(ids[2])["result"]))["number"],
-        2
-    );
-    assert_eq!(patient.heard, Vec::<Value>::new());
-    assert_eq!(
-        column(
-            &scratch.sql("SELECT outcome FROM calls ORDER BY 1"),
-            "outcome"
-        ),
-        ["cancelled", "cancelled", "ok"]
-    );
+    let mut ids = Vec::new();
+    for (number, window) in windows.iter_mut().enumerate() {
+        let steps = json!([{ "progress": number }, { "await": scratch.path("go") }]);
+        ids.push(window.start_tool("a::act", json!({ "steps": steps, "number": number })));
+    }
+    assert_eq!(ids, [ids[0]; 3]);
+    (windows, ids[0])
 }
 
 #[test]
-fn a_question_is_refused_where_nobody_can_answer_or_its_window_is_in_doubt() {
-    let scratch = Scratch::with_server(json!({}), json!({}));
-    let ask = json!({ "steps": [{ "ask": { "it": elicitation() } }] });
-    assert_has(
-        &scratch.window().ok("a::act", ask.clone()),
-        &["does not support elicitation/create"],
-    );
-    let [mut first, mut second] =
-        ["2025-11-25"; 2].map(|revision| scratch.attended_window(revision));
+fn progress_reaches_its_own_window_when_tokens_are_equal() {
+    let scratch = Scratch::with_plain_server();
+    let (mut windows, _) = three_calls_with_one_id(&scratch);
+    for (number, window) in windows.iter_mut().enumerate() {
+        assert_eq!(
+            window.hear("notifications/progress")["params"]["progress"],
+            number
+        );
+    }
+}
+
+#[test]
+fn cancelling_or_closing_a_window_cancels_only_its_own_call() {
+    let scratch = Scratch::with_plain_server();
+    let (mut windows, id) = three_calls_with_one_id(&scratch);
+    for window in &mut windows {
+        window.hear("notifications/progress");
+    }
+    let [mut cancelling, closing, mut patient] = windows;
+    cancelling.cancel(id);
+    drop(closing);
+    scratch.wait_for_journal("a", "notifications/cancelled", 2);
+
+    scratch.write("go", "");
+    let arguments = parsed(&text_of(&patient.wait(id)["result"]));
+    assert_eq!(arguments["number"], 2);
+    assert_eq!(patient.heard, Vec::<Value>::new());
+    let calls = scratch.sql("SELECT outcome FROM calls ORDER BY 1");
+    assert_eq!(column(&calls, "outcome"), ["cancelled", "cancelled", "ok"]);
+}
+
+#[test]
+fn a_question_is_refused_if_the_window_cannot_answer_it() {
+    let scratch = Scratch::with_plain_server();
+    let answer = scratch.window().ok("a::act", ask_user());
+    assert_has(&answer, &["does not support elicitation/create"]);
+}
+
+#[test]
+fn a_question_is_refused_if_it_could_be_for_either_of_two_windows() {
+    let scratch = Scratch::with_plain_server();
+    let mut first = scratch.attended_window(STATEFUL);
+    let mut second = scratch.attended_window(STATEFUL);
     first.start_tool(
         "a::act",
         json!({ "steps": [{ "progress": 0 }, { "sleep": 600_000 }] }),
     );
     first.hear("notifications/progress");
-    assert_has(&second.ok("a::act", ask), &["cannot tell which window"]);
+    assert_has(
+        &second.ok("a::act", ask_user()),
+        &["cannot tell which window"],
+    );
+    // Reads on, so that a question would show.
     first.request("ping", json!({}));
-    assert!(first.heard.is_empty() && second.heard.is_empty());
+    assert_eq!(first.heard, Vec::<Value>::new());
+    assert_eq!(second.heard, Vec::<Value>::new());
 }
 
 #[test]
 fn a_log_message_goes_to_a_caller_that_asked_for_its_level() {
-    let scratch = Scratch::with_server(json!({}), json!({}));
+    let scratch = Scratch::with_plain_server();
     let mut window = scratch.window().settled();
-    let log = |level| json!({ "notify": { "method": "notifications/message", "params": { "level": level, "data": "x" } } });
+    let log = |level| {
+        let params = json!({ "level": level, "data": "x" });
+        json!({ "notify": { "method": "notifications/message", "params": params } })
+    };
     let steps = json!({ "steps": [log("info"), log("error")] });
     window.ok("a::act", steps.clone());
     window.request("logging/setLevel", json!({ "level": "warning" }));
     window.ok("a::act", steps);
-    assert_eq!(
-        window
-            .heard
-            .iter()
-            .map(|message| &message["params"]["level"])
-            .collect::<Vec<_>>(),
-        ["error"]
-    );
-}
-
-#[test]
-fn prompts_come_from_servers_and_from_the_live_catalog() {
-    let scratch = Scratch::new();
-    let prompt = json!({ "name": "greet", "result": { "messages": [], "description": "theirs" } });
-    scratch
-        .serve(json!({ "a": scratch.fixture("a", json!({ "offers": { "prompts": [prompt] } })) }));
-    let mut window = scratch.window().settled();
-    let listed = window.request("prompts/list", json!({}));
-    let names = column(&listed["prompts"], "name");
-    assert_eq!(
-        names,
-        [
-            "discover_and_execute",
-            "server_capabilities",
-            "semantic_tool_search",
-            "execute_with_fallback",
-            "budget_aware_discovery",
-            "a__greet"
-        ]
-    );
-    for name in &names[..5] {
-        let own = window.request(
-            "prompts/get",
-            json!({ "name": name, "arguments": { "task": "repeat a message", "max_tools": "1" } }),
-        );
-        assert_has(
-            own["messages"][0]["content"]["text"].as_str().unwrap(),
-            &["echo"],
-        );
-    }
-    assert_eq!(
-        window.request("prompts/get", json!({ "name": "a__greet" }))["description"],
-        "theirs"
-    );
-    let completing = json!({ "ref": { "type": "ref/prompt", "name": "a__greet" }, "argument": { "name": "x", "value": "" } });
-    assert_eq!(
-        window.request("completion/complete", completing)["completion"]["values"],
-        json!(["greet"])
-    );
-    assert_eq!(
-        window.error("prompts/get", json!({ "name": "greet" }))["code"],
-        -32602
-    );
-}
-
-#[test]
-fn a_resource_is_read_from_the_server_that_it_belongs_to() {
-    let scratch = Scratch::new();
-    let entry = |label: &str| {
-        let resources = json!([{ "uri": "x://same", "name": "same" }, { "uri": format!("x://{label}"), "name": "own" }]);
-        scratch.fixture(label, json!({ "offers": { "resources": resources, "resourceTemplates": [{ "uriTemplate": format!("{label}://{{id}}"), "name": "t" }] } }))
-    };
-    scratch.serve(json!({ "a": entry("a"), "b": entry("b") }));
-    let mut window = scratch.window();
-    assert_eq!(
-        column(
-            &window.request("resources/list", json!({}))["resources"],
-            "uri"
-        ),
-        [
-            "mcp-router://a/x://same",
-            "x://a",
-            "mcp-router://b/x://same",
-            "x://b"
-        ]
-    );
-    assert_eq!(
-        window.error("resources/read", json!({ "uri": "x://linked" }))["code"],
-        -32002
-    );
-    window.ok(
-        "b::act",
-        json!({ "result": { "content": [{ "type": "resource_link", "uri": "x://linked", "name": "l" }] } }),
-    );
-    let links = ["x://linked", "x://b", "x://a"]
-        .map(|uri| json!({ "type": "resource_link", "uri": uri, "name": "l" }));
-    assert_eq!(
-        column(
-            &window.execute("a::act", json!({ "result": { "content": links } }))["content"],
-            "uri"
-        ),
-        ["mcp-router://a/x://linked", "mcp-router://a/x://b", "x://a"]
-    );
-    for (uri, theirs) in [
-        ("mcp-router://b/x://same", "x://same"),
-        ("x://b", "x://b"),
-        ("b://7", "b://7"),
-        ("x://linked", "x://linked"),
-    ] {
-        let content =
-            window.request("resources/read", json!({ "uri": uri }))["contents"][0].clone();
-        assert_eq!(
-            (&content["uri"], &content["text"]),
-            (&json!(uri), &json!(format!("b {theirs:?}")))
-        );
-    }
-}
-
-#[test]
-fn updates_and_changed_lists_reach_subscribers_only() {
-    for (ours, theirs) in ERAS
-        .into_iter()
-        .flat_map(|ours| ERAS.map(|theirs| (ours, theirs)))
-    {
-        let scratch = Scratch::new();
-        scratch.serve(json!({ "a": scratch.fixture("a", json!({ "revision": theirs, "offers": { "resources": [{ "uri": "x://r", "name": "r" }] } })) }));
-        let mut bystander = scratch.window().settled();
-        let mut window = scratch.attended_window(ours);
-        if ours == STATELESS {
-            window.start(
-                "subscriptions/listen",
-                json!({ "notifications": { "promptsListChanged": true, "resourceSubscriptions": ["x://r"] } }),
-            );
-            window.hear("notifications/subscriptions/acknowledged");
-        } else {
-            window.request("resources/subscribe", json!({ "uri": "x://r" }));
-        }
-        bystander.ok("a::act", json!({ "steps": [{ "notify": { "method": "notifications/resources/updated", "params": { "uri": "x://r" } } }, { "grow": "prompts" }] }));
-        let update = window.hear("notifications/resources/updated");
-        assert_eq!(
-            (
-                &update["params"]["uri"],
-                update["params"].get("_meta").is_some()
-            ),
-            (&json!("x://r"), ours == STATELESS)
-        );
-        window.hear("notifications/prompts/list_changed");
-        bystander.hear("notifications/prompts/list_changed");
-        assert!(
-            bystander
-                .heard
-                .iter()
-                .all(|message| message["method"] != "notifications/resources/updated")
-        );
-    }
-}
-
-#[test]
-fn exposed_tools_keep_within_the_limits_and_changes_are_announced() {
-    let scratch = Scratch::new();
-    let tools: Value = (0..60)
-        .map(|number| {
-            tool(
-                &format!("t.{number:02}"),
-                &"d".repeat(if number < 30 { 10 } else { 900 }),
-            )
-        })
+    let levels: Vec<_> = window
+        .heard
+        .iter()
+        .map(|message| &message["params"]["level"])
         .collect();
-    let servers = json!({ "a": scratch.fixture("a", json!({})), "many": scratch.fixture("many", json!({ "offers": { "tools": tools } })) });
-    let expose =
-        |expose: Value| scratch.configure(json!({ "expose": expose, "mcpServers": servers }));
-    expose(json!({ "top": 1 }));
-    let mut window = scratch.window().settled();
-    window.whoami("a");
-    assert_eq!(window.tool_names().len(), 5, "`top` waits for a reload");
-
-    expose(json!({ "top": 2 }));
-    window.hear("notifications/tools/list_changed");
-    let listed = window.request("tools/list", json!({}))["tools"][5].clone();
-    assert_eq!(
-        (&listed["name"], &listed["annotations"]["readOnlyHint"]),
-        (&json!("a__whoami"), &json!(true))
-    );
-    assert_eq!(
-        parsed(&text_of(&window.call("a__whoami", json!({}))))["label"],
-        "a"
-    );
-
-    for (globs, count) in [(["many::*"], 40), (["many::t.[345]*"], 13)] {
-        expose(json!({ "tools": globs }));
-        window.hear("notifications/tools/list_changed");
-        let tools = window.request("tools/list", json!({}))["tools"].clone();
-        assert_eq!(tools.as_array().unwrap().len(), count);
-        assert!(
-            column(&tools, "description").concat().len() <= 8000
-                && column(&tools, "name")[5].starts_with("many__t_")
-        );
-    }
+    assert_eq!(levels, ["error"]);
 }

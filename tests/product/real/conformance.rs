@@ -1,23 +1,29 @@
 //! `@modelcontextprotocol/conformance`, against both sides of the router.
 //!
-//! What does not pass is read from the tables in docs/protocol.md. The suite fails on any other failure, and on a
-//! listed scenario that passes.
+//! The scenarios that are expected to fail are read from the tables in docs/protocol.md. The suite
+//! fails on any other failure, and on a listed scenario that passes.
 
 use super::*;
 
 const PNG: &str = "iVBORw0KGgo=";
 
+/// The scenarios that docs/protocol.md lists as failing for a side and a revision.
+fn expected_failures(side: &str, revision: &str) -> Vec<&'static str> {
+    let mut scenarios = Vec::new();
+    for row in include_str!("../../../docs/protocol.md").lines() {
+        let cells: Vec<_> = row.split('|').map(str::trim).collect();
+        if cells.len() > 4 && cells[1] == side && [revision, "both"].contains(&cells[2]) {
+            // Each name is in backticks.
+            scenarios.extend(cells[3].split('`').skip(1).step_by(2));
+        }
+    }
+    scenarios
+}
+
+/// Runs the suite against the router's `client` or `server` side, and asserts that it passes.
 fn run_suite(scratch: &Scratch, side: &str, revision: &str, target: [&str; 2]) {
-    let rows = include_str!("../../../docs/protocol.md")
-        .lines()
-        .map(|row| row.split('|').map(str::trim).collect::<Vec<_>>());
-    let listed: Vec<_> = rows
-        .filter(|cells| {
-            cells.len() > 4 && cells[1] == side && [revision, "both"].contains(&cells[2])
-        })
-        .flat_map(|cells| cells[3].split('`').skip(1).step_by(2))
-        .collect();
-    let expected = scratch.write("expected.yaml", json!({ side: listed }));
+    let expected = json!({ side: expected_failures(side, revision) });
+    let expected = scratch.write("expected.yaml", expected);
     let results =
         Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("conformance-{side}-{revision}"));
     let _ = std::fs::remove_dir_all(&results);
@@ -25,18 +31,9 @@ fn run_suite(scratch: &Scratch, side: &str, revision: &str, target: [&str; 2]) {
     suite
         .args([side, "--requirements", revision, "--timeout", "120000"])
         .args(target);
-    println!(
-        "{}",
-        Ran::of(
-            suite
-                .arg("--expected-failures")
-                .arg(expected)
-                .arg("-o")
-                .arg(results),
-            ""
-        )
-        .ok()
-    );
+    suite.arg("--expected-failures").arg(expected);
+    suite.arg("-o").arg(results);
+    println!("{}", Ran::of(&mut suite, "").ok());
 }
 
 #[test]
@@ -47,7 +44,7 @@ fn the_router_conforms_as_a_client() {
         node().display(),
         script("conformance-client.mjs").display()
     );
-    for revision in ["2025-11-25", STATELESS] {
+    for revision in ERAS {
         run_suite(&Scratch::new(), "client", revision, ["--command", &command]);
     }
 }
@@ -55,9 +52,14 @@ fn the_router_conforms_as_a_client() {
 #[test]
 #[ignore = "needs the conformance suite"]
 fn the_router_conforms_as_a_server() {
-    for revision in ["2025-11-25", STATELESS] {
+    for revision in ERAS {
         let scratch = Scratch::new();
-        let offers = json!({ "tools": tools(), "prompts": prompts(), "resources": resources(), "resourceTemplates": [{ "name": "data", "uriTemplate": "test://template/{id}/data" }] });
+        let offers = json!({
+            "tools": tools(),
+            "prompts": prompts(),
+            "resources": resources(),
+            "resourceTemplates": [{ "name": "data", "uriTemplate": "test://template/{id}/data" }],
+        });
         let fixture = scratch.fixture(
             "a",
             json!({ "revision": revision, "offersFile": scratch.write("offers.json", offers) }),
@@ -81,14 +83,20 @@ fn image() -> Value {
 }
 
 fn embedded(uri: &str) -> Value {
-    json!({ "type": "resource", "resource": { "uri": uri, "mimeType": "text/plain", "text": "inside" } })
+    json!({
+        "type": "resource",
+        "resource": { "uri": uri, "mimeType": "text/plain", "text": "inside" },
+    })
 }
 
+/// An elicitation request with these fields.
 fn form(properties: Value) -> Value {
-    json!({ "method": "elicitation/create", "params": { "message": "Which?", "requestedSchema": { "type": "object", "properties": properties } } })
+    let mut request = elicitation();
+    request["params"]["requestedSchema"]["properties"] = properties;
+    request
 }
 
-/// The names, and what each must do, are the suite's.
+/// The tools that the suite calls. It decides their names, and what each must do.
 fn tools() -> Vec<Value> {
     let named =
         |name: &str, more: Value| with(tool(&format!("test_{name}"), "For the suite"), more);
@@ -100,21 +108,29 @@ fn tools() -> Vec<Value> {
         )
     };
     let asks = |name, questions: Value| does(name, json!([{ "ask": questions }]));
-    let log = json!({ "notify": { "method": "notifications/message", "params": { "level": "info", "data": "working" } } });
-    let (pause, roots) = (
-        json!({ "sleep": 50 }),
-        json!({ "method": "roots/list", "params": {} }),
-    );
-    let sampling = json!({ "method": "sampling/createMessage", "params": { "messages": [{ "role": "user", "content": text("Why?") }], "maxTokens": 100 } });
-    let (plain, titled) = (
-        json!({ "type": "string", "enum": ["a", "b"] }),
-        json!([{ "const": "a", "title": "A" }]),
-    );
+    let log = json!({
+        "notify": {
+            "method": "notifications/message",
+            "params": { "level": "info", "data": "working" },
+        },
+    });
+    let pause = json!({ "sleep": 50 });
+    let roots = json!({ "method": "roots/list", "params": {} });
+    let sampling = json!({
+        "method": "sampling/createMessage",
+        "params": { "messages": [{ "role": "user", "content": text("Why?") }], "maxTokens": 100 },
+    });
+    let plain = json!({ "type": "string", "enum": ["a", "b"] });
+    let titled = json!([{ "const": "a", "title": "A" }]);
     let defaults = json!({
         "name": { "type": "string", "default": "John Doe" },
         "age": { "type": "integer", "default": 30 },
         "score": { "type": "number", "default": 95.5 },
-        "status": { "type": "string", "enum": ["active", "inactive", "pending"], "default": "active" },
+        "status": {
+            "type": "string",
+            "enum": ["active", "inactive", "pending"],
+            "default": "active",
+        },
         "verified": { "type": "boolean", "default": true },
     });
     let enums = json!({
@@ -126,14 +142,23 @@ fn tools() -> Vec<Value> {
     });
     let needs = |name: &str| json!({ "required": [name] });
     let rich_schema = json!({
-        "$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object", "additionalProperties": false,
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "type": "object",
+        "additionalProperties": false,
         "$defs": { "address": { "$anchor": "addressDef", "type": "object" } },
         "properties": { "address": { "$ref": "#/$defs/address" }, "phone": {}, "email": {} },
         "allOf": [{ "anyOf": [needs("phone"), needs("email")] }],
         "if": needs("address"), "then": needs("phone"), "else": needs("email"),
     });
-    let mirrored = json!({ "type": "object", "properties": { "region": { "type": "string", "x-mcp-header": "Region" } } });
-    let missing = json!({ "code": -32021, "message": "needs sampling", "data": { "requiredCapabilities": { "sampling": {} } } });
+    let mirrored = json!({
+        "type": "object",
+        "properties": { "region": { "type": "string", "x-mcp-header": "Region" } },
+    });
+    let missing = json!({
+        "code": -32021,
+        "message": "needs sampling",
+        "data": { "requiredCapabilities": { "sampling": {} } },
+    });
     vec![
         gives("simple_text", json!([text("plain")])),
         gives("image_content", json!([image()])),
@@ -162,7 +187,11 @@ fn tools() -> Vec<Value> {
         does("logging_tool", json!([log])),
         does(
             "tool_with_progress",
-            json!([{ "progress": 0 }, pause, { "progress": 50 }, pause, { "progress": 100 }, pause]),
+            json!([
+                { "progress": 0 }, pause,
+                { "progress": 50 }, pause,
+                { "progress": 100 }, pause,
+            ]),
         ),
         does("missing_capability", json!([{ "error": missing }])),
         does("trigger_tool_change", json!([{ "grow": "tools" }])),
@@ -228,8 +257,13 @@ fn prompts() -> Vec<Value> {
 }
 
 fn resources() -> [Value; 3] {
-    let resource = |name: &str| json!({ "name": name, "uri": format!("test://{name}"), "description": "For the suite" });
-    let blob = json!({ "contents": [{ "uri": "test://static-binary", "mimeType": "image/png", "blob": PNG }] });
+    let resource = |name: &str| {
+        let uri = format!("test://{name}");
+        json!({ "name": name, "uri": uri, "description": "For the suite" })
+    };
+    let blob = json!({
+        "contents": [{ "uri": "test://static-binary", "mimeType": "image/png", "blob": PNG }],
+    });
     [
         resource("static-text"),
         with(resource("static-binary"), json!({ "result": blob })),

@@ -1,9 +1,10 @@
 //! Real servers, clients, models and a browser. `tests/real/install` installs what they need.
 
 mod conformance;
+mod dashboard;
 mod models;
 mod protocol;
-mod using;
+mod workflows;
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use std::process::{Command, Stdio};
 
 use crate::support::*;
 
+/// The path of a file in the repository, which must exist.
 #[track_caller]
 fn installed(relative: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(relative);
@@ -18,15 +20,17 @@ fn installed(relative: &str) -> PathBuf {
     path
 }
 
+/// The path of a file in `tests/real/`.
 fn script(name: &str) -> PathBuf {
     installed(&format!("tests/real/{name}"))
 }
 
+/// The path of a program in the Python environment that `install` made.
 fn python_program(name: &str) -> PathBuf {
     installed(&format!("target/tools/python/bin/{name}"))
 }
 
-/// The one that `install` fetched, if the machine's is too old.
+/// The path of Node: the one that `install` fetched if the machine's is too old.
 fn node() -> PathBuf {
     let fetched = installed("target/tools").join("node/bin/node");
     if fetched.exists() {
@@ -36,12 +40,14 @@ fn node() -> PathBuf {
     }
 }
 
+/// Prepares a command that runs a script in `tests/real/` with Node.
 fn node_script(scratch: &Scratch, name: &str) -> Command {
     let mut command = scratch.environment(node());
     command.arg(script(name));
     command
 }
 
+/// A config entry for one of the reference servers from npm.
 fn node_server(name: &str, arguments: &[&str]) -> Value {
     let program = script(&format!("node_modules/.bin/mcp-server-{name}"));
     json!({ "command": node(), "args": ([&[program.to_str().unwrap()], arguments].concat()) })
@@ -62,7 +68,8 @@ fn git_server() -> Value {
     json!({ "command": python_program("mcp-server-git") })
 }
 
-/// server-everything on loopback, as `streamableHttp` or `sse`, and its origin.
+/// Starts server-everything on loopback, as `streamableHttp` or `sse`, and returns its process and
+/// origin.
 fn everything_over(scratch: &Scratch, transport: &str) -> (Owned, String) {
     let mut command = scratch.environment(node());
     command.arg("--require").args([
@@ -85,39 +92,50 @@ fn everything_over(scratch: &Scratch, transport: &str) -> (Owned, String) {
     (server, format!("http://127.0.0.1:{port}"))
 }
 
-/// Slow machines start several interpreters at once.
+/// Writes a config with a long connect timeout, because several interpreters start at once.
 fn serve_patiently(scratch: &Scratch, servers: Value) {
     scratch.configure(json!({ "timeouts": { "connectMs": 120_000 }, "mcpServers": servers }));
 }
 
+/// An official client library. The TypeScript one has its major version.
 #[derive(Debug, Clone, Copy)]
 enum Sdk {
     TypeScript(&'static str),
     Python,
 }
 
-/// A window in which every request is made, and every reply validated, by an official client.
+/// Opens a window in which an official client makes every request and validates every reply.
 fn sdk_window(scratch: &Scratch, sdk: Sdk, revision: &str) -> Window {
-    let (mut command, first) = match sdk {
-        Sdk::TypeScript(major) => (node_script(scratch, "client.mjs"), major.into()),
-        Sdk::Python => (
-            scratch.environment(python_program("python")),
-            script("client.py"),
-        ),
-    };
-    command.arg(first).args([revision, ROUTER]);
-    let window = Window::open(command, "2025-11-25", json!({}));
+    let mut command;
+    match sdk {
+        Sdk::TypeScript(major) => {
+            command = node_script(scratch, "client.mjs");
+            command.arg(major);
+        }
+        Sdk::Python => {
+            command = scratch.environment(python_program("python"));
+            command.arg(script("client.py"));
+        }
+    }
+    command.args([revision, ROUTER]);
+    let window = Window::open(command, STATEFUL, json!({}));
     assert_eq!(window.greeting["protocolVersion"], revision, "{sdk:?}");
     window
 }
 
+/// Asserts that a query finds the tool `id` among its first `count` results.
+#[track_caller]
+fn assert_found_in_top(window: &mut Window, count: usize, query: &str, id: &str) {
+    let found = window.search(query);
+    assert!(
+        found[..count].contains(&id.into()),
+        "{query:?} should find {id}: {found:?}"
+    );
+}
+
+/// Runs git in `project`.
 fn git(scratch: &Scratch, arguments: &[&str]) {
     let mut command = scratch.environment("git");
-    Ran::of(
-        command
-            .args(["-c", "user.name=Test", "-c", "user.email=test@example.com"])
-            .args(arguments),
-        "",
-    )
-    .ok();
+    command.args(["-c", "user.name=Test", "-c", "user.email=test@example.com"]);
+    Ran::of(command.args(arguments), "").ok();
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::*;
 
-/// With the way to the network that other tests lack, and a cache that outlasts the test.
+/// Opens a window whose daemon may download models, into a cache that outlasts the test.
 fn online_window(scratch: &Scratch) -> Window {
     let mut command = scratch.command(&[]);
     let is_for_the_network = |name: &str| {
@@ -16,7 +16,7 @@ fn online_window(scratch: &Scratch) -> Window {
         .env_remove("HF_ENDPOINT")
         .envs(std::env::vars().filter(|(name, _)| is_for_the_network(name)));
     command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
-    Window::open(command, "2025-11-25", json!({}))
+    Window::open(command, STATEFUL, json!({}))
 }
 
 fn wait_for_models(window: &mut Window) {
@@ -31,7 +31,11 @@ fn wait_for_models(window: &mut Window) {
 #[ignore = "downloads 560 MB of models"]
 fn the_real_models_find_paraphrases_in_english_and_chinese() {
     let scratch = Scratch::new();
-    let servers = json!({ "files": files_server(&scratch), "memory": memory_server(&scratch), "git": git_server() });
+    let servers = json!({
+        "files": files_server(&scratch),
+        "memory": memory_server(&scratch),
+        "git": git_server(),
+    });
     scratch.configure(
         json!({ "search": {}, "timeouts": { "connectMs": 120_000 }, "mcpServers": servers }),
     );
@@ -43,11 +47,7 @@ fn the_real_models_find_paraphrases_in_english_and_chinese() {
         ("git_add", "git::git_add"),
         ("comit my chnges", "git::git_commit"),
     ] {
-        assert!(
-            window.search(query)[..2].contains(&id.into()),
-            "{query}: {:?}",
-            window.search(query)
-        );
+        assert_found_in_top(&mut window, 2, query, id);
     }
     assert_has(
         &window.search_text(json!({ "query": "bake sourdough bread" })),
@@ -58,6 +58,7 @@ fn the_real_models_find_paraphrases_in_english_and_chinese() {
         &["No close match"],
     );
 
+    // The first Chinese query makes the router load the multilingual model.
     window.search("创建目录");
     wait_for_models(&mut window);
     for (query, id) in [
@@ -65,10 +66,6 @@ fn the_real_models_find_paraphrases_in_english_and_chinese() {
         ("切换 git 分支", "git::git_checkout"),
         ("删除实体", "memory::delete_entities"),
     ] {
-        assert!(
-            window.search(query)[..3].contains(&id.into()),
-            "{query}: {:?}",
-            window.search(query)
-        );
+        assert_found_in_top(&mut window, 3, query, id);
     }
 }

@@ -4,10 +4,10 @@ use super::*;
 
 #[test]
 #[ignore = "needs real servers"]
-fn every_client_gets_all_of_every_server() {
+fn every_official_client_works_with_every_kind_of_server() {
     let scratch = Scratch::new();
-    let [(_http, http), (_sse, sse)] =
-        ["streamableHttp", "sse"].map(|transport| everything_over(&scratch, transport));
+    let (_http, http) = everything_over(&scratch, "streamableHttp");
+    let (_sse, sse) = everything_over(&scratch, "sse");
     let servers = json!({
         "stdio": node_server("everything", &[]),
         "http": { "url": format!("{http}/mcp") },
@@ -16,10 +16,10 @@ fn every_client_gets_all_of_every_server() {
     });
     serve_patiently(&scratch, servers);
     let clients = [
-        (Sdk::TypeScript("1"), "2025-11-25"),
-        (Sdk::TypeScript("2"), "2025-11-25"),
+        (Sdk::TypeScript("1"), STATEFUL),
+        (Sdk::TypeScript("2"), STATEFUL),
         (Sdk::TypeScript("2"), STATELESS),
-        (Sdk::Python, "2025-11-25"),
+        (Sdk::Python, STATEFUL),
         (Sdk::Python, STATELESS),
     ];
     for (run, (sdk, revision)) in (1..).zip(clients) {
@@ -32,19 +32,18 @@ fn every_client_gets_all_of_every_server() {
         );
         for server in ["stdio", "http", "sse"] {
             use_tools(&mut window, server);
-            use_prompts_and_resources(&mut window, server);
+            use_prompts(&mut window, server);
+            use_resources(&mut window, server);
         }
     }
 }
 
 fn use_tools(window: &mut Window, server: &str) {
     let id = |tool: &str| format!("{server}::{tool}");
+    let image = window.execute(&id("get-tiny-image"), json!({}));
     assert!(
-        column(
-            &window.execute(&id("get-tiny-image"), json!({}))["content"],
-            "type"
-        )
-        .contains(&"image")
+        column(&image["content"], "type").contains(&"image"),
+        "{image}"
     );
     let weather = window.execute(
         &id("get-structured-content"),
@@ -73,14 +72,12 @@ fn use_tools(window: &mut Window, server: &str) {
     );
 }
 
-fn use_prompts_and_resources(window: &mut Window, server: &str) {
+fn use_prompts(window: &mut Window, server: &str) {
     let name = format!("{server}__args-prompt");
+    let listed = window.request("prompts/list", json!({}));
     assert!(
-        column(
-            &window.request("prompts/list", json!({}))["prompts"],
-            "name"
-        )
-        .contains(&&*name)
+        column(&listed["prompts"], "name").contains(&name.as_str()),
+        "no {name} in {listed}"
     );
     let prompt = window.request(
         "prompts/get",
@@ -94,7 +91,9 @@ fn use_prompts_and_resources(window: &mut Window, server: &str) {
         window.request("completion/complete", partial)["completion"]["values"],
         json!(["Engineering"])
     );
+}
 
+fn use_resources(window: &mut Window, server: &str) {
     let listed = window.request("resources/list", json!({}));
     let own = format!("mcp-router://{server}/");
     let shared = column(&listed["resources"], "uri")

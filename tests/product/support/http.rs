@@ -1,9 +1,10 @@
-//! A caller of the router's HTTP routes.
+//! A client for the router's HTTP routes.
 
 use reqwest::header::HeaderMap;
 
 use super::{Scratch, Value, eventually, parsed};
 
+/// An HTTP response, read to its end.
 pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
@@ -16,7 +17,7 @@ impl Reply {
     }
 }
 
-/// Follows no redirect.
+/// Sends one HTTP request. Follows no redirect.
 pub fn fetch(method: &str, url: &str, headers: &[(&str, &str)], body: String) -> Reply {
     let exchange = async {
         let client = reqwest::Client::builder()
@@ -25,10 +26,10 @@ pub fn fetch(method: &str, url: &str, headers: &[(&str, &str)], body: String) ->
             .redirect(reqwest::redirect::Policy::none())
             .build()
             .unwrap();
-        let request = headers.iter().fold(
-            client.request(method.parse().unwrap(), url),
-            |request, (name, value)| request.header(*name, *value),
-        );
+        let mut request = client.request(method.parse().unwrap(), url);
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
         let response = request.body(body).send().await.unwrap();
         Reply {
             status: response.status().as_u16(),
@@ -43,6 +44,7 @@ pub fn fetch(method: &str, url: &str, headers: &[(&str, &str)], body: String) ->
         .block_on(exchange)
 }
 
+/// A client that knows a daemon's address and token.
 pub struct Http {
     pub origin: String,
     pub bearer: String,
@@ -58,22 +60,25 @@ impl Http {
                 .unwrap_or_default()
                 .to_owned()
         };
-        eventually("it listens", || origin().starts_with("http://"));
+        eventually("the daemon listens for HTTP", || {
+            origin().starts_with("http://")
+        });
         Self {
             origin: origin(),
             bearer: format!("Bearer {}", scratch.read(".mcp-router/http-token")),
         }
     }
 
+    /// Sends a request with the token, a JSON content type and `headers`.
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: String) -> Reply {
-        let standing = [
+        let defaults = [
             ("authorization", &*self.bearer),
             ("content-type", "application/json"),
         ];
         fetch(
             method,
             &format!("{}{path}", self.origin),
-            &[&standing, headers].concat(),
+            &[&defaults, headers].concat(),
             body,
         )
     }

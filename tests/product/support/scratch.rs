@@ -1,13 +1,15 @@
-//! A user with a home of their own, who runs the router.
+//! A temporary home directory, and ways to run the router in it.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{Owned, Value, Window, json, parsed, with};
+use super::{Owned, STATEFUL, Value, Window, eventually, json, parsed, with};
 
+/// The path of the binary under test.
 pub const ROUTER: &str = env!("CARGO_BIN_EXE_mcp-router");
 
+/// The path of the MCP server built from `tests/fixture/`.
 pub fn fixture_program() -> PathBuf {
     let path = Path::new(ROUTER)
         .with_file_name("examples")
@@ -20,11 +22,13 @@ pub fn fixture_program() -> PathBuf {
     dunce::canonicalize(path).unwrap()
 }
 
+/// A temporary home directory with a `project` folder. Dropping it stops its daemon.
 pub struct Scratch {
     pub root: PathBuf,
     _folder: tempfile::TempDir,
 }
 
+/// The exit code and output of a finished command.
 #[derive(Debug)]
 pub struct Ran {
     pub code: i32,
@@ -33,6 +37,7 @@ pub struct Ran {
 }
 
 impl Ran {
+    /// Runs a command to its end, with `input` on its stdin.
     pub fn of(command: &mut Command, input: &str) -> Self {
         let mut child = command
             .stdin(Stdio::piped())
@@ -42,15 +47,14 @@ impl Ran {
             .unwrap();
         let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
         let output = child.wait_with_output().unwrap();
-        let [out, err] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Self {
             code: output.status.code().unwrap_or(-1),
-            out,
-            err,
+            out: String::from_utf8(output.stdout).unwrap(),
+            err: String::from_utf8(output.stderr).unwrap(),
         }
     }
 
+    /// Asserts that the command succeeded, and returns its stdout.
     #[track_caller]
     pub fn ok(self) -> String {
         assert_eq!(self.code, 0, "{}\n{}", self.out, self.err);
@@ -59,6 +63,7 @@ impl Ran {
 }
 
 impl Scratch {
+    /// Creates a home with no config.
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let scratch = Self {
@@ -69,13 +74,24 @@ impl Scratch {
         scratch
     }
 
-    /// With one well-behaved server, `a`.
+    /// Creates a home whose config has `settings` and one server: the fixture, named `a`, with the
+    /// keys of `entry` added to its entry.
     pub fn with_server(settings: Value, entry: Value) -> Self {
         let scratch = Self::new();
-        scratch.configure(with(
-            settings,
-            json!({ "mcpServers": { "a": with(scratch.fixture("a", json!({})), entry) } }),
-        ));
+        let entry = with(scratch.fixture("a", json!({})), entry);
+        scratch.configure(with(settings, json!({ "mcpServers": { "a": entry } })));
+        scratch
+    }
+
+    /// Creates a home with the fixture as server `a`, and default settings.
+    pub fn with_plain_server() -> Self {
+        Self::with_server(json!({}), json!({}))
+    }
+
+    /// Creates a home with the fixture as server `a`, started with `options`.
+    pub fn with_fixture(options: Value) -> Self {
+        let scratch = Self::new();
+        scratch.serve(json!({ "a": scratch.fixture("a", options) }));
         scratch
     }
 
@@ -83,12 +99,13 @@ impl Scratch {
         self.root.join(relative)
     }
 
+    /// Creates a folder, and returns its path.
     pub fn folder(&self, relative: &str) -> PathBuf {
         std::fs::create_dir_all(self.path(relative)).unwrap();
         self.path(relative)
     }
 
-    /// Saves by rename, as most editors do.
+    /// Writes a file by renaming it into place, as most editors do, and returns its path.
     pub fn write(&self, relative: &str, content: impl ToString) -> PathBuf {
         let path = self.path(relative);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -97,20 +114,18 @@ impl Scratch {
         path
     }
 
+    /// Reads a file. One that is missing reads as empty.
     pub fn read(&self, relative: &str) -> String {
         std::fs::read_to_string(self.path(relative)).unwrap_or_default()
     }
 
+    /// Writes the config, and returns its path. Search is by keyword unless `config` has `search`.
     pub fn configure(&self, config: Value) -> PathBuf {
-        self.write(
-            ".mcp-router/config.json",
-            format!(
-                "{:#}",
-                with(json!({ "search": { "mode": "keyword" } }), config)
-            ),
-        )
+        let config = with(json!({ "search": { "mode": "keyword" } }), config);
+        self.write(".mcp-router/config.json", format!("{config:#}"))
     }
 
+    /// Writes a config that has only these servers.
     pub fn serve(&self, servers: Value) {
         self.configure(json!({ "mcpServers": servers }));
     }
@@ -124,7 +139,12 @@ impl Scratch {
         json!({ "command": fixture_program(), "args": [options.to_string()] })
     }
 
-    /// The fixture as a remote server, and its origin.
+    /// Writes a list of tools for the fixture's `offersFile` option, and returns its path.
+    pub fn offer_tools(&self, tools: Value) -> PathBuf {
+        self.write("offers.json", json!({ "tools": tools }))
+    }
+
+    /// Starts the fixture as an HTTP server on loopback, and returns its process and origin.
     pub fn remote(&self, label: &str, options: Value) -> (Owned, String) {
         let entry = self.fixture(label, with(json!({ "port": 0 }), options));
         let mut child = Command::new(fixture_program())
@@ -140,6 +160,7 @@ impl Scratch {
         (Owned(child), format!("http://127.0.0.1:{port}"))
     }
 
+    /// The entries for `event` in the journal of the fixture with this label.
     pub fn journal(&self, label: &str, event: &str) -> Vec<Value> {
         let text = self.read(&format!("{label}.journal"));
         text.split_inclusive('\n')
@@ -149,17 +170,28 @@ impl Scratch {
             .collect()
     }
 
-    /// Runs in `project`, with nothing of the developer's but PATH, and no way to the network.
+    /// Waits until the fixture with this label has received exactly `count` such messages.
+    #[track_caller]
+    pub fn wait_for_journal(&self, label: &str, event: &str, count: usize) {
+        eventually(
+            &format!("`{label}` has received {count} of {event}"),
+            || self.journal(label, event).len() == count,
+        );
+    }
+
+    /// Prepares a command that runs in `project`, with nothing of the developer's environment but
+    /// PATH. The keyring and model downloads are turned off.
     pub fn environment(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command
-            .env_clear()
-            .envs(std::env::vars().filter(|(name, _)| {
-                ["PATH", "SYSTEMROOT", "PATHEXT"].contains(&&*name.to_uppercase())
-            }));
-        command
-            .envs(["HOME", "USERPROFILE"].map(|name| (name, &self.root)))
-            .current_dir(self.path("project"));
+        command.current_dir(self.path("project"));
+        command.env_clear();
+        for (name, value) in std::env::vars() {
+            if ["PATH", "SYSTEMROOT", "PATHEXT"].contains(&name.to_uppercase().as_str()) {
+                command.env(name, value);
+            }
+        }
+        command.env("HOME", &self.root);
+        command.env("USERPROFILE", &self.root);
         command.envs([
             ("SHELL", "/bin/sh"),
             ("MCP_ROUTER_KEYRING", "off"),
@@ -168,31 +200,58 @@ impl Scratch {
         command
     }
 
+    /// Prepares a command that runs the router.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.environment(ROUTER);
         command.args(arguments);
         command
     }
 
+    /// Runs the router to its end.
     pub fn run(&self, arguments: &[&str]) -> Ran {
         Ran::of(&mut self.command(arguments), "")
     }
 
+    /// Runs the router with `--json`, asserts that it succeeded, and parses its output.
     #[track_caller]
     pub fn report(&self, arguments: &[&str]) -> Value {
         parsed(&self.run(&[&["--json"], arguments].concat()).ok())
     }
 
+    /// Queries the history database, and returns a list of rows.
     #[track_caller]
     pub fn sql(&self, query: &str) -> Value {
         self.report(&["sql", query])
     }
 
-    pub fn window(&self) -> Window {
-        Window::open(self.command(&[]), "2025-11-25", json!({}))
+    /// The process id of the running daemon.
+    #[cfg(unix)]
+    #[track_caller]
+    pub fn daemon_pid(&self) -> Value {
+        self.report(&["status"])["pid"].clone()
     }
 
-    /// One that can be asked questions.
+    /// Opens an editor window that has no client capabilities.
+    pub fn window(&self) -> Window {
+        Window::open(self.command(&[]), STATEFUL, json!({}))
+    }
+
+    /// Opens a window that is limited to a comma-separated list of servers.
+    pub fn limited_window(&self, servers: &str) -> Window {
+        let command = self.command(&["connect", "--servers", servers]);
+        Window::open(command, STATEFUL, json!({}))
+    }
+
+    /// Opens a window in `folder`, with more environment variables.
+    #[cfg(unix)]
+    pub fn window_in(&self, folder: &str, variables: &[(&str, &str)]) -> Window {
+        let mut command = self.command(&[]);
+        command.current_dir(self.folder(folder));
+        command.envs(variables.iter().copied());
+        Window::open(command, STATEFUL, json!({}))
+    }
+
+    /// Opens a window that supports elicitation and sampling.
     pub fn attended_window(&self, revision: &str) -> Window {
         Window::open(
             self.command(&[]),

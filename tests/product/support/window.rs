@@ -1,4 +1,4 @@
-//! An editor: speaks MCP to a shim, with no SDK.
+//! An MCP client, written without an SDK, that stands in for one window of an editor.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
@@ -7,21 +7,25 @@ use std::sync::mpsc;
 
 use super::{Owned, PATIENCE, STATELESS, Value, eventually, json, parsed, text_of, with};
 
+/// A client connected to a shim's stdin and stdout. It reads only while a method waits.
 pub struct Window {
     pub shim: Owned,
+    /// The result of `initialize` or `server/discover`.
     pub greeting: Value,
-    /// The answer to each request of the router's, by method.
+    /// The result to give to each of the router's requests, by method.
     pub answers: Value,
     /// Requests and notifications from the router.
     pub heard: Vec<Value>,
     revision: String,
     capabilities: Value,
     lines: mpsc::Receiver<String>,
+    /// Replies by id. One that was taken stays as `None`, so that a duplicate is noticed.
     replies: HashMap<u64, Option<Value>>,
     last_id: u64,
 }
 
 impl Window {
+    /// Starts `command`, and does the handshake of `revision` with it.
     pub fn open(mut command: Command, revision: &str, capabilities: Value) -> Self {
         let mut shim = command
             .stdin(Stdio::piped())
@@ -29,53 +33,53 @@ impl Window {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
+        let output = BufReader::new(shim.stdout.take().unwrap());
         // Unbuffered, so that a test that stops reading really does.
-        let (output, (sender, lines)) = (
-            BufReader::new(shim.stdout.take().unwrap()),
-            mpsc::sync_channel(0),
-        );
+        let (sender, lines) = mpsc::sync_channel(0);
         std::thread::spawn(move || {
-            output
-                .lines()
-                .map_while(Result::ok)
-                .try_for_each(|line| sender.send(line))
+            for line in output.lines().map_while(Result::ok) {
+                if sender.send(line).is_err() {
+                    break;
+                }
+            }
         });
-        let (answers, heard, replies) = (json!({}), Vec::new(), HashMap::new());
         let mut window = Self {
             shim: Owned(shim),
             greeting: Value::Null,
-            answers,
-            heard,
+            answers: json!({}),
+            heard: Vec::new(),
             revision: revision.into(),
             capabilities,
             lines,
-            replies,
+            replies: HashMap::new(),
             last_id: 0,
         };
         if revision == STATELESS {
             window.greeting = window.request("server/discover", json!({}));
         } else {
-            let hello = json!({ "protocolVersion": revision, "capabilities": window.capabilities, "clientInfo": { "name": "editor", "version": "1" } });
+            let hello = json!({
+                "protocolVersion": revision,
+                "capabilities": window.capabilities,
+                "clientInfo": { "name": "editor", "version": "1" },
+            });
             window.greeting = window.request("initialize", hello);
             window.send(json!({ "method": "notifications/initialized" }));
         }
         window
     }
 
+    /// Sends a line as it is, valid or not.
     pub fn send_line(&mut self, line: &str) {
-        self.shim
-            .0
-            .stdin
-            .as_mut()
-            .unwrap()
-            .write_all(format!("{line}\n").as_bytes())
-            .unwrap();
+        let stdin = self.shim.0.stdin.as_mut().unwrap();
+        stdin.write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
+    /// Sends a JSON-RPC message, adding its `jsonrpc` key.
     pub fn send(&mut self, message: Value) {
         self.send_line(&with(json!({ "jsonrpc": "2.0" }), message).to_string());
     }
 
+    /// Sends a request without waiting for the reply, and returns its id.
     pub fn start(&mut self, method: &str, mut params: Value) -> u64 {
         if self.revision == STATELESS {
             params["_meta"]["io.modelcontextprotocol/protocolVersion"] = STATELESS.into();
@@ -87,28 +91,45 @@ impl Window {
         self.last_id
     }
 
+    /// Starts `execute_tool` with a progress token, and returns the request's id.
     pub fn start_tool(&mut self, id: &str, arguments: Value) -> u64 {
-        self.start("tools/call", json!({ "name": "execute_tool", "arguments": { "id": id, "arguments": arguments }, "_meta": { "progressToken": 1 } }))
+        let params = json!({
+            "name": "execute_tool",
+            "arguments": { "id": id, "arguments": arguments },
+            "_meta": { "progressToken": 1 },
+        });
+        self.start("tools/call", params)
     }
 
+    /// Cancels a request.
+    pub fn cancel(&mut self, id: u64) {
+        self.send(json!({ "method": "notifications/cancelled", "params": { "requestId": id } }));
+    }
+
+    /// Reads one message into `replies` or `heard`. Answers a request that is in `answers`.
     #[track_caller]
     fn read_one(&mut self) {
-        let message = parsed(&self.lines.recv_timeout(PATIENCE).expect("a message"));
+        let line = self
+            .lines
+            .recv_timeout(PATIENCE)
+            .expect("the router sent no message");
+        let message = parsed(&line);
         match (message["method"].as_str(), message["id"].as_u64()) {
-            (None, Some(id)) => assert!(
-                self.replies.insert(id, Some(message)).is_none(),
-                "a second reply to {id}"
-            ),
-            (method, id) => {
-                if let Some(answer) = id.and(method).and_then(|method| self.answers.get(method)) {
+            (None, Some(id)) => {
+                let earlier = self.replies.insert(id, Some(message));
+                assert!(earlier.is_none(), "a second reply to {id}");
+            }
+            (Some(method), Some(id)) => {
+                if let Some(answer) = self.answers.get(method) {
                     self.send(json!({ "id": id, "result": answer }));
                 }
                 self.heard.push(message);
             }
+            (_, None) => self.heard.push(message),
         }
     }
 
-    /// The whole reply.
+    /// Waits for the reply to a request, and returns the whole message.
     #[track_caller]
     pub fn wait(&mut self, id: u64) -> Value {
         while !self.replies.contains_key(&id) {
@@ -117,7 +138,8 @@ impl Window {
         self.replies.get_mut(&id).unwrap().take().unwrap()
     }
 
-    /// Takes the first such message that was heard, waiting for one if need be.
+    /// Takes the first message with this method out of `heard`, waiting for one if need be. `()`
+    /// matches a message that has no method.
     #[track_caller]
     pub fn hear(&mut self, method: impl Into<Value> + Copy) -> Value {
         loop {
@@ -132,33 +154,30 @@ impl Window {
         }
     }
 
-    /// Answers `input_required`, as a stateless client does.
+    /// Sends a request that must succeed, and returns its result. Answers `input_required` and asks
+    /// again, as a stateless client does.
     #[track_caller]
     pub fn request(&mut self, method: &str, mut params: Value) -> Value {
         loop {
             let id = self.start(method, params.clone());
             let mut reply = self.wait(id);
-            let result = reply
-                .get_mut("result")
-                .map(Value::take)
-                .unwrap_or_else(|| panic!("{reply}"));
+            let Some(result) = reply.get_mut("result").map(Value::take) else {
+                panic!("{method} failed: {reply}");
+            };
             let Some(questions) = result["inputRequests"].as_object() else {
                 return result;
             };
             self.heard.extend(questions.values().cloned());
-            params["inputResponses"] = questions
-                .iter()
-                .map(|(key, it)| {
-                    (
-                        key.clone(),
-                        self.answers[it["method"].as_str().unwrap()].clone(),
-                    )
-                })
-                .collect();
+            let mut responses = json!({});
+            for (key, question) in questions {
+                responses[key] = self.answers[question["method"].as_str().unwrap()].clone();
+            }
+            params["inputResponses"] = responses;
             params["requestState"] = result["requestState"].clone();
         }
     }
 
+    /// Sends a request that must fail, and returns its JSON-RPC error.
     #[track_caller]
     pub fn error(&mut self, method: &str, params: Value) -> Value {
         let id = self.start(method, params);
@@ -169,6 +188,7 @@ impl Window {
             .clone()
     }
 
+    /// Calls a tool that `tools/list` shows, and returns its result.
     #[track_caller]
     pub fn call(&mut self, name: &str, arguments: Value) -> Value {
         self.request(
@@ -177,36 +197,46 @@ impl Window {
         )
     }
 
+    /// Calls a tool that `tools/list` shows, and returns the text of its result.
+    #[track_caller]
+    pub fn call_text(&mut self, name: &str, arguments: Value) -> String {
+        text_of(&self.call(name, arguments))
+    }
+
+    /// Calls a server's tool through `execute_tool`, and returns its result.
     #[track_caller]
     pub fn execute(&mut self, id: &str, arguments: Value) -> Value {
         self.call("execute_tool", json!({ "id": id, "arguments": arguments }))
     }
 
-    /// The text of a call that must succeed.
+    /// Executes a tool that must succeed, and returns its text.
     #[track_caller]
     pub fn ok(&mut self, id: &str, arguments: Value) -> String {
         let result = self.execute(id, arguments);
-        assert_ne!(result["isError"], true, "{result}");
+        assert_ne!(result["isError"], true, "{id} failed: {result}");
         text_of(&result)
     }
 
-    /// The text of a call that must fail.
+    /// Executes a tool that must fail, and returns its text.
     #[track_caller]
     pub fn refusal(&mut self, id: &str, arguments: Value) -> String {
         let result = self.execute(id, arguments);
-        assert_eq!(result["isError"], true, "{result}");
+        assert_eq!(result["isError"], true, "{id} did not fail: {result}");
         text_of(&result)
     }
 
+    /// Asks a fixture server for its `pid`, `label`, `cwd`, `env` and `args`.
     #[track_caller]
     pub fn whoami(&mut self, server: &str) -> Value {
         parsed(&self.ok(&format!("{server}::whoami"), json!({})))
     }
 
+    /// Returns the text of `search_tools`.
     pub fn search_text(&mut self, arguments: Value) -> String {
         text_of(&self.call("search_tools", arguments))
     }
 
+    /// Returns the ids that a query finds, best first.
     pub fn search(&mut self, query: &str) -> Vec<String> {
         let text = self.search_text(json!({ "query": query, "limit": 50 }));
         text.lines()
@@ -214,14 +244,17 @@ impl Window {
             .collect()
     }
 
+    /// Returns the text of `list_servers`.
     pub fn servers(&mut self) -> String {
         text_of(&self.call("list_servers", json!({})))
     }
 
-    /// Waits until `list_servers` says this.
+    /// Waits until `list_servers` contains `part`, and returns its text.
     #[track_caller]
     pub fn until(&mut self, part: &str) -> String {
-        eventually(part, || self.servers().contains(part));
+        eventually(&format!("list_servers says {part:?}"), || {
+            self.servers().contains(part)
+        });
         self.servers()
     }
 
@@ -234,6 +267,7 @@ impl Window {
         self
     }
 
+    /// Returns the names in `tools/list`.
     pub fn tool_names(&mut self) -> Vec<String> {
         super::column(&self.request("tools/list", json!({}))["tools"], "name")
             .into_iter()

@@ -1,0 +1,160 @@
+//! Where search gets its embeddings, and what it does when it cannot.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use axum::Json;
+use tokio::sync::oneshot;
+
+use crate::search::issue_tracker;
+use crate::support::*;
+
+/// An HTTP server on loopback, which stops when it is dropped.
+struct MockServer {
+    origin: String,
+    /// How many texts it embedded, or how many downloads it served.
+    count: Arc<AtomicUsize>,
+    _stop: oneshot::Sender<()>,
+}
+
+impl MockServer {
+    fn start(routes: axum::Router, count: Arc<AtomicUsize>) -> Self {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let origin = format!("http://{}", listener.local_addr().unwrap());
+        let (stop, stopped) = oneshot::channel();
+        let serve = async move {
+            let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+            tokio::select! {
+                _ = axum::serve(listener, routes).into_future() => {}
+                _ = stopped => {}
+            }
+        };
+        std::thread::spawn(move || {
+            let mut builder = tokio::runtime::Builder::new_current_thread();
+            builder.enable_all().build().unwrap().block_on(serve);
+        });
+        Self {
+            origin,
+            count,
+            _stop: stop,
+        }
+    }
+
+    /// Starts an embedding endpoint for which "report a bug" means the same as "create".
+    fn endpoint() -> Self {
+        let count = Arc::new(AtomicUsize::new(0));
+        let texts = Arc::clone(&count);
+        let embed = async move |Json(request): Json<Value>| {
+            let mut data = Vec::new();
+            for input in request["input"].as_array().unwrap() {
+                texts.fetch_add(1, Relaxed);
+                let text = input.to_string();
+                let creates = text.contains("create") || text.contains("report a bug");
+                let lists = text.contains("list");
+                data.push(json!({ "embedding": [f32::from(creates), f32::from(lists)] }));
+            }
+            Json(json!({ "data": data }))
+        };
+        let routes = axum::Router::new().route("/v1/embeddings", axum::routing::post(embed));
+        Self::start(routes, count)
+    }
+
+    /// Starts a model mirror that serves wrong bytes for every file.
+    #[cfg(unix)]
+    fn bad_mirror() -> Self {
+        let count = Arc::new(AtomicUsize::new(0));
+        let downloads = Arc::clone(&count);
+        let serve = async move || downloads.fetch_add(1, Relaxed).to_string();
+        Self::start(axum::Router::new().fallback(serve), count)
+    }
+}
+
+fn use_endpoint(scratch: &Scratch, endpoint: &MockServer, servers: Value) {
+    scratch.configure(json!({ "search": { "endpoint": endpoint.origin }, "mcpServers": servers }));
+}
+
+#[test]
+fn an_endpoint_finds_a_tool_by_its_meaning() {
+    let endpoint = MockServer::endpoint();
+    let scratch = Scratch::new();
+    use_endpoint(&scratch, &endpoint, json!({ "a": issue_tracker(&scratch) }));
+    let mut window = scratch.window().settled();
+    window.until("search: hybrid");
+    assert_eq!(window.search("report a bug")[0], "a::create_issue");
+}
+
+#[test]
+fn only_new_tools_are_embedded_after_a_restart() {
+    let endpoint = MockServer::endpoint();
+    let scratch = Scratch::new();
+    let mut servers = json!({ "a": issue_tracker(&scratch) });
+    use_endpoint(&scratch, &endpoint, servers.clone());
+    let mut window = scratch.window().settled();
+    window.until("search: hybrid");
+    scratch.run(&["stop"]).ok();
+
+    endpoint.count.store(0, Relaxed);
+    servers["b"] = scratch.fixture("b", json!({}));
+    use_endpoint(&scratch, &endpoint, servers);
+    window.until("7 tools; search: hybrid");
+    assert_eq!(
+        endpoint.count.load(Relaxed),
+        1 + 2 * 4,
+        "a probe, and a text and a title for each new tool"
+    );
+}
+
+#[test]
+fn keywords_answer_when_the_endpoint_fails() {
+    let endpoint = MockServer::endpoint();
+    let scratch = Scratch::new();
+    let servers = json!({ "a": issue_tracker(&scratch), "b": scratch.fixture("b", json!({})) });
+    use_endpoint(&scratch, &endpoint, servers);
+    let mut window = scratch.window().settled();
+    window.until("7 tools; search: hybrid");
+
+    drop(endpoint);
+    eventually("keywords answer", || {
+        // A new query each time, so that no cached embedding answers.
+        window.search(&format!("repeat {}", fastrand::u32(..))) == ["b::echo"]
+    });
+    assert_has(
+        &window.servers(),
+        &["search: keyword (search.endpoint is unavailable"],
+    );
+}
+
+// On Windows the cache folder cannot be moved to a scratch home, and may hold the model.
+#[cfg(unix)]
+mod downloads {
+    use super::*;
+
+    fn use_mirror(scratch: &Scratch, mirror: &MockServer, mode: &str) {
+        scratch.configure(json!({
+            "search": { "mode": mode, "mirror": mirror.origin },
+            "mcpServers": { "a": issue_tracker(scratch) },
+        }));
+    }
+
+    #[test]
+    fn keyword_mode_downloads_nothing() {
+        let mirror = MockServer::bad_mirror();
+        let scratch = Scratch::new();
+        use_mirror(&scratch, &mirror, "keyword");
+        scratch.window().settled().search("文件");
+        assert_eq!(mirror.count.load(Relaxed), 0);
+    }
+
+    #[test]
+    fn a_model_with_a_wrong_checksum_is_not_used() {
+        let mirror = MockServer::bad_mirror();
+        let scratch = Scratch::new();
+        use_mirror(&scratch, &mirror, "keyword");
+        let mut window = scratch.window().settled();
+        use_mirror(&scratch, &mirror, "hybrid");
+        assert_has(&window.until("wrong checksum"), &["search: keyword"]);
+        assert_eq!(window.search("list issues")[0], "a::list_issues");
+        assert_has(&scratch.run(&["doctor"]).ok(), &["the model is missing"]);
+    }
+}
