@@ -1,12 +1,21 @@
-//! Reading text as people save it, and replacing files without a moment in which they are partial.
+//! Reads text as people save it, replaces files atomically, takes locks, and normalises paths.
+//!
+//! Everything here blocks.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tempfile::NamedTempFile;
+
 use super::limits;
 use crate::platform;
+
+/// How often a rename is tried again. Windows refuses one while the daemon or a virus scanner is
+/// reading the old file.
+const RENAME_RETRIES: usize = if cfg!(windows) { 50 } else { 0 };
+const RENAME_RETRY_DELAY: Duration = Duration::from_millis(20);
 
 /// An I/O error that says which file it is about.
 #[derive(Debug, thiserror::Error)]
@@ -22,6 +31,7 @@ impl FileError {
     }
 }
 
+/// Turns the error of an [`io::Result`] into a [`FileError`] about `path`.
 pub trait AtPath<T> {
     fn at(self, path: &Path) -> Result<T, FileError>;
 }
@@ -35,7 +45,7 @@ impl<T> AtPath<T> for io::Result<T> {
     }
 }
 
-/// Reads UTF-8, or UTF-16 with a byte order mark.
+/// Reads UTF-8, or UTF-16 with a byte order mark. Fails past [`limits::TEXT_FILE_BYTES`].
 pub fn decode(source: impl Read) -> io::Result<String> {
     let mut text = String::new();
     let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new()
@@ -55,6 +65,7 @@ pub fn decode(source: impl Read) -> io::Result<String> {
     Ok(text)
 }
 
+/// Reads a whole text file with [`decode`].
 pub fn read_text(path: &Path) -> Result<String, FileError> {
     File::open(path).and_then(decode).at(path)
 }
@@ -84,25 +95,26 @@ pub fn write_cache(path: &Path, content: &[u8]) -> Result<(), FileError> {
     replace(path, |file| file.write_all(content))
 }
 
+/// Has `fill` write a temporary file beside `path`, and then renames that over it.
 fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<(), FileError> {
     let folder = path.parent().unwrap_or(Path::new("."));
     platform::create_private_dir(folder).at(folder)?;
-    let mut temporary = tempfile::NamedTempFile::new_in(folder).at(folder)?;
+    let mut temporary = NamedTempFile::new_in(folder).at(folder)?;
     fill(temporary.as_file_mut()).at(path)?;
-    // Windows refuses while the daemon or a virus scanner is reading the old file.
-    let retries = if cfg!(windows) { 50 } else { 0 };
-    for _ in 0..retries {
-        match temporary.persist(path) {
-            Ok(_) => return Ok(()),
-            Err(failure) => temporary = failure.file,
+    rename_into_place(temporary, path).at(path)
+}
+
+fn rename_into_place(mut temporary: NamedTempFile, path: &Path) -> io::Result<()> {
+    let mut retries_left = RENAME_RETRIES;
+    while let Err(failure) = temporary.persist(path) {
+        if retries_left == 0 {
+            return Err(failure.error);
         }
-        std::thread::sleep(Duration::from_millis(20));
+        retries_left -= 1;
+        temporary = failure.file;
+        std::thread::sleep(RENAME_RETRY_DELAY);
     }
-    temporary
-        .persist(path)
-        .map(drop)
-        .map_err(|failure| failure.error)
-        .at(path)
+    Ok(())
 }
 
 /// Opens a file whose only use is its operating-system lock.
@@ -124,7 +136,7 @@ pub fn lock(path: &Path) -> Result<File, FileError> {
     Ok(file)
 }
 
-/// One spelling for a path: symlinks resolved as far as it exists.
+/// Makes a path absolute, and resolves its symlinks as far as it exists.
 pub fn canonical(path: &Path) -> PathBuf {
     let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     dunce::canonicalize(&absolute).unwrap_or_else(|_| in_canonical_folder(&absolute))
@@ -149,4 +161,16 @@ pub fn as_workspace(folder: &Path) -> Option<String> {
         return None;
     }
     Some(folder.to_string_lossy().into_owned())
+}
+
+/// Replaces a leading `~` with the user's home folder.
+pub fn with_home(text: &str) -> String {
+    if let Some(rest) = text.strip_prefix('~')
+        && (rest.is_empty() || rest.starts_with(['/', '\\']))
+        && let Some(home) = std::env::home_dir()
+    {
+        format!("{}{rest}", home.display())
+    } else {
+        text.to_owned()
+    }
 }

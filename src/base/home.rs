@@ -1,4 +1,5 @@
-//! Where things live. Every process that serves or reaches one config works out the same paths here.
+//! The paths of the router's files. Every process that serves or reaches one config works out the
+//! same ones here.
 
 use std::path::{Path, PathBuf};
 
@@ -6,12 +7,14 @@ use super::digest;
 use super::files::{self, AtPath, FileError};
 use crate::platform;
 
+/// Where a config is looked for within the home, in order.
 const DEFAULT_CONFIGS: [&str; 3] = ["config.json", "config.toml", "config/mcp-servers.toml"];
 
+/// The router's own folder, usually `~/.mcp-router`, and the config that this process uses.
 #[derive(Debug, Clone)]
 pub struct Home {
     root: PathBuf,
-    /// Where the config may be: the first that exists is read, and the first of all names the daemon.
+    /// Where the config may be. The first that exists is read; the first of all names the daemon.
     configs: Vec<PathBuf>,
 }
 
@@ -19,7 +22,8 @@ pub struct Home {
 #[error("cannot find your home folder; set MCP_ROUTER_HOME")]
 pub struct NoHome;
 
-fn first_set(names: &[&str]) -> Option<PathBuf> {
+/// Returns the value of the first of these environment variables that is set and not empty.
+fn path_from_env(names: &[&str]) -> Option<PathBuf> {
     names
         .iter()
         .filter_map(std::env::var_os)
@@ -27,8 +31,8 @@ fn first_set(names: &[&str]) -> Option<PathBuf> {
         .map(PathBuf::from)
 }
 
-/// Editors start commands without a shell, so a leading `~` arrives as it is.
-fn without_tilde(path: PathBuf) -> PathBuf {
+/// Expands a leading `~`, which arrives as it is because editors start commands without a shell.
+fn expand_tilde(path: PathBuf) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path,
@@ -36,17 +40,18 @@ fn without_tilde(path: PathBuf) -> PathBuf {
 }
 
 impl Home {
+    /// Finds the home and the config from `--config`, the environment and the defaults.
     pub fn locate(config_flag: Option<PathBuf>) -> Result<Self, NoHome> {
-        let root = first_set(&["MCP_ROUTER_HOME", "MCP_DATA_DIR"])
+        let root = path_from_env(&["MCP_ROUTER_HOME", "MCP_DATA_DIR"])
             .or_else(|| Some(std::env::home_dir()?.join(".mcp-router")))
             .ok_or(NoHome)?;
-        let config = config_flag.or_else(|| first_set(&["MCP_ROUTER_CONFIG", "MCP_SERVERS_PATH"]));
-        Ok(Self::at(
-            &without_tilde(root),
-            config.map(without_tilde).as_deref(),
-        ))
+        let config =
+            config_flag.or_else(|| path_from_env(&["MCP_ROUTER_CONFIG", "MCP_SERVERS_PATH"]));
+        let config = config.map(expand_tilde);
+        Ok(Self::at(&expand_tilde(root), config.as_deref()))
     }
 
+    /// Makes the home at `root`, with `config` in place of its default configs. Creates nothing.
     pub fn at(root: &Path, config: Option<&Path>) -> Self {
         let root = files::canonical(root);
         let mut home = Self {
@@ -54,20 +59,19 @@ impl Home {
             root,
         };
         // Naming the default config must reach the same daemon as naming none.
-        if let Some(config) = config
-            .map(files::in_canonical_folder)
-            .filter(|config| config != home.config())
+        if let Some(config) = config.map(files::in_canonical_folder)
+            && config != home.config()
         {
             home.configs = vec![config];
         }
         home
     }
 
+    /// Creates the home and its `run` folder, and closes them to other users.
     pub fn create(&self) -> Result<(), FileError> {
         for folder in [&self.root, &self.root.join("run")] {
-            platform::create_private_dir(folder)
-                .and_then(|()| platform::make_private(folder))
-                .at(folder)?;
+            platform::create_private_dir(folder).at(folder)?;
+            platform::make_private(folder).at(folder)?;
         }
         Ok(())
     }
@@ -82,6 +86,7 @@ impl Home {
             .is_some_and(|home| files::canonical(&home.join(".mcp-router")) == self.root)
     }
 
+    /// Returns the config's path: the first candidate that exists, or else the first.
     pub fn config(&self) -> &Path {
         self.configs
             .iter()
@@ -89,11 +94,12 @@ impl Home {
             .unwrap_or(&self.configs[0])
     }
 
+    /// Returns every path at which the config may appear.
     pub fn config_candidates(&self) -> &[PathBuf] {
         &self.configs
     }
 
-    /// The config, where it is not the home's default.
+    /// Returns the config's path, if it is not the home's default.
     pub fn named_config(&self) -> Option<&Path> {
         (self.configs.len() == 1).then(|| self.config())
     }
@@ -110,26 +116,28 @@ impl Home {
         self.root.join("logs")
     }
 
-    /// Downloaded models, shared by all homes.
+    /// Returns the folder of downloaded models, which all homes share.
     pub fn models(&self) -> PathBuf {
-        dirs::cache_dir()
-            .map_or_else(|| self.cache(), |cache| cache.join("mcp-router"))
-            .join("models")
+        let cache = match dirs::cache_dir() {
+            Some(user_cache) => user_cache.join("mcp-router"),
+            None => self.cache(),
+        };
+        cache.join("models")
     }
 
-    /// Tells apart the daemons of one home.
+    /// Returns the id that tells apart the daemons of one home, one for each config.
     pub fn daemon_id(&self) -> String {
         digest(self.configs[0].as_os_str().as_encoded_bytes())[..12].to_owned()
     }
 
-    /// One of this daemon's run-time files: its locks, its socket, its start-up errors.
+    /// Returns the path of one of this daemon's run-time files: a lock, its socket, its errors.
     pub fn run_file(&self, extension: &str) -> PathBuf {
         self.root
             .join("run")
             .join(format!("{}.{extension}", self.daemon_id()))
     }
 
-    /// The socket or pipe.
+    /// Returns the path of the daemon's socket, or the name of its pipe.
     pub fn endpoint(&self) -> PathBuf {
         platform::endpoint(self.run_file("sock"), |path| digest(path))
     }

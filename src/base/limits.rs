@@ -8,36 +8,45 @@ pub const MESSAGE_BYTES: usize = 64 << 20;
 pub const TEXT_FILE_BYTES: u64 = 64 << 20;
 /// The first line of a connection, where it carries a shim's environment.
 pub const HELLO_BYTES: u64 = 8 << 20;
+/// The body of a request to the REST API.
 pub const REST_BODY_BYTES: usize = 4 << 20;
 
 pub const QUERY_CHARS: usize = 4000;
+/// A search that asks for more gets this many.
 pub const SEARCH_RESULTS: usize = 50;
 pub const IDS_PER_REQUEST: usize = 100;
 
 /// Tools of one server; likewise its prompts, resources and templates.
 pub const ITEMS_PER_SERVER: usize = 20_000;
+/// Pages of one server's list of tools, prompts, resources or templates.
 pub const PAGES_PER_LIST: usize = 2000;
 pub const REGISTERED_TOOLS: usize = 10_000;
 
+/// One registered tool, as JSON.
 pub const REGISTRATION_BYTES: usize = 256 << 10;
 
+/// Clients connected at once.
 pub const WINDOWS: usize = 512;
+/// Calls in flight, as is the next.
 pub const CALLS_PER_WINDOW: usize = 128;
 pub const CALLS_PER_SERVER: usize = 256;
 pub const SUBSCRIPTIONS_PER_WINDOW: usize = 1024;
-/// Messages waiting for a window that does not read. Past it, the router stops reading from that window.
+/// Messages that a window has not read. Past it, the router stops reading from that window.
 pub const UNSENT_MESSAGES: usize = 256;
 /// How often one call may ask for input.
 pub const INPUT_ROUNDS: usize = 32;
 /// How long a call waits for a stateless client to come back with answers.
 pub const PARKED_CALL_TIME: Duration = Duration::from_secs(10 * 60);
 pub const HTTP_SESSION_IDLE_TIME: Duration = Duration::from_secs(30 * 60);
+/// Servers starting at once. The others wait.
 pub const CONCURRENT_STARTS: usize = 8;
 
+/// Results that were cut, and whose rest is kept: how many, how large in all, and for how long.
 pub const KEPT_RESULTS: usize = 1000;
 pub const KEPT_RESULT_BYTES: usize = 128 << 20;
 pub const KEPT_RESULT_TIME: Duration = Duration::from_secs(30 * 60);
 
+/// How long a script may compute, not counting its waits for calls.
 pub const SCRIPT_CPU: Duration = Duration::from_secs(5);
 pub const SCRIPT_MEMORY_BYTES: usize = 128 << 20;
 pub const SCRIPT_STACK_BYTES: usize = 512 << 10;

@@ -2,6 +2,7 @@
 
 pub mod backoff;
 pub mod files;
+mod hit_rate;
 pub mod home;
 mod ids;
 pub mod limits;
@@ -11,8 +12,7 @@ pub mod supervision;
 pub mod tasks;
 pub mod text;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
+pub use hit_rate::HitRate;
 pub use ids::{SessionId, ToolId};
 use sha2::{Digest as _, Sha256};
 
@@ -34,16 +34,17 @@ macro_rules! object {
 }
 pub(crate) use object;
 
-/// 128 bits of SHA-256 in hex: names content in file names and the database.
+/// Returns 128 bits of SHA-256 in hex, which name content in file names and the database.
 pub fn digest(content: impl AsRef<[u8]>) -> String {
     hex::encode(&Sha256::digest(content)[..16])
 }
 
-/// A token from the system's random source, for anything that must not be guessed.
+/// Makes a token from the system's random source, for anything that must not be guessed.
 pub fn unguessable() -> String {
     uuid::Uuid::new_v4().simple().to_string()
 }
 
+/// Returns a variable's name as it stands in an [`Env`]: in upper case on Windows.
 pub fn env_name(name: &str) -> String {
     if cfg!(windows) {
         name.to_uppercase()
@@ -52,37 +53,25 @@ pub fn env_name(name: &str) -> String {
     }
 }
 
-/// This process's environment, less what is not Unicode.
+/// Returns this process's environment, less what is not Unicode.
 pub fn current_env() -> Env {
-    std::env::vars_os()
-        .filter_map(|(name, value)| Some((env_name(name.to_str()?), value.into_string().ok()?)))
-        .collect()
-}
-
-/// How often a cache had what was asked for.
-#[derive(Default)]
-pub struct HitRate([AtomicUsize; 2]);
-
-impl HitRate {
-    pub fn note(&self, is_hit: bool, times: usize) {
-        self.0[usize::from(!is_hit)].fetch_add(times, Ordering::Relaxed);
+    let mut env = Env::new();
+    for (name, value) in std::env::vars_os() {
+        if let Some(name) = name.to_str()
+            && let Ok(value) = value.into_string()
+        {
+            env.insert(env_name(name), value);
+        }
     }
-
-    /// Hits, and misses.
-    pub fn counts(&self) -> [usize; 2] {
-        self.0.each_ref().map(|count| count.load(Ordering::Relaxed))
-    }
+    env
 }
 
 /// Runs slow synchronous work off the async thread. A panic in it is the caller's panic.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work)
-        .await
-        .map_err(tokio::task::JoinError::try_into_panic)
-    {
+    match tokio::task::spawn_blocking(work).await {
         Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
         // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_)) => std::future::pending().await,
+        Err(_) => std::future::pending().await,
     }
 }

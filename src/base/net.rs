@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use url::{Host, Url};
 
+/// Starts a client for requests to `url`, with the router's user agent and connect timeout.
 pub fn client_for(url: &Url) -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder()
         .user_agent(format!("mcp-router/{}", super::VERSION))
@@ -17,6 +18,7 @@ pub fn client_for(url: &Url) -> reqwest::ClientBuilder {
     }
 }
 
+/// Whether `url` names this machine: `localhost` or a loopback address.
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
@@ -26,7 +28,9 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// The innermost cause, such as "Connection refused". The outer ones only repeat the URL, which may hold credentials.
+/// Returns the innermost cause of an error, such as "Connection refused".
+///
+/// The outer ones only repeat the URL, which may hold credentials.
 pub fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());

@@ -1,37 +1,49 @@
-//! Counts who is here, so that something can wait until nobody has been for a while.
+//! Counts clients or calls in progress, so that a task can wait until there are few or none.
 
 use std::time::Duration;
 
 use tokio::sync::watch;
 
+/// A count of live [`Visit`]s that can be waited on. Clones share it.
 #[derive(Clone, Default)]
-pub struct Presence(watch::Sender<usize>);
+pub struct Presence {
+    count: watch::Sender<usize>,
+}
 
-/// Counts for as long as it lives.
-pub struct Visit(Presence);
+/// A guard that adds one to its [`Presence`] until it is dropped.
+pub struct Visit {
+    count: watch::Sender<usize>,
+}
 
 impl Presence {
+    /// Adds one to the count, for as long as the returned guard lives.
     pub fn enter(&self) -> Visit {
-        self.0.send_modify(|count| *count += 1);
-        Visit(self.clone())
+        self.count.send_modify(|count| *count += 1);
+        Visit {
+            count: self.count.clone(),
+        }
     }
 
     pub fn count(&self) -> usize {
-        *self.0.borrow()
+        *self.count.borrow()
     }
 
+    /// Waits until the count is below `limit`.
     pub async fn fewer_than(&self, limit: usize) {
-        let _ = self.0.subscribe().wait_for(|&count| count < limit).await;
+        let _ = self
+            .count
+            .subscribe()
+            .wait_for(|&count| count < limit)
+            .await;
     }
 
+    /// Waits until the count has stayed at zero for all of `span`.
     pub async fn deserted_for(&self, span: Duration) {
-        let mut visitors = self.0.subscribe();
+        let mut changes = self.count.subscribe();
         loop {
-            let _ = visitors.wait_for(|&count| count == 0).await;
-            if tokio::time::timeout(span, visitors.changed())
-                .await
-                .is_err()
-            {
+            let _ = changes.wait_for(|&count| count == 0).await;
+            let next_change = tokio::time::timeout(span, changes.changed()).await;
+            if next_change.is_err() {
                 return;
             }
         }
@@ -40,7 +52,7 @@ impl Presence {
 
 impl Drop for Visit {
     fn drop(&mut self) {
-        self.0.0.send_modify(|count| *count -= 1);
+        self.count.send_modify(|count| *count -= 1);
     }
 }
 
@@ -50,18 +62,30 @@ mod tests {
 
     use super::*;
 
+    const MINUTE: Duration = Duration::from_secs(60);
+
     #[tokio::test(start_paused = true)]
-    async fn a_quiet_visitor_is_not_absent_and_a_brief_one_restarts_the_wait() {
-        let (presence, minute, began) =
-            (Presence::default(), Duration::from_secs(60), Instant::now());
+    async fn the_wait_starts_only_when_the_last_visit_ends() {
+        let presence = Presence::default();
+        let began = Instant::now();
         let visit = presence.enter();
-        let visits = async {
-            sleep(100 * minute).await;
+        let long_visit = async {
+            sleep(100 * MINUTE).await;
             drop(visit);
-            sleep(29 * minute).await;
+        };
+        tokio::join!(presence.deserted_for(30 * MINUTE), long_visit);
+        assert_eq!(began.elapsed(), 130 * MINUTE);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_brief_visit_restarts_the_wait() {
+        let presence = Presence::default();
+        let began = Instant::now();
+        let brief_visit = async {
+            sleep(29 * MINUTE).await;
             drop(presence.enter());
         };
-        tokio::join!(presence.deserted_for(30 * minute), visits);
-        assert_eq!(began.elapsed(), 159 * minute);
+        tokio::join!(presence.deserted_for(30 * MINUTE), brief_visit);
+        assert_eq!(began.elapsed(), 59 * MINUTE);
     }
 }

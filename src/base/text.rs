@@ -3,50 +3,59 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-/// The first `count` characters.
+/// Returns the first `count` characters.
 pub fn head(text: &str, count: usize) -> &str {
     text.char_indices()
         .nth(count)
         .map_or(text, |(end, _)| &text[..end])
 }
 
-/// One line of at most `count` characters and an ellipsis, so that the text cannot pose as further lines of a reply.
+/// Folds `text` into one line of at most `count` characters and an ellipsis, so that it cannot pose
+/// as further lines of a reply.
 pub fn one_line(text: &str, count: usize) -> String {
     let words = text
         .split(|c: char| c.is_whitespace() || c.is_control())
         .filter(|word| !word.is_empty());
     let line = words.take(count + 1).collect::<Vec<_>>().join(" ");
-    match head(&line, count) {
-        kept if kept.len() < line.len() => format!("{}…", kept.trim_end()),
-        _ => line,
+    let kept = head(&line, count);
+    if kept.len() < line.len() {
+        format!("{}…", kept.trim_end())
+    } else {
+        line
     }
 }
 
 /// Drops what a terminal would act on rather than show.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| {
-        c.is_control() && c != '\n' && c != '\t'
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if text.contains(acts) {
-        text.replace(acts, "").into()
+    if text.contains(acts_on_terminal) {
+        text.replace(acts_on_terminal, "").into()
     } else {
         text.into()
     }
 }
 
+fn acts_on_terminal(c: char) -> bool {
+    let changes_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    changes_direction || (c.is_control() && c != '\n' && c != '\t')
+}
+
+/// Formats a number with its noun, as in `1 tool` and `2 tools`.
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    let plural = if number == 1 { "" } else { "s" };
+    format!("{number} {noun}{plural}")
 }
 
+/// Formats a duration, as in `250 ms` and `1.5 s`.
 pub fn duration(duration: Duration) -> String {
-    match duration.as_millis() {
-        millis @ ..1000 => format!("{millis} ms"),
-        _ => format!("{} s", (duration.as_secs_f64() * 10.0).round() / 10.0),
+    let millis = duration.as_millis();
+    if millis < 1000 {
+        return format!("{millis} ms");
     }
+    let tenths = (duration.as_secs_f64() * 10.0).round();
+    format!("{} s", tenths / 10.0)
 }
 
-/// The `limit` candidates that are spelled most like `word`, nearest first.
+/// Returns the `limit` candidates that are spelled most like `word`, nearest first.
 pub fn nearest<'a>(
     word: &str,
     candidates: impl IntoIterator<Item = &'a str>,
@@ -73,13 +82,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn one_line_folds_breaks_and_cuts_between_characters() {
+    fn one_line_folds_breaks() {
         assert_eq!(one_line("a\n- [x::y]\r\n\tb\u{1b}", 50), "a - [x::y] b");
+    }
+
+    #[test]
+    fn one_line_cuts_between_characters() {
         assert_eq!(one_line("读取文件内容", 4), "读取文件…");
     }
 
     #[test]
-    fn printable_drops_escapes_and_direction_overrides() {
+    fn printable_drops_what_a_terminal_acts_on() {
         assert_eq!(printable("a\u{1b}[2J\u{7}b\u{202e}\r\n"), "a[2Jb\n");
     }
 }

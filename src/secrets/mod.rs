@@ -1,4 +1,5 @@
-//! Values that must not be shown: a type that cannot print them, a scrubber for text that may hold them, and a store.
+//! Values that must not be shown: a type that cannot print them, a scrubber for text that may hold
+//! them, and a store.
 
 mod scrub;
 mod vault;
@@ -8,7 +9,9 @@ use std::fmt;
 pub use scrub::{MASK, conceal, scrub, scrub_json};
 pub use vault::{Vault, VaultError};
 
-/// Has no `Display` and no `Serialize`, and its `Debug` hides the value.
+/// Wraps a value so that it cannot be printed by accident.
+///
+/// It has no `Display` and no `Serialize`, and its `Debug` hides the value.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Secret<T = String>(T);
 
@@ -17,6 +20,7 @@ impl<T> Secret<T> {
         Self(value)
     }
 
+    /// Returns the value, which the caller must keep out of logs and replies.
     pub fn expose(&self) -> &T {
         &self.0
     }

@@ -1,4 +1,4 @@
-//! Stores secrets and OAuth tokens in the OS keyring, or in a private file where no keyring takes them.
+//! Stores secrets and OAuth tokens in the system's keyring, or failing that in a private file.
 //!
 //! The file lists every name either way, because keyrings cannot be listed. All calls block.
 
@@ -9,6 +9,7 @@ use super::Secret;
 use crate::base::files::{self, FileError};
 use crate::base::home::Home;
 
+/// Why a vault could not be read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum VaultError {
     #[error(transparent)]
@@ -19,63 +20,72 @@ pub enum VaultError {
     Keyring(#[from] keyring::Error),
 }
 
-/// Name to value; `None` where the keyring has the value.
+/// The content of a vault's file: each name's value, or `None` where the keyring has it.
 type Index = BTreeMap<String, Option<String>>;
 
+/// A store of secret values by name. The names are not secret.
 #[derive(Debug, Clone)]
 pub struct Vault {
     path: PathBuf,
 }
 
 impl Vault {
-    /// What `${secret:NAME}` reads.
+    /// Returns the vault that `${secret:NAME}` reads.
     pub fn secrets(home: &Home) -> Self {
         Self {
             path: home.root().join("secrets.json"),
         }
     }
 
-    /// Sign-ins, by server URL.
+    /// Returns the vault of OAuth sign-ins, which are named by a digest of the server's URL.
     pub fn sign_ins(home: &Home) -> Self {
         Self {
             path: home.root().join("oauth.json"),
         }
     }
 
+    /// Lists the names that have a value, in order.
     pub fn names(&self) -> Result<Vec<String>, VaultError> {
         Ok(self.read()?.into_keys().collect())
     }
 
+    /// Reads the value of `name`, from the file or the keyring.
     pub fn get(&self, name: &str) -> Result<Option<Secret>, VaultError> {
         let value = match self.read()?.remove(name) {
             None => return Ok(None),
             Some(Some(value)) => value,
-            Some(None) => self.entry(name)?.get_password()?,
+            Some(None) => self.keyring_entry(name)?.get_password()?,
         };
         Ok(Some(Secret::new(value)))
     }
 
+    /// Stores a value in the keyring if that takes it, and otherwise in the file.
     pub fn set(&self, name: &str, value: &Secret) -> Result<(), VaultError> {
-        let wants_file =
-            std::env::var_os("MCP_ROUTER_KEYRING").is_some_and(|choice| choice == "off");
-        let in_keyring = !wants_file
-            && self
-                .entry(name)
-                .and_then(|entry| entry.set_password(value.expose()))
-                .is_ok();
-        self.update(|index| {
-            drop(index.insert(
-                name.to_owned(),
-                (!in_keyring).then(|| value.expose().clone()),
-            ))
-        })
+        let value = value.expose();
+        let value_in_file = if self.try_keyring(name, value) {
+            None
+        } else {
+            Some(value.clone())
+        };
+        self.update(|index| index.insert(name.to_owned(), value_in_file))?;
+        Ok(())
     }
 
-    /// Whether there was anything to remove.
+    /// Stores a value in the keyring, unless that is switched off. Returns whether it is there.
+    fn try_keyring(&self, name: &str, value: &str) -> bool {
+        if std::env::var_os("MCP_ROUTER_KEYRING").is_some_and(|choice| choice == "off") {
+            return false;
+        }
+        let entry = self.keyring_entry(name);
+        entry.and_then(|entry| entry.set_password(value)).is_ok()
+    }
+
+    /// Removes the value of `name`, and returns whether there was one.
     pub fn remove(&self, name: &str) -> Result<bool, VaultError> {
         let removed = self.update(|index| index.remove(name))?;
-        if removed == Some(None) {
-            match self.entry(name)?.delete_credential() {
+        let is_in_keyring = removed == Some(None);
+        if is_in_keyring {
+            match self.keyring_entry(name)?.delete_credential() {
                 Ok(()) | Err(keyring::Error::NoEntry) => {}
                 Err(error) => return Err(error.into()),
             }
@@ -83,17 +93,13 @@ impl Vault {
         Ok(removed.is_some())
     }
 
-    /// Keeps other processes of this home from doing `task` at the same time.
+    /// Waits for the lock on `task`, which all processes of this home share. Drop it to unlock.
     pub fn lock(&self, task: &str) -> Result<std::fs::File, FileError> {
-        files::lock(
-            &self
-                .path
-                .with_file_name("run")
-                .join(format!("vault-{task}.lock")),
-        )
+        let run_folder = self.path.with_file_name("run");
+        files::lock(&run_folder.join(format!("vault-{task}.lock")))
     }
 
-    fn entry(&self, name: &str) -> keyring::Result<keyring::Entry> {
+    fn keyring_entry(&self, name: &str) -> keyring::Result<keyring::Entry> {
         keyring::Entry::new("mcp-router", &format!("{}#{name}", self.path.display()))
     }
 
@@ -107,14 +113,13 @@ impl Vault {
         })
     }
 
+    /// Reads, changes and writes the file, one process at a time.
     fn update<T>(&self, change: impl FnOnce(&mut Index) -> T) -> Result<T, VaultError> {
         let _guard = self.lock("write")?;
         let mut index = self.read()?;
         let outcome = change(&mut index);
-        files::write_durably(
-            &self.path,
-            format!("{:#}", serde_json::json!(index)).as_bytes(),
-        )?;
+        let text = format!("{:#}", serde_json::json!(index));
+        files::write_durably(&self.path, text.as_bytes())?;
         Ok(outcome)
     }
 }

@@ -4,136 +4,153 @@ use std::collections::HashSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use reqwest::header::HeaderName;
 use serde_json::Value;
 
 use super::meta;
+use super::method::Method;
 use crate::base::Json;
 
 pub const SESSION: &str = "mcp-session-id";
 pub const VERSION: &str = "mcp-protocol-version";
-const MARK: &str = "x-mcp-header";
+const METHOD: &str = "mcp-method";
+const NAME: &str = "mcp-name";
+/// The keyword by which a tool's schema asks for a parameter to be repeated in a header.
+const KEYWORD: &str = "x-mcp-header";
 
 /// A tool parameter that is repeated in a header.
 pub struct Mirrored {
+    /// The keys that lead to it within a call's arguments.
     path: Vec<String>,
     header: String,
 }
 
+/// Finds the parameters that a tool's input schema marks for headers.
+///
+/// The error says which mark is wrong; such a tool must not be offered.
 pub fn mirrored_parameters(schema: &Value) -> Result<Vec<Mirrored>, String> {
-    let mut found = Vec::new();
-    collect(schema, Some(Vec::new()), &mut found)?;
+    let mut parameters = Vec::new();
+    collect_mirrored(schema, Some(&[]), &mut parameters)?;
     let mut seen = HashSet::new();
-    match found
-        .iter()
-        .find(|it| !seen.insert(it.header.to_lowercase()))
-    {
-        Some(twice) => Err(format!("two parameters have the {MARK} {}", twice.header)),
-        None => Ok(found),
+    for Mirrored { header, .. } in &parameters {
+        if !seen.insert(header.to_lowercase()) {
+            return Err(format!("two parameters have the {KEYWORD} {header}"));
+        }
     }
+    Ok(parameters)
 }
 
+/// Adds the marked parameters within `schema`, which describes the argument at `path`, to `found`.
+///
 /// `path` is `None` below anything but `properties`, where a mark is not allowed.
-fn collect(
+fn collect_mirrored(
     schema: &Value,
-    path: Option<Vec<String>>,
+    path: Option<&[String]>,
     found: &mut Vec<Mirrored>,
 ) -> Result<(), String> {
     if let Some(items) = schema.as_array() {
-        return items.iter().try_for_each(|item| collect(item, None, found));
+        for item in items {
+            collect_mirrored(item, None, found)?;
+        }
     }
-    for (keyword, value) in schema.as_object().into_iter().flatten() {
+    let Some(keywords) = schema.as_object() else {
+        return Ok(());
+    };
+    for (keyword, value) in keywords {
         match keyword.as_str() {
-            MARK => {
-                let is_primitive = matches!(
-                    schema["type"].as_str(),
-                    Some("string" | "integer" | "boolean")
-                );
-                let name = value
-                    .as_str()
-                    .filter(|name| reqwest::header::HeaderName::try_from(*name).is_ok());
-                let (Some(name), Some(path), true) = (name, &path, is_primitive) else {
-                    return Err(format!("its {MARK} {value} is not allowed there"));
-                };
-                found.push(Mirrored {
-                    path: path.clone(),
-                    header: format!("Mcp-Param-{name}"),
-                });
+            KEYWORD => {
+                let parameter = marked_parameter(schema, path)
+                    .ok_or_else(|| format!("its {KEYWORD} {value} is not allowed there"))?;
+                found.push(parameter);
             }
             "properties" => {
                 for (name, property) in value.as_object().into_iter().flatten() {
-                    collect(
-                        property,
-                        path.as_ref()
-                            .map(|path| [&path[..], std::slice::from_ref(name)].concat()),
-                        found,
-                    )?;
+                    let path = path.map(|path| [path, std::slice::from_ref(name)].concat());
+                    collect_mirrored(property, path.as_deref(), found)?;
                 }
             }
+            // These hold data, not schemas.
             "default" | "const" | "enum" | "examples" => {}
-            _ => collect(value, None, found)?,
+            _ => collect_mirrored(value, None, found)?,
         }
     }
     Ok(())
 }
 
-/// Each header of a request and its value before encoding; `None` where it must be absent.
+/// Reads the mark in `schema`. `None` unless its place, its name and the type suit a header.
+fn marked_parameter(schema: &Value, path: Option<&[String]>) -> Option<Mirrored> {
+    let name = schema[KEYWORD].as_str()?;
+    let is_primitive = matches!(schema["type"].as_str()?, "string" | "integer" | "boolean");
+    if !is_primitive || HeaderName::try_from(name).is_err() {
+        return None;
+    }
+    Some(Mirrored {
+        path: path?.to_vec(),
+        header: format!("Mcp-Param-{name}"),
+    })
+}
+
+/// Returns each header of a request with its value before encoding; `None` where it must be absent.
 pub fn expected(
     method: &str,
     params: &Json,
     request_meta: &Json,
     mirrored: &[Mirrored],
 ) -> Vec<(String, Option<String>)> {
-    let param = |key| params.get(key).unwrap_or(&Value::Null);
-    let text = |value: &Value| match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+    let version = request_meta.get(meta::VERSION).and_then(header_text);
+    let mut headers = vec![
+        (VERSION.to_owned(), version),
+        (METHOD.to_owned(), Some(method.to_owned())),
+    ];
+    let name_key = match method.parse() {
+        Ok(Method::CallTool | Method::GetPrompt) => Some("name"),
+        Ok(Method::ReadResource) => Some("uri"),
         _ => None,
     };
-    let mut headers = vec![
-        (
-            VERSION.to_owned(),
-            request_meta.get(meta::VERSION).and_then(text),
-        ),
-        ("mcp-method".to_owned(), Some(method.to_owned())),
-    ];
-    match method {
-        "tools/call" | "prompts/get" => headers.push(("mcp-name".to_owned(), text(param("name")))),
-        "resources/read" => headers.push(("mcp-name".to_owned(), text(param("uri")))),
-        _ => {}
+    if let Some(key) = name_key {
+        headers.push((NAME.to_owned(), params.get(key).and_then(header_text)));
     }
-    let argument = |it: &Mirrored| {
-        it.path
-            .iter()
-            .fold(param("arguments"), |value, key| &value[key])
-    };
-    headers.extend(
-        mirrored
-            .iter()
-            .map(|it| (it.header.clone(), text(argument(it)))),
-    );
+    for parameter in mirrored {
+        let mut argument = params.get("arguments").unwrap_or(&Value::Null);
+        for key in &parameter.path {
+            argument = &argument[key];
+        }
+        headers.push((parameter.header.clone(), header_text(argument)));
+    }
     headers
 }
 
-fn wrapped(value: &str) -> Option<&str> {
+/// Returns a primitive value as text. Other values have no header.
+fn header_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+/// Returns what stands between `=?base64?` and `?=`, if the value has that form.
+fn base64_payload(value: &str) -> Option<&str> {
     value.strip_prefix("=?base64?")?.strip_suffix("?=")
 }
 
+/// Makes any text fit for a header, by wrapping it in base64 unless it is plain ASCII.
 pub fn encode(value: &str) -> String {
-    let is_plain = value.bytes().all(|byte| (b' '..=b'~').contains(&byte))
-        && value.trim() == value
-        && wrapped(value).is_none();
-    if is_plain {
+    let is_printable = value.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+    if is_printable && value.trim() == value && base64_payload(value).is_none() {
         value.to_owned()
     } else {
         format!("=?base64?{}?=", STANDARD.encode(value))
     }
 }
 
-/// `None` for bad base64.
+/// Undoes [`encode`]. `None` if the base64 is bad or does not hold UTF-8.
 pub fn decode(value: &str) -> Option<String> {
-    wrapped(value).map_or(Some(value.to_owned()), |encoded| {
-        String::from_utf8(STANDARD.decode(encoded).ok()?).ok()
-    })
+    let Some(payload) = base64_payload(value) else {
+        return Some(value.to_owned());
+    };
+    let bytes = STANDARD.decode(payload).ok()?;
+    String::from_utf8(bytes).ok()
 }
 
 #[cfg(test)]
@@ -151,10 +168,8 @@ mod tests {
             "",
         ] {
             let encoded = encode(value);
-            assert!(
-                reqwest::header::HeaderValue::try_from(&encoded)
-                    .is_ok_and(|it| it.to_str().is_ok())
-            );
+            let header = reqwest::header::HeaderValue::try_from(&encoded).unwrap();
+            assert!(header.to_str().is_ok());
             assert_eq!(decode(&encoded).as_deref(), Some(value));
         }
     }
