@@ -1,7 +1,9 @@
-//! The syntax of a config file: JSON with comments or TOML, to one tree that remembers where each key stands.
+//! The syntax of a config file: from JSON with comments, or TOML, to one tree that remembers where
+//! each key stands, so that a message can name the line.
 
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use jsonc_parser::ast;
@@ -12,7 +14,12 @@ use serde_path_to_error::Segment;
 
 use crate::base::Json;
 use crate::base::files::FileError;
+use crate::wire::into_object;
 
+/// What word processors and input methods put in place of JSON's punctuation.
+const TYPOGRAPHIC_PUNCTUATION: &str = "“”‘’，：｛｝［］【】";
+
+/// Why a config could not be read.
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
     #[error(transparent)]
@@ -24,6 +31,7 @@ pub enum ConfigError {
     Invalid(String),
 }
 
+/// The syntax of a config file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Json,
@@ -31,48 +39,58 @@ pub enum Format {
 }
 
 impl Format {
+    /// Tells the format from the extension. Anything but `.toml` is JSON.
     pub fn of(path: &Path) -> Self {
-        if path
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-        {
-            Self::Toml
-        } else {
-            Self::Json
+        match path.extension() {
+            Some(extension) if extension.eq_ignore_ascii_case("toml") => Self::Toml,
+            _ => Self::Json,
         }
     }
 }
 
 /// The keys that lead from the root to a value.
-type Place = Vec<String>;
+pub type Place = Vec<String>;
 
+/// Returns the place of `key` within the object at `parent`.
+pub fn child_place(parent: &[String], key: &str) -> Place {
+    let mut place = parent.to_vec();
+    place.push(key.to_owned());
+    place
+}
+
+/// A parsed file, of any client, whose keys have no meaning yet.
 pub struct Document {
     path: PathBuf,
     text: String,
     root: Json,
+    /// Where each key starts in `text`, in bytes.
     offsets: HashMap<Place, usize>,
+    /// The keys that are given more than once.
     duplicates: Vec<Place>,
 }
 
 impl Document {
+    /// Parses `text` in the format of `path`. A blank text is an error.
     pub fn parse(path: &Path, text: String) -> Result<Self, ConfigError> {
         if text.trim().is_empty() {
             return Err(ConfigError::Empty(path.to_owned()));
         }
+        let format = Format::of(path);
+        // A server block as READMEs print it: `"name": { … }` with no braces around.
+        let lacks_braces = format == Format::Json && text.trim_start().starts_with('"');
+        let text = if lacks_braces {
+            format!("{{{text}\n}}")
+        } else {
+            text
+        };
         let mut document = Self {
             path: path.to_owned(),
-            text: String::new(),
+            text: text.clone(),
             root: Json::new(),
             offsets: HashMap::new(),
             duplicates: Vec::new(),
         };
-        document.text = match Format::of(path) {
-            // A server block as READMEs print it: `"name": { … }` with no braces around.
-            Format::Json if text.trim_start().starts_with('"') => format!("{{{text}\n}}"),
-            _ => text,
-        };
-        let text = document.text.clone();
-        document.root = match Format::of(path) {
+        document.root = match format {
             Format::Json => document.parse_json(&text)?,
             Format::Toml => document.parse_toml(&text)?,
         };
@@ -86,7 +104,7 @@ impl Document {
             None => Ok(Json::new()),
             Some(value @ ast::Value::Object(_)) => {
                 self.index_json(&value, &mut Vec::new());
-                Ok(crate::wire::into_object(Value::from(value)))
+                Ok(into_object(Value::from(value)))
             }
             Some(other) => {
                 Err(self.syntax_error(other.start(), "the file must hold one object, { … }"))
@@ -94,17 +112,15 @@ impl Document {
         }
     }
 
+    /// Records the offset of each key within `value`, which stands at `place`, and each duplicate.
     fn index_json(&mut self, value: &ast::Value<'_>, place: &mut Place) {
         let ast::Value::Object(object) = value else {
             return;
         };
         for property in &object.properties {
             place.push(property.name.as_str().to_owned());
-            if self
-                .offsets
-                .insert(place.clone(), property.start())
-                .is_some()
-            {
+            let earlier = self.offsets.insert(place.clone(), property.start());
+            if earlier.is_some() {
                 self.duplicates.push(place.clone());
             }
             self.index_json(&property.value, place);
@@ -113,7 +129,7 @@ impl Document {
     }
 
     fn parse_toml(&mut self, text: &str) -> Result<Json, ConfigError> {
-        let start = |span: Option<std::ops::Range<usize>>| span.map_or(0, |span| span.start);
+        let start = |span: Option<Range<usize>>| span.map_or(0, |span| span.start);
         let parsed = toml_edit::Document::parse(text.to_owned())
             .map_err(|error| self.syntax_error(start(error.span()), error.message()))?;
         self.index_toml(parsed.as_table(), &mut Vec::new());
@@ -121,6 +137,7 @@ impl Document {
             .map_err(|error| self.syntax_error(start(error.span()), error.message()))
     }
 
+    /// Records the offset of each key within `table`, which stands at `place`.
     fn index_toml(&mut self, table: &dyn toml_edit::TableLike, place: &mut Place) {
         for (name, item) in table.iter() {
             place.push(name.to_owned());
@@ -138,110 +155,136 @@ impl Document {
         &self.path
     }
 
+    /// Returns the folder where the file's relative paths start.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new("."))
+    }
+
     pub fn root(&self) -> &Json {
         &self.root
     }
 
+    /// Returns the value at `place`, or `None` if there is none or `place` is empty.
     pub fn get(&self, place: &[impl AsRef<str>]) -> Option<&Value> {
         let (first, rest) = place.split_first()?;
-        rest.iter()
-            .try_fold(self.root.get(first.as_ref())?, |value, key| {
-                value.get(key.as_ref())
-            })
+        let mut value = self.root.get(first.as_ref())?;
+        for key in rest {
+            value = value.get(key.as_ref())?;
+        }
+        Some(value)
     }
 
-    /// JSON lets the last of two equal keys win in silence, which would lose a server or a rule.
+    /// Fails if a key is given twice. JSON lets the last win, which would lose a server or a rule.
     pub fn reject_duplicates(&self) -> Result<(), ConfigError> {
-        self.duplicates.first().map_or(Ok(()), |place| {
-            Err(self.error(place, "this key is given twice; keep one"))
-        })
+        match self.duplicates.first() {
+            Some(place) => Err(self.error(place, "this key is given twice; keep one")),
+            None => Ok(()),
+        }
     }
 
-    /// Whether `place`, or a key on the way to it, is given twice, so that an edit might find the wrong one.
+    /// Whether `place`, or a key on the way to it, is given twice. An edit might find either.
     pub fn is_ambiguous(&self, place: &[String]) -> bool {
         self.duplicates
             .iter()
             .any(|duplicate| place.starts_with(duplicate))
     }
 
-    /// Reads `fields`, which stand at `place`, as a `T`.
-    pub fn typed<T: DeserializeOwned>(
+    /// Reads `fields`, which stand at `place`, as a `T`. An error names the key that is at fault.
+    pub fn deserialize<T: DeserializeOwned>(
         &self,
         place: &[String],
         fields: Json,
     ) -> Result<T, ConfigError> {
         serde_path_to_error::deserialize(Value::Object(fields)).map_err(|error| {
-            let inner = error.path().iter().filter_map(|segment| match segment {
-                Segment::Map { key } => Some(key.clone()),
-                _ => None,
-            });
-            let place: Place = place.iter().cloned().chain(inner).collect();
-            self.error(
-                &place,
-                in_plain_words(&super::masking::without_quoted_value(
-                    &error.inner().to_string(),
-                )),
-            )
+            let mut place = place.to_vec();
+            for segment in error.path() {
+                if let Segment::Map { key } = segment {
+                    place.push(key.clone());
+                }
+            }
+            let message = without_quoted_value(&error.inner().to_string());
+            self.error(&place, without_rust_types(&message))
         })
     }
 
-    /// `message`, after the file, the line and the key.
+    /// Formats `message` as `FILE:LINE: KEY: MESSAGE`.
     pub fn remark(&self, place: &[String], message: impl Display) -> String {
-        // A key that a dialect renamed is not in the file; its parent is.
-        let offset = (1..=place.len())
-            .rev()
-            .find_map(|length| self.offsets.get(&place[..length]));
-        let key = if place.is_empty() {
-            String::new()
+        let path = self.path.display();
+        let line = self.line_at(self.offset_of(place));
+        if place.is_empty() {
+            format!("{path}:{line}: {message}")
         } else {
-            format!(" {}:", place.join("."))
-        };
-        format!(
-            "{}:{}:{key} {message}",
-            self.path.display(),
-            self.line_at(offset.copied().unwrap_or(0))
-        )
+            format!("{path}:{line}: {}: {message}", place.join("."))
+        }
     }
 
+    /// Makes an error of a [`remark`](Self::remark).
     pub fn error(&self, place: &[String], message: impl Display) -> ConfigError {
         ConfigError::Invalid(self.remark(place, message))
     }
 
+    /// Makes the error for bad syntax at `offset`, with a hint if the cause is a common one.
     fn syntax_error(&self, offset: usize, message: impl Display) -> ConfigError {
+        let path = self.path.display();
         let line = self.line_at(offset);
-        let next = self
-            .text
-            .get(offset..)
-            .and_then(|rest| rest.chars().next())
-            .unwrap_or_default();
-        let hint = match self.text.lines().nth(line - 1).unwrap_or_default() {
-            _ if "“”‘’，：｛｝［］【】".contains(next) => {
-                format!(" (`{next}` is typographic or full-width; use plain ASCII punctuation)")
-            }
-            _ if next == '\\' => r" (in a path, write each \ as \\ or /)".to_owned(),
-            text if text.trim_start().starts_with("```") => {
-                " (a Markdown fence; delete the ``` lines)".to_owned()
-            }
-            text if text.contains(['\u{a0}', '\u{3000}']) => {
-                " (the line has a no-break or full-width space)".to_owned()
-            }
-            _ => String::new(),
-        };
-        ConfigError::Invalid(format!("{}:{line}: {message}{hint}", self.path.display()))
+        let line_text = self.text.lines().nth(line - 1).unwrap_or_default();
+        let rest = self.text.get(offset..).unwrap_or_default();
+        let next = rest.chars().next().unwrap_or_default();
+        ConfigError::Invalid(match syntax_hint(line_text, next) {
+            Some(hint) => format!("{path}:{line}: {message} ({hint})"),
+            None => format!("{path}:{line}: {message}"),
+        })
     }
 
+    /// Returns the offset of the key at `place`, or else of its nearest parent in the file.
+    ///
+    /// A key that a dialect renamed is not in the file.
+    fn offset_of(&self, place: &[String]) -> usize {
+        for length in (1..=place.len()).rev() {
+            if let Some(&offset) = self.offsets.get(&place[..length]) {
+                return offset;
+            }
+        }
+        0
+    }
+
+    /// Returns the number, from 1, of the line that holds `offset`.
     fn line_at(&self, offset: usize) -> usize {
-        1 + self
-            .text
-            .bytes()
-            .take(offset)
-            .filter(|&byte| byte == b'\n')
-            .count()
+        let before = self.text.bytes().take(offset);
+        1 + before.filter(|&byte| byte == b'\n').count()
     }
 }
 
-/// serde names Rust's types.
-fn in_plain_words(message: &str) -> String {
+/// Guesses why parsing stopped at the character `next` of `line`.
+fn syntax_hint(line: &str, next: char) -> Option<String> {
+    if TYPOGRAPHIC_PUNCTUATION.contains(next) {
+        Some(format!(
+            "`{next}` is typographic or full-width; use plain ASCII punctuation"
+        ))
+    } else if next == '\\' {
+        Some(r"in a path, write each \ as \\ or /".to_owned())
+    } else if line.trim_start().starts_with("```") {
+        Some("a Markdown fence; delete the ``` lines".to_owned())
+    } else if line.contains(['\u{a0}', '\u{3000}']) {
+        Some("the line has a no-break or full-width space".to_owned())
+    } else {
+        None
+    }
+}
+
+/// Removes the string that a message of serde's quotes, since it may be a credential.
+fn without_quoted_value(message: &str) -> String {
+    if let Some((before, _)) = message.split_once("string \"")
+        && let Some((_, after)) = message.rsplit_once("\", expected")
+    {
+        format!("{before}a string, expected{after}")
+    } else {
+        message.to_owned()
+    }
+}
+
+/// Replaces the Rust types in a message of serde's with words that a user knows.
+fn without_rust_types(message: &str) -> String {
     let Some((fault, expected)) = message.rsplit_once("expected ") else {
         return message.to_owned();
     };
@@ -254,7 +297,8 @@ fn in_plain_words(message: &str) -> String {
     format!("{fault}expected {expected}").replace("a sequence", "a list")
 }
 
-/// Comments and trailing commas, but no guessing at what a missing comma or a bare word was meant to be.
+/// Returns the JSON syntax that is accepted: comments and trailing commas, but no guessing at what
+/// a missing comma or a bare word was meant to be.
 pub fn json_options() -> jsonc_parser::ParseOptions {
     jsonc_parser::ParseOptions {
         allow_missing_commas: false,

@@ -5,85 +5,32 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::env_file::{self, Assignment};
-use super::server::InheritEnv;
+use super::entry::{InheritEnv, OAuthEntry, Scope, TransportKind};
+use super::server::Server;
 use super::variables::{Sources, VariableError};
-use super::{OAuthEntry, Scope, Server, TransportKind, masking};
+use super::{baseline, credentials, env_file};
 use crate::base::files::{self, FileError};
 use crate::base::{Env, env_name};
 use crate::secrets::{Secret, conceal};
 
-const BASELINE: [&str; 52] = [
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "SHELL",
-    "LANG",
-    "LANGUAGE",
-    "TZ",
-    "TMPDIR",
-    "TEMP",
-    "TMP",
-    "DISPLAY",
-    "WAYLAND_DISPLAY",
-    "XAUTHORITY",
-    "DBUS_SESSION_BUS_ADDRESS",
-    "SSH_AUTH_SOCK",
-    "DOCKER_HOST",
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "ALL_PROXY",
-    "NO_PROXY",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "NODE_EXTRA_CA_CERTS",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "PATH",
-    "ALLUSERSPROFILE",
-    "APPDATA",
-    "COMMONPROGRAMFILES",
-    "COMMONPROGRAMFILES(X86)",
-    "COMMONPROGRAMW6432",
-    "COMPUTERNAME",
-    "COMSPEC",
-    "HOMEDRIVE",
-    "HOMEPATH",
-    "LOCALAPPDATA",
-    "NUMBER_OF_PROCESSORS",
-    "OS",
-    "PATHEXT",
-    "PROCESSOR_ARCHITECTURE",
-    "PROGRAMDATA",
-    "PROGRAMFILES",
-    "PROGRAMFILES(X86)",
-    "PROGRAMW6432",
-    "PSMODULEPATH",
-    "PUBLIC",
-    "SYSTEMDRIVE",
-    "SYSTEMROOT",
-    "USERDOMAIN",
-    "USERNAME",
-    "USERPROFILE",
-    "WINDIR",
-];
-/// These differ between two terminals and mean nothing to a server, so they must not keep windows from sharing it.
+/// Variables that are never inherited. They differ between two terminals and mean nothing to a
+/// server, so they must not keep windows from sharing it.
 const SHELL_NOISE: [&str; 4] = ["PWD", "OLDPWD", "SHLVL", "_"];
 
-pub fn is_baseline(name: &str) -> bool {
-    let name = name.to_uppercase();
-    BASELINE.contains(&name.as_str()) || name.starts_with("LC_") || name.starts_with("XDG_")
-}
-
+/// Why a server cannot be started for a window.
 #[derive(Debug, thiserror::Error)]
 pub enum LaunchError {
+    /// The entry has a fault of its own, whatever the window.
     #[error("{0}")]
     Entry(String),
     #[error(transparent)]
     Variable(#[from] VariableError),
     #[error("envFile {0}")]
     EnvFile(#[from] FileError),
-    #[error("envFile {}: line {line} is not NAME=value, or has a quote that does not end it", path.display())]
+    #[error(
+        "envFile {}: line {line} is not NAME=value, or has a quote that does not end it",
+        path.display()
+    )]
     EnvFileSyntax { path: PathBuf, line: usize },
     #[error("the command `{command}` was not found; PATH was {path}")]
     NoCommand { command: String, path: String },
@@ -105,40 +52,48 @@ impl LaunchError {
     }
 }
 
-/// Two windows share an instance only if this is equal for both.
+/// The process to run or the URL to reach. Two windows share an instance only if it is equal.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Target {
     Local(Secret<Local>),
     Remote(Secret<Remote>),
 }
 
+/// A local server's process, with every variable expanded.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Local {
     pub command: String,
     pub args: Vec<String>,
+    /// What it gets on top of [`Launch::baseline`].
     pub env: Env,
     pub cwd: PathBuf,
 }
 
+/// A remote server's address and credentials, with every variable expanded.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Remote {
     pub url: Url,
+    /// Sorted, with names in lower case and no empty values.
     pub headers: Vec<(String, String)>,
     pub kind: Option<TransportKind>,
     pub oauth: OAuthEntry,
 }
 
+/// Everything needed to start a server for one window.
 #[derive(Debug, Clone)]
 pub struct Launch {
     pub target: Target,
     /// The one root that the server is given.
     pub workspace: Option<PathBuf>,
-    /// The command, as found on this window's PATH.
+    /// The command, as found on this window's `PATH`. Empty for a remote server.
     pub program: PathBuf,
+    /// The variables that every local server gets. They may differ between windows that share it.
     pub baseline: Secret<Env>,
 }
 
-/// May block on files and the keyring.
+/// Works out what to start for a window: expands the entry's variables and finds its program.
+///
+/// Credentials that it comes across are concealed. May block on files and the keyring.
 pub fn resolve(server: &Server, sources: &Sources) -> Result<Launch, LaunchError> {
     if let Some(fault) = &server.fault {
         return Err(LaunchError::Entry(fault.clone()));
@@ -148,16 +103,14 @@ pub fn resolve(server: &Server, sources: &Sources) -> Result<Launch, LaunchError
         Scope::Workspace => Some(sources.workspace()?.to_owned()),
         Scope::Session => sources.workspace.clone(),
     };
-    let baseline = baseline(sources);
-    let (target, program) = match &server.entry.url {
-        Some(url) => (
-            Target::Remote(Secret::new(remote(server, url, sources)?)),
-            PathBuf::new(),
-        ),
+    let baseline = baseline::environment(sources);
+    let mut program = PathBuf::new();
+    let target = match &server.entry.url {
+        Some(url) => Target::Remote(Secret::new(resolve_remote(server, url, sources)?)),
         None => {
-            let mut local = local(server, sources, workspace.as_deref())?;
-            let program = find_program(&mut local, &baseline, &server.folder)?;
-            (Target::Local(Secret::new(local)), program)
+            let mut local = resolve_local(server, sources, workspace.as_deref())?;
+            program = find_program(&mut local, &baseline, &server.folder)?;
+            Target::Local(Secret::new(local))
         }
     };
     Ok(Launch {
@@ -168,43 +121,26 @@ pub fn resolve(server: &Server, sources: &Sources) -> Result<Launch, LaunchError
     })
 }
 
-fn baseline(sources: &Sources) -> Env {
-    let both = sources.login_shell.iter().chain(sources.window.iter());
-    let mut env: Env = both
-        .filter(|(name, _)| is_baseline(name))
-        .map(|(name, value)| (name.clone(), value.clone()))
-        .collect();
-    let paths = [&sources.window, &sources.login_shell]
-        .into_iter()
-        .filter_map(|env| env.get("PATH"));
-    let folders: indexmap::IndexSet<_> = paths
-        .flat_map(std::env::split_paths)
-        .filter(|folder| folder.is_absolute())
-        .collect();
-    if let Ok(Ok(path)) = std::env::join_paths(folders).map(std::ffi::OsString::into_string) {
-        env.insert("PATH".into(), path);
-    }
-    env.values()
-        .for_each(|value| masking::conceal_in_url(value));
-    env
-}
-
-fn local(
+/// Expands the entry of a local server, and checks that the folder it runs in exists.
+fn resolve_local(
     server: &Server,
     sources: &Sources,
     workspace: Option<&Path>,
 ) -> Result<Local, LaunchError> {
     let entry = &server.entry;
-    let expand = |text: &String| sources.expand(text, &server.folder);
-    let mut env = inherited(entry.inherit_env.as_ref(), sources);
+    let expand = |template: &str| sources.expand(template, &server.folder);
+
+    let mut env = inherited_env(entry.inherit_env.as_ref(), sources);
     if let Some(path) = &entry.env_file {
-        env.extend(read_env_file(&server.folder.join(expand(path)?), sources)?);
+        let path = server.folder.join(expand(path)?);
+        env.extend(read_env_file(&path, sources)?);
     }
     for (name, value) in &entry.env {
         let value = expand(value)?;
-        masking::conceal_in_url(&value);
+        credentials::conceal_in_url(&value);
         env.insert(env_name(name), value);
     }
+
     let cwd = match &entry.cwd {
         Some(cwd) => server.folder.join(expand(cwd)?),
         None => workspace.unwrap_or(&server.folder).to_owned(),
@@ -212,29 +148,23 @@ fn local(
     if !cwd.is_dir() {
         return Err(LaunchError::NoFolder(cwd));
     }
-    let command = entry
-        .command
-        .as_ref()
-        .map(expand)
-        .transpose()?
-        .unwrap_or_default()
-        .trim()
-        .to_owned();
-    let args = entry
-        .args
-        .iter()
-        .map(expand)
-        .collect::<Result<Vec<_>, _>>()?;
-    masking::conceal_args(&args);
+
+    let command = expand(entry.command.as_deref().unwrap_or_default())?;
+    let mut args = Vec::new();
+    for argument in &entry.args {
+        args.push(expand(argument)?);
+    }
+    credentials::conceal_args(&args);
     Ok(Local {
-        command,
+        command: command.trim().to_owned(),
         args,
         env,
         cwd,
     })
 }
 
-fn inherited(wanted: Option<&InheritEnv>, sources: &Sources) -> Env {
+/// Returns the variables that `inheritEnv` asks for, less those of the baseline.
+fn inherited_env(wanted: Option<&InheritEnv>, sources: &Sources) -> Env {
     let names: Vec<&String> = match wanted {
         None | Some(InheritEnv::All(false)) => Vec::new(),
         Some(InheritEnv::Named(names)) => names.iter().collect(),
@@ -244,50 +174,50 @@ fn inherited(wanted: Option<&InheritEnv>, sources: &Sources) -> Env {
             .chain(sources.window.keys())
             .collect(),
     };
-    let names = names
-        .into_iter()
-        .filter(|name| !is_baseline(name) && !SHELL_NOISE.contains(&name.as_str()));
-    let env: Env = names
-        .filter_map(|name| Some((env_name(name), sources.variable(name)?.clone())))
-        .collect();
-    env.iter()
-        .for_each(|(name, value)| masking::conceal_env(name, value));
+    let mut env = Env::new();
+    for name in names {
+        if baseline::includes(name) || SHELL_NOISE.contains(&name.as_str()) {
+            continue;
+        }
+        if let Some(value) = sources.variable(name) {
+            credentials::conceal_env(name, value);
+            env.insert(env_name(name), value.clone());
+        }
+    }
     env
 }
 
+/// Reads an `envFile` and expands its values. A line may use the variables of earlier ones.
 fn read_env_file(path: &Path, sources: &Sources) -> Result<Env, LaunchError> {
     let text = files::read_text(path)?;
     let assignments = env_file::parse(&text).map_err(|line| LaunchError::EnvFileSyntax {
         path: path.into(),
         line,
     })?;
-    let (mut env, mut sources) = (Env::new(), sources.clone());
-    for Assignment {
-        name,
-        value,
-        is_literal,
-    } in assignments
-    {
-        let value = if is_literal {
-            value
+    let folder = path.parent().unwrap_or(path);
+    let mut sources = sources.clone();
+    let mut env = Env::new();
+    for assignment in assignments {
+        let name = env_name(assignment.name);
+        let value = if assignment.is_literal {
+            assignment.value
         } else {
-            sources.expand(&value, path.parent().unwrap_or(path))?
+            sources.expand(&assignment.value, folder)?
         };
-        masking::conceal_env(name, &value);
-        // Later lines may use it.
-        Arc::make_mut(&mut sources.window).insert(env_name(name), value.clone());
-        env.insert(env_name(name), value);
+        credentials::conceal_env(assignment.name, &value);
+        Arc::make_mut(&mut sources.window).insert(name.clone(), value.clone());
+        env.insert(name, value);
     }
     Ok(env)
 }
 
+/// Finds the file to run: on the server's `PATH`, or relative to `folder` or to its `cwd`.
+///
+/// Some editors take a whole command line in `command`. Its further words then go to the front of
+/// `local.args`.
 fn find_program(local: &mut Local, baseline: &Env, folder: &Path) -> Result<PathBuf, LaunchError> {
-    let path = local
-        .env
-        .get("PATH")
-        .or(baseline.get("PATH"))
-        .cloned()
-        .unwrap_or_default();
+    let path = local.env.get("PATH").or(baseline.get("PATH"));
+    let path = path.cloned().unwrap_or_default();
     let find = |command: &str| {
         which::which_in(command, Some(&path), folder)
             .or_else(|_| which::which_in(command, Some(&path), &local.cwd))
@@ -295,51 +225,62 @@ fn find_program(local: &mut Local, baseline: &Env, folder: &Path) -> Result<Path
     if let Ok(program) = find(&local.command) {
         return Ok(program);
     }
-    // Some editors take a whole command line in `command`.
-    let words = shlex::split(&if cfg!(windows) {
-        local.command.replace('\\', "/")
-    } else {
-        local.command.clone()
-    });
-    if let Some([first, rest @ ..]) = words.as_deref()
+    let words = split_command_line(&local.command);
+    if let Some((first, rest)) = words.split_first()
         && let Ok(program) = find(first)
     {
-        local.args.splice(..0, rest.iter().cloned());
+        local.args = [rest, &local.args].concat();
         return Ok(program);
     }
-    Err(if local.command.contains(['/', '\\']) {
-        LaunchError::NotExecutable(folder.join(&local.command))
-    } else {
-        LaunchError::NoCommand {
-            command: local.command.clone(),
-            path,
-        }
+    if local.command.contains(['/', '\\']) {
+        return Err(LaunchError::NotExecutable(folder.join(&local.command)));
+    }
+    Err(LaunchError::NoCommand {
+        command: local.command.clone(),
+        path,
     })
 }
 
-fn remote(server: &Server, url: &str, sources: &Sources) -> Result<Remote, LaunchError> {
-    let expand = |text: &str| sources.expand(text, &server.folder);
+/// Splits a line into words as a shell would. A line with an open quote has none.
+fn split_command_line(line: &str) -> Vec<String> {
+    let words = if cfg!(windows) {
+        // A backslash separates folders there, and escapes nothing.
+        shlex::split(&line.replace('\\', "/"))
+    } else {
+        shlex::split(line)
+    };
+    words.unwrap_or_default()
+}
+
+/// Expands the entry of a remote server, and checks its URL.
+fn resolve_remote(server: &Server, url: &str, sources: &Sources) -> Result<Remote, LaunchError> {
+    let expand = |template: &str| sources.expand(template, &server.folder);
+
     let url = expand(url)?;
-    masking::conceal_in_url(&url);
-    let url = Url::parse(&url)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or(LaunchError::BadUrl)?;
+    credentials::conceal_in_url(&url);
+    let url = Url::parse(&url).map_err(|_| LaunchError::BadUrl)?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(LaunchError::BadUrl);
+    }
+
     let mut headers = Vec::new();
     for (name, value) in &server.entry.headers {
         let value = expand(value)?.trim().to_owned();
-        masking::conceal_header(name, &value);
-        headers.extend((!value.is_empty()).then(|| (name.to_lowercase(), value)));
+        credentials::conceal_header(name, &value);
+        if !value.is_empty() {
+            headers.push((name.to_lowercase(), value));
+        }
     }
     headers.sort();
+
     let mut oauth = server.entry.oauth.clone().unwrap_or_default();
-    oauth.client_id = oauth.client_id.as_deref().map(expand).transpose()?;
-    oauth.client_secret = oauth
-        .client_secret
-        .as_deref()
-        .map(expand)
-        .transpose()?
-        .inspect(|secret| conceal(secret));
+    if let Some(client_id) = &mut oauth.client_id {
+        *client_id = expand(client_id)?;
+    }
+    if let Some(client_secret) = &mut oauth.client_secret {
+        *client_secret = expand(client_secret)?;
+        conceal(client_secret);
+    }
     Ok(Remote {
         url,
         headers,

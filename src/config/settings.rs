@@ -1,5 +1,9 @@
-//! The settings that apply to the whole router. Doc comments here become the JSON Schema's descriptions.
+//! The settings that apply to the whole router.
+//!
+//! Doc comments on the types that derive `JsonSchema`, and on their fields, become the schema's
+//! descriptions. Notes that are only for readers of the code are plain comments there.
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::time::Duration;
@@ -7,9 +11,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Globs;
+use super::globs::Globs;
 use crate::base::backoff::Backoff;
+use crate::secrets::Secret;
 
+// Every top-level key of the config but those that hold servers.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
@@ -61,6 +67,7 @@ pub struct TimeoutOverrides {
     pub idle_ms: Option<u64>,
 }
 
+/// A server's timeouts, once its own and the router's overrides are applied.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Timeouts {
     pub connect: Duration,
@@ -77,21 +84,23 @@ impl Timeouts {
         idle: Duration::from_secs(600),
     };
 
+    /// Returns these timeouts, with those that `overrides` sets replaced.
     pub fn with(self, overrides: TimeoutOverrides) -> Self {
-        let pick = |millis: Option<NonZeroU64>, inherited| {
-            millis.map_or(inherited, |millis| duration(millis.get()))
+        let pick = |millis: Option<NonZeroU64>, inherited| match millis {
+            Some(millis) => capped_duration(millis.get()),
+            None => inherited,
         };
         Self {
             connect: pick(overrides.connect_ms, self.connect),
             call: pick(overrides.call_ms, self.call),
             max_call: pick(overrides.max_call_ms, self.max_call),
-            idle: overrides.idle_ms.map_or(self.idle, duration),
+            idle: overrides.idle_ms.map_or(self.idle, capped_duration),
         }
     }
 }
 
-/// At most 49 days, so that adding it to a clock cannot overflow.
-fn duration(millis: u64) -> Duration {
+/// Converts milliseconds, up to 49 days, so that adding the result to a clock cannot overflow.
+fn capped_duration(millis: u64) -> Duration {
     Duration::from_millis(millis.min(u32::MAX.into()))
 }
 
@@ -117,16 +126,18 @@ impl Default for RestartSettings {
 }
 
 impl RestartSettings {
+    /// Returns the policy for waiting between restarts.
     pub fn backoff(self) -> Backoff {
         Backoff::from_millis(self.initial_ms.max(1).into(), self.max_ms.max(1).into())
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SearchSettings {
     pub mode: SearchMode,
-    /// When to fetch the model for queries in other scripts: "auto" (on the first one), true (at start) or false.
+    #[schemars(description = "When to fetch the model for queries in other scripts: \
+                              \"auto\" (on the first one), true (at start) or false.")]
     pub multilingual: Multilingual,
     /// Rank by what was chosen and called before.
     pub learn: bool,
@@ -166,6 +177,26 @@ impl Default for SearchSettings {
     }
 }
 
+/// Hides the API key, and the URLs, which may hold credentials.
+impl fmt::Debug for SearchSettings {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("SearchSettings")
+            .field("mode", &self.mode)
+            .field("multilingual", &self.multilingual)
+            .field("learn", &self.learn)
+            .field("model", &self.model)
+            .field("multilingual_model", &self.multilingual_model)
+            .field("mirror", &self.mirror.as_ref().map(Secret::new))
+            .field("endpoint", &self.endpoint.as_ref().map(Secret::new))
+            .field("api_key", &self.api_key.as_ref().map(Secret::new))
+            .field("limit", &self.limit)
+            .field("max_tokens", &self.max_tokens)
+            .field("max_tools", &self.max_tools)
+            .finish()
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SearchMode {
@@ -180,6 +211,7 @@ pub enum Multilingual {
     Auto(Auto),
 }
 
+// The word "auto". In an untagged enum, a unit variant would stand for null.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Auto {
@@ -260,17 +292,32 @@ pub struct HttpSettings {
     pub listen: Option<ListenAddress>,
     /// Names to accept in `Host` and `Origin`, besides loopback.
     pub allowed_hosts: Vec<String>,
-    /// The bearer token. Unset, one is generated in the home. false, on loopback only, asks for none.
+    #[schemars(
+        description = "The bearer token. Unset, one is generated in the home. \
+                              false, on loopback only, asks for none."
+    )]
     pub token: Option<HttpToken>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+// What `http.token` may be: whether to ask for a generated token, or the token itself.
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a token or false")]
 pub enum HttpToken {
     Required(bool),
     Given(String),
 }
 
+/// Hides the token.
+impl fmt::Debug for HttpToken {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Required(is_required) => write!(formatter, "Required({is_required})"),
+            Self::Given(token) => write!(formatter, "Given({:?})", Secret::new(token)),
+        }
+    }
+}
+
+/// The address of the HTTP endpoint. A port alone, or `localhost:PORT`, means 127.0.0.1.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct ListenAddress(pub SocketAddr);
@@ -283,11 +330,8 @@ impl std::str::FromStr for ListenAddress {
     type Err = BadAddress;
 
     fn from_str(text: &str) -> Result<Self, BadAddress> {
-        match text
-            .strip_prefix("localhost:")
-            .unwrap_or(text)
-            .parse::<u16>()
-        {
+        let port = text.strip_prefix("localhost:").unwrap_or(text);
+        match port.parse::<u16>() {
             Ok(port) => Ok(Self(([127, 0, 0, 1], port).into())),
             Err(_) => text.parse().map(Self).map_err(|_| BadAddress),
         }

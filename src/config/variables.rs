@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::credentials;
+pub use crate::base::files::with_home;
 use crate::base::files::{self, FileError};
 use crate::base::{Env, env_name};
 use crate::secrets::{Vault, VaultError, conceal};
 
+/// Why a variable has no value.
 #[derive(Debug, thiserror::Error)]
 pub enum VariableError {
     #[error("the variable {0} is not set, in this window or in your login shell")]
@@ -14,7 +17,8 @@ pub enum VariableError {
     #[error("the secret {0} is not set; run `mcp-router secret set {0}`")]
     NoSecret(String),
     #[error(
-        "it needs a workspace, and this window has none (`/` and the home folder do not count); open a project folder"
+        "it needs a workspace, and this window has none \
+         (`/` and the home folder do not count); open a project folder"
     )]
     NoWorkspace,
     #[error(transparent)]
@@ -23,7 +27,7 @@ pub enum VariableError {
     File(#[from] FileError),
 }
 
-/// Where the values of one window's variables come from. Expanding may block on a file or the keyring.
+/// Where the values of one window's variables come from.
 #[derive(Clone)]
 pub struct Sources {
     pub window: Arc<Env>,
@@ -33,6 +37,7 @@ pub struct Sources {
 }
 
 impl Sources {
+    /// Looks up an environment variable in the window, and then in the login shell.
     pub fn variable(&self, name: &str) -> Option<&String> {
         let name = env_name(name);
         self.window
@@ -40,100 +45,109 @@ impl Sources {
             .or_else(|| self.login_shell.get(&name))
     }
 
+    /// Returns the window's workspace, or the error for a server that needs one.
     pub fn workspace(&self) -> Result<&Path, VariableError> {
         self.workspace.as_deref().ok_or(VariableError::NoWorkspace)
     }
 
-    /// `folder` is where a relative `${file:…}` starts. A value is never expanded again.
+    /// Replaces the variables in `template` with their values, which are not expanded again.
+    ///
+    /// A relative `${file:…}` starts at `folder`. May block on a file or the keyring.
     pub fn expand(&self, template: &str, folder: &Path) -> Result<String, VariableError> {
         let template = with_home(template);
-        let (mut expanded, mut rest) = (String::new(), template.as_str());
+        let mut expanded = String::new();
+        let mut rest = template.as_str();
         while let Some((before, opened)) = rest.split_once("${")
             && let Some(end) = closing_brace(opened)
         {
+            let reference = &opened[..end];
             expanded.push_str(before);
-            match self.value_of(&opened[..end], folder)? {
+            match self.value_of(reference, folder)? {
                 Some(value) => expanded.push_str(&value),
-                None => expanded.extend(["${", &opened[..=end]]),
+                None => expanded.push_str(&format!("${{{reference}}}")),
             }
             rest = &opened[end + 1..];
         }
-        Ok(expanded + rest)
+        expanded.push_str(rest);
+        Ok(expanded)
     }
 
+    /// Returns the value of `${reference}`, and conceals it if it may be a credential.
+    ///
     /// `None` for what is no variable, such as `${1}` or `${a.b}` in a script.
     fn value_of(&self, reference: &str, folder: &Path) -> Result<Option<String>, VariableError> {
-        let text = |path: &std::ffi::OsStr| path.to_string_lossy().into_owned();
         let value = match reference.split_once(':').unwrap_or((reference, "")) {
             ("$", "") => "$".to_owned(),
             ("/" | "pathSeparator", "") => std::path::MAIN_SEPARATOR.to_string(),
             ("userHome", "") => with_home("~"),
-            ("workspaceFolder", "") => text(self.workspace()?.as_os_str()),
+            ("workspaceFolder", "") => self.workspace()?.to_string_lossy().into_owned(),
             ("workspaceFolderBasename", "") => {
-                text(self.workspace()?.file_name().unwrap_or_default())
+                let name = self.workspace()?.file_name().unwrap_or_default();
+                name.to_string_lossy().into_owned()
             }
-            ("secret", name) => {
-                let secret = self
-                    .vault
-                    .get(name)?
-                    .ok_or_else(|| VariableError::NoSecret(name.to_owned()))?;
-                conceal(secret.expose());
-                secret.expose().clone()
-            }
-            ("file", path) => concealed(files::read_text(&folder.join(with_home(path)))?.trim()),
-            _ => {
-                return self.environment_value(
-                    reference.strip_prefix("env:").unwrap_or(reference),
-                    folder,
-                );
-            }
+            ("secret", name) => self.secret_value(name)?,
+            ("file", path) => file_value(&folder.join(with_home(path)))?,
+            _ => return self.environment_value(reference, folder),
         };
         Ok(Some(value))
     }
 
+    fn secret_value(&self, name: &str) -> Result<String, VariableError> {
+        let Some(secret) = self.vault.get(name)? else {
+            return Err(VariableError::NoSecret(name.to_owned()));
+        };
+        conceal(secret.expose());
+        Ok(secret.expose().clone())
+    }
+
+    /// Returns the value of `NAME`, `env:NAME` or `NAME:-default`; `None` if it is none of these.
     fn environment_value(
         &self,
         reference: &str,
         folder: &Path,
     ) -> Result<Option<String>, VariableError> {
-        let (name, default) = reference
-            .split_once(":-")
-            .map_or((reference, None), |(name, default)| (name, Some(default)));
-        let is_name = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
-            && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        if !is_name {
+        let reference = reference.strip_prefix("env:").unwrap_or(reference);
+        let (name, default) = match reference.split_once(":-") {
+            Some((name, default)) => (name, Some(default)),
+            None => (reference, None),
+        };
+        if !is_variable_name(name) {
             return Ok(None);
         }
-        match (
-            self.variable(name)
-                .filter(|value| default.is_none() || !value.is_empty()),
-            default,
-        ) {
-            (Some(value), _) => Ok(Some(concealed(value))),
-            (None, Some(default)) => self.expand(default, folder).map(Some),
-            (None, None) => Err(VariableError::Unset(name.to_owned())),
+        let value = self.variable(name);
+        // As in a shell, the default also stands in for an empty value.
+        if let Some(default) = default
+            && value.is_none_or(String::is_empty)
+        {
+            return self.expand(default, folder).map(Some);
         }
+        let value = value.ok_or_else(|| VariableError::Unset(name.to_owned()))?;
+        credentials::conceal_resolved(value);
+        Ok(Some(value.clone()))
     }
 }
 
-fn concealed(value: &str) -> String {
-    super::masking::conceal_resolved(value);
-    value.to_owned()
+fn file_value(path: &Path) -> Result<String, FileError> {
+    let value = files::read_text(path)?.trim().to_owned();
+    credentials::conceal_resolved(&value);
+    Ok(value)
 }
 
+fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+}
+
+/// Returns the offset of the `}` that closes a brace opened just before `text`.
 fn closing_brace(text: &str) -> Option<usize> {
     let mut depth = 1;
-    text.bytes().position(|byte| {
-        depth += i32::from(byte == b'{') - i32::from(byte == b'}');
-        depth == 0
-    })
-}
-
-pub fn with_home(text: &str) -> String {
-    match (text.strip_prefix('~'), std::env::home_dir()) {
-        (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with(['/', '\\']) => {
-            format!("{}{rest}", home.display())
+    for (offset, byte) in text.bytes().enumerate() {
+        match byte {
+            b'{' => depth += 1,
+            b'}' if depth == 1 => return Some(offset),
+            b'}' => depth -= 1,
+            _ => {}
         }
-        _ => text.to_owned(),
     }
+    None
 }

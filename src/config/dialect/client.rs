@@ -1,0 +1,24 @@
+//! The clients whose config files differ in meaning.
+
+/// Whose file it is, as far as that changes what an entry means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// The router's own config, or a block that may have been pasted from any client.
+    Unknown,
+    /// A client with no timeout key and nothing special about its variables.
+    Plain,
+    ClaudeCode,
+    Cline,
+    Roo,
+    Zed,
+    Codex,
+    Gemini,
+    OpenCode,
+}
+
+impl Dialect {
+    /// Returns this dialect if it is known, and otherwise the one that the file's layout implies.
+    pub(super) fn or(self, implied: Self) -> Self {
+        if self == Self::Unknown { implied } else { self }
+    }
+}

@@ -1,0 +1,21 @@
+//! Reads the servers in any client's file, and translates their entries to the router's keys.
+//!
+//! `layout.rs` finds the entries. `translation.rs` passes each through one file for each topic:
+//! `transport.rs`, `timeouts.rs`, `rules.rs`, `variables.rs` and `auth.rs`.
+
+mod auth;
+mod client;
+mod layout;
+mod paths;
+mod raw_entry;
+mod rules;
+mod timeouts;
+mod translation;
+mod transport;
+mod variables;
+
+pub use client::Dialect;
+pub use layout::{CONTAINER_KEYS, find_servers, free_name};
+pub use paths::is_relative_path;
+pub use raw_entry::{RawEntry, RawEntry as Found};
+pub use rules::{ALLOW_KEYS, DENY_KEYS};

@@ -1,0 +1,79 @@
+//! Keeps an entry's relative paths pointing at the same files when it moves to another config.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::raw_entry::RawEntry;
+use crate::config::entry::rewrite_templates;
+
+/// Whether an argument is a path that depends on the folder that a server runs in.
+///
+/// It is one if it starts like one, or exists in `folder`. An empty `folder` is not searched.
+pub fn is_relative_path(argument: &str, folder: &Path) -> bool {
+    let word = match argument.split_once('=') {
+        Some((flag, value)) if flag.starts_with('-') => value,
+        _ => argument,
+    };
+    let prefixes = ["./", "../", ".\\", "..\\"];
+    if word == "." || prefixes.iter().any(|prefix| word.starts_with(prefix)) {
+        return true;
+    }
+    if word.is_empty() || folder.as_os_str().is_empty() {
+        return false;
+    }
+    Path::new(word).is_relative() && folder.join(word).exists()
+}
+
+impl RawEntry {
+    /// Ties the entry to `project`: it is offered only there, and runs there.
+    pub fn confine_to(&mut self, project: &Path) {
+        let folder = project.to_string_lossy();
+        let base_name = project.file_name().unwrap_or_default().to_string_lossy();
+        rewrite_templates(&mut self.fields, &|_, text| {
+            text.replace("${workspaceFolder}", &folder)
+                .replace("${workspaceFolderBasename}", &base_name)
+        });
+        self.fields.insert("workspaces".into(), json!([folder]));
+        if self.fields.contains_key("command") {
+            self.fields.entry("cwd").or_insert(json!(folder));
+            self.fields.entry("scope").or_insert(json!("workspace"));
+        }
+        self.anchor_paths(&folder);
+    }
+
+    /// Puts `base` before the paths that the router would otherwise look for beside its config.
+    pub fn anchor_paths(&mut self, base: &str) {
+        for key in ["cwd", "envFile"] {
+            if let Some(Value::String(path)) = self.fields.get_mut(key) {
+                anchor(path, base);
+            }
+        }
+        let cwd = self.fields.get("cwd").and_then(Value::as_str);
+        let cwd = cwd.unwrap_or(base).to_owned();
+        if let Some(Value::String(command)) = self.fields.get_mut("command")
+            && starts_with_path(command)
+        {
+            anchor(command, &cwd);
+        }
+    }
+}
+
+/// Whether a command line's program is a path, rather than a name to look up on `PATH`.
+fn starts_with_path(command: &str) -> bool {
+    let program = command.split(' ').next().unwrap_or_default();
+    program.contains(['/', '\\'])
+}
+
+/// Puts `base` before `path`, unless that is absolute or may become so when it is expanded.
+fn anchor(path: &mut String, base: &str) {
+    if Path::new(path).is_absolute() || path.starts_with(['~', '$']) {
+        return;
+    }
+    let rest = path.strip_prefix("./").unwrap_or(path);
+    *path = if rest == "." {
+        base.to_owned()
+    } else {
+        format!("{base}/{rest}")
+    };
+}

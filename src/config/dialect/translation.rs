@@ -1,0 +1,97 @@
+//! Translates one entry from any client's keys, units and variable syntax to the router's.
+//!
+//! A value of the wrong type is moved as it is, so that validation reports it.
+
+use serde_json::Value;
+
+use super::client::Dialect;
+use super::raw_entry::RawEntry;
+use super::{auth, rules, timeouts, transport, variables};
+use crate::base::Json;
+use crate::config::document::Place;
+use crate::wire::{into_object, str_field};
+
+/// Other clients' keys that mean nothing here.
+const IGNORED_KEYS: [&str; 23] = [
+    "alwaysAllow",
+    "alwaysLoad",
+    "autoApprove",
+    "codemode",
+    "description",
+    "dev",
+    "fromGalleryId",
+    "gallery",
+    "icon",
+    "name",
+    "oauth_resource",
+    "pool",
+    "remote",
+    "required",
+    "sandbox",
+    "sandboxEnabled",
+    "settings",
+    "source",
+    "supports_parallel_tool_calls",
+    "targetAudience",
+    "trust",
+    "version",
+    "watchPaths",
+];
+
+/// Translates `written`, the entry that stands at `place` in a file of `dialect`.
+pub fn translate(name: &str, place: Place, written: &Value, dialect: Dialect) -> RawEntry {
+    let mut fields = into_object(written.clone());
+    fields.retain(|_, value| !value.is_null());
+    let mut entry = RawEntry {
+        name: name.to_owned(),
+        place,
+        fields,
+        notes: Vec::new(),
+        fault: None,
+    };
+    transport::translate(&mut entry, dialect);
+    timeouts::translate(&mut entry, dialect);
+    rules::translate(&mut entry);
+    variables::translate(&mut entry.fields, dialect);
+    // After the variables, so that those it writes are not translated again.
+    auth::translate(&mut entry);
+    if entry.fault.is_none() {
+        entry.fault = unsupported_feature(&entry.fields, written).map(str::to_owned);
+    }
+    entry
+        .fields
+        .retain(|key, _| !IGNORED_KEYS.contains(&key.as_str()));
+    entry
+}
+
+/// Explains why the router cannot run an entry that needs something only its client has.
+fn unsupported_feature(fields: &Json, written: &Value) -> Option<&'static str> {
+    let url = str_field(fields, "url").unwrap_or_default();
+    let text = Value::Object(fields.clone()).to_string();
+    let is_extension =
+        written.get("settings").is_some() && !fields.contains_key("command") && url.is_empty();
+    let uses_google_credentials = fields
+        .get("authProviderType")
+        .is_some_and(|kind| kind != "dynamic_discovery");
+    let reason = if is_extension {
+        "it belongs to an editor extension, and has no command of its own"
+    } else if text.contains("${input:") {
+        "`${input:…}` is an answer that only VS Code holds; \
+         use `${secret:NAME}` and `mcp-router secret set NAME`"
+    } else if text.contains("${command:") || text.contains("${config:") {
+        "`${command:…}` and `${config:…}` can be resolved only by the editor"
+    } else if url.starts_with("unix:") || url.starts_with("pipe:") {
+        "HTTP over a socket or pipe is not supported"
+    } else if fields.contains_key("headersHelper") {
+        "`headersHelper` is not supported; use `headers` with `${secret:NAME}`"
+    } else if uses_google_credentials {
+        "Google credentials (`authProviderType`) are not supported"
+    } else if fields.contains_key("bearer_token") {
+        "`bearer_token` is not a key; use `headers` or `bearer_token_env_var`"
+    } else if fields.get("sandboxEnabled") == Some(&Value::Bool(true)) {
+        "it asks for the editor's sandbox, which the router does not have"
+    } else {
+        return None;
+    };
+    Some(reason)
+}

@@ -1,0 +1,270 @@
+//! One server's entry, as the user wrote it.
+//!
+//! Doc comments on the types and their fields become the JSON Schema's descriptions. Notes that are
+//! only for readers of the code are therefore plain comments.
+
+use std::fmt;
+use std::num::NonZeroU64;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::globs::Globs;
+use super::settings::TimeoutOverrides;
+use crate::base::Json;
+use crate::secrets::Secret;
+use crate::wire::Revision;
+
+/// The keys of an entry whose strings are templates, in which variables are expanded.
+const TEMPLATE_KEYS: [&str; 8] = [
+    "command", "args", "env", "envFile", "cwd", "url", "headers", "oauth",
+];
+
+// A server's entry with its types checked and its variables unexpanded.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServerEntry {
+    /// The program of a local server.
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: IndexMap<String, String>,
+    /// A file of NAME=value lines. `env` wins over it.
+    pub env_file: Option<String>,
+    pub cwd: Option<String>,
+    /// true, or the names of the window's variables to pass on besides the baseline.
+    pub inherit_env: Option<InheritEnv>,
+    /// The address of a remote server.
+    pub url: Option<String>,
+    pub headers: IndexMap<String, String>,
+    /// With a `url` and no type, Streamable HTTP is tried and then SSE.
+    #[serde(rename = "type")]
+    pub kind: Option<TransportKind>,
+    pub oauth: Option<OAuthEntry>,
+    pub disabled: bool,
+    pub tags: Vec<String>,
+    /// Globs over folders: only windows there see this server. A leading `!` excludes.
+    pub workspaces: Option<Vec<String>>,
+    /// A revision to use without probing.
+    pub protocol: Option<Revision>,
+    /// Who shares one instance. Default: shared, or workspace where `${workspaceFolder}` is used.
+    pub scope: Option<Scope>,
+    pub start: Start,
+    pub timeouts: TimeoutOverrides,
+    pub tools: IndexMap<String, ToolEntry>,
+    /// Globs over tool names: offer only these.
+    pub allow: Option<Globs>,
+    /// Globs over tool names: never offer these.
+    pub deny: Globs,
+    /// Globs over tool names: ask the user before each call.
+    pub confirm: Globs,
+    /// Offer only tools annotated read-only.
+    pub read_only: bool,
+    /// Put before an exposed tool's or a prompt's name. Default: `SERVER__`.
+    pub prefix: Option<String>,
+}
+
+// Which of a window's variables a local server gets besides the baseline.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected true, false or a list of names")]
+pub enum InheritEnv {
+    All(bool),
+    Named(Vec<String>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TransportKind {
+    Stdio,
+    Http,
+    Sse,
+}
+
+// How `login` identifies the router to a remote server's issuer.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OAuthEntry {
+    /// A client registered beforehand. Without it, `login` registers one.
+    pub client_id: Option<String>,
+    pub client_secret: Option<String>,
+    /// The URL of a client ID metadata document, for issuers that take one.
+    pub client_metadata_url: Option<String>,
+    pub scopes: Vec<String>,
+    /// The loopback port of the redirect URI, where the registration fixes it.
+    pub callback_port: Option<u16>,
+}
+
+// Which windows share one instance: all, those of one workspace, or none. The variants' names are
+// part of a launch digest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    Shared,
+    Workspace,
+    Session,
+}
+
+// When a server starts: once it is needed, or ahead of that.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Start {
+    #[default]
+    Lazy,
+    Eager,
+}
+
+// Settings for one of a server's tools.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ToolEntry {
+    pub call_ms: Option<NonZeroU64>,
+    pub tags: Vec<String>,
+    /// Shown and searched in place of the server's own.
+    pub description: Option<String>,
+}
+
+impl TransportKind {
+    /// Returns the name that `type` has for it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Stdio => "stdio",
+            Self::Http => "http",
+            Self::Sse => "sse",
+        }
+    }
+}
+
+impl ServerEntry {
+    /// Returns the names of the environment variables that it refers to or inherits by name.
+    pub fn variable_names(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for reference in self.launch_as_written().split("${").skip(1) {
+            let reference = reference.strip_prefix("env:").unwrap_or(reference);
+            let name = reference.split(['}', ':']).next().unwrap_or_default();
+            // The router's own, such as `workspaceFolder` and `secret`, are in lower case.
+            if name.starts_with(char::is_uppercase) {
+                names.push(name.to_owned());
+            }
+        }
+        if let Some(InheritEnv::Named(inherited)) = &self.inherit_env {
+            names.extend_from_slice(inherited);
+        }
+        names
+    }
+
+    /// Checks that it has either a `command` or a `url`, and a `type` that fits.
+    pub(super) fn check_transport(&self) -> Result<(), &'static str> {
+        match (&self.command, &self.url, self.kind) {
+            (Some(_), Some(_), _) => Err("has both `command` and `url`; keep one"),
+            (None, None, _) => Err("needs a `command` or a `url`"),
+            (Some(command), ..) if command.trim().is_empty() => Err("`command` is empty"),
+            (Some(_), _, Some(TransportKind::Http | TransportKind::Sse)) => {
+                Err("its type needs a `url`, not a `command`")
+            }
+            (_, Some(_), Some(TransportKind::Stdio)) => {
+                Err("type stdio needs a `command`, not a `url`")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns the fields that decide what is started as canonical JSON, variables unexpanded.
+    ///
+    /// The text may hold credentials. Its digest is stored, so its form must not change.
+    pub(super) fn launch_as_written(&self) -> String {
+        let kind = self.kind.filter(|kind| *kind != TransportKind::Stdio);
+        let mut launch = json!([
+            self.command,
+            self.args,
+            self.env,
+            self.env_file,
+            self.cwd,
+            self.inherit_env,
+            self.url,
+            self.headers,
+            kind,
+            self.oauth,
+            self.protocol
+        ]);
+        launch.sort_all_objects();
+        launch.to_string()
+    }
+}
+
+/// Hides the values that may be credentials. `command` is one, as it may be a whole command line.
+impl fmt::Debug for ServerEntry {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("ServerEntry")
+            .field("command", &self.command.as_ref().map(Secret::new))
+            .field("args", &Secret::new(&self.args))
+            .field("env", &self.env.keys())
+            .field("env_file", &self.env_file)
+            .field("cwd", &self.cwd)
+            .field("inherit_env", &self.inherit_env)
+            .field("url", &self.url.as_ref().map(Secret::new))
+            .field("headers", &self.headers.keys())
+            .field("kind", &self.kind)
+            .field("oauth", &self.oauth)
+            .field("disabled", &self.disabled)
+            .field("tags", &self.tags)
+            .field("workspaces", &self.workspaces)
+            .field("protocol", &self.protocol)
+            .field("scope", &self.scope)
+            .field("start", &self.start)
+            .field("timeouts", &self.timeouts)
+            .field("tools", &self.tools)
+            .field("allow", &self.allow)
+            .field("deny", &self.deny)
+            .field("confirm", &self.confirm)
+            .field("read_only", &self.read_only)
+            .field("prefix", &self.prefix)
+            .finish()
+    }
+}
+
+/// Hides the client's secret.
+impl fmt::Debug for OAuthEntry {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("OAuthEntry")
+            .field("client_id", &self.client_id)
+            .field(
+                "client_secret",
+                &self.client_secret.as_ref().map(Secret::new),
+            )
+            .field("client_metadata_url", &self.client_metadata_url)
+            .field("scopes", &self.scopes)
+            .field("callback_port", &self.callback_port)
+            .finish()
+    }
+}
+
+/// Replaces each template in an entry's JSON with `rewrite(key, template)`.
+///
+/// `key` is the entry's own key that the template stands under, such as `env`.
+pub fn rewrite_templates(fields: &mut Json, rewrite: &dyn Fn(&str, &str) -> String) {
+    for key in TEMPLATE_KEYS {
+        if let Some(value) = fields.get_mut(key) {
+            rewrite_strings(value, &|text| rewrite(key, text));
+        }
+    }
+}
+
+fn rewrite_strings(value: &mut Value, rewrite: &dyn Fn(&str) -> String) {
+    match value {
+        Value::String(text) => *text = rewrite(text),
+        Value::Array(items) => {
+            for item in items {
+                rewrite_strings(item, rewrite);
+            }
+        }
+        Value::Object(map) => {
+            for item in map.values_mut() {
+                rewrite_strings(item, rewrite);
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,109 @@
+//! Sets or removes one key in JSON or TOML text, and keeps the comments and layout of the rest.
+//!
+//! Both functions make the missing `parents`, remove `key` if `value` is `None`, and return the new
+//! text. An error is a reason for the user.
+
+use jsonc_parser::cst::{CstInputValue, CstRootNode};
+use serde::Serialize;
+use serde_json::Value;
+use toml_edit::ser::ValueSerializer;
+use toml_edit::{DocumentMut, Item, Table, TableLike, TomlError};
+
+use super::document::json_options;
+
+/// Patches JSON with comments.
+pub fn json(
+    text: &str,
+    parents: &[String],
+    key: &str,
+    value: Option<&Value>,
+) -> Result<String, String> {
+    let root = CstRootNode::parse(text, &json_options()).map_err(|error| error.to_string())?;
+    let mut object = root
+        .object_value_or_create()
+        .ok_or("it does not hold an object")?;
+    for parent in parents {
+        object = object
+            .object_value_or_create(parent)
+            .ok_or_else(|| format!("`{parent}` is not an object"))?;
+    }
+    match (object.get(key), value) {
+        (Some(property), Some(value)) => property.set_value(json_node(value)),
+        (Some(property), None) => property.remove(),
+        (None, Some(value)) => {
+            object.append(key, json_node(value));
+        }
+        (None, None) => {}
+    }
+    Ok(root.to_string())
+}
+
+fn json_node(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => CstInputValue::Bool(*flag),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(json_node).collect()),
+        Value::Object(fields) => {
+            let properties = fields
+                .iter()
+                .map(|(key, value)| (key.clone(), json_node(value)));
+            CstInputValue::Object(properties.collect())
+        }
+    }
+}
+
+/// Patches TOML. It has no null, so a value that it cannot hold removes the key too.
+pub fn toml(
+    text: &str,
+    parents: &[String],
+    key: &str,
+    value: Option<&Value>,
+) -> Result<String, String> {
+    let mut document: DocumentMut = text
+        .parse()
+        .map_err(|error: TomlError| error.message().to_owned())?;
+    let mut table: &mut dyn TableLike = document.as_table_mut();
+    for parent in parents {
+        let mut implicit = Table::new();
+        implicit.set_implicit(true);
+        let item = table.entry(parent).or_insert(Item::Table(implicit));
+        table = item
+            .as_table_like_mut()
+            .ok_or_else(|| format!("`{parent}` is not a table"))?;
+    }
+
+    let mut removed = None;
+    match value.and_then(|value| value.serialize(ValueSerializer::new()).ok()) {
+        Some(value) => set_toml_value(table, key, value),
+        None => removed = table.remove(key),
+    }
+    let mut patched = document.to_string();
+    // The comments above a table belong to it in the tree, but are often about the whole file.
+    if let Some(comments) = removed.as_ref().and_then(comments_above) {
+        patched.push_str(comments);
+    }
+    if text.contains("\r\n") {
+        patched = patched.replace("\r\n", "\n").replace('\n', "\r\n");
+    }
+    Ok(patched)
+}
+
+/// Sets `key`. An object becomes a `[table]`; any other value keeps the old one's comments.
+fn set_toml_value(table: &mut dyn TableLike, key: &str, mut value: toml_edit::Value) {
+    if let toml_edit::Value::InlineTable(object) = value {
+        table.insert(key, Item::Table(object.into_table()));
+    } else if let Some(old) = table.get_mut(key).and_then(Item::as_value_mut) {
+        *value.decor_mut() = old.decor().clone();
+        *old = value;
+    } else {
+        table.insert(key, Item::Value(value));
+    }
+}
+
+/// Returns the text above a table's header, if it has a comment.
+fn comments_above(item: &Item) -> Option<&str> {
+    let above = item.as_table()?.decor().prefix()?.as_str()?;
+    above.contains('#').then_some(above)
+}
