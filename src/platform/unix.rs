@@ -14,13 +14,14 @@ use tokio::signal::unix::{SignalKind, signal};
 pub use super::unix_stream::Reader;
 use super::unix_stream::{AsyncWriter, split};
 
-/// macOS has the smallest `sun_path`: 104 bytes with the terminator.
+/// The longest path of a socket. macOS has the smallest `sun_path`: 104 bytes with the terminator.
 const SOCKET_PATH_BYTES: usize = 103;
 
 fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
+/// Creates a folder and its missing parents, closed to other users. One that exists is left alone.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
@@ -34,6 +35,7 @@ pub fn make_private(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Fails unless `folder` is a real folder, not a symlink, and belongs to this user.
 fn check_owner(folder: &Path) -> io::Result<()> {
     let metadata = fs::symlink_metadata(folder)?;
     if metadata.is_dir() && metadata.uid() == user_id() {
@@ -43,10 +45,12 @@ fn check_owner(folder: &Path) -> io::Result<()> {
     Err(io::Error::new(io::ErrorKind::PermissionDenied, problem))
 }
 
+/// Whether other users have any permission on `path`.
 pub fn is_open_to_others(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|metadata| metadata.mode() & 0o077 != 0)
 }
 
+/// Whether other users may write to `path`.
 pub fn is_writable_by_others(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|metadata| metadata.mode() & 0o022 != 0)
 }
@@ -62,22 +66,29 @@ pub fn endpoint(preferred: PathBuf, digest: fn(&[u8]) -> String) -> PathBuf {
     format!("/tmp/mcp-router-{}/{}.sock", user_id(), digest(bytes)).into()
 }
 
+/// The writing half of a blocking connection to the daemon.
 pub type Writer = UnixStream;
 
+/// Opens a blocking connection to the daemon at `endpoint`.
 pub fn connect(endpoint: &Path) -> io::Result<(Reader, Writer)> {
     // Only the folder's owner can have put the socket there.
-    endpoint.parent().map_or(Ok(()), check_owner)?;
+    if let Some(folder) = endpoint.parent() {
+        check_owner(folder)?;
+    }
     let stream = UnixStream::connect(endpoint)?;
     Ok((Reader(stream.try_clone()?), stream))
 }
 
+/// The daemon's socket.
 pub struct Listener {
     socket: tokio::net::UnixListener,
     path: PathBuf,
 }
 
 impl Listener {
-    /// The caller holds the daemon's lock, so whatever is at `endpoint` is stale.
+    /// Listens at `endpoint`, for this user alone.
+    ///
+    /// Whatever is there is deleted as stale, so the caller must hold the daemon's lock.
     pub fn bind(endpoint: &Path) -> io::Result<Self> {
         if let Some(folder) = endpoint.parent() {
             create_private_dir(folder)?;
@@ -92,22 +103,23 @@ impl Listener {
         })
     }
 
+    /// Waits for a connection and returns its halves. One from another user is an error.
     pub async fn accept(&self) -> io::Result<(pipe::Receiver, AsyncWriter)> {
         let (stream, _) = self.socket.accept().await?;
-        match stream.peer_cred()?.uid() {
-            peer if peer == user_id() => split(stream),
-            peer => Err(io::Error::new(
-                io::ErrorKind::PermissionDenied,
-                format!("refused user {peer}"),
-            )),
+        let peer = stream.peer_cred()?.uid();
+        if peer != user_id() {
+            let problem = format!("refused user {peer}");
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, problem));
         }
+        split(stream)
     }
 
-    /// False once something, such as a cleaner of temporary files, has deleted the socket.
+    /// Whether the socket's file is still there. A cleaner of temporary files may delete it.
     pub fn is_reachable(&self) -> bool {
         self.path.exists()
     }
 
+    /// Stops listening, and deletes the socket's file.
     pub fn unlink(self) {
         let _ = fs::remove_file(&self.path);
     }
@@ -123,7 +135,7 @@ pub fn detach() {
     let _ = rustix::process::setsid();
 }
 
-/// Each server takes four descriptors, and macOS starts a process with 256.
+/// Raises the limit on open files. Each server takes four, and macOS starts a process with 256.
 pub fn raise_descriptor_limit() {
     const WANTED: u64 = 10_240;
     let limit = rustix::process::getrlimit(Resource::Nofile);
@@ -133,11 +145,10 @@ pub fn raise_descriptor_limit() {
     }
 }
 
+/// Catches SIGTERM and SIGINT from now on, and returns a future that ends with the first of them.
 pub fn termination() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

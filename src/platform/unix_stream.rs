@@ -1,7 +1,7 @@
 //! The halves of a Unix socket, made so that a message wakes only its receiver.
 //!
-//! Reading a message tells its sender that there is room again. That wakes a plain blocking read, and tokio's
-//! `UnixStream` too, for nothing: two context switches on the path of every call.
+//! Reading a message tells its sender that there is room again. That wakes a plain blocking read,
+//! and tokio's `UnixStream` too, for nothing: two context switches on the path of every call.
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
@@ -13,6 +13,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use tokio::io::AsyncWrite;
 use tokio::net::unix::pipe;
 
+/// A client's blocking reading half. It waits in `poll`, which only incoming bytes wake.
 pub struct Reader(pub(super) UnixStream);
 
 impl Read for Reader {
@@ -22,21 +23,22 @@ impl Read for Reader {
     }
 }
 
+/// The daemon's writing half. Dropping it shuts that direction down.
 pub struct AsyncWriter {
     socket: UnixStream,
-    /// Known to the runtime only while the socket is full.
+    /// A copy of the socket that is registered with the runtime, only while the socket is full.
     waiting: Option<pipe::Sender>,
 }
 
+/// Splits an accepted socket. As a `pipe::Receiver`, the reading half is woken only to read.
 pub(super) fn split(stream: tokio::net::UnixStream) -> io::Result<(pipe::Receiver, AsyncWriter)> {
     let socket = stream.into_std()?;
-    Ok((
-        pipe::Receiver::from_owned_fd_unchecked(socket.try_clone()?.into())?,
-        AsyncWriter {
-            socket,
-            waiting: None,
-        },
-    ))
+    let reader = pipe::Receiver::from_owned_fd_unchecked(socket.try_clone()?.into())?;
+    let writer = AsyncWriter {
+        socket,
+        waiting: None,
+    };
+    Ok((reader, writer))
 }
 
 impl AsyncWrite for AsyncWriter {
@@ -52,9 +54,8 @@ impl AsyncWrite for AsyncWriter {
             }
             match self.socket.write(bytes) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    self.waiting = Some(pipe::Sender::from_owned_fd_unchecked(
-                        self.socket.try_clone()?.into(),
-                    )?);
+                    let descriptor = self.socket.try_clone()?.into();
+                    self.waiting = Some(pipe::Sender::from_owned_fd_unchecked(descriptor)?);
                 }
                 written => return Poll::Ready(written),
             }

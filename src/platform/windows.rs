@@ -18,9 +18,10 @@ use windows::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WIND
 
 /// Full access for the pipe's owner, and no entry for anyone else.
 const OWNER_ONLY: &widestring::U16CStr = widestring::u16cstr!("D:P(A;;GA;;;OW)");
+/// How long a client waits for a pipe that is busy.
 const BUSY_WAIT: Duration = Duration::from_secs(2);
 
-/// A folder under the user's profile inherits an access list that shuts out other users.
+/// Creates a folder. Under the user's profile it inherits an access list that shuts out others.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     std::fs::create_dir_all(path)
 }
@@ -37,11 +38,14 @@ pub fn is_writable_by_others(_path: &Path) -> bool {
     false
 }
 
-/// Pipe names are one namespace for all users. The daemon puts a random part in ours and keeps it in the home, so
-/// that nobody else can take the name first.
+/// Returns the pipe's name, which it makes up on first use and keeps in a file beside `preferred`.
+///
+/// Pipe names are one namespace for all users. Ours is random, so that nobody can take it first.
 pub fn endpoint(preferred: PathBuf, _digest: fn(&[u8]) -> String) -> PathBuf {
     let record = preferred.with_extension("pipe");
-    let _ = preferred.parent().map(create_private_dir);
+    if let Some(folder) = preferred.parent() {
+        let _ = create_private_dir(folder);
+    }
     let _guard = std::fs::File::options()
         .create(true)
         .append(true)
@@ -59,19 +63,22 @@ pub fn endpoint(preferred: PathBuf, _digest: fn(&[u8]) -> String) -> PathBuf {
 pub type Reader = DuplexPipeStream<pipe_mode::Bytes>;
 pub type Writer = Reader;
 
+/// Opens a blocking connection to the daemon at `endpoint`.
 pub fn connect(endpoint: &Path) -> io::Result<(Reader, Writer)> {
-    // While a daemon that has stopped listening still has a client, its pipe looks busy, and would for ever.
-    let stream =
-        match Reader::connect_by_path_with_wait_mode(endpoint, ConnectWaitMode::Timeout(BUSY_WAIT))
-        {
-            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
-                Err(io::ErrorKind::ConnectionRefused.into())
-            }
-            outcome => outcome,
-        }?;
+    let wait_mode = ConnectWaitMode::Timeout(BUSY_WAIT);
+    let stream = match Reader::connect_by_path_with_wait_mode(endpoint, wait_mode) {
+        Ok(stream) => stream,
+        // While a daemon that has stopped listening still has a client, its pipe looks busy, and
+        // would for ever.
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+            return Err(io::ErrorKind::ConnectionRefused.into());
+        }
+        Err(error) => return Err(error),
+    };
     Ok((stream.try_clone()?, stream))
 }
 
+/// The daemon's named pipe, which only its owner can open.
 pub struct Listener(local_socket::tokio::Listener);
 
 impl Listener {
@@ -122,6 +129,7 @@ pub fn detach() {}
 
 pub fn raise_descriptor_limit() {}
 
+/// Catches Ctrl-C from now on, and returns a future that ends with the first one.
 pub fn termination() -> io::Result<impl Future<Output = ()>> {
     let mut interrupt = tokio::signal::windows::ctrl_c()?;
     Ok(async move {

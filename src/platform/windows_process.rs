@@ -1,4 +1,6 @@
-//! Process trees that end with their owner: each is a job object that Windows kills when its last handle closes.
+//! Process trees that end with their owner.
+//!
+//! Each is a job object, which Windows kills when its last handle closes.
 
 use std::io;
 use std::path::Path;
@@ -8,10 +10,12 @@ use std::time::Duration;
 use process_wrap::tokio::{ChildWrapper, CommandWrap, CreationFlags, JobObject, KillOnDrop};
 use windows::Win32::System::Threading::CREATE_NO_WINDOW;
 
-use super::Pipes;
+pub use super::pipes::Pipes;
 
+/// How long a child gets to exit after its stdin closes.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// Starts processes on behalf of one owner.
 #[derive(Clone)]
 pub struct Spawner;
 
@@ -20,6 +24,7 @@ impl Spawner {
         Self
     }
 
+    /// Starts `command` in a job of its own, with its streams piped and no console.
     pub fn spawn(&self, mut command: tokio::process::Command) -> io::Result<(ProcessTree, Pipes)> {
         Pipes::request(&mut command);
         let mut command = CommandWrap::from(command);
@@ -36,7 +41,7 @@ impl Spawner {
         Ok((ProcessTree(child), pipes))
     }
 
-    /// Windows has no profile that sets variables: programs get the user's from the registry.
+    /// Always fails. Windows has no profile: programs get the user's variables from the registry.
     pub fn spawn_login_shell(
         &self,
         _env: &super::Env,
@@ -48,6 +53,7 @@ impl Spawner {
     pub fn finish(&self) {}
 }
 
+/// A child and its descendants. Dropping it kills them at once; [`end`](Self::end) asks first.
 pub struct ProcessTree(Box<dyn ChildWrapper>);
 
 impl ProcessTree {
@@ -60,16 +66,17 @@ impl ProcessTree {
         self.0.inner_mut().wait().await
     }
 
+    /// Ends the tree: runs `close_stdin`, gives the child time to exit, and kills what is left.
     pub async fn end(mut self, close_stdin: impl Future<Output = ()>) {
-        let polite = async {
+        let voluntary_exit = async {
             close_stdin.await;
             self.exited().await
         };
-        let _ = tokio::time::timeout(GRACE, polite).await;
+        let _ = tokio::time::timeout(GRACE, voluntary_exit).await;
         let _ = self.0.start_kill();
         let _ = self.exited().await;
     }
 }
 
-/// Job objects need no helper.
+/// Does nothing, since job objects need no helper.
 pub fn reap() {}
