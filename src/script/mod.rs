@@ -1,4 +1,6 @@
-//! QuickJS with nothing of the outside world but `call`, and with limits on what it can use up. Blocks.
+//! Runs a model's JavaScript in QuickJS, within limits, with no way out but the function `call`.
+//!
+//! `prelude.js` defines `call`. The engine blocks its thread, and talks over [`Channels`].
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -7,27 +9,35 @@ use std::time::Instant;
 
 use rquickjs::context::EvalOptions;
 use rquickjs::{Coerced, Context, Ctx, Exception, Function, Object, Promise, Runtime};
+use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::{Json, limits, text};
 use crate::wire;
 
-const FILE: &str = "script";
+/// The file name that the script has in stack traces.
+const FILE_NAME: &str = "script";
 
+/// A tool call that a script makes.
 pub struct InnerCall {
     /// Counts from 0.
     pub number: usize,
+    /// The tool's id, as the script gave it.
     pub id: String,
     /// As JSON.
     pub arguments: String,
 }
 
+/// The engine's ends of its channels to the task that makes the script's calls.
 pub struct Channels {
-    pub calls: tokio::sync::mpsc::UnboundedSender<InnerCall>,
+    pub calls: UnboundedSender<InnerCall>,
+    /// The result of each call, under its [`InnerCall::number`].
     pub results: mpsc::Receiver<(usize, Json)>,
+    /// Cancelled when nobody waits for the script any more.
     pub abandoned: CancellationToken,
 }
 
+/// Why a script gave no result.
 #[derive(Debug, thiserror::Error)]
 pub enum ScriptError {
     #[error("{0}")]
@@ -53,9 +63,9 @@ pub enum ScriptError {
     Engine(#[from] rquickjs::Error),
 }
 
-/// What the script has used.
+/// What a script has used of its limits.
 struct Meter {
-    /// Moves back by the time spent waiting for calls.
+    /// When its computing time runs out. It is put off by the time spent waiting for calls.
     deadline: Cell<Instant>,
     calls: Cell<usize>,
     argument_bytes: Cell<usize>,
@@ -63,6 +73,24 @@ struct Meter {
 }
 
 impl Meter {
+    fn new(abandoned: CancellationToken) -> Self {
+        Self {
+            deadline: Cell::new(Instant::now() + limits::SCRIPT_CPU),
+            calls: Cell::new(0),
+            argument_bytes: Cell::new(0),
+            abandoned,
+        }
+    }
+
+    /// Counts a call whose id and arguments have `bytes` in all, and returns its number.
+    fn count_call(&self, bytes: usize) -> usize {
+        let number = self.calls.get();
+        self.calls.set(number + 1);
+        self.argument_bytes.update(|total| total + bytes);
+        number
+    }
+
+    /// Fails if the script is past a limit, or has been abandoned.
     fn check(&self) -> Result<(), ScriptError> {
         if self.abandoned.is_cancelled() {
             Err(ScriptError::Abandoned)
@@ -78,35 +106,42 @@ impl Meter {
     }
 }
 
-/// What the script returned, as text.
-pub fn run(
-    code: &str,
-    Channels {
-        calls,
-        results,
-        abandoned,
-    }: Channels,
-) -> Result<String, ScriptError> {
-    let deadline = Cell::new(Instant::now() + limits::SCRIPT_CPU);
-    let meter = Rc::new(Meter {
-        deadline,
-        calls: Cell::new(0),
-        argument_bytes: Cell::new(0),
-        abandoned,
-    });
+/// Runs `code` as the body of an async function, and returns what it returned, as text.
+///
+/// It blocks until the script and all its calls have ended, so it needs a thread of its own.
+pub fn run(code: &str, channels: Channels) -> Result<String, ScriptError> {
+    let meter = Rc::new(Meter::new(channels.abandoned));
+    let runtime = limited_runtime(Rc::clone(&meter))?;
+    let send_call = call_sender(channels.calls, Rc::clone(&meter));
+    Context::full(&runtime)?.with(|context| {
+        let outcome = Execution::start(&context, code, send_call)
+            .and_then(|execution| execution.finish(&channels.results, &meter));
+        // A limit interrupts the script with an exception, and is the better explanation.
+        meter.check()?;
+        match outcome {
+            Err(ScriptError::Engine(rquickjs::Error::Exception)) => Err(take_exception(&context)),
+            outcome => outcome,
+        }
+    })
+}
+
+/// Makes an engine with limited memory and stack, which stops once `meter` finds a limit passed.
+fn limited_runtime(meter: Rc<Meter>) -> rquickjs::Result<Runtime> {
     let runtime = Runtime::new()?;
     runtime.set_memory_limit(limits::SCRIPT_MEMORY_BYTES);
     runtime.set_max_stack_size(limits::SCRIPT_STACK_BYTES);
-    let watched = Rc::clone(&meter);
-    runtime.set_interrupt_handler(Some(Box::new(move || watched.check().is_err())));
+    runtime.set_interrupt_handler(Some(Box::new(move || meter.check().is_err())));
+    Ok(runtime)
+}
 
-    let counted = Rc::clone(&meter);
-    let send = move |id: String, arguments: String| {
-        let number = counted.calls.replace(counted.calls.get() + 1);
-        counted
-            .argument_bytes
-            .update(|bytes| bytes + id.len() + arguments.len());
-        if counted.check().is_ok() {
+/// Makes the function behind `call`. It sends a call within the limits, and returns its number.
+fn call_sender(
+    calls: UnboundedSender<InnerCall>,
+    meter: Rc<Meter>,
+) -> impl Fn(String, String) -> usize {
+    move |id, arguments| {
+        let number = meter.count_call(id.len() + arguments.len());
+        if meter.check().is_ok() {
             let _ = calls.send(InnerCall {
                 number,
                 id,
@@ -114,77 +149,97 @@ pub fn run(
             });
         }
         number
-    };
-    Context::full(&runtime)?.with(|context| {
-        let outcome = drive(&context, code, send, &results, &meter);
-        meter.check()?;
-        outcome.map_err(|error| match error {
-            ScriptError::Engine(rquickjs::Error::Exception) => thrown(&context),
-            other => other,
-        })
-    })
-}
-
-fn drive(
-    context: &Ctx<'_>,
-    code: &str,
-    send: impl Fn(String, String) -> usize + 'static,
-    results: &mpsc::Receiver<(usize, Json)>,
-    meter: &Meter,
-) -> Result<String, ScriptError> {
-    let prelude: Function = context.eval(include_str!("prelude.js"))?;
-    let controls: Object = prelude.call((Function::new(context.clone(), send)?,))?;
-    let (start, deliver): (Function, Function) = (controls.get("start")?, controls.get("deliver")?);
-    let mut options = EvalOptions::default();
-    (options.filename, options.strict) = (Some(FILE.to_owned()), false);
-    // On the first line, so that errors count lines as the script's author does.
-    let script: Function =
-        context.eval_with_options(format!("(async () => {{{code}\n}})"), options)?;
-    let promise: Promise = start.call((script,))?;
-    let mut delivered = 0;
-    loop {
-        context
-            .drain_jobs()
-            .map_err(|_| rquickjs::Error::Exception)?;
-        meter.check()?;
-        // Calls that the script did not await are finished too: to cancel them would leave their outcome unknown.
-        let returned = promise.result::<String>().transpose()?;
-        if delivered == meter.calls.get() {
-            return returned.ok_or(ScriptError::Stuck);
-        }
-        let waiting = Instant::now();
-        let (number, mut result) = results.recv().map_err(|_| ScriptError::Abandoned)?;
-        meter
-            .deadline
-            .update(|deadline| deadline + waiting.elapsed());
-        result.insert("text".into(), wire::text_of(&result).into());
-        deliver.call::<_, ()>((number, serde_json::Value::Object(result).to_string()))?;
-        delivered += 1;
     }
 }
 
-fn thrown(context: &Ctx<'_>) -> ScriptError {
-    let value = context.catch();
-    // With no memory left, QuickJS cannot even make the error.
-    let message = value
-        .get::<Coerced<String>>()
-        .map(|text| text.0)
-        .ok()
-        .filter(|_| !value.is_null());
-    let Some(message) = message.filter(|message| !message.contains("out of memory")) else {
+/// A script that has started.
+struct Execution<'js> {
+    context: Ctx<'js>,
+    /// Settles with what the script returns or throws.
+    promise: Promise<'js>,
+    /// The prelude's function that resolves a call with its result.
+    deliver: Function<'js>,
+}
+
+impl<'js> Execution<'js> {
+    /// Loads the prelude, and runs the script as far as its first `await`.
+    fn start(
+        context: &Ctx<'js>,
+        code: &str,
+        send_call: impl Fn(String, String) -> usize + 'static,
+    ) -> Result<Self, ScriptError> {
+        let prelude: Function = context.eval(include_str!("prelude.js"))?;
+        let send_call = Function::new(context.clone(), send_call)?;
+        let controls: Object = prelude.call((send_call,))?;
+        let start: Function = controls.get("start")?;
+        let deliver: Function = controls.get("deliver")?;
+
+        let mut options = EvalOptions::default();
+        options.filename = Some(FILE_NAME.to_owned());
+        options.strict = false;
+        // The code starts on the first line, so that errors count lines as its author does.
+        let source = format!("(async () => {{{code}\n}})");
+        let script: Function = context.eval_with_options(source, options)?;
+        Ok(Self {
+            context: context.clone(),
+            promise: start.call((script,))?,
+            deliver,
+        })
+    }
+
+    /// Hands the script the results of its calls until it has returned and no call is left.
+    ///
+    /// Calls that it did not await are finished too: cancelling would leave their outcome unknown.
+    fn finish(
+        self,
+        results: &mpsc::Receiver<(usize, Json)>,
+        meter: &Meter,
+    ) -> Result<String, ScriptError> {
+        let mut delivered = 0;
+        loop {
+            self.context
+                .drain_jobs()
+                .map_err(|_| rquickjs::Error::Exception)?;
+            meter.check()?;
+            let returned = self.promise.result::<String>().transpose()?;
+            if delivered == meter.calls.get() {
+                return returned.ok_or(ScriptError::Stuck);
+            }
+
+            let waiting_since = Instant::now();
+            let (number, mut result) = results.recv().map_err(|_| ScriptError::Abandoned)?;
+            meter
+                .deadline
+                .update(|deadline| deadline + waiting_since.elapsed());
+
+            result.insert("text".into(), wire::text_of(&result).into());
+            let result = serde_json::Value::Object(result).to_string();
+            self.deliver.call::<_, ()>((number, result))?;
+            delivered += 1;
+        }
+    }
+}
+
+/// Takes the pending exception out of `context`, and words it with the line that threw it.
+fn take_exception(context: &Ctx<'_>) -> ScriptError {
+    let exception = context.catch();
+    // With no memory left, QuickJS may be unable to make the error, or its text.
+    let Ok(Coerced(message)) = exception.get::<Coerced<String>>() else {
         return ScriptError::TooLarge;
     };
-    let stack = value
-        .as_exception()
-        .and_then(Exception::stack)
-        .unwrap_or_default();
-    let after_file = [format!("({FILE}:"), format!("at {FILE}:")]
-        .iter()
-        .find_map(|mark| Some(stack.split_once(mark)?.1.to_owned()));
-    let line = after_file.and_then(|rest| {
-        rest.split(|c: char| !c.is_ascii_digit())
-            .next()
-            .map(|line| format!("line {line}: "))
-    });
-    ScriptError::Threw(line.unwrap_or_default() + &message)
+    if exception.is_null() || message.contains("out of memory") {
+        return ScriptError::TooLarge;
+    }
+    let stack = exception.as_exception().and_then(Exception::stack);
+    match stack.as_deref().and_then(line_in_script) {
+        Some(line) => ScriptError::Threw(format!("line {line}: {message}")),
+        None => ScriptError::Threw(message),
+    }
+}
+
+/// Finds the number of the script's line in a stack trace.
+fn line_in_script(stack: &str) -> Option<&str> {
+    let in_function = stack.split_once(&format!("({FILE_NAME}:"));
+    let (_, position) = in_function.or_else(|| stack.split_once(&format!("at {FILE_NAME}:")))?;
+    position.split(|c: char| !c.is_ascii_digit()).next()
 }

@@ -1,19 +1,24 @@
 // Gives a script its `call`, and gives the engine the two functions that drive the script.
 (send) => {
+  // What resolves each unanswered call, by its number.
   const waiting = new Map();
   const { parse, stringify } = JSON;
-  // JSON would make `{}` of these. `slice` can cut an emoji in half, which is not text.
+  // Replaces what JSON would make `{}` of, and the half of an emoji that `slice` can leave.
   const plain = (_, value) => {
     if (value instanceof Set) return [...value];
     if (value instanceof Map) return Object.fromEntries(value);
     if (value instanceof Error) return String(value);
     return typeof value === "string" ? value.toWellFormed() : value;
   };
-  const asText = (value) => (typeof value === "string" ? value.toWellFormed() : stringify(value, plain));
+  const asText = (value) =>
+    typeof value === "string" ? value.toWellFormed() : stringify(value, plain);
   const ignore = () => {};
   globalThis.console = { log: ignore, info: ignore, warn: ignore, error: ignore, debug: ignore };
   globalThis.call = (id, args) =>
-    new Promise((resolve) => waiting.set(send(String(id), stringify(args ?? {}, plain)), resolve));
+    new Promise((resolve) => {
+      const number = send(String(id), stringify(args ?? {}, plain));
+      waiting.set(number, resolve);
+    });
   return {
     deliver(number, result) {
       waiting.get(number)(parse(result));
@@ -21,7 +26,8 @@
     },
     async start(script) {
       try {
-        return asText(await script()) ?? "The script returned nothing. Only what it returns is shown.";
+        const returned = asText(await script());
+        return returned ?? "The script returned nothing. Only what it returns is shown.";
       } catch (thrown) {
         throw thrown instanceof Error || thrown === null ? thrown : asText(thrown);
       }

@@ -1,285 +1,252 @@
 //! What a shim must remember to carry an editor's session over to the next daemon.
 
-use std::collections::HashMap;
-
 use indexmap::IndexMap;
-use rmcp::model::{ErrorCode, RequestId};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use rmcp::model::RequestId;
 
-use crate::wire::{self, meta, rpc_error};
+use super::message::{MessageHead, MethodName, failure_lines, rewrite};
+use crate::wire::{Method, Notification};
 
-const REPLAYED: &str = "mcp-router-replay:";
-/// Each daemon numbers its questions from zero. A late answer must never be taken for that of a new question.
-const QUESTIONS_PER_DAEMON: i64 = 1 << 24;
-const LOST: &str = "The router stopped during the call, and starts again with the next request. The outcome is \
-                    unknown: check whether it took effect before you try again.";
+/// Starts the id of a replayed request, whose reply the editor must not see.
+const REPLAY_ID_PREFIX: &str = "mcp-router-replay:";
+/// The range of ids that each daemon's requests get on their way to the editor.
+///
+/// Each daemon counts from zero, and a late answer must never be taken for that of a new request.
+const IDS_PER_DAEMON: i64 = 1 << 24;
+const LOST_CALL: &str = "The router stopped during the call, and starts again with the next \
+                         request. The outcome is unknown: check whether it took effect before you \
+                         try again.";
 
-/// The little of a message that a shim reads.
-#[derive(Clone, Deserialize)]
-pub struct Outline {
-    id: Option<RequestId>,
-    method: Option<String>,
-    params: Option<Params>,
-}
-
-#[derive(Clone, Deserialize)]
-struct Params {
-    #[serde(rename = "_meta")]
-    meta: Option<HashMap<String, serde::de::IgnoredAny>>,
-    #[serde(rename = "requestId")]
-    request_id: Option<RequestId>,
-    uri: Option<String>,
-}
-
-/// Empty for a line that is no message; the daemon says what is wrong with it.
-pub fn outline(line: &[u8]) -> Vec<Outline> {
-    let parsed = if line.trim_ascii_start().starts_with(b"[") {
-        serde_json::from_slice(line)
-    } else {
-        serde_json::from_slice(line).map(|one| vec![one])
-    };
-    parsed.unwrap_or_default()
-}
-
-impl Outline {
-    pub fn is_request(&self) -> bool {
-        self.id.is_some() && self.method.is_some()
-    }
-
-    fn failure(&self, reason: &str) -> Value {
-        if self.method.as_deref() != Some("tools/call") {
-            let error = rpc_error(ErrorCode::INTERNAL_ERROR, reason.to_owned());
-            return json!({ "jsonrpc": "2.0", "id": self.id, "error": error });
-        }
-        let mut result = wire::error_result(reason);
-        if self
-            .params
-            .as_ref()
-            .and_then(|params| params.meta.as_ref())
-            .is_some_and(|keys| keys.contains_key(meta::VERSION))
-        {
-            result.insert("resultType".into(), "complete".into());
-        }
-        json!({ "jsonrpc": "2.0", "id": self.id, "result": result })
-    }
-}
-
-/// A line for each request among `messages`.
-pub fn refusals<'a>(messages: impl IntoIterator<Item = &'a Outline>, reason: &str) -> Vec<u8> {
-    messages
-        .into_iter()
-        .filter(|it| it.is_request())
-        .flat_map(|request| as_line(&request.failure(reason)))
-        .collect()
-}
-
-fn as_line(message: &Value) -> Vec<u8> {
-    format!("{message}\n").into_bytes()
-}
-
-/// Replaces the value at `pointer` in a line.
-fn rewrite(line: &mut Vec<u8>, pointer: &str, value: Value) {
-    if let Ok(mut message) = serde_json::from_slice::<Value>(line)
-        && let Some(place) = message.pointer_mut(pointer)
-    {
-        *place = value;
-        *line = as_line(&message);
-    }
-}
-
+/// The state of an editor's session, as seen from the lines that pass. It does no I/O.
 #[derive(Default)]
 pub struct Ledger {
     pub is_connected: bool,
     /// How many daemons have gone.
     generation: i64,
-    unanswered: IndexMap<RequestId, Outline>,
+    /// The editor's requests that await the daemon's reply.
+    unanswered: IndexMap<RequestId, MessageHead>,
     /// The lines that set up the session, by what each one sets.
     setup: IndexMap<String, Vec<u8>>,
 }
 
 impl Ledger {
+    /// Whether any of the editor's requests is unanswered.
     pub fn awaits_replies(&self) -> bool {
         !self.unanswered.is_empty()
     }
 
-    /// Gives the lines that bring a new daemon to where the last one was.
+    /// Notes a new daemon, and returns the lines that bring it to where the last one was.
     pub fn connected(&mut self) -> Vec<u8> {
         self.is_connected = true;
         self.setup.values().flatten().copied().collect()
     }
 
-    /// Gives the lines that fail what was in flight.
+    /// Notes that the daemon has gone, and returns the lines that fail what was in flight.
     pub fn disconnected(&mut self) -> Vec<u8> {
         self.is_connected = false;
         self.generation += 1;
-        refusals(std::mem::take(&mut self.unanswered).values(), LOST)
+        let failures = failure_lines(self.unanswered.values(), LOST_CALL);
+        self.unanswered.clear();
+        failures
     }
 
-    /// For a line that needs no reply, while there is no daemon.
-    pub fn note_unsent(&mut self, messages: &[Outline], line: &[u8]) {
-        messages
-            .iter()
-            .for_each(|message| self.note_setup(message, line, messages.len() == 1));
+    /// Notes an editor's line that needs no reply, and that came while there is no daemon.
+    pub fn note_unsent(&mut self, messages: &[MessageHead], line: &[u8]) {
+        for message in messages {
+            self.forget_withdrawn(message);
+        }
+        self.remember_setup(messages, line);
     }
 
-    /// Whether the line, perhaps rewritten, is for this daemon.
-    pub fn note_sent(&mut self, messages: &[Outline], line: &mut Vec<u8>) -> bool {
-        if let [
-            Outline {
-                id: Some(RequestId::Number(id)),
-                method: None,
-                ..
-            },
-        ] = messages
-            && self.generation > 0
+    /// Notes an editor's line, and returns whether to send it. The line may be rewritten.
+    ///
+    /// An answer to a request of an earlier daemon is not sent.
+    pub fn note_sent(&mut self, messages: &[MessageHead], line: &mut Vec<u8>) -> bool {
+        if self.generation > 0
+            && let [answer] = messages
+            && answer.method.is_none()
+            && let Some(RequestId::Number(id)) = answer.id
         {
-            rewrite(line, "/id", (id % QUESTIONS_PER_DAEMON).into());
-            return id / QUESTIONS_PER_DAEMON == self.generation;
+            rewrite(line, "/id", (id % IDS_PER_DAEMON).into());
+            return id / IDS_PER_DAEMON == self.generation;
         }
         for message in messages {
-            self.note_setup(message, line, messages.len() == 1);
-            if let (Some(id), Some(method)) = (&message.id, &message.method)
-                && method != "subscriptions/listen"
+            self.forget_withdrawn(message);
+            // A `listen` stays open, and is replayed rather than failed.
+            if let Some(id) = message.request_id()
+                && message.method != Some(MethodName::Request(Method::Listen))
             {
                 self.unanswered.insert(id.clone(), message.clone());
             }
         }
+        self.remember_setup(messages, line);
         true
     }
 
-    fn note_setup(&mut self, message: &Outline, line: &[u8], is_alone: bool) {
-        let Some(method) = message.method.as_deref() else {
+    /// Forgets requests that could not be sent, and returns whether any was still unanswered.
+    ///
+    /// If none was, they have been failed already, and must not be sent again.
+    pub fn take_back(&mut self, messages: &[MessageHead]) -> bool {
+        let count_before = self.unanswered.len();
+        for id in messages.iter().filter_map(MessageHead::request_id) {
+            self.unanswered.shift_remove(id);
+        }
+        self.unanswered.len() < count_before
+    }
+
+    /// Notes a daemon's line, and returns whether it is for the editor. It may be rewritten.
+    pub fn note_received(&mut self, messages: &[MessageHead], line: &mut Vec<u8>) -> bool {
+        let [message] = messages else {
+            return true;
+        };
+        if message.method.is_none()
+            && let Some(id) = &message.id
+        {
+            return self.note_reply(id);
+        }
+        if self.generation > 0 {
+            self.move_id_to_range(message, line);
+        }
+        true
+    }
+
+    /// Notes the reply to `id`, and returns whether the editor asked for it.
+    fn note_reply(&mut self, id: &RequestId) -> bool {
+        if let RequestId::String(text) = id
+            && text.starts_with(REPLAY_ID_PREFIX)
+        {
+            return false;
+        }
+        if self.unanswered.shift_remove(id).is_none() {
+            // The reply to a `listen` ends it.
+            self.setup.shift_remove(&listen_key(id));
+        }
+        true
+    }
+
+    /// Moves the id in a daemon's request, or in its cancellation of one, to that daemon's range.
+    fn move_id_to_range(&self, message: &MessageHead, line: &mut Vec<u8>) {
+        let (pointer, id) = match &message.id {
+            Some(id) => ("/id", Some(id)),
+            None => ("/params/requestId", message.cancelled_id()),
+        };
+        if let Some(RequestId::Number(id)) = id {
+            rewrite(
+                line,
+                pointer,
+                (id + self.generation * IDS_PER_DAEMON).into(),
+            );
+        }
+    }
+
+    /// Forgets the request that `message` cancels, or the subscription that it ends.
+    fn forget_withdrawn(&mut self, message: &MessageHead) {
+        match message.method {
+            Some(MethodName::Notification(Notification::Cancelled)) => {
+                if let Some(id) = message.cancelled_id() {
+                    self.unanswered.shift_remove(id);
+                    self.setup.shift_remove(&listen_key(id));
+                }
+            }
+            Some(MethodName::Request(Method::Unsubscribe)) => {
+                self.setup.shift_remove(&subscription_key(message));
+            }
+            _ => {}
+        }
+    }
+
+    /// Keeps `line` for the next daemon if it sets up the session. A batch is never replayed.
+    fn remember_setup(&mut self, messages: &[MessageHead], line: &[u8]) {
+        let [message] = messages else {
             return;
         };
-        let params = message.params.as_ref();
-        let subscription = || {
-            format!(
-                "resources/subscribe {}",
-                params.and_then(|it| it.uri.as_deref()).unwrap_or_default()
-            )
-        };
-        let key = match (
-            method,
-            &message.id,
-            params.and_then(|it| it.request_id.as_ref()),
-        ) {
-            ("notifications/cancelled", _, Some(id)) => {
-                self.unanswered.shift_remove(id);
-                return drop(self.setup.shift_remove(&format!("listen {id}")));
+        let key = match message.method {
+            Some(MethodName::Request(Method::Listen)) => {
+                // It is replayed under its own id, which its notifications carry.
+                if let Some(id) = &message.id {
+                    self.setup.insert(listen_key(id), line.to_vec());
+                }
+                return;
             }
-            ("resources/unsubscribe", ..) => return drop(self.setup.shift_remove(&subscription())),
-            _ if !is_alone => return,
-            // Under its own id, which its notifications carry.
-            ("subscriptions/listen", Some(id), _) => {
-                return drop(self.setup.insert(format!("listen {id}"), line.to_vec()));
+            Some(MethodName::Request(Method::Subscribe)) => subscription_key(message),
+            Some(MethodName::Request(method @ (Method::Initialize | Method::SetLogLevel))) => {
+                method.to_string()
             }
-            ("resources/subscribe", ..) => subscription(),
-            ("initialize" | "notifications/initialized" | "logging/setLevel", ..) => {
-                method.to_owned()
+            Some(MethodName::Notification(Notification::Initialized)) => {
+                Notification::Initialized.to_string()
             }
             _ => return,
         };
         let mut line = line.to_vec();
-        rewrite(&mut line, "/id", format!("{REPLAYED}{key}").into());
+        rewrite(&mut line, "/id", format!("{REPLAY_ID_PREFIX}{key}").into());
         self.setup.insert(key, line);
     }
+}
 
-    /// Forgets requests that never left. False if they have been failed already, or there are none.
-    pub fn take_back(&mut self, messages: &[Outline]) -> bool {
-        let requests = messages
-            .iter()
-            .filter(|message| message.is_request())
-            .filter_map(|request| request.id.as_ref());
-        requests
-            .filter(|id| self.unanswered.shift_remove(*id).is_some())
-            .count()
-            > 0
-    }
+/// Returns the key in [`Ledger::setup`] of the `listen` request with this id.
+fn listen_key(id: &RequestId) -> String {
+    format!("listen {id}")
+}
 
-    /// Whether the line, perhaps rewritten, is for the editor.
-    pub fn note_received(&mut self, messages: &[Outline], line: &mut Vec<u8>) -> bool {
-        let (offset, [message]) = (self.generation * QUESTIONS_PER_DAEMON, messages) else {
-            return true;
-        };
-        match (
-            &message.id,
-            &message.method,
-            message
-                .params
-                .as_ref()
-                .and_then(|it| it.request_id.as_ref()),
-        ) {
-            (Some(RequestId::String(id)), None, _) if id.starts_with(REPLAYED) => return false,
-            (Some(id), None, _) if self.unanswered.shift_remove(id).is_none() => {
-                drop(self.setup.shift_remove(&format!("listen {id}")))
-            }
-            (Some(RequestId::Number(id)), Some(_), _) if offset > 0 => {
-                rewrite(line, "/id", (id + offset).into())
-            }
-            (None, _, Some(RequestId::Number(id))) if offset > 0 => {
-                rewrite(line, "/params/requestId", (id + offset).into())
-            }
-            _ => {}
-        }
-        true
-    }
+/// Returns the key in [`Ledger::setup`] of the subscription that `message` starts or ends.
+fn subscription_key(message: &MessageHead) -> String {
+    format!(
+        "{} {}",
+        Method::Subscribe,
+        message.uri().unwrap_or_default()
+    )
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
+    use super::super::message::{parse_heads, to_line};
     use super::*;
 
+    /// Passes an editor's message through the ledger, and returns what the daemon would get.
     fn send(ledger: &mut Ledger, message: Value) -> Option<Value> {
-        let mut line = as_line(&message);
+        let mut line = to_line(&message);
+        let is_sent = ledger.note_sent(&parse_heads(&line), &mut line);
+        is_sent.then(|| serde_json::from_slice(&line).unwrap())
+    }
+
+    /// Returns a ledger that has sent the requests 1 and 2, and a cancellation of the first.
+    fn with_first_of_two_cancelled(method: &str) -> Ledger {
+        let mut ledger = Ledger::default();
+        send(&mut ledger, json!({ "id": 1, "method": method }));
+        send(&mut ledger, json!({ "id": 2, "method": method }));
+        let cancel = json!({ "method": "notifications/cancelled", "params": { "requestId": 1 } });
+        send(&mut ledger, cancel);
         ledger
-            .note_sent(&outline(&line), &mut line)
-            .then(|| serde_json::from_slice(&line).unwrap())
     }
 
     #[test]
     fn a_late_answer_never_reaches_the_next_daemon() {
         let mut ledger = Ledger::default();
         ledger.disconnected();
-        let mut question = as_line(&json!({ "id": 0, "method": "elicitation/create" }));
-        assert!(ledger.note_received(&outline(&question), &mut question));
-        let id = &outline(&question)[0].id;
-        assert_eq!(
-            send(&mut ledger, json!({ "id": 0, "result": "late" })),
-            None
-        );
-        assert_eq!(
-            send(&mut ledger, json!({ "id": id, "result": "new" })),
-            Some(json!({ "id": 0, "result": "new" }))
-        );
+        let mut question = to_line(&json!({ "id": 0, "method": "elicitation/create" }));
+        assert!(ledger.note_received(&parse_heads(&question), &mut question));
+        let id = &parse_heads(&question)[0].id;
+
+        let late = send(&mut ledger, json!({ "id": 0, "result": "late" }));
+        assert_eq!(late, None);
+        let new = send(&mut ledger, json!({ "id": id, "result": "new" }));
+        assert_eq!(new, Some(json!({ "id": 0, "result": "new" })));
     }
 
     #[test]
-    fn only_what_still_stands_is_replayed_or_failed() {
-        let mut ledger = Ledger::default();
-        for id in [1, 2] {
-            send(
-                &mut ledger,
-                json!({ "id": id, "method": "subscriptions/listen" }),
-            );
-            send(
-                &mut ledger,
-                json!({ "id": id + 10, "method": "tools/call" }),
-            );
-        }
-        for id in [1, 11] {
-            send(
-                &mut ledger,
-                json!({ "method": "notifications/cancelled", "params": { "requestId": id } }),
-            );
-        }
-        assert_eq!(
-            serde_json::from_slice::<Value>(&ledger.disconnected()).unwrap()["id"],
-            12
-        );
-        assert_eq!(
-            ledger.connected(),
-            as_line(&json!({ "id": 2, "method": "subscriptions/listen" }))
-        );
+    fn only_a_call_that_still_stands_is_failed() {
+        let mut ledger = with_first_of_two_cancelled("tools/call");
+        let failure: Value = serde_json::from_slice(&ledger.disconnected()).unwrap();
+        assert_eq!(failure["id"], 2);
+        assert!(ledger.connected().is_empty());
+    }
+
+    #[test]
+    fn only_a_listen_that_still_stands_is_replayed() {
+        let mut ledger = with_first_of_two_cancelled("subscriptions/listen");
+        assert!(ledger.disconnected().is_empty());
+        let standing = json!({ "id": 2, "method": "subscriptions/listen" });
+        assert_eq!(ledger.connected(), to_line(&standing));
     }
 }

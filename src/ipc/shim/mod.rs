@@ -1,8 +1,10 @@
 //! What an editor runs: copies lines between its stdio and the daemon, and outlives the daemon.
 //!
-//! Two blocking threads and no runtime, since there is one shim for each window and it is on the path of every call.
+//! It has two blocking threads, one for each direction, and no runtime: there is one shim for each
+//! window, and it is on the path of every call.
 
 mod ledger;
+mod message;
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
@@ -10,16 +12,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ledger::Ledger;
+use message::{MessageHead, failure_lines, parse_heads};
 use parking_lot::{Condvar, Mutex};
 
 use super::{Hello, Link, LinkError};
 use crate::base::home::Home;
 use crate::platform;
 
-/// After the editor's last line, for those who pipe requests in.
-const LAST_REPLIES: Duration = Duration::from_secs(2);
+/// How long to wait for replies after the editor's last line, for those who pipe requests in.
+const LAST_REPLIES_WAIT: Duration = Duration::from_secs(2);
+/// How long to wait, after a write has failed, for the other thread to see the connection end.
+const DISCONNECT_WAIT: Duration = Duration::from_secs(2);
+/// How many tries one line gets. Connecting counts as one, and so does writing.
+const FORWARD_TRIES: usize = 3;
+/// A line buffer that a large message has grown is shrunk to this.
 const KEPT_BUFFER_BYTES: usize = 64 << 10;
 
+/// What the two threads share.
 #[derive(Default)]
 struct Shared {
     ledger: Mutex<Ledger>,
@@ -27,15 +36,19 @@ struct Shared {
     changed: Condvar,
 }
 
+/// The main thread's state. That thread carries the editor's lines to the daemon.
 struct Shim<'a> {
     home: &'a Home,
+    /// This binary, which is started as the daemon if none runs.
     program: &'a Path,
     hello: Hello,
     shared: Arc<Shared>,
     writer: Option<platform::Writer>,
 }
 
-/// Returns when the editor closes stdin.
+/// Connects this process's stdio to the daemon, until the editor closes stdin.
+///
+/// It exits the process if the editor closes stdout.
 pub fn run(home: &Home, program: &Path, hello: Hello) {
     let mut shim = Shim {
         home,
@@ -47,107 +60,119 @@ pub fn run(home: &Home, program: &Path, hello: Hello) {
     if let Err(error) = shim.connect() {
         let _ = writeln!(io::stderr(), "mcp-router: {error}");
     }
-    let (mut input, mut line) = (io::stdin().lock(), Vec::new());
-    while let Ok(1..) = input.read_until(b'\n', &mut line) {
-        line.extend((!line.ends_with(b"\n")).then_some(b'\n'));
+    let mut input = io::stdin().lock();
+    let mut line = Vec::new();
+    while input.read_until(b'\n', &mut line).is_ok() && !line.is_empty() {
+        if !line.ends_with(b"\n") {
+            line.push(b'\n');
+        }
         shim.forward(&mut line);
-        recycle(&mut line);
+        reset_buffer(&mut line);
     }
-    shim.shared.changed.wait_while_for(
-        &mut shim.shared.ledger.lock(),
-        |ledger| ledger.awaits_replies(),
-        LAST_REPLIES,
-    );
-    // A reply leaves the ledger before it is written.
-    let _ = io::stdout().flush();
-}
-
-fn recycle(line: &mut Vec<u8>) {
-    line.clear();
-    line.shrink_to(KEPT_BUFFER_BYTES);
-}
-
-fn write_out(output: &mut impl Write, lines: &[u8]) {
-    if output
-        .write_all(lines)
-        .and_then(|()| output.flush())
-        .is_err()
-    {
-        // The editor has gone.
-        std::process::exit(0);
-    }
+    shim.wait_for_last_replies();
 }
 
 impl Shim<'_> {
+    /// Reaches or starts a daemon, relays its lines in a new thread, and replays the session to it.
     fn connect(&mut self) -> Result<(), LinkError> {
         let Link { reader, mut writer } = super::reach(self.home, self.program, &self.hello)?.link;
-        let (shared, replay) = (
-            Arc::clone(&self.shared),
-            self.shared.ledger.lock().connected(),
-        );
-        std::thread::spawn(move || relay_replies(reader, &shared));
+        let replay = self.shared.ledger.lock().connected();
+        let shared = Arc::clone(&self.shared);
+        std::thread::spawn(move || relay_to_editor(reader, &shared));
         writer.write_all(&replay)?;
         self.writer = Some(writer);
         Ok(())
     }
 
+    /// Sends an editor's line to the daemon, or else fails the requests in it.
     fn forward(&mut self, line: &mut Vec<u8>) {
-        let messages = ledger::outline(line);
-        let mut problem = LinkError::Closed;
-        for _ in 0..3 {
+        let messages = parse_heads(line);
+        if let Err(error) = self.send(&messages, line) {
+            let failures = failure_lines(&messages, &format!("mcp-router: {error}"));
+            write_or_exit(&mut io::stdout().lock(), &failures);
+        }
+    }
+
+    /// Sends a line, connecting first if it holds a request and the daemon has gone.
+    ///
+    /// An error means that its requests have not left, and that nothing else will answer them.
+    fn send(&mut self, messages: &[MessageHead], line: &mut Vec<u8>) -> Result<(), LinkError> {
+        for _ in 0..FORWARD_TRIES {
             let mut ledger = self.shared.ledger.lock();
             if !ledger.is_connected {
-                if !messages.iter().any(ledger::Outline::is_request) {
-                    return ledger.note_unsent(&messages, line);
+                if !messages.iter().any(MessageHead::is_request) {
+                    ledger.note_unsent(messages, line);
+                    return Ok(());
                 }
                 drop(ledger);
-                match self.connect() {
-                    Ok(()) => continue,
-                    Err(error) => problem = error,
-                }
-                break;
+                self.connect()?;
+                continue;
             }
-            if !ledger.note_sent(&messages, line) {
-                return;
+            if !ledger.note_sent(messages, line) {
+                return Ok(());
             }
             drop(ledger);
-            if self
-                .writer
-                .as_mut()
-                .is_some_and(|writer| writer.write_all(line).is_ok())
+            if let Some(writer) = &mut self.writer
+                && writer.write_all(line).is_ok()
             {
-                return;
+                return Ok(());
             }
-            // The line's end never left, so it can be sent again, unless its failure has been reported already.
+            // The line's end never left, so it can be sent again, unless its failure has been
+            // reported already.
             let mut ledger = self.shared.ledger.lock();
-            if !ledger.take_back(&messages) {
-                return;
+            if !ledger.take_back(messages) {
+                return Ok(());
             }
-            self.shared.changed.wait_while_for(
-                &mut ledger,
-                |ledger| ledger.is_connected,
-                LAST_REPLIES,
-            );
+            let changed = &self.shared.changed;
+            changed.wait_while_for(&mut ledger, |ledger| ledger.is_connected, DISCONNECT_WAIT);
         }
-        write_out(
-            &mut io::stdout().lock(),
-            &ledger::refusals(&messages, &format!("mcp-router: {problem}")),
+        Err(LinkError::Closed)
+    }
+
+    /// Gives the requests in flight a short time to be answered.
+    fn wait_for_last_replies(&self) {
+        let mut ledger = self.shared.ledger.lock();
+        let changed = &self.shared.changed;
+        changed.wait_while_for(
+            &mut ledger,
+            |ledger| ledger.awaits_replies(),
+            LAST_REPLIES_WAIT,
         );
+        drop(ledger);
+        // A reply leaves the ledger before it is written. This waits for the writer's lock.
+        let _ = io::stdout().flush();
     }
 }
 
-fn relay_replies(mut daemon: BufReader<platform::Reader>, shared: &Shared) {
+/// Copies one daemon's lines to the editor. When it goes, fails the requests that it left open.
+///
+/// Stdout is locked before the ledger, so that the process cannot end between the two.
+fn relay_to_editor(mut daemon: BufReader<platform::Reader>, shared: &Shared) {
     let mut line = Vec::new();
     while daemon.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
-        let (messages, mut output) = (ledger::outline(&line), io::stdout().lock());
-        if shared.ledger.lock().note_received(&messages, &mut line) {
-            write_out(&mut output, &line);
+        let messages = parse_heads(&line);
+        let mut output = io::stdout().lock();
+        let is_for_editor = shared.ledger.lock().note_received(&messages, &mut line);
+        if is_for_editor {
+            write_or_exit(&mut output, &line);
         }
         shared.changed.notify_all();
-        recycle(&mut line);
+        reset_buffer(&mut line);
     }
     let mut output = io::stdout().lock();
     let failures = shared.ledger.lock().disconnected();
-    write_out(&mut output, &failures);
+    write_or_exit(&mut output, &failures);
     shared.changed.notify_all();
+}
+
+/// Writes to the editor. If that fails the editor has gone, and the process exits.
+fn write_or_exit(output: &mut impl Write, lines: &[u8]) {
+    if output.write_all(lines).is_err() || output.flush().is_err() {
+        std::process::exit(0);
+    }
+}
+
+fn reset_buffer(line: &mut Vec<u8>) {
+    line.clear();
+    line.shrink_to(KEPT_BUFFER_BYTES);
 }
