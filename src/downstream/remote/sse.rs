@@ -1,6 +1,7 @@
-//! The HTTP+SSE transport of revision 2024-11-05: one event stream in, and a POST for each message out.
+//! The HTTP+SSE transport of revision 2024-11-05: one event stream in, a POST for each message out.
 //!
-//! The stream is the session. When it ends so does the connection, and the next one shakes hands again.
+//! The stream is the session. When it ends so does the connection, and the next one shakes hands
+//! again.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -13,19 +14,22 @@ use rmcp::transport::Transport;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::endpoint::{read_body, refusal};
+use super::endpoint::{Endpoint, read_body};
+use super::error::HttpError;
 use super::events::{self, Events};
-use super::{Endpoint, HttpError};
 
+/// An open event stream, and the URL that takes this session's messages.
 pub struct SseTransport {
     endpoint: Arc<Endpoint>,
     post_to: Url,
     events: Events,
+    /// Messages of the last event that have not been handed on. An event may hold a batch.
     decoded: VecDeque<ServerJsonRpcMessage>,
     ended: CancellationToken,
 }
 
 impl SseTransport {
+    /// Opens the event stream, and waits until the server names the URL to post to.
     pub async fn open(endpoint: Arc<Endpoint>) -> Result<Self, HttpError> {
         let response = endpoint
             .send(Method::GET, &endpoint.url, |request| {
@@ -33,30 +37,13 @@ impl SseTransport {
             })
             .await?;
         if !response.status().is_success() || !events::is_stream(&response) {
-            return Err(refusal(response.status(), b"not an event stream"));
+            return Err(HttpError::from_status(
+                response.status(),
+                b"not an event stream",
+            ));
         }
         let mut events = Events::of(response);
-        let address = loop {
-            match events.next().await? {
-                Some(event) if event.event.as_deref() == Some("endpoint") => {
-                    break event.data.unwrap_or_default();
-                }
-                Some(_) => {}
-                None => {
-                    return Err(HttpError::NotSent(
-                        "its event stream ended before it named an endpoint".into(),
-                    ));
-                }
-            }
-        };
-        // Credentials go with every POST, so it must stay on the configured origin.
-        let post_to = endpoint
-            .url
-            .join(address.trim())
-            .ok()
-            .filter(|url| url.origin() == endpoint.url.origin());
-        let post_to = post_to
-            .ok_or_else(|| HttpError::NotSent("it named an endpoint on another host".into()))?;
+        let post_to = read_post_url(&mut events, &endpoint.url).await?;
         Ok(Self {
             endpoint,
             post_to,
@@ -66,9 +53,30 @@ impl SseTransport {
         })
     }
 
+    /// Returns a token that is cancelled when the event stream ends.
     pub fn ended(&self) -> CancellationToken {
         self.ended.clone()
     }
+}
+
+/// Waits for the event in which the server at `base` says where to post messages.
+async fn read_post_url(events: &mut Events, base: &Url) -> Result<Url, HttpError> {
+    while let Some(event) = events.next().await? {
+        if event.event.as_deref() != Some("endpoint") {
+            continue;
+        }
+        let address = event.data.unwrap_or_default();
+        return match base.join(address.trim()) {
+            // Credentials go with every POST, so it must stay on the configured origin.
+            Ok(url) if url.origin() == base.origin() => Ok(url),
+            _ => Err(HttpError::NotSent(
+                "it named an endpoint on another host".into(),
+            )),
+        };
+    }
+    Err(HttpError::NotSent(
+        "its event stream ended before it named an endpoint".into(),
+    ))
 }
 
 impl Transport<RoleClient> for SseTransport {
@@ -78,7 +86,8 @@ impl Transport<RoleClient> for SseTransport {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
-        let (endpoint, url) = (Arc::clone(&self.endpoint), self.post_to.clone());
+        let endpoint = Arc::clone(&self.endpoint);
+        let url = self.post_to.clone();
         async move {
             let response = endpoint
                 .send(Method::POST, &url, |request| request.json(&message))
@@ -86,7 +95,7 @@ impl Transport<RoleClient> for SseTransport {
             match response.status() {
                 status if status.is_success() => Ok(()),
                 StatusCode::NOT_FOUND => Err(HttpError::SessionExpired),
-                status => Err(refusal(status, &read_body(response).await?)),
+                status => Err(HttpError::from_status(status, &read_body(response).await?)),
             }
         }
     }
