@@ -1,30 +1,35 @@
-//! Fetches a built-in model: verified, and in place only when whole.
+//! Downloads a built-in model. A file gets its name only when it is whole and verified.
 
+use std::fs::TryLockError;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWriteExt, BufWriter};
 
-use super::SemanticError;
+use super::bert::{FILES, WEIGHTS_FILE};
+use super::error::EmbeddingError;
 use crate::base::files::{self, AtPath};
 use crate::base::{blocking, net};
-use crate::embedding::bert::FILES;
 
 const HUB: &str = "https://huggingface.co";
-const STALL: Duration = Duration::from_secs(120);
-/// For each file but the weights.
-const SMALL_FILE_BYTES: u64 = 32 << 20;
+/// A download fails when nothing has arrived for this long.
+const READ_TIMEOUT: Duration = Duration::from_secs(120);
+/// The size limit of each file but the weights.
+const MAX_SMALL_FILE_BYTES: u64 = 32 << 20;
+const WRITE_BUFFER_BYTES: usize = 1 << 20;
 
+/// A model by sentence-transformers that the router knows how to download.
 #[derive(Debug, PartialEq)]
-pub struct Published {
+pub struct BuiltInModel {
     pub name: &'static str,
+    /// The size of the file of weights.
     pub weight_bytes: u64,
     /// SHA-256 of each of [`FILES`].
     digests: [&'static str; 3],
 }
 
-pub const ENGLISH: Published = Published {
+pub const ENGLISH: BuiltInModel = BuiltInModel {
     name: "all-MiniLM-L6-v2",
     weight_bytes: 90_868_376,
     digests: [
@@ -34,7 +39,7 @@ pub const ENGLISH: Published = Published {
     ],
 };
 
-pub const MULTILINGUAL: Published = Published {
+pub const MULTILINGUAL: BuiltInModel = BuiltInModel {
     name: "paraphrase-multilingual-MiniLM-L12-v2",
     weight_bytes: 470_641_600,
     digests: [
@@ -44,85 +49,87 @@ pub const MULTILINGUAL: Published = Published {
     ],
 };
 
+/// Whether `folder` has all files of a model. It does not check their contents.
 pub fn is_complete(folder: &Path) -> bool {
     FILES.iter().all(|name| folder.join(name).is_file())
 }
 
-impl Published {
-    /// `progress` gets the share of the weights that has arrived, in percent.
-    pub async fn fetch(
+impl BuiltInModel {
+    /// Downloads the files that `folder` lacks, from `mirror` or else from Hugging Face.
+    ///
+    /// `on_progress` gets the share of the weights that has arrived, in percent.
+    pub async fn download(
         &self,
         folder: &Path,
         mirror: Option<&str>,
-        progress: impl Fn(u8),
-    ) -> Result<(), SemanticError> {
-        // Homes share the folder, so another daemon may be at it.
+        on_progress: impl Fn(u8),
+    ) -> Result<(), EmbeddingError> {
+        // All homes share the folder, so another daemon may be downloading to it.
         let lock = files::lock_file(&folder.join(".lock"))?;
-        while let Err(std::fs::TryLockError::WouldBlock) = lock.try_lock() {
+        while let Err(TryLockError::WouldBlock) = lock.try_lock() {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
-        for (name, digest) in FILES
-            .into_iter()
-            .zip(self.digests)
-            .filter(|(name, _)| !folder.join(name).is_file())
-        {
-            let address = format!(
-                "{}/sentence-transformers/{}/resolve/main/{name}",
-                mirror.unwrap_or(HUB).trim_end_matches('/'),
-                self.name
-            );
-            let partial = Partial(folder.join(format!("{name}.part")));
-            let is_weights = name == FILES[2];
-            let report = |bytes| {
-                if is_weights {
-                    progress((bytes * 100 / self.weight_bytes) as u8)
-                }
-            };
-            let limit = if is_weights {
-                self.weight_bytes
-            } else {
-                SMALL_FILE_BYTES
-            };
-            if save(&address, &partial.0, limit, report).await? != digest {
-                return Err(SemanticError::Checksum(name));
-            }
+
+        let hub = mirror.unwrap_or(HUB).trim_end_matches('/');
+        let repository = format!("{hub}/sentence-transformers/{}", self.name);
+        for (name, expected_digest) in FILES.into_iter().zip(self.digests) {
             let target = folder.join(name);
+            if target.is_file() {
+                continue;
+            }
+            let url = format!("{repository}/resolve/main/{name}");
+            let partial = PartialFile(folder.join(format!("{name}.part")));
+            let digest = if name == WEIGHTS_FILE {
+                let report = |bytes| on_progress((bytes * 100 / self.weight_bytes) as u8);
+                save(&url, &partial.0, self.weight_bytes, report).await?
+            } else {
+                save(&url, &partial.0, MAX_SMALL_FILE_BYTES, |_| {}).await?
+            };
+            if digest != expected_digest {
+                return Err(EmbeddingError::Checksum(name));
+            }
             blocking(move || std::fs::rename(&partial.0, &target).at(&target)).await?;
         }
         Ok(())
     }
 }
 
-struct Partial(PathBuf);
+/// A download in progress. Its file is removed when this is dropped, unless it has been renamed.
+struct PartialFile(PathBuf);
 
-impl Drop for Partial {
+impl Drop for PartialFile {
     fn drop(&mut self) {
         let _ = std::fs::remove_file(&self.0);
     }
 }
 
-/// Gives the SHA-256 of what it saved.
+/// Saves `url` to `path`, and gives the SHA-256 of what arrived. `on_progress` gets its size.
+///
+/// It stops, without an error, once more than `max_bytes` have arrived. The caller must check the
+/// digest.
 async fn save(
-    address: &str,
+    url: &str,
     path: &Path,
-    limit: u64,
-    progress: impl Fn(u64),
-) -> Result<String, SemanticError> {
-    let url = url::Url::parse(address)
-        .map_err(|_| SemanticError::BadUrl("search.mirror or HF_ENDPOINT"))?;
-    let client = net::client_for(&url).read_timeout(STALL).build()?;
+    max_bytes: u64,
+    on_progress: impl Fn(u64),
+) -> Result<String, EmbeddingError> {
+    let url =
+        url::Url::parse(url).map_err(|_| EmbeddingError::BadUrl("search.mirror or HF_ENDPOINT"))?;
+    let client = net::client_for(&url).read_timeout(READ_TIMEOUT).build()?;
     let mut response = client.get(url).send().await?.error_for_status()?;
-    let mut file =
-        tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::create(path).await.at(path)?);
-    let (mut hasher, mut saved) = (Sha256::new(), 0);
+
+    let file = tokio::fs::File::create(path).await.at(path)?;
+    let mut file = BufWriter::with_capacity(WRITE_BUFFER_BYTES, file);
+    let mut hasher = Sha256::new();
+    let mut received_bytes = 0;
     while let Some(chunk) = response.chunk().await? {
         hasher.update(&chunk);
-        saved += chunk.len() as u64;
-        if saved > limit {
+        received_bytes += chunk.len() as u64;
+        if received_bytes > max_bytes {
             break;
         }
         file.write_all(&chunk).await.at(path)?;
-        progress(saved);
+        on_progress(received_bytes);
     }
     file.flush().await.at(path)?;
     file.get_ref().sync_all().await.at(path)?;

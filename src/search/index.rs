@@ -1,91 +1,64 @@
-//! Segments side by side, with the BM25F weights that depend on all of them.
+//! The index of the whole catalog: segments, with the BM25F weights that depend on all of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::acronyms::Acronyms;
 use super::analysis::{self, Term};
-use super::segment::{Entry, FIELDS, Segment, Spelling};
+use super::segment::{Entry, FIELDS, IndexedWord, Segment};
 
+/// What an occurrence of a term counts for in each of the [`FIELDS`].
 const FIELD_WEIGHTS: [f32; FIELDS] = [3.0, 2.0, 1.0, 0.5, 0.3];
+/// BM25's saturation: the term frequency that gets half of the full weight.
 const K1: f32 = 1.2;
+/// BM25's length normalization: how much an occurrence in a long field is discounted.
 const B: f32 = 0.75;
 
-/// A document: its segment, and its position in it.
+/// The address of a document: its segment's number, and its position in that segment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub segment: usize,
     pub position: usize,
 }
 
+/// A term of a query.
+#[derive(Clone, Copy)]
+pub(super) struct WeightedTerm {
+    pub term: Term,
+    /// Its share of the query. A query's weights sum to 1 at most.
+    pub weight: f32,
+}
+
+/// All servers' segments, ready to be searched together.
 #[derive(Default)]
 pub struct Index {
     pub segments: Vec<Arc<Segment>>,
-    /// For each posting of each segment, its saturated term frequency, from 0 to 1.
-    weights: Vec<Vec<f32>>,
-    /// Sorted.
-    exact: Vec<(Term, Place)>,
-    /// Every word of every segment, once. Sorted.
-    spellings: Vec<Spelling>,
+    pub document_count: usize,
     pub(super) acronyms: Acronyms,
-    pub documents: usize,
-}
-
-/// Inverse document frequency.
-pub(super) fn rarity(holders: usize, documents: usize) -> f32 {
-    (1.0 + (documents.saturating_sub(holders) as f32 + 0.5) / (holders as f32 + 0.5)).ln()
+    /// For each posting of each segment, its saturated term frequency, from 0 to 1.
+    posting_weights: Vec<Vec<f32>>,
+    /// Each document's whole id and whole name. Sorted.
+    exact_terms: Vec<(Term, Place)>,
+    /// Every word of every segment, once. Sorted.
+    words: Vec<IndexedWord>,
 }
 
 impl Index {
+    /// Combines segments. This reads all their postings, but analyses no text again.
     pub fn new(segments: Vec<Arc<Segment>>) -> Self {
-        let entries = || segments.iter().flat_map(|segment| &segment.entries);
-        let documents = entries().count();
-        let mean_length: [f32; FIELDS] = std::array::from_fn(|field| {
-            entries()
-                .map(|entry| usize::from(entry.lengths[field]))
-                .sum::<usize>()
-                .max(1) as f32
-                / documents.max(1) as f32
-        });
-        let weigh = |segment: &Arc<Segment>| {
-            let per_occurrence = |entry: &Entry| -> [f32; FIELDS] {
-                std::array::from_fn(|field| {
-                    FIELD_WEIGHTS[field]
-                        / (1.0 - B + B * f32::from(entry.lengths[field]) / mean_length[field])
-                })
-            };
-            let factors: Vec<_> = segment.entries.iter().map(per_occurrence).collect();
-            let weight = |(position, counts): &(u32, [u8; FIELDS])| {
-                let frequency: f32 = counts
-                    .iter()
-                    .zip(factors[*position as usize])
-                    .map(|(&count, factor)| f32::from(count) * factor)
-                    .sum();
-                frequency / (frequency + K1)
-            };
-            segment.postings.iter().map(weight).collect()
-        };
-        let mut exact = Vec::with_capacity(2 * documents);
-        for (segment, it) in segments.iter().enumerate() {
-            for (position, entry) in it.entries.iter().enumerate() {
-                exact.extend(entry.exact.map(|term| (term, Place { segment, position })));
-            }
-        }
-        exact.sort_unstable();
-        let spellings = BTreeMap::from_iter(
-            segments
-                .iter()
-                .flat_map(|it| &it.spellings)
-                .map(|it| (&it.word, it)),
-        );
-        let spellings = spellings.into_values().cloned().collect();
+        let document_count = segments.iter().map(|segment| segment.entries.len()).sum();
+        let mean_lengths = mean_field_lengths(&segments, document_count);
+        let posting_weights = segments
+            .iter()
+            .map(|segment| posting_weights(segment, &mean_lengths))
+            .collect();
         Self {
-            weights: segments.iter().map(weigh).collect(),
-            exact,
-            spellings,
-            acronyms: Acronyms::of(&segments),
-            documents,
+            document_count,
+            acronyms: collect_acronyms(&segments),
+            posting_weights,
+            exact_terms: collect_exact_terms(&segments, document_count),
+            words: collect_words(&segments),
             segments,
         }
     }
@@ -94,44 +67,135 @@ impl Index {
         &self.segments[place.segment].entries[place.position]
     }
 
-    /// The documents whose id or name is `whole`, in any case.
-    pub fn named(&self, whole: &str) -> impl Iterator<Item = Place> {
-        let term = analysis::term(&whole.to_lowercase());
-        let from = self.exact.partition_point(|(other, _)| *other < term);
-        self.exact[from..]
+    /// Finds the documents whose whole id or whole name is `name`, in any case.
+    pub(super) fn find_exact(&self, name: &str) -> impl Iterator<Item = Place> {
+        let wanted = analysis::term(&name.to_lowercase());
+        let start = self.exact_terms.partition_point(|(term, _)| *term < wanted);
+        self.exact_terms[start..]
             .iter()
-            .take_while(move |(other, _)| *other == term)
+            .take_while(move |(term, _)| *term == wanted)
             .map(|(_, place)| *place)
     }
 
-    /// The words whose first byte is among `initials`.
-    pub(super) fn spellings(&self, initials: RangeInclusive<u8>) -> &[Spelling] {
-        let before = self
-            .spellings
-            .partition_point(|it| it.word.bytes().next() < Some(*initials.start()));
-        let through = self
-            .spellings
-            .partition_point(|it| it.word.bytes().next() <= Some(*initials.end()));
-        &self.spellings[before..through]
+    /// Gives the indexed words whose first byte is in `first_bytes`.
+    pub(super) fn words_starting_with(&self, first_bytes: RangeInclusive<u8>) -> &[IndexedWord] {
+        let first_byte = |word: &IndexedWord| word.text.bytes().next();
+        let lowest = Some(*first_bytes.start());
+        let highest = Some(*first_bytes.end());
+        let start = self.words.partition_point(|word| first_byte(word) < lowest);
+        let end = self
+            .words
+            .partition_point(|word| first_byte(word) <= highest);
+        &self.words[start..end]
     }
 
-    pub(super) fn holders(&self, term: Term) -> usize {
+    /// Counts the documents that have `term`.
+    pub(super) fn document_frequency(&self, term: Term) -> usize {
         self.segments
             .iter()
-            .map(|segment| segment.postings_of(term).len())
+            .map(|segment| segment.posting_range(term).len())
             .sum()
     }
 
-    /// For each document of `segment`, the share of the query's weight that it matches.
-    pub(super) fn coverage(&self, segment: usize, terms: &[(Term, f32)], coverage: &mut Vec<f32>) {
-        let (it, weights) = (&self.segments[segment], &self.weights[segment]);
-        coverage.clear();
-        coverage.resize(it.entries.len(), 0.0);
-        for &(term, share) in terms {
-            let range = it.postings_of(term);
-            for ((position, _), weight) in it.postings[range.clone()].iter().zip(&weights[range]) {
-                coverage[*position as usize] += share * weight;
+    /// Gives BM25's inverse document frequency: the weight of a term that so many documents have.
+    pub(super) fn idf(&self, document_frequency: usize) -> f32 {
+        let with_term = document_frequency as f32;
+        let without_term = self.document_count.saturating_sub(document_frequency) as f32;
+        (1.0 + (without_term + 0.5) / (with_term + 0.5)).ln()
+    }
+
+    /// Fills `scores` with the BM25F score of each document of one segment.
+    ///
+    /// A score is the share of the query's weight that the document matches, from 0 to 1.
+    pub(super) fn keyword_scores(
+        &self,
+        segment_number: usize,
+        query: &[WeightedTerm],
+        scores: &mut Vec<f32>,
+    ) {
+        let segment = &self.segments[segment_number];
+        scores.clear();
+        scores.resize(segment.entries.len(), 0.0);
+        for &WeightedTerm { term, weight } in query {
+            let range = segment.posting_range(term);
+            let postings = &segment.postings[range.clone()];
+            let posting_weights = &self.posting_weights[segment_number][range];
+            for (posting, posting_weight) in postings.iter().zip(posting_weights) {
+                scores[posting.position as usize] += weight * posting_weight;
             }
         }
     }
+}
+
+/// Gives each field's mean number of terms, which is never zero.
+fn mean_field_lengths(segments: &[Arc<Segment>], document_count: usize) -> [f32; FIELDS] {
+    let mut totals = [0; FIELDS];
+    for entry in segments.iter().flat_map(|segment| &segment.entries) {
+        for (total, length) in totals.iter_mut().zip(entry.field_lengths) {
+            *total += usize::from(length);
+        }
+    }
+    totals.map(|total| total.max(1) as f32 / document_count.max(1) as f32)
+}
+
+/// Gives the saturated term frequency of each posting of `segment`.
+fn posting_weights(segment: &Segment, mean_lengths: &[f32; FIELDS]) -> Vec<f32> {
+    let occurrence_weights: Vec<_> = segment
+        .entries
+        .iter()
+        .map(|entry| occurrence_weights(entry, mean_lengths))
+        .collect();
+    let mut weights = Vec::with_capacity(segment.postings.len());
+    for posting in &segment.postings {
+        let per_occurrence = occurrence_weights[posting.position as usize];
+        let mut frequency = 0.0;
+        for (&count, weight) in posting.counts.iter().zip(per_occurrence) {
+            frequency += f32::from(count) * weight;
+        }
+        weights.push(frequency / (frequency + K1));
+    }
+    weights
+}
+
+/// Gives what one occurrence of a term counts for in each field of `entry`.
+fn occurrence_weights(entry: &Entry, mean_lengths: &[f32; FIELDS]) -> [f32; FIELDS] {
+    std::array::from_fn(|field| {
+        let length = f32::from(entry.field_lengths[field]);
+        FIELD_WEIGHTS[field] / (1.0 - B + B * length / mean_lengths[field])
+    })
+}
+
+fn collect_exact_terms(segments: &[Arc<Segment>], document_count: usize) -> Vec<(Term, Place)> {
+    let mut terms = Vec::with_capacity(2 * document_count);
+    for (number, segment) in segments.iter().enumerate() {
+        for (position, entry) in segment.entries.iter().enumerate() {
+            let place = Place {
+                segment: number,
+                position,
+            };
+            for term in entry.exact_terms {
+                terms.push((term, place));
+            }
+        }
+    }
+    terms.sort_unstable();
+    terms
+}
+
+fn collect_words(segments: &[Arc<Segment>]) -> Vec<IndexedWord> {
+    let words = segments.iter().flat_map(|segment| &segment.words);
+    let by_text: BTreeMap<_, _> = words.map(|word| (&word.text, word)).collect();
+    by_text.into_values().cloned().collect()
+}
+
+fn collect_acronyms(segments: &[Arc<Segment>]) -> Acronyms {
+    let mut phrases = Vec::new();
+    let mut name_terms = HashSet::new();
+    for segment in segments {
+        phrases.extend(&segment.phrases);
+        for entry in &segment.entries {
+            name_terms.extend(&entry.name_terms);
+        }
+    }
+    Acronyms::new(phrases, &name_terms)
 }

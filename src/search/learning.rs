@@ -1,263 +1,315 @@
-//! What use has taught: which tool a query led to, and which tools work. Being shown teaches nothing.
+//! Learns from use: which tool a query led to, and which tools work.
+//!
+//! Only calls count. That a tool was shown in a result teaches nothing.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use super::analysis::{self, Term};
-use super::simd::widest;
-use super::vectors::{Direction, Meaning};
+use super::simd::with_simd;
+use super::vectors::{QuantizedVector, QueryEmbedding};
 use crate::base::ToolId;
 
-const LESSONS: usize = 2000;
+/// How many choices are remembered.
+const MAX_CHOICES: usize = 2000;
+/// How many of a tool's choices count for one query. The tool may have other uses too.
+const NEAREST_CHOICES: usize = 5;
+/// Making the same choice more often than this adds nothing.
+const FULL_COUNT: f32 = 3.0;
 const HALF_LIFE_MS: f32 = 30.0 * 86_400_000.0;
-/// The most that a lesson gives for a related query, and on top of that for the same query.
-const RELATED: f32 = 0.25;
-const REPEATED: f32 = 0.3;
-/// Enough to decide between twins. More costs the tools that have no history more than it gains for the others.
-const HABIT: f32 = 0.005;
-/// Queries no more alike than this have nothing in common.
+/// Queries no more similar than this have nothing in common.
 const UNRELATED: f32 = 0.25;
-/// So many of a tool's lessons speak for it, since it may have other uses too.
-const NEAREST_LESSONS: usize = 5;
+/// The most that a tool gains from being chosen for related queries.
+const MAX_RELATED_BOOST: f32 = 0.25;
+/// The most that it gains, on top of that, from being chosen for the same query.
+const MAX_REPEAT_BOOST: f32 = 0.3;
+/// The weight of a tool's call history: enough to decide between near duplicates. More costs the
+/// tools that have no history more than it gains for the others.
+const USAGE_WEIGHT: f32 = 0.005;
+/// After so many calls, a history has half of its full weight.
+const USAGE_SMOOTHING: f32 = 5.0;
 
 /// A count that halves each month.
 #[derive(Clone, Copy, Default)]
-struct Fading {
+struct DecayingCount {
     count: f32,
-    at: i64,
+    updated_ms: i64,
 }
 
-impl Fading {
-    fn at(self, now: i64) -> f32 {
-        self.count * ((self.at - now).min(0) as f32 / HALF_LIFE_MS).exp2()
+impl DecayingCount {
+    fn value_at(self, now_ms: i64) -> f32 {
+        let age_ms = (now_ms - self.updated_ms).max(0);
+        let half_lives = age_ms as f32 / HALF_LIFE_MS;
+        self.count * (-half_lives).exp2()
     }
 
-    fn add(&mut self, now: i64) {
-        *self = Self {
-            count: self.at(now) + 1.0,
-            at: now,
-        };
+    fn increment(&mut self, now_ms: i64) {
+        self.count = self.value_at(now_ms) + 1.0;
+        self.updated_ms = now_ms;
     }
 }
 
-/// A query, in the forms that it is compared in.
+/// A query, in the forms in which it is compared with other queries.
 #[derive(Clone)]
 pub struct Question {
     text: Arc<str>,
-    /// Sorted.
+    /// Sorted, and each once.
     terms: Arc<[Term]>,
-    direction: Option<(Arc<str>, Direction)>,
+    vector: Option<ModelVector>,
+}
+
+/// A vector, with the id of the model that made it.
+#[derive(Clone)]
+struct ModelVector {
+    model_id: Arc<str>,
+    vector: QuantizedVector,
 }
 
 impl Question {
-    pub fn new(text: &str, meaning: Option<&Meaning>) -> Self {
+    /// Analyses `text`. Without an embedding it is compared by its terms, until it is given one.
+    pub fn new(text: &str, embedding: Option<&QueryEmbedding>) -> Self {
         let mut terms = Vec::new();
-        analysis::words(&analysis::normalised(text), |word| {
-            terms.extend(analysis::stem(word).map(|stem| analysis::term(&stem)))
+        analysis::for_each_word(&analysis::normalize(text), |word| {
+            if let Some(term) = analysis::stemmed_term(word) {
+                terms.push(term);
+            }
         });
         terms.sort_unstable();
         terms.dedup();
+        let vector = embedding.map(|embedding| ModelVector {
+            model_id: Arc::clone(&embedding.model_id),
+            vector: embedding.vector.clone(),
+        });
         Self {
             text: text.into(),
             terms: terms.into(),
-            direction: meaning.map(|it| (Arc::clone(&it.model), it.direction.clone())),
+            vector,
         }
     }
 
+    /// Gives the cosine of the two vectors if one model made both, or else of the sets of terms.
     #[inline(always)]
-    fn likeness(&self, other: &Self) -> f32 {
-        match (&self.direction, &other.direction) {
-            (Some((model, direction)), Some((other_model, other))) if model == other_model => {
-                direction.dot(other)
-            }
-            _ => {
-                let shared = self
-                    .terms
-                    .iter()
-                    .filter(|term| other.terms.binary_search(term).is_ok())
-                    .count();
-                shared as f32 / ((self.terms.len() * other.terms.len()).max(1) as f32).sqrt()
-            }
+    fn similarity(&self, other: &Self) -> f32 {
+        if let Some(ours) = &self.vector
+            && let Some(theirs) = &other.vector
+            && ours.model_id == theirs.model_id
+        {
+            return ours.vector.dot(&theirs.vector);
         }
+        let is_shared = |term: &&Term| other.terms.binary_search(term).is_ok();
+        let shared_terms = self.terms.iter().filter(is_shared).count();
+        let term_pairs = (self.terms.len() * other.terms.len()).max(1);
+        shared_terms as f32 / (term_pairs as f32).sqrt()
+    }
+
+    fn is_embedded_by(&self, model_id: &str) -> bool {
+        let vector = self.vector.as_ref();
+        vector.is_some_and(|vector| *vector.model_id == *model_id)
     }
 }
 
-struct Lesson {
+/// A query that led to a successful call of a tool.
+struct Choice {
     question: Question,
     tool_id: ToolId,
-    times: Fading,
+    times: DecayingCount,
 }
 
+/// An earlier choice, with the similarity of its query to the current one.
+struct Neighbour<'a> {
+    choice: &'a Choice,
+    similarity: f32,
+}
+
+/// How one tool's calls have gone.
 #[derive(Default)]
-struct Record {
-    successes: Fading,
-    failures: Fading,
-    workspaces: HashMap<String, Fading>,
+struct CallHistory {
+    successes: DecayingCount,
+    failures: DecayingCount,
+    successes_by_workspace: HashMap<String, DecayingCount>,
 }
 
-#[derive(Default)]
-pub struct Learning {
-    /// Oldest first.
-    lessons: VecDeque<Lesson>,
-    records: HashMap<ToolId, Record>,
-}
-
-/// What the lessons say for one tool.
+/// What earlier choices say for one tool, given the current query.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Lift {
-    /// Of the query to the centre of the nearest lessons.
-    likeness: f32,
-    /// From 0 to 1, and a half for one fresh lesson.
+pub(super) struct Boost {
+    /// The cosine between the query and the centroid of the nearest choices' queries.
+    similarity: f32,
+    /// From 0 to 1, and a half for one fresh choice.
     confidence: f32,
-    repeated: f32,
+    /// What the tool gains from having been chosen for the same query.
+    repeat_boost: f32,
 }
 
-impl Lift {
-    /// `lessons` are one tool's, each with its likeness to the query.
+impl Boost {
+    /// Sums up the nearest of one tool's choices.
     #[inline(always)]
-    fn of(mut lessons: Vec<(f32, &Lesson)>, now: i64) -> Self {
-        lessons.sort_by(|a, b| b.0.total_cmp(&a.0));
-        lessons.truncate(NEAREST_LESSONS);
-        let (mut towards, mut square, mut evidence, mut repeated) = (0.0, 0.0, 0.0, 0f32);
-        for (at, (likeness, lesson)) in lessons.iter().enumerate() {
-            let times = lesson.times.at(now);
-            (towards, square, evidence) =
-                (towards + likeness, square + 1.0, evidence + times.min(3.0));
-            repeated = repeated.max(REPEATED * ramp(*likeness, 0.9, 0.99) * ramp(times, 0.5, 3.0));
-            for (_, earlier) in &lessons[..at] {
-                square += 2.0 * lesson.question.likeness(&earlier.question).max(0.0);
+    fn new(mut neighbours: Vec<Neighbour<'_>>, now_ms: i64) -> Self {
+        neighbours.sort_by(|a, b| b.similarity.total_cmp(&a.similarity));
+        neighbours.truncate(NEAREST_CHOICES);
+
+        // The centroid is never built, since a query may have no vector. Its dot product with the
+        // current query, and its length, follow from the similarities of pairs.
+        let mut dot_product = 0.0;
+        let mut squared_length = 0.0;
+        let mut evidence = 0.0;
+        let mut repeat_boost = 0f32;
+        for (number, &Neighbour { choice, similarity }) in neighbours.iter().enumerate() {
+            dot_product += similarity;
+            squared_length += 1.0;
+            for earlier in &neighbours[..number] {
+                let overlap = choice.question.similarity(&earlier.choice.question);
+                squared_length += 2.0 * overlap.max(0.0);
             }
+
+            let times = choice.times.value_at(now_ms);
+            evidence += times.min(FULL_COUNT);
+            let sameness = ramp(similarity, 0.9, 0.99);
+            let strength = ramp(times, 0.5, FULL_COUNT);
+            repeat_boost = repeat_boost.max(MAX_REPEAT_BOOST * sameness * strength);
         }
         Self {
-            likeness: towards / f32::sqrt(square),
+            similarity: dot_product / f32::sqrt(squared_length),
             confidence: evidence / (evidence + 1.0),
-            repeated,
+            repeat_boost,
         }
     }
 
-    /// The better some tool fits the query without lessons, at `best_fit`, the nearer to it other queries must be.
-    pub fn against(self, best_fit: f32) -> f32 {
-        let related =
-            (self.confidence * (self.likeness - UNRELATED - 0.5 * best_fit)).clamp(0.0, RELATED);
-        let doubt = 1.0 - ramp(best_fit, 0.55, 0.75);
-        related * doubt.max(ramp(self.repeated, 0.0, 0.15)) + self.repeated
+    /// Gives what to add to the tool's score.
+    ///
+    /// `best_relevance` is that of the best tool without learning. The higher it is, the more
+    /// similar the earlier queries must be, and only a repeated query overrides a clear match.
+    pub fn score(self, best_relevance: f32) -> f32 {
+        let margin = self.similarity - UNRELATED - 0.5 * best_relevance;
+        let related_boost = (self.confidence * margin).clamp(0.0, MAX_RELATED_BOOST);
+        let doubt = 1.0 - ramp(best_relevance, 0.55, 0.75);
+        let repetition = ramp(self.repeat_boost, 0.0, 0.15);
+        related_boost * doubt.max(repetition) + self.repeat_boost
     }
 }
 
+/// Rises in a straight line from 0, where `value` is `from` or less, to 1 at `to` or more.
 fn ramp(value: f32, from: f32, to: f32) -> f32 {
     ((value - from) / (to - from)).clamp(0.0, 1.0)
 }
 
+/// The recent choices, and each tool's call history. Times are Unix milliseconds.
+#[derive(Default)]
+pub struct Learning {
+    /// Oldest first.
+    choices: VecDeque<Choice>,
+    histories: HashMap<ToolId, CallHistory>,
+}
+
 impl Learning {
-    /// `question` led to a successful call of `tool_id`.
-    pub fn teach(&mut self, question: Question, tool_id: ToolId, at: i64) {
+    /// Records that `question` led to a successful call of `tool_id`.
+    pub fn teach(&mut self, question: Question, tool_id: ToolId, at_ms: i64) {
         // A change of mind must be able to win over what was chosen for this query before.
-        for rival in self
-            .lessons
-            .iter_mut()
-            .filter(|it| it.question.text == question.text && it.tool_id != tool_id)
-        {
-            rival.times.count = rival.times.count.min(3.0) / 2.0;
+        for rival in &mut self.choices {
+            if rival.question.text == question.text && rival.tool_id != tool_id {
+                rival.times.count = rival.times.count.min(FULL_COUNT) / 2.0;
+            }
         }
-        let earlier = self
-            .lessons
-            .iter()
-            .position(|it| it.tool_id == tool_id && it.question.text == question.text);
-        let mut times = earlier
-            .and_then(|at| self.lessons.remove(at))
-            .map(|lesson| lesson.times)
-            .unwrap_or_default();
-        times.add(at);
-        if self.lessons.len() == LESSONS {
-            self.lessons.pop_front();
+
+        let mut times = match self.remove_choice(&question, &tool_id) {
+            Some(earlier) => earlier.times,
+            None => DecayingCount::default(),
+        };
+        times.increment(at_ms);
+        if self.choices.len() == MAX_CHOICES {
+            self.choices.pop_front();
         }
-        self.lessons.push_back(Lesson {
+        self.choices.push_back(Choice {
             question,
             tool_id,
             times,
         });
     }
 
+    fn remove_choice(&mut self, question: &Question, tool_id: &ToolId) -> Option<Choice> {
+        let is_same =
+            |choice: &Choice| choice.tool_id == *tool_id && choice.question.text == question.text;
+        let position = self.choices.iter().position(is_same)?;
+        self.choices.remove(position)
+    }
+
+    /// Records how a call went, whether or not a search led to it.
     pub fn note_call(
         &mut self,
         tool_id: &ToolId,
         succeeded: bool,
         workspace: Option<&str>,
-        at: i64,
+        at_ms: i64,
     ) {
-        let record = self.records.entry(tool_id.clone()).or_default();
-        if succeeded {
-            &mut record.successes
-        } else {
-            &mut record.failures
+        let history = self.histories.entry(tool_id.clone()).or_default();
+        if !succeeded {
+            history.failures.increment(at_ms);
+            return;
         }
-        .add(at);
-        if let Some(workspace) = workspace.filter(|_| succeeded) {
-            record
-                .workspaces
-                .entry(workspace.to_owned())
-                .or_default()
-                .add(at);
+        history.successes.increment(at_ms);
+        if let Some(workspace) = workspace {
+            let count = history.successes_by_workspace.entry(workspace.to_owned());
+            count.or_default().increment(at_ms);
         }
     }
 
-    pub(super) fn lifts(&self, question: &Question, now: i64) -> HashMap<&str, Lift> {
-        widest(
+    /// Gives a boost, by tool id, for each tool that was chosen for a query like `question`.
+    pub(super) fn boosts(&self, question: &Question, now_ms: i64) -> HashMap<&str, Boost> {
+        with_simd(
             #[inline(always)]
             || {
-                let (mut by_tool, mut lifts) = (HashMap::<&str, Vec<_>>::new(), HashMap::new());
-                for lesson in &self.lessons {
-                    let likeness = question.likeness(&lesson.question);
-                    if likeness > UNRELATED {
-                        by_tool
-                            .entry(&lesson.tool_id)
-                            .or_default()
-                            .push((likeness, lesson));
+                let mut neighbours_by_tool = HashMap::<&str, Vec<_>>::new();
+                for choice in &self.choices {
+                    let similarity = question.similarity(&choice.question);
+                    if similarity > UNRELATED {
+                        let neighbours = neighbours_by_tool.entry(&choice.tool_id).or_default();
+                        neighbours.push(Neighbour { choice, similarity });
                     }
                 }
-                for (tool_id, lessons) in by_tool {
-                    lifts.insert(tool_id, Lift::of(lessons, now));
+                let mut boosts = HashMap::new();
+                for (tool_id, neighbours) in neighbours_by_tool {
+                    boosts.insert(tool_id, Boost::new(neighbours, now_ms));
                 }
-                lifts
+                boosts
             },
         )
     }
 
-    /// From -0.005 for a tool that keeps failing to 0.0075 for one that keeps working in this workspace.
-    pub(super) fn prior(&self, tool_id: &str, workspace: Option<&str>, now: i64) -> f32 {
-        let Some(record) = self.records.get(tool_id) else {
+    /// Gives what a tool's call history adds to its score, whatever the query.
+    ///
+    /// That is from -0.005 for a tool that keeps failing to 0.0075 for one that keeps working in
+    /// this workspace.
+    pub(super) fn prior(&self, tool_id: &str, workspace: Option<&str>, now_ms: i64) -> f32 {
+        let Some(history) = self.histories.get(tool_id) else {
             return 0.0;
         };
-        let (successes, failures) = (record.successes.at(now), record.failures.at(now));
-        let here = workspace
-            .and_then(|workspace| record.workspaces.get(workspace))
-            .map_or(0.0, |count| count.at(now));
-        HABIT * ((successes - failures) / (successes + failures + 5.0) + 0.5 * here / (here + 5.0))
+        let successes = history.successes.value_at(now_ms);
+        let failures = history.failures.value_at(now_ms);
+        let successes_here = workspace
+            .and_then(|workspace| history.successes_by_workspace.get(workspace))
+            .map_or(0.0, |count| count.value_at(now_ms));
+        let reliability = (successes - failures) / (successes + failures + USAGE_SMOOTHING);
+        let familiarity = 0.5 * successes_here / (successes_here + USAGE_SMOOTHING);
+        USAGE_WEIGHT * (reliability + familiarity)
     }
 
-    /// The remembered queries that `model` has not read.
-    pub fn unread_by(&self, model: &str) -> Vec<Arc<str>> {
-        let is_unread = |lesson: &&Lesson| {
-            lesson
-                .question
-                .direction
-                .as_ref()
-                .is_none_or(|(other, _)| **other != *model)
-        };
-        self.lessons
+    /// Lists the remembered queries that have no vector from the model `model_id`.
+    pub fn queries_to_embed(&self, model_id: &str) -> Vec<Arc<str>> {
+        self.choices
             .iter()
-            .filter(is_unread)
-            .map(|lesson| Arc::clone(&lesson.question.text))
+            .filter(|choice| !choice.question.is_embedded_by(model_id))
+            .map(|choice| Arc::clone(&choice.question.text))
             .collect()
     }
 
-    pub fn attach(&mut self, text: &str, model: &Arc<str>, direction: &Direction) {
-        for lesson in self
-            .lessons
-            .iter_mut()
-            .filter(|lesson| *lesson.question.text == *text)
-        {
-            lesson.question.direction = Some((Arc::clone(model), direction.clone()));
+    /// Gives `vector` to every remembered query whose text is `text`.
+    pub fn set_query_vector(&mut self, text: &str, model_id: &Arc<str>, vector: &QuantizedVector) {
+        for choice in &mut self.choices {
+            if *choice.question.text == *text {
+                choice.question.vector = Some(ModelVector {
+                    model_id: Arc::clone(model_id),
+                    vector: vector.clone(),
+                });
+            }
         }
     }
 }
@@ -266,17 +318,32 @@ impl Learning {
 mod tests {
     use super::*;
 
+    const ON_ONE_SIDE: &[&str] = &["weather map"];
+    const ON_BOTH_SIDES: &[&str] = &["weather map", "rain forecast"];
+
+    /// Gives a tool's boost for "weather forecast", after it was chosen for `earlier_queries`.
+    fn boost(earlier_queries: &[&str], best_relevance: f32) -> f32 {
+        let mut learning = Learning::default();
+        for text in earlier_queries {
+            learning.teach(Question::new(text, None), "s::t".into(), 0);
+        }
+        let boosts = learning.boosts(&Question::new("weather forecast", None), 0);
+        boosts["s::t"].score(best_relevance)
+    }
+
     #[test]
-    fn lessons_that_surround_a_query_count_for_more_and_give_way_to_a_good_fit() {
-        let lift = |lessons: &[&str], best_fit| {
-            let mut learning = Learning::default();
-            lessons
-                .iter()
-                .for_each(|text| learning.teach(Question::new(text, None), "s::t".into(), 0));
-            learning.lifts(&Question::new("weather forecast", None), 0)["s::t"].against(best_fit)
-        };
-        let (one, both) = (["weather map"], ["weather map", "rain forecast"]);
-        assert!(lift(&one, 0.3) > 0.0 && lift(&both, 0.3) > 2.0 * lift(&one, 0.3));
-        assert_eq!([lift(&one, 0.5), lift(&both, 0.75)], [0.0; 2]);
+    fn a_choice_boosts_its_tool_for_a_related_query() {
+        assert!(boost(ON_ONE_SIDE, 0.3) > 0.0);
+    }
+
+    #[test]
+    fn choices_that_surround_a_query_count_for_more() {
+        assert!(boost(ON_BOTH_SIDES, 0.3) > 2.0 * boost(ON_ONE_SIDE, 0.3));
+    }
+
+    #[test]
+    fn related_choices_give_way_to_a_good_match() {
+        assert_eq!(boost(ON_ONE_SIDE, 0.5), 0.0);
+        assert_eq!(boost(ON_BOTH_SIDES, 0.75), 0.0);
     }
 }

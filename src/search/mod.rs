@@ -1,8 +1,12 @@
-//! Ranking tools for a query. Knows nothing of actors, windows or the protocol.
+//! Ranks tools for a query. Knows nothing of actors, sessions, models or the protocol.
 //!
-//! A [`Segment`] indexes one server's tools and never changes, so a change to one server leaves the others' work alone.
-//! An [`Index`] puts segments side by side, [`Embedder`] adds vectors to them in the background, and [`rank`] combines
-//! both with what [`Learning`] remembers. docs/search.md gives the method.
+//! - A [`Segment`] indexes one server's tools. Its keywords never change, so a change to one
+//!   server leaves the others' segments alone.
+//! - An [`Index`] puts segments side by side.
+//! - The `embedding` module adds [`vectors`] to the segments in the background.
+//! - [`rank`] combines keywords and vectors with what [`Learning`] remembers.
+//!
+//! docs/search.md gives the method.
 
 mod acronyms;
 pub mod analysis;
@@ -19,4 +23,4 @@ pub use index::{Index, Place};
 pub use learning::{Learning, Question};
 pub use query::Query;
 pub use ranking::{Fit, Hit, Parts, Search, rank};
-pub use segment::{Document, Segment};
+pub use segment::{Document, Entry, Segment};

@@ -1,126 +1,192 @@
-//! A query read against an index: its terms and their weights, with typos and unfinished words mended.
+//! Parses a query against an index: weighs its terms, and corrects typos and unfinished words.
 
-use super::analysis::{self, Term};
-use super::index::{Index, rarity};
-use super::segment::{Spelling, letters};
+use std::cmp::Reverse;
 
-/// What a mended word counts for, against one that was written right.
-const GUESS: f32 = 0.7;
-const GUESSES_PER_QUERY: usize = 8;
+use super::analysis;
+use super::index::{Index, WeightedTerm};
+use super::segment::{IndexedWord, letter_mask};
 
+/// What a corrected word counts for, against one that was written right.
+const CORRECTION_WEIGHT: f32 = 0.7;
+/// For how many unknown words of one query a correction is looked for.
+const MAX_CORRECTIONS: usize = 8;
+/// The edit distance that completing an unfinished word counts as.
+const COMPLETION_DISTANCE: usize = 2;
+
+/// A query, ready to be ranked against the index that it was parsed with.
 pub struct Query {
-    /// As it was written, less spaces and quotes around it.
-    pub(super) written: String,
-    /// What the model reads.
-    pub mended: String,
-    /// Each term's share of the query, by rarity.
-    pub(super) terms: Vec<(Term, f32)>,
+    /// The text as it was written, less spaces and quotes around it.
+    pub(super) original: String,
+    /// The text to embed, with acronyms expanded and typos corrected.
+    pub corrected: String,
+    /// Each term once, weighted by its inverse document frequency.
+    pub(super) terms: Vec<WeightedTerm>,
 }
 
 impl Query {
-    /// `is_word` tells a real word that no tool uses from a typo.
-    pub fn read(text: &str, index: &Index, is_word: impl Fn(&str) -> bool) -> Self {
-        let written = analysis::normalised(text)
-            .trim_matches(|c: char| c.is_whitespace() || "`'\"[]".contains(c))
+    /// Parses `text`. `is_real_word` tells a word that no tool uses from a typo.
+    pub fn parse(text: &str, index: &Index, is_real_word: impl Fn(&str) -> bool) -> Self {
+        let is_padding = |c: char| c.is_whitespace() || "`'\"[]".contains(c);
+        let original = analysis::normalize(text)
+            .trim_matches(is_padding)
             .to_owned();
-        let (mut terms, mut total) = (Vec::<(Term, f32)>::new(), 0.0);
-        let spelt_out = index.acronyms.spell_out(&written);
-        let (mut mended, mut guesses) = (spelt_out.clone(), 0);
-        analysis::words(&spelt_out, |word| {
-            let Some(mut term) = analysis::stem(word).map(|stem| analysis::term(&stem)) else {
+        let expanded = index.acronyms.expand(&original);
+
+        let mut corrected = expanded.clone();
+        let mut corrections_tried = 0;
+        let mut terms = Vec::<WeightedTerm>::new();
+        let mut total_idf = 0.0;
+        analysis::for_each_word(&expanded, |word| {
+            let Some(mut term) = analysis::stemmed_term(word) else {
                 return;
             };
-            let (mut holders, mut trust) = (index.holders(term), 1.0);
-            if holders == 0 && guesses < GUESSES_PER_QUERY {
-                guesses += 1;
-                let is_word = is_word(word);
-                if let Some(meant) = guess(word, index, is_word) {
-                    (term, holders, trust) = (meant.term, index.holders(meant.term), GUESS);
-                    if !is_word {
-                        mended = replace_word(&mended, word, &meant.word);
+            let mut document_frequency = index.document_frequency(term);
+            let mut confidence = 1.0;
+            if document_frequency == 0 && corrections_tried < MAX_CORRECTIONS {
+                corrections_tried += 1;
+                let is_real_word = is_real_word(word);
+                if let Some(correction) = find_correction(word, index, is_real_word) {
+                    term = correction.term;
+                    document_frequency = index.document_frequency(term);
+                    confidence = CORRECTION_WEIGHT;
+                    if !is_real_word {
+                        corrected = replace_word(&corrected, word, &correction.text);
                     }
                 }
             }
-            if terms.iter().all(|(other, _)| *other != term) {
-                let rarity = rarity(holders, index.documents);
-                total += rarity;
-                terms.push((term, rarity * trust));
+            if terms.iter().all(|earlier| earlier.term != term) {
+                let idf = index.idf(document_frequency);
+                total_idf += idf;
+                let weight = idf * confidence;
+                terms.push(WeightedTerm { term, weight });
             }
         });
-        terms.iter_mut().for_each(|(_, weight)| *weight /= total);
+        for term in &mut terms {
+            term.weight /= total_idf;
+        }
+
         Self {
-            written,
-            mended,
+            original,
+            corrected,
             terms,
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.written.is_empty()
+        self.original.is_empty()
     }
 }
 
-/// Only where it is in lower case: with a capital it is more likely a name, such as EXIF, than a slip.
-fn replace_word(text: &str, word: &str, by: &str) -> String {
-    let piece = |piece: &str| match piece.trim_end_matches(|c: char| !c.is_alphanumeric()) {
-        bare if bare == word => format!("{by}{}", &piece[bare.len()..]),
-        _ => piece.to_owned(),
-    };
-    text.split_inclusive(|c: char| !c.is_alphanumeric())
-        .map(piece)
-        .collect()
+/// Replaces `word` wherever `text` has it in lower case.
+///
+/// With a capital it is more likely a name, such as EXIF, than a typo.
+fn replace_word(text: &str, word: &str, replacement: &str) -> String {
+    let is_separator = |c: char| !c.is_alphanumeric();
+    let mut replaced = String::with_capacity(text.len());
+    for piece in text.split_inclusive(is_separator) {
+        if piece.trim_end_matches(is_separator) == word {
+            replaced.push_str(replacement);
+            replaced.push_str(&piece[word.len()..]);
+        } else {
+            replaced.push_str(piece);
+        }
+    }
+    replaced
 }
 
-/// The commonest indexed word that `word` is one slip away from, or else begins.
-fn guess<'a>(word: &str, index: &'a Index, is_word: bool) -> Option<&'a Spelling> {
-    let is_chinese_character = word.chars().count() == 1 && word.starts_with(analysis::is_unspaced);
-    if !is_chinese_character
-        && (word.len() < 3
-            || word.len() > 30
-            || !word.bytes().all(|byte| byte.is_ascii_alphabetic()))
-    {
-        return None;
-    }
-    let bits = letters(word);
-    let slips = if is_word || is_chinese_character || word.len() < 4 {
-        0
-    } else {
-        1 + usize::from(word.len() >= 9)
-    };
-    let distance = |other: &Spelling| {
-        let may_be_near = other.word.len().abs_diff(word.len()) <= slips
-            && [bits & !other.letters, other.letters & !bits]
-                .iter()
-                .all(|lone| lone.count_ones() as usize <= slips);
-        let near = (slips > 0 && may_be_near)
-            .then(|| strsim::osa_distance(word, &other.word))
-            .filter(|&edits| edits <= slips);
-        let continues = || {
-            if is_chinese_character {
-                other.word.contains(word)
-            } else {
-                other.word.starts_with(word)
-            }
-        };
-        near.or_else(|| (bits & !other.letters == 0 && continues()).then_some(2))
-    };
-    // Fingers seldom slip on the first letter, and names often differ in it alone: wget, get.
-    let initial = word.bytes().next()?;
-    let others = index.spellings(if is_chinese_character {
+/// Finds the indexed word that `word` most likely meant: the nearest, and then the commonest.
+fn find_correction<'a>(
+    word: &str,
+    index: &'a Index,
+    is_real_word: bool,
+) -> Option<&'a IndexedWord> {
+    let unknown = UnknownWord::new(word, is_real_word)?;
+    let first_bytes = if unknown.is_lone_character {
+        // Every word that is not ASCII.
         0x80..=u8::MAX
     } else {
-        initial..=initial
-    });
-    let mut candidates: Vec<_> = others
-        .iter()
-        .filter_map(|other| Some((distance(other)?, other)))
-        .collect();
-    candidates.sort_unstable_by_key(|(distance, other)| (*distance, &other.word));
-    candidates.dedup_by_key(|(_, other)| other.term);
-    candidates
-        .into_iter()
-        .min_by_key(|(distance, other)| (*distance, std::cmp::Reverse(index.holders(other.term))))
-        .map(|(_, it)| it)
+        // Typos are seldom in the first letter, and names often differ in it alone: wget, get.
+        let first_byte = word.bytes().next()?;
+        first_byte..=first_byte
+    };
+
+    let mut candidates = Vec::new();
+    for candidate in index.words_starting_with(first_bytes) {
+        if let Some(distance) = unknown.distance_to(candidate) {
+            candidates.push((distance, candidate));
+        }
+    }
+    candidates.sort_unstable_by_key(|(distance, candidate)| (*distance, &candidate.text));
+    candidates.dedup_by_key(|(_, candidate)| candidate.term);
+    let (_, best) = candidates.into_iter().min_by_key(|(distance, candidate)| {
+        (*distance, Reverse(index.document_frequency(candidate.term)))
+    })?;
+    Some(best)
+}
+
+/// A word of the query that no tool has.
+struct UnknownWord<'a> {
+    text: &'a str,
+    letter_mask: u32,
+    /// It is one character of a script that is indexed in pairs, such as Chinese.
+    is_lone_character: bool,
+    /// How many typos it may have.
+    max_edits: usize,
+}
+
+impl<'a> UnknownWord<'a> {
+    /// Gives `None` for a word that is never corrected, such as a number.
+    fn new(text: &'a str, is_real_word: bool) -> Option<Self> {
+        let is_lone_character =
+            text.chars().count() == 1 && text.starts_with(analysis::is_unspaced);
+        let is_ascii_word =
+            (3..=30).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphabetic());
+        if !is_lone_character && !is_ascii_word {
+            return None;
+        }
+        let max_edits = if is_real_word || is_lone_character || text.len() < 4 {
+            0
+        } else if text.len() < 9 {
+            1
+        } else {
+            2
+        };
+        Some(Self {
+            text,
+            letter_mask: letter_mask(text),
+            is_lone_character,
+            max_edits,
+        })
+    }
+
+    /// Gives the distance to `other`, if this could be a typo of it or its beginning.
+    fn distance_to(&self, other: &IndexedWord) -> Option<usize> {
+        // The masks rule out most words, at far less cost than comparing the texts.
+        let extra_letters = (self.letter_mask & !other.letter_mask).count_ones() as usize;
+        let missing_letters = (other.letter_mask & !self.letter_mask).count_ones() as usize;
+        let may_be_typo = self.max_edits > 0
+            && self.text.len().abs_diff(other.text.len()) <= self.max_edits
+            && extra_letters <= self.max_edits
+            && missing_letters <= self.max_edits;
+        if may_be_typo {
+            let edits = strsim::osa_distance(self.text, &other.text);
+            if edits <= self.max_edits {
+                return Some(edits);
+            }
+        }
+        if extra_letters == 0 && self.is_completed_by(&other.text) {
+            return Some(COMPLETION_DISTANCE);
+        }
+        None
+    }
+
+    fn is_completed_by(&self, other: &str) -> bool {
+        if self.is_lone_character {
+            other.contains(self.text)
+        } else {
+            other.starts_with(self.text)
+        }
+    }
 }
 
 #[cfg(test)]
@@ -130,16 +196,23 @@ mod tests {
     use super::*;
     use crate::search::{Document, Segment};
 
-    #[test]
-    fn the_model_reads_slips_mended_and_names_as_written() {
+    fn corrected(text: &str) -> String {
         let document = Document {
             name: "get",
             description: "Commit changes, and exit",
             ..Document::default()
         };
         let index = Index::new(vec![Arc::new(Segment::new([document]))]);
-        let read = |text| Query::read(text, &index, |_| false).mended;
-        assert_eq!(read("comit my chnges"), "commit my changes");
-        assert_eq!(read("EXIF data by wget"), "EXIF data by wget");
+        Query::parse(text, &index, |_| false).corrected
+    }
+
+    #[test]
+    fn typos_are_corrected() {
+        assert_eq!(corrected("comit my chnges"), "commit my changes");
+    }
+
+    #[test]
+    fn names_stay_as_written() {
+        assert_eq!(corrected("EXIF data by wget"), "EXIF data by wget");
     }
 }

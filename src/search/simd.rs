@@ -2,12 +2,14 @@
 
 use rten_simd::{Isa, SimdOp};
 
-/// `work` is compiled once per instruction set, so it and all that it calls must be `#[inline(always)]`.
+/// Runs `work`, compiled for the widest instruction set that is available.
+///
+/// It is compiled once for each set, so it and all that it calls must be `#[inline(always)]`.
 #[inline(always)]
-pub fn widest<T>(work: impl FnOnce() -> T) -> T {
-    struct Plain<F>(F);
+pub fn with_simd<T>(work: impl FnOnce() -> T) -> T {
+    struct Work<F>(F);
 
-    impl<T, F: FnOnce() -> T> SimdOp for Plain<F> {
+    impl<T, F: FnOnce() -> T> SimdOp for Work<F> {
         type Output = T;
 
         #[inline(always)]
@@ -16,5 +18,5 @@ pub fn widest<T>(work: impl FnOnce() -> T) -> T {
         }
     }
 
-    Plain(work).dispatch()
+    Work(work).dispatch()
 }

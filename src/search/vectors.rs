@@ -1,77 +1,118 @@
-//! What a model makes of a text, in the compact forms that are kept and compared.
+//! What a model makes of a text, in the compact forms that are stored and compared.
+//!
+//! A text has one pooled vector, which is kept in signed bytes. It also has a vector for each of
+//! its tokens, of which only the signs are kept.
 
 use std::collections::{HashMap, HashSet};
+use std::f32::consts::PI;
 use std::sync::{Arc, LazyLock};
 
-use super::simd::widest;
+use super::simd::with_simd;
 
 /// The share of a tool's vector that comes from its title alone.
 const TITLE_SHARE: f32 = 0.28;
-pub const SIGN_BITS: usize = 384;
+/// How many dimensions of a token's vector have their sign kept.
+const SIGN_BITS: usize = 384;
+const SIGN_WORDS: usize = SIGN_BITS / 64;
 
+/// Estimates the cosine of two vectors, by how many of their signs differ.
+static COSINE_BY_DISTANCE: LazyLock<[f32; SIGN_BITS + 1]> = LazyLock::new(|| {
+    std::array::from_fn(|distance| (PI * distance as f32 / SIGN_BITS as f32).cos())
+});
+
+/// Which of the two models a text is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Language {
+    /// Any text in Latin script. An endpoint takes this model's place, for all scripts.
     English,
+    /// Text in another script.
     Other,
 }
 
-/// One token in its context, kept as the signs of its vector.
+/// The vector of one token in its context, reduced to its signs.
 #[derive(Clone, Copy)]
-pub struct Token {
+pub struct TokenVector {
+    /// The token's id in the model's vocabulary.
     pub id: u32,
-    pub signs: [u64; SIGN_BITS / 64],
+    signs: [u64; SIGN_WORDS],
 }
 
+impl TokenVector {
+    /// Keeps the signs of the first [`SIGN_BITS`] dimensions of `vector`.
+    pub fn new(id: u32, vector: &[f32]) -> Self {
+        let mut signs = [0; SIGN_WORDS];
+        for (word, values) in signs.iter_mut().zip(vector.chunks(64)) {
+            *word = values.iter().fold(0, |bits, value| {
+                bits << 1 | u64::from(value.is_sign_negative())
+            });
+        }
+        Self { id, signs }
+    }
+
+    /// Gives the Hamming distance to the nearest of `others`, or that of a right angle if less.
+    #[inline(always)]
+    fn distance_to_nearest(&self, others: &[Self]) -> usize {
+        let mut nearest = SIGN_BITS as u32 / 2;
+        for other in others {
+            let mut distance = 0;
+            for word in 0..SIGN_WORDS {
+                distance += (self.signs[word] ^ other.signs[word]).count_ones();
+            }
+            nearest = nearest.min(distance);
+        }
+        nearest as usize
+    }
+}
+
+/// A model's output for one text.
 pub struct Embedding {
-    /// Of length 1.
-    pub whole: Vec<f32>,
-    /// None come from an endpoint.
-    pub tokens: Vec<Token>,
+    /// The vector of the whole text, of length 1.
+    pub pooled: Vec<f32>,
+    /// Empty if the model is an endpoint.
+    pub tokens: Vec<TokenVector>,
 }
 
 impl Embedding {
-    pub fn new(mut whole: Vec<f32>, tokens: Vec<Token>) -> Self {
-        let length = whole
-            .iter()
-            .map(|value| value * value)
-            .sum::<f32>()
-            .sqrt()
-            .max(f32::EPSILON);
-        whole.iter_mut().for_each(|value| *value /= length);
-        Self { whole, tokens }
-    }
-}
-
-/// A vector in signed bytes.
-#[derive(Clone)]
-pub struct Direction {
-    scale: f32,
-    bytes: Box<[i8]>,
-}
-
-impl Direction {
-    pub fn of(vector: &[f32]) -> Self {
-        let scale = vector
-            .iter()
-            .fold(f32::MIN_POSITIVE, |largest, value| largest.max(value.abs()))
-            / 127.0;
-        Self {
-            scale,
-            bytes: vector
-                .iter()
-                .map(|value| (value / scale).round() as i8)
-                .collect(),
+    /// Makes an embedding, scaling `pooled` to length 1.
+    pub fn new(mut pooled: Vec<f32>, tokens: Vec<TokenVector>) -> Self {
+        let squared_length: f32 = pooled.iter().map(|value| value * value).sum();
+        let length = squared_length.sqrt().max(f32::EPSILON);
+        for value in &mut pooled {
+            *value /= length;
         }
+        Self { pooled, tokens }
+    }
+}
+
+/// A vector in signed bytes, which stand for multiples of `scale`.
+#[derive(Clone)]
+pub struct QuantizedVector {
+    scale: f32,
+    values: Box<[i8]>,
+}
+
+impl QuantizedVector {
+    /// Rounds `vector` so that its largest value takes a byte's whole range.
+    pub fn new(vector: &[f32]) -> Self {
+        let magnitudes = vector.iter().map(|value| value.abs());
+        let largest = magnitudes.fold(f32::MIN_POSITIVE, f32::max);
+        let scale = largest / f32::from(i8::MAX);
+        let values = vector
+            .iter()
+            .map(|value| (value / scale).round() as i8)
+            .collect();
+        Self { scale, values }
     }
 
+    /// Gives the dot product, which for vectors of length 1 is their cosine.
     #[inline(always)]
     pub fn dot(&self, other: &Self) -> f32 {
-        dot(&self.bytes, &other.bytes) as f32 * self.scale * other.scale
+        integer_dot(&self.values, &other.values) as f32 * self.scale * other.scale
     }
 }
 
 #[inline(always)]
-fn dot<T: Copy + Into<i32>>(left: &[i8], right: &[T]) -> i32 {
+fn integer_dot<T: Copy + Into<i32>>(left: &[i8], right: &[T]) -> i32 {
     let mut sum = 0i32;
     for (&left, &right) in left.iter().zip(right) {
         sum = sum.wrapping_add(i32::from(left) * right.into());
@@ -79,203 +120,226 @@ fn dot<T: Copy + Into<i32>>(left: &[i8], right: &[T]) -> i32 {
     sum
 }
 
-/// A query, as one model reads it.
-pub struct Meaning {
+/// A query's embedding. It can be compared only with vectors of the same model.
+pub struct QueryEmbedding {
     pub language: Language,
-    pub model: Arc<str>,
-    pub direction: Direction,
-    pub tokens: Vec<Token>,
+    pub model_id: Arc<str>,
+    pub vector: QuantizedVector,
+    pub tokens: Vec<TokenVector>,
 }
 
-pub struct ToolVector {
-    direction: Direction,
-    /// How many of the tokens, from the start, are the title's.
-    title_tokens: u32,
-    tokens: Box<[Token]>,
+impl QueryEmbedding {
+    pub fn new(language: Language, model_id: Arc<str>, embedding: Embedding) -> Self {
+        Self {
+            language,
+            model_id,
+            vector: QuantizedVector::new(&embedding.pooled),
+            tokens: embedding.tokens,
+        }
+    }
 }
 
-impl ToolVector {
+/// A tool's embedding, as it is cached on disk.
+pub struct ToolEmbedding {
+    vector: QuantizedVector,
+    tokens: ToolTokens,
+}
+
+/// The token vectors of a tool's text.
+struct ToolTokens {
+    all: Box<[TokenVector]>,
+    /// How many of them, from the start, are the title's.
+    title_length: u32,
+}
+
+impl ToolEmbedding {
+    /// Blends the embedding of a tool's whole text with that of its title.
     pub fn new(text: Embedding, title: &Embedding) -> Self {
-        let blend: Vec<_> = text
-            .whole
-            .iter()
-            .zip(&title.whole)
+        let pairs = text.pooled.iter().zip(&title.pooled);
+        let blend: Vec<_> = pairs
             .map(|(text, title)| text + TITLE_SHARE * (title - text))
             .collect();
         Self {
-            direction: Direction::of(&blend),
-            title_tokens: title.tokens.len().min(text.tokens.len()) as u32,
-            tokens: text.tokens.into(),
+            vector: QuantizedVector::new(&blend),
+            tokens: ToolTokens {
+                title_length: title.tokens.len().min(text.tokens.len()) as u32,
+                all: text.tokens.into(),
+            },
         }
     }
 
+    /// Serializes the embedding, with numbers in little-endian order.
+    ///
+    /// A change of this format needs a new `VECTOR_VERSION` in embedding/model.rs.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let header = [
-            self.direction.scale.to_bits(),
-            self.direction.bytes.len() as u32,
-            self.title_tokens,
-        ];
-        let mut bytes: Vec<u8> = header.iter().flat_map(|word| word.to_le_bytes()).collect();
-        bytes.extend(self.direction.bytes.iter().map(|byte| byte.cast_unsigned()));
-        for token in &self.tokens {
-            bytes.extend(
-                [u64::from(token.id)]
-                    .iter()
-                    .chain(&token.signs)
-                    .flat_map(|word| word.to_le_bytes()),
-            );
+        let dimensions = self.vector.values.len() as u32;
+        let mut bytes = Vec::new();
+        bytes.extend(self.vector.scale.to_le_bytes());
+        bytes.extend(dimensions.to_le_bytes());
+        bytes.extend(self.tokens.title_length.to_le_bytes());
+        bytes.extend(self.vector.values.iter().map(|value| value.cast_unsigned()));
+        for token in &self.tokens.all {
+            bytes.extend(u64::from(token.id).to_le_bytes());
+            for word in token.signs {
+                bytes.extend(word.to_le_bytes());
+            }
         }
         bytes
     }
 
+    /// Reads what [`Self::to_bytes`] wrote. Gives `None` if there is less than the header says.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (header, rest) = bytes.split_first_chunk::<12>()?;
-        let [scale, length, title_tokens] =
-            std::array::from_fn(|at| u32::from_le_bytes(header.as_chunks().0[at]));
-        let (direction, tokens) = rest.split_at_checked(length as usize)?;
-        let token = |words: &[[u8; 8]; 1 + SIGN_BITS / 64]| {
-            let [id, signs @ ..] = words.map(u64::from_le_bytes);
-            Token {
-                id: id as u32,
-                signs,
-            }
+        let (scale, rest) = bytes.split_first_chunk()?;
+        let (dimensions, rest) = rest.split_first_chunk()?;
+        let (title_length, rest) = rest.split_first_chunk()?;
+        let (values, rest) = rest.split_at_checked(u32::from_le_bytes(*dimensions) as usize)?;
+        let vector = QuantizedVector {
+            scale: f32::from_le_bytes(*scale),
+            values: values.iter().map(|value| value.cast_signed()).collect(),
         };
-        let tokens: Box<[_]> = tokens
-            .as_chunks()
-            .0
-            .as_chunks()
-            .0
-            .iter()
-            .map(token)
-            .collect();
-        let direction = Direction {
-            scale: f32::from_bits(scale),
-            bytes: direction.iter().map(|byte| byte.cast_signed()).collect(),
+
+        let (words, _) = rest.as_chunks::<8>();
+        let (records, _) = words.as_chunks::<{ 1 + SIGN_WORDS }>();
+        let mut all = Vec::with_capacity(records.len());
+        for record in records {
+            let [id, signs @ ..] = record.map(u64::from_le_bytes);
+            let id = id as u32;
+            all.push(TokenVector { id, signs });
+        }
+        let title_length = u32::from_le_bytes(*title_length);
+        if title_length as usize > all.len() {
+            return None;
+        }
+        let tokens = ToolTokens {
+            all: all.into(),
+            title_length,
         };
-        (title_tokens as usize <= tokens.len()).then_some(Self {
-            direction,
-            title_tokens,
-            tokens,
-        })
+        Some(Self { vector, tokens })
     }
 }
 
-/// A segment's vectors under one model.
-pub struct Vectors {
-    pub model: Arc<str>,
-    /// One row a tool, in one allocation, since every query reads all of it.
+/// How well a query and a tool match token by token, each token with its nearest in the other.
+pub struct TokenMatches {
+    /// For each of the query's tokens, its best cosine in the tool, times its weight.
+    pub query: Vec<f32>,
+    /// The mean, over the tokens of the tool's title, of their best cosine in the query.
+    pub title: f32,
+}
+
+/// The embeddings of all tools of a segment under one model, in the segment's order.
+pub struct SegmentVectors {
+    pub model_id: Arc<str>,
+    /// One row for each tool, in one allocation, since every query reads all of it.
     rows: Vec<i8>,
     scales: Vec<f32>,
-    tokens: Vec<(u32, Box<[Token]>)>,
-    /// By token id, the tools that have it.
-    holders: HashMap<u32, usize>,
+    tokens: Vec<ToolTokens>,
+    /// By token id, how many tools have it.
+    document_frequencies: HashMap<u32, usize>,
 }
 
-/// The cosine that so many unequal signs suggest.
-static COSINES: LazyLock<[f32; SIGN_BITS + 1]> = LazyLock::new(|| {
-    std::array::from_fn(|unequal| (std::f32::consts::PI * unequal as f32 / SIGN_BITS as f32).cos())
-});
-
-impl Vectors {
-    pub fn new(model: Arc<str>, tools: Vec<ToolVector>) -> Self {
-        let mut holders = HashMap::new();
-        for tool in &tools {
-            tool.tokens
-                .iter()
-                .map(|token| token.id)
-                .collect::<HashSet<_>>()
-                .into_iter()
-                .for_each(|id| *holders.entry(id).or_default() += 1);
+impl SegmentVectors {
+    /// Packs one embedding for each tool of a segment.
+    pub fn new(model_id: Arc<str>, tools: Vec<ToolEmbedding>) -> Self {
+        let row_bytes = tools.iter().map(|tool| tool.vector.values.len()).sum();
+        let mut vectors = Self {
+            model_id,
+            rows: Vec::with_capacity(row_bytes),
+            scales: Vec::with_capacity(tools.len()),
+            tokens: Vec::with_capacity(tools.len()),
+            document_frequencies: HashMap::new(),
+        };
+        for tool in tools {
+            let ids: HashSet<u32> = tool.tokens.all.iter().map(|token| token.id).collect();
+            for id in ids {
+                *vectors.document_frequencies.entry(id).or_default() += 1;
+            }
+            vectors.rows.extend_from_slice(&tool.vector.values);
+            vectors.scales.push(tool.vector.scale);
+            vectors.tokens.push(tool.tokens);
         }
-        Self {
-            model,
-            rows: tools
-                .iter()
-                .map(|tool| &*tool.direction.bytes)
-                .collect::<Vec<_>>()
-                .concat(),
-            scales: tools.iter().map(|tool| tool.direction.scale).collect(),
-            tokens: tools
-                .into_iter()
-                .map(|tool| (tool.title_tokens, tool.tokens))
-                .collect(),
-            holders,
-        }
+        vectors
     }
 
-    pub fn holders(&self, token: &Token) -> usize {
-        self.holders.get(&token.id).copied().unwrap_or(0)
+    /// Counts the tools that have `token`, in whatever context.
+    pub fn document_frequency(&self, token: &TokenVector) -> usize {
+        let count = self.document_frequencies.get(&token.id);
+        count.copied().unwrap_or(0)
     }
 
-    /// Each tool's cosine to `query`.
-    pub fn cosines(&self, query: &Direction, cosines: &mut Vec<f32>) {
+    /// Fills `cosines` with each tool's cosine to `query`.
+    pub fn cosines(&self, query: &QuantizedVector, cosines: &mut Vec<f32>) {
         cosines.clear();
         cosines.resize(self.scales.len(), 0.0);
         // Widened here, and not again for each row.
-        let wide = Vec::from_iter(query.bytes.iter().map(|&byte| i16::from(byte)));
-        widest(
+        let wide_query: Vec<i16> = query.values.iter().map(|&value| value.into()).collect();
+        with_simd(
             #[inline(always)]
             || {
-                for ((cosine, row), scale) in cosines
-                    .iter_mut()
-                    .zip(self.rows.chunks_exact(wide.len().max(1)))
-                    .zip(&self.scales)
-                {
-                    *cosine = dot(row, &wide) as f32 * scale * query.scale;
+                let rows = self.rows.chunks_exact(wide_query.len().max(1));
+                for ((cosine, row), scale) in cosines.iter_mut().zip(rows).zip(&self.scales) {
+                    *cosine = integer_dot(row, &wide_query) as f32 * scale * query.scale;
                 }
             },
         );
     }
 
-    /// How well each of the query's tokens, weighed by `shares`, is matched in the tool, and its title's tokens in the
-    /// query.
-    pub fn alignment(&self, position: usize, query: &[Token], shares: &[f32]) -> (Vec<f32>, f32) {
-        let (title_tokens, tokens) = &self.tokens[position];
-        let (title, cosines) = (&tokens[..*title_tokens as usize], &*COSINES);
-        widest(
+    /// Matches a query's tokens, which have these `weights`, with those of the tool at `position`.
+    pub fn match_tokens(
+        &self,
+        position: usize,
+        query: &[TokenVector],
+        weights: &[f32],
+    ) -> TokenMatches {
+        let tool = &self.tokens[position];
+        let title = &tool.all[..tool.title_length as usize];
+        let cosine_by_distance = &*COSINE_BY_DISTANCE;
+        with_simd(
             #[inline(always)]
             || {
-                let (mut forward, mut backward) = (Vec::with_capacity(query.len()), 0.0);
-                for (token, share) in query.iter().zip(shares) {
-                    forward.push(share * cosines[fewest_unequal(token, tokens)]);
+                let mut matches = TokenMatches {
+                    query: Vec::with_capacity(query.len()),
+                    title: 0.0,
+                };
+                for (token, weight) in query.iter().zip(weights) {
+                    let cosine = cosine_by_distance[token.distance_to_nearest(&tool.all)];
+                    matches.query.push(weight * cosine);
                 }
                 for token in title {
-                    backward += cosines[fewest_unequal(token, query)] / title.len() as f32;
+                    let cosine = cosine_by_distance[token.distance_to_nearest(query)];
+                    matches.title += cosine / title.len() as f32;
                 }
-                (forward, backward)
+                matches
             },
         )
     }
-}
-
-#[inline(always)]
-fn fewest_unequal(token: &Token, others: &[Token]) -> usize {
-    let mut fewest = SIGN_BITS as u32 / 2;
-    for other in others {
-        let mut unequal = 0;
-        for word in 0..SIGN_BITS / 64 {
-            unequal += (token.signs[word] ^ other.signs[word]).count_ones();
-        }
-        fewest = fewest.min(unequal);
-    }
-    fewest as usize
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_vector_survives_the_cache_and_a_cut_one_is_refused() {
+    fn serialized_example() -> Vec<u8> {
         let embedding = || Embedding {
-            whole: vec![0.6, -0.8],
-            tokens: vec![Token {
+            pooled: vec![0.6, -0.8],
+            tokens: vec![TokenVector {
                 id: 7,
                 signs: [1, 2, 3, 4, 5, u64::MAX],
             }],
         };
-        let bytes = ToolVector::new(embedding(), &embedding()).to_bytes();
-        assert_eq!(ToolVector::from_bytes(&bytes).unwrap().to_bytes(), bytes);
-        assert!((0..bytes.len()).all(|length| ToolVector::from_bytes(&bytes[..length]).is_none()));
+        ToolEmbedding::new(embedding(), &embedding()).to_bytes()
+    }
+
+    #[test]
+    fn a_tool_embedding_survives_serialization() {
+        let bytes = serialized_example();
+        assert_eq!(ToolEmbedding::from_bytes(&bytes).unwrap().to_bytes(), bytes);
+    }
+
+    #[test]
+    fn a_truncated_tool_embedding_is_refused() {
+        let bytes = serialized_example();
+        for length in 0..bytes.len() {
+            assert!(ToolEmbedding::from_bytes(&bytes[..length]).is_none());
+        }
     }
 }

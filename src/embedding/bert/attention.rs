@@ -1,87 +1,124 @@
-//! Self-attention over one short text. Its matrices are too small to repay a general kernel's packing.
+//! Self-attention over one short text.
+//!
+//! Its matrices are too small to repay a general kernel's packing, so these are plain loops over
+//! blocks of numbers that the compiler turns into vector instructions.
 
 use rten_simd::SimdOp;
 use rten_vecmath::Softmax;
 
-use crate::search::simd::widest;
+use crate::search::simd::with_simd;
 
-/// A head's width must be a multiple of this.
+/// How many numbers are worked on at once. A head's width must be a multiple of this.
 pub const LANES: usize = 16;
-type Lanes = [f32; LANES];
+/// The score of the padding after the last token, to which softmax gives no weight.
+const MASKED: f32 = -1e4;
 
+type Block = [f32; LANES];
+
+/// Runs `heads` attention heads, which are `width` wide together.
+///
 /// Each row of `projected` holds one token's query, key and value. `context` gets a row for each.
-pub fn attend(projected: &[f32], hidden: usize, heads: usize, context: &mut [f32]) {
-    let (tokens, width) = (projected.len() / (3 * hidden), hidden / heads);
-    let blocks = tokens.div_ceil(LANES);
-    // Keys by block of tokens and then by dimension; values by block of dimensions and then by token.
-    let (mut keys, mut values) = (
-        vec![[0.0; LANES]; blocks * width],
-        vec![[0.0; LANES]; tokens * width / LANES],
-    );
-    let mut scores = vec![[0.0; LANES]; blocks];
-    let temperature = (width as f32).sqrt().recip();
-    widest(
+pub fn attend(projected: &[f32], width: usize, heads: usize, context: &mut [f32]) {
+    let tokens = projected.len() / (3 * width);
+    let head_width = width / heads;
+    let token_blocks = tokens.div_ceil(LANES);
+    let key_scale = (head_width as f32).sqrt().recip();
+    // One head's keys, by block of tokens and then by dimension.
+    let mut keys = vec![[0.0; LANES]; token_blocks * head_width];
+    // One head's values, by block of dimensions and then by token.
+    let mut values = vec![[0.0; LANES]; tokens * head_width / LANES];
+    // One query's score for each token.
+    let mut scores = vec![[0.0; LANES]; token_blocks];
+
+    with_simd(
         #[inline(always)]
         || {
-            for start in (0..hidden).step_by(width) {
-                for (token, row) in projected.chunks_exact(3 * hidden).enumerate() {
-                    for (lanes, key) in keys[token / LANES * width..]
-                        .iter_mut()
-                        .zip(&row[hidden + start..][..width])
-                    {
-                        lanes[token % LANES] = key * temperature;
-                    }
-                    for (block, lanes) in row[2 * hidden + start..][..width]
-                        .as_chunks()
-                        .0
-                        .iter()
-                        .enumerate()
-                    {
-                        values[block * tokens + token] = *lanes;
-                    }
+            for head_start in (0..width).step_by(head_width) {
+                for (token, row) in projected.chunks_exact(3 * width).enumerate() {
+                    let key = &row[width + head_start..][..head_width];
+                    let value = &row[2 * width + head_start..][..head_width];
+                    store_key(&mut keys, token, key, key_scale);
+                    store_value(&mut values, token, tokens, value);
                 }
-                for (row, context) in projected
-                    .chunks_exact(3 * hidden)
-                    .zip(context.chunks_exact_mut(hidden))
-                {
-                    for (scores, keys) in scores.iter_mut().zip(keys.chunks_exact(width)) {
-                        *scores = weighted_sum(&row[start..][..width], keys);
-                    }
-                    scores.as_flattened_mut()[tokens..].fill(-1e4);
-                    let shares = &Softmax::new_mut(scores.as_flattened_mut()).dispatch()[..tokens];
-                    for (context, values) in context[start..][..width]
-                        .as_chunks_mut()
-                        .0
-                        .iter_mut()
-                        .zip(values.chunks_exact(tokens))
-                    {
-                        *context = weighted_sum(shares, values);
-                    }
+                let rows = projected.chunks_exact(3 * width);
+                for (row, context_row) in rows.zip(context.chunks_exact_mut(width)) {
+                    let query = &row[head_start..][..head_width];
+                    let weights = attention_weights(query, &keys, tokens, &mut scores);
+                    let output = &mut context_row[head_start..][..head_width];
+                    mix_values(weights, &values, output);
                 }
             }
         },
     );
 }
 
+/// Puts one token's scaled key in its lane of `keys`.
 #[inline(always)]
-fn weighted_sum(weights: &[f32], rows: &[Lanes]) -> Lanes {
-    #[inline(always)]
-    fn add(sum: &mut Lanes, weight: f32, row: &Lanes) {
-        for lane in 0..LANES {
-            sum[lane] += weight * row[lane];
-        }
+fn store_key(keys: &mut [Block], token: usize, key: &[f32], scale: f32) {
+    let first_block = token / LANES * key.len();
+    for (block, element) in keys[first_block..].iter_mut().zip(key) {
+        block[token % LANES] = element * scale;
     }
+}
+
+/// Puts the blocks of one token's value in their places in `values`.
+#[inline(always)]
+fn store_value(values: &mut [Block], token: usize, tokens: usize, value: &[f32]) {
+    let (blocks, _) = value.as_chunks();
+    for (number, block) in blocks.iter().enumerate() {
+        values[number * tokens + token] = *block;
+    }
+}
+
+/// Gives how much `query` attends to each token. `scores` is overwritten to hold the result.
+#[inline(always)]
+fn attention_weights<'a>(
+    query: &[f32],
+    keys: &[Block],
+    tokens: usize,
+    scores: &'a mut [Block],
+) -> &'a [f32] {
+    for (block, keys) in scores.iter_mut().zip(keys.chunks_exact(query.len())) {
+        *block = weighted_sum(query, keys);
+    }
+    let scores = scores.as_flattened_mut();
+    scores[tokens..].fill(MASKED);
+    &Softmax::new_mut(scores).dispatch()[..tokens]
+}
+
+/// Fills `output` with the sum of all tokens' values, each times its weight.
+#[inline(always)]
+fn mix_values(weights: &[f32], values: &[Block], output: &mut [f32]) {
+    let (blocks, _) = output.as_chunks_mut();
+    for (block, values) in blocks.iter_mut().zip(values.chunks_exact(weights.len())) {
+        *block = weighted_sum(weights, values);
+    }
+}
+
+/// Sums `blocks`, each times its weight.
+#[inline(always)]
+fn weighted_sum(weights: &[f32], blocks: &[Block]) -> Block {
     // Two sums, so that one addition need not wait for the other.
-    let (mut even, mut odd) = ([0.0; LANES], [0.0; LANES]);
-    let ((weight_pairs, last_weight), (row_pairs, last_row)) =
-        (weights.as_chunks::<2>(), rows.as_chunks::<2>());
-    for (weights, rows) in weight_pairs.iter().zip(row_pairs) {
-        add(&mut even, weights[0], &rows[0]);
-        add(&mut odd, weights[1], &rows[1]);
+    let mut even = [0.0; LANES];
+    let mut odd = [0.0; LANES];
+    let (weight_pairs, last_weight) = weights.as_chunks::<2>();
+    let (block_pairs, last_block) = blocks.as_chunks::<2>();
+    for (weights, blocks) in weight_pairs.iter().zip(block_pairs) {
+        add_scaled(&mut even, weights[0], &blocks[0]);
+        add_scaled(&mut odd, weights[1], &blocks[1]);
     }
-    if let ([weight], [row]) = (last_weight, last_row) {
-        add(&mut even, *weight, row);
+    if let [weight] = last_weight
+        && let [block] = last_block
+    {
+        add_scaled(&mut even, *weight, block);
     }
-    add(&mut even, 1.0, &odd);
+    add_scaled(&mut even, 1.0, &odd);
     even
+}
+
+#[inline(always)]
+fn add_scaled(sum: &mut Block, weight: f32, block: &Block) {
+    for lane in 0..LANES {
+        sum[lane] += weight * block[lane];
+    }
 }

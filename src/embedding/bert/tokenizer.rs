@@ -1,4 +1,4 @@
-//! Text to token ids, by the rules in a model's tokenizer.json.
+//! Turns text into token ids, by the rules in a model's tokenizer.json.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -10,12 +10,13 @@ use tokenizers::{
 
 use super::unigram::Unigram;
 
-/// The library's steps, put together here so that one of them can be our own.
+/// The `tokenizers` crate's pipeline, put together here so that one step can be our [`Unigram`].
 pub struct Tokenizer {
     steps: Steps,
     vocabulary: Vocabulary,
 }
 
+/// The steps before and after the vocabulary, as tokenizer.json names them.
 #[derive(Deserialize)]
 struct Steps {
     normalizer: Option<NormalizerWrapper>,
@@ -23,12 +24,14 @@ struct Steps {
     post_processor: PostProcessorWrapper,
 }
 
+/// The step that splits a word into tokens. tokenizer.json calls it `model`.
 enum Vocabulary {
     Unigram(Unigram),
     Other(Box<ModelWrapper>),
 }
 
 impl Tokenizer {
+    /// Parses the text of tokenizer.json.
     pub fn parse(json: &str) -> tokenizers::Result<Self> {
         #[derive(Deserialize)]
         struct File<'a> {
@@ -39,10 +42,13 @@ impl Tokenizer {
         struct Kind {
             r#type: Option<String>,
         }
-        let model = serde_json::from_str::<File<'_>>(json)?.model.get();
-        let vocabulary = match serde_json::from_str::<Kind>(model)?.r#type.as_deref() {
-            Some("Unigram") => Vocabulary::Unigram(Unigram::parse(model)?),
-            _ => Vocabulary::Other(serde_json::from_str(model)?),
+
+        let file: File<'_> = serde_json::from_str(json)?;
+        let model_json = file.model.get();
+        let kind: Kind = serde_json::from_str(model_json)?;
+        let vocabulary = match kind.r#type.as_deref() {
+            Some("Unigram") => Vocabulary::Unigram(Unigram::parse(model_json)?),
+            _ => Vocabulary::Other(serde_json::from_str(model_json)?),
         };
         Ok(Self {
             steps: serde_json::from_str(json)?,
@@ -50,40 +56,37 @@ impl Tokenizer {
         })
     }
 
+    /// Whether the vocabulary has `word` as one token.
     pub fn knows_word(&self, word: &str) -> bool {
         match &self.vocabulary {
+            // SentencePiece marks the start of a word with "▁".
             Vocabulary::Unigram(unigram) => unigram.has_piece(&format!("▁{word}")),
             Vocabulary::Other(model) => model.token_to_id(word).is_some(),
         }
     }
 
-    /// At most `limit`, with the markers of the start and the end.
+    /// Gives at most `limit` ids for `text`, counting the special tokens at the start and the end.
     pub fn ids(&self, text: &str, limit: usize) -> tokenizers::Result<Vec<u32>> {
-        let Steps {
-            normalizer,
-            pre_tokenizer,
-            post_processor,
-        } = &self.steps;
         let mut text = NormalizedString::from(text);
-        normalizer
-            .iter()
-            .try_for_each(|step| step.normalize(&mut text))?;
+        if let Some(normalizer) = &self.steps.normalizer {
+            normalizer.normalize(&mut text)?;
+        }
         let mut words = PreTokenizedString::from(text);
-        pre_tokenizer
-            .iter()
-            .try_for_each(|step| step.pre_tokenize(&mut words))?;
+        if let Some(pre_tokenizer) = &self.steps.pre_tokenizer {
+            pre_tokenizer.pre_tokenize(&mut words)?;
+        }
         words.tokenize(|word| match &self.vocabulary {
             Vocabulary::Unigram(unigram) => Ok(unigram.tokenize(word.get())),
             Vocabulary::Other(model) => model.tokenize(word.get()),
         })?;
+
+        let post_processor = &self.steps.post_processor;
+        let text_limit = limit.saturating_sub(post_processor.added_tokens(false));
         let mut encoding = words.into_encoding(None, 0, OffsetType::None)?;
-        encoding.truncate(
-            limit.saturating_sub(post_processor.added_tokens(false)),
-            0,
-            TruncationDirection::Right,
-        );
+        encoding.truncate(text_limit, 0, TruncationDirection::Right);
+        // Discards what was cut off, which would otherwise be post-processed too.
         encoding.take_overflowing();
-        let ids = post_processor.process(encoding, None, true)?;
-        Ok(ids.get_ids().iter().copied().take(limit).collect())
+        let encoding = post_processor.process(encoding, None, true)?;
+        Ok(encoding.get_ids().iter().copied().take(limit).collect())
     }
 }

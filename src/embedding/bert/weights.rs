@@ -1,7 +1,9 @@
-//! Reads parts of a safetensors file, without holding the rest.
+//! Reads parts of a safetensors file, without holding the rest in memory.
+//!
+//! The file is the length of its header in 8 bytes, the header in JSON, and then the tensors.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -9,40 +11,45 @@ use parking_lot::Mutex;
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 
-use super::ModelError;
+use super::error::ModelError;
 use crate::base::files::AtPath;
 
+/// An open safetensors file. All its methods block.
 pub struct Weights {
     path: PathBuf,
     file: Mutex<File>,
     metadata: Metadata,
+    /// The offset of the first tensor in the file.
     data_start: u64,
 }
 
 impl Weights {
+    /// Opens the file, and reads its header.
     pub fn open(path: &Path) -> Result<Self, ModelError> {
         let mut file = File::open(path).at(path)?;
-        let mut length = [0; 8];
-        file.read_exact(&mut length).at(path)?;
-        let length = u64::from_le_bytes(length);
-        let metadata = serde_json::from_reader(std::io::BufReader::new((&file).take(length)))
+        let mut header_length = [0; 8];
+        file.read_exact(&mut header_length).at(path)?;
+        let header_length = u64::from_le_bytes(header_length);
+        let header = BufReader::new((&file).take(header_length));
+        let metadata = serde_json::from_reader(header)
             .map_err(|error| ModelError::Unsupported(format!("model.safetensors: {error}")))?;
         Ok(Self {
             path: path.to_owned(),
             file: Mutex::new(file),
             metadata,
-            data_start: length.saturating_add(8),
+            data_start: header_length.saturating_add(8),
         })
     }
 
+    /// Reads a whole tensor, which must be of 32-bit floats and have this `shape`.
     pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
         let mut values = Vec::new();
-        self.rows(name, shape, 0..shape[0], &mut values)?;
+        self.append_rows(name, shape, 0..shape[0], &mut values)?;
         Ok(values)
     }
 
-    /// Appends to `values`.
-    pub fn rows(
+    /// Appends some `rows` of a tensor to `values`. `shape` is that of the whole tensor.
+    pub fn append_rows(
         &self,
         name: &str,
         shape: &[usize],
@@ -53,25 +60,20 @@ impl Weights {
             .metadata
             .info(name)
             .filter(|info| info.dtype == Dtype::F32 && info.shape == shape && rows.end <= shape[0]);
-        let info = info.ok_or_else(|| {
-            ModelError::Unsupported(format!("it has no 32-bit tensor {name} of shape {shape:?}"))
-        })?;
+        let Some(info) = info else {
+            let reason = format!("it has no 32-bit tensor {name} of shape {shape:?}");
+            return Err(ModelError::Unsupported(reason));
+        };
+        let (tensor_start, _) = info.data_offsets;
         let row_bytes = shape[1..].iter().product::<usize>() * size_of::<f32>();
+        let offset = self.data_start + (tensor_start + rows.start * row_bytes) as u64;
+
         let mut bytes = vec![0; rows.len() * row_bytes];
         let mut file = self.file.lock();
-        let start = SeekFrom::Start(
-            self.data_start + (info.data_offsets.0 + rows.start * row_bytes) as u64,
-        );
-        file.seek(start)
-            .and_then(|_| file.read_exact(&mut bytes))
-            .at(&self.path)?;
-        values.extend(
-            bytes
-                .as_chunks()
-                .0
-                .iter()
-                .map(|value| f32::from_le_bytes(*value)),
-        );
+        file.seek(SeekFrom::Start(offset)).at(&self.path)?;
+        file.read_exact(&mut bytes).at(&self.path)?;
+        let (floats, _) = bytes.as_chunks();
+        values.extend(floats.iter().map(|&float| f32::from_le_bytes(float)));
         Ok(())
     }
 }

@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::search::Place;
+use crate::search::index::Place;
 
-/// More than all other parts together.
-pub(super) const EXACT: f32 = 100.0;
+/// What an exact name or id adds to a score: more than all other parts together.
+pub(super) const EXACT_BONUS: f32 = 100.0;
 
 /// What a score is the sum of.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
@@ -27,19 +27,18 @@ pub struct Parts {
 }
 
 impl Parts {
+    /// Sums the parts that compare the query with the tool's own text.
     pub(super) fn relevance(&self) -> f32 {
         self.meaning + self.words + self.keywords
     }
 
+    /// Sums all parts. Tools are ranked by this.
     pub(super) fn total(&self) -> f32 {
-        self.relevance()
-            + self.tags
-            + self.learned
-            + self.usage
-            + if self.exact { EXACT } else { 0.0 }
+        let exact_bonus = if self.exact { EXACT_BONUS } else { 0.0 };
+        self.relevance() + self.tags + self.learned + self.usage + exact_bonus
     }
 
-    /// From 0 to 1.
+    /// Gives the score to show: the total, kept from 0 to 1.
     pub fn score(&self) -> f32 {
         self.total().clamp(0.0, 1.0)
     }
@@ -59,12 +58,13 @@ impl std::fmt::Display for Parts {
         let exact = if exact { "exact name, " } else { "" };
         write!(
             formatter,
-            "{exact}meaning {meaning:.2}, words {words:.2}, keywords {keywords:.2}, tags {tags:.2}, \
-             learned {learned:.2}, usage {usage:.2}"
+            "{exact}meaning {meaning:.2}, words {words:.2}, keywords {keywords:.2}, \
+             tags {tags:.2}, learned {learned:.2}, usage {usage:.2}"
         )
     }
 }
 
+/// A tool in a search's result.
 #[derive(Debug, Clone, Copy)]
 pub struct Hit {
     pub place: Place,
@@ -72,8 +72,10 @@ pub struct Hit {
     pub fit: Fit,
 }
 
+/// How well a tool matches the query, from worst to best.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
+    /// No better than chance.
     Poor,
     /// What a loose paraphrase gets, and also a task that no tool does.
     Doubtful,

@@ -1,239 +1,197 @@
-//! From a query to the best tools: a cheap pass over all of them, then a closer look at a few dozen.
+//! Finds the best tools for a query, in three steps.
+//!
+//! 1. A cheap pass over all tools makes a [`shortlist`] of a few dozen.
+//! 2. Those are scored in full, token by token, here.
+//! 3. [`diversity`] picks the hits from them.
 
+mod diversity;
 mod hit;
+mod request;
 mod shortlist;
-mod variety;
+mod weights;
 
 use std::sync::Arc;
 
+use diversity::MatchedHit;
 pub use hit::{Fit, Hit, Parts};
-use shortlist::{Candidate, Favour, shortlist};
-use variety::Matched;
+pub use request::Search;
+use shortlist::{Candidate, shortlist};
+use weights::Weights;
 
-use super::index::{Index, Place, rarity};
-use super::learning::{Learning, Question};
-use super::query::Query;
-use super::vectors::{Language, Meaning, Vectors};
+use super::index::Place;
+use super::vectors::{Language, SegmentVectors};
 
-const TAG: f32 = 0.2;
-const FAILING_SERVER: f32 = -0.1;
-/// Up to this multiple of `Weights::weak`, a match may be chance.
-const DOUBTFUL: f32 = 1.35;
-/// Each set sums to about 1, so that what is learned weighs the same under all of them.
-struct Weights {
-    meaning: f32,
-    tokens: f32,
-    title_tokens: f32,
-    keywords: f32,
-    name: f32,
-    /// A best match below this is no match.
-    weak: f32,
-}
+/// Up to this multiple of [`Weights::min_relevance`], a match may be chance.
+const DOUBTFUL_FACTOR: f32 = 1.35;
 
-const ENGLISH: Weights = Weights {
-    meaning: 0.5,
-    tokens: 0.32,
-    title_tokens: 0.08,
-    keywords: 0.08,
-    name: 0.05,
-    weak: 0.22,
-};
-const MULTILINGUAL: Weights = Weights {
-    meaning: 0.35,
-    tokens: 0.47,
-    title_tokens: 0.08,
-    keywords: 0.15,
-    name: 0.03,
-    weak: 0.25,
-};
-const ENDPOINT: Weights = Weights {
-    meaning: 0.75,
-    tokens: 0.0,
-    title_tokens: 0.0,
-    keywords: 0.25,
-    name: 0.03,
-    weak: 0.15,
-};
-const KEYWORDS: Weights = Weights {
-    meaning: 0.0,
-    tokens: 0.0,
-    title_tokens: 0.0,
-    keywords: 0.9,
-    name: 0.05,
-    weak: 0.05,
-};
-
-pub struct Search<'a> {
-    pub index: &'a Index,
-    pub query: &'a Query,
-    pub meaning: Option<&'a Meaning>,
-    pub tags: &'a [String],
-    pub limit: usize,
-    pub is_visible: &'a dyn Fn(usize) -> bool,
-    pub is_failing: &'a dyn Fn(usize) -> bool,
-    /// `None` where learning is off.
-    pub learning: Option<(&'a Learning, &'a Question)>,
-    pub workspace: Option<&'a str>,
-    pub now: i64,
-}
-
+/// Gives the best tools for a search, best first.
 pub fn rank(search: &Search<'_>) -> Vec<Hit> {
-    let vectors: Vec<_> = search
-        .index
-        .segments
-        .iter()
-        .map(|segment| {
-            let meaning = search.meaning?;
-            segment
-                .vectors(meaning.language)
-                .load_full()
-                .filter(|vectors| vectors.model == meaning.model)
-        })
-        .collect();
-    let weights = match search
-        .meaning
-        .filter(|_| vectors.iter().any(Option::is_some))
-    {
-        None => &KEYWORDS,
-        Some(meaning) if meaning.tokens.is_empty() => &ENDPOINT,
-        Some(meaning) if meaning.language == Language::Other => &MULTILINGUAL,
-        Some(_) => &ENGLISH,
-    };
-    let shares = token_shares(search, &vectors);
-    let candidates = shortlist(search, &vectors, weights);
+    let ranker = Ranker::new(search);
+    let candidates = shortlist(search, &ranker.vectors, ranker.weights);
     let mut hits: Vec<_> = candidates
         .iter()
-        .map(|it| {
-            score(
-                search,
-                it,
-                vectors[it.place.segment].as_deref(),
-                &shares,
-                weights,
-            )
-        })
+        .map(|candidate| ranker.score(candidate))
         .collect();
 
-    let best_fit = hits
+    // How much learning counts depends on the best score without it.
+    let best_relevance = hits
         .iter()
-        .map(|(hit, _)| hit.parts.relevance())
+        .map(|matched| matched.hit.parts.relevance())
         .fold(0.0, f32::max);
-    for (
-        (hit, _),
-        Candidate {
-            favour: Favour { lift, .. },
-            ..
-        },
-    ) in hits.iter_mut().zip(&candidates)
-    {
-        hit.parts.learned = lift.against(best_fit);
-        hit.fit = match hit.parts.relevance() + hit.parts.learned + hit.parts.tags {
-            _ if hit.parts.exact || search.query.is_empty() => Fit::Good,
-            evidence if evidence < weights.weak => Fit::Poor,
-            evidence if evidence < DOUBTFUL * weights.weak => Fit::Doubtful,
-            _ => Fit::Good,
-        };
+    for (MatchedHit { hit, .. }, candidate) in hits.iter_mut().zip(&candidates) {
+        hit.parts.learned = candidate.bonus.boost.score(best_relevance);
+        hit.fit = ranker.fit(&hit.parts);
     }
-    hits.sort_by(|(a, _), (b, _)| {
-        b.parts
-            .total()
-            .total_cmp(&a.parts.total())
-            .then(a.place.cmp(&b.place))
+
+    hits.sort_by(|a, b| {
+        let by_total = b.hit.parts.total().total_cmp(&a.hit.parts.total());
+        by_total.then(a.hit.place.cmp(&b.hit.place))
     });
-    variety::pick(hits, search.limit)
+    diversity::pick(hits, search.limit)
 }
 
-/// Rare tokens count for more.
-fn token_shares(search: &Search<'_>, vectors: &[Option<Arc<Vectors>>]) -> Vec<f32> {
-    let tokens = search
-        .meaning
-        .into_iter()
-        .flat_map(|meaning| &meaning.tokens);
-    let rarities: Vec<_> = tokens
-        .map(|token| {
-            rarity(
-                vectors.iter().flatten().map(|it| it.holders(token)).sum(),
-                search.index.documents,
-            )
-        })
-        .collect();
-    let total: f32 = rarities.iter().sum();
-    rarities.into_iter().map(|rarity| rarity / total).collect()
+/// A search, with what is worked out once for all its candidates.
+struct Ranker<'a> {
+    search: &'a Search<'a>,
+    /// For each segment, its vectors, if the query's model has made them.
+    vectors: Vec<Option<Arc<SegmentVectors>>>,
+    weights: &'static Weights,
+    /// The share of each of the query's tokens.
+    token_weights: Vec<f32>,
 }
 
-fn matching_tags(search: &Search<'_>, place: Place) -> f32 {
-    let own = &search.index.entry(place).tags;
-    search
-        .tags
-        .iter()
-        .filter(|tag| own.iter().any(|own| own.eq_ignore_ascii_case(tag)))
-        .count() as f32
-}
-
-fn usage(search: &Search<'_>, place: Place) -> f32 {
-    let prior = search.learning.map_or(0.0, |(learning, _)| {
-        learning.prior(&search.index.entry(place).id, search.workspace, search.now)
-    });
-    prior
-        + if (search.is_failing)(place.segment) {
-            FAILING_SERVER
-        } else {
-            0.0
+impl<'a> Ranker<'a> {
+    fn new(search: &'a Search<'a>) -> Self {
+        let vectors = comparable_vectors(search);
+        Self {
+            search,
+            weights: choose_weights(search, &vectors),
+            token_weights: token_weights(search, &vectors),
+            vectors,
         }
-}
+    }
 
-fn score(
-    search: &Search<'_>,
-    candidate: &Candidate,
-    vectors: Option<&Vectors>,
-    shares: &[f32],
-    weights: &Weights,
-) -> Matched {
-    let Candidate {
-        place,
-        coverage,
-        cosine,
-        favour: Favour { exact, .. },
-        ..
-    } = *candidate;
-    let name = &search.index.entry(place).name_terms;
-    let in_query = name
-        .iter()
-        .filter(|term| search.query.terms.iter().any(|(other, _)| other == *term))
-        .count();
-    let (matches, title_tokens) = match vectors.zip(search.meaning) {
-        Some((vectors, meaning)) => vectors.alignment(place.position, &meaning.tokens, shares),
-        None => (Vec::new(), coverage),
-    };
-    let tokens = if vectors.is_some() {
-        matches.iter().sum()
-    } else {
-        coverage
-    };
-    let parts = Parts {
-        meaning: weights.meaning * cosine,
-        words: weights.tokens * tokens + weights.title_tokens * title_tokens,
-        keywords: weights.keywords * coverage
-            + weights.name * in_query as f32 / name.len().max(1) as f32,
-        tags: TAG * matching_tags(search, place),
-        learned: 0.0,
-        usage: usage(search, place),
-        exact,
-    };
-    (
-        Hit {
+    /// Scores a candidate in full, but for the learned part and the fit, which [`rank`] sets.
+    fn score(&self, candidate: &Candidate) -> MatchedHit {
+        let place = candidate.place;
+        // For a tool that is not embedded yet, the keyword score stands in for both.
+        let mut query_token_score = candidate.keyword_score;
+        let mut title_token_score = candidate.keyword_score;
+        let mut token_matches = Vec::new();
+        if let Some(vectors) = &self.vectors[place.segment]
+            && let Some(query) = self.search.meaning
+        {
+            let matches = vectors.match_tokens(place.position, &query.tokens, &self.token_weights);
+            query_token_score = matches.query.iter().sum();
+            title_token_score = matches.title;
+            token_matches = matches.query;
+        }
+
+        let weights = self.weights;
+        let parts = Parts {
+            meaning: weights.cosine * candidate.cosine,
+            words: weights.query_tokens * query_token_score
+                + weights.title_tokens * title_token_score,
+            keywords: weights.keywords * candidate.keyword_score + self.name_score(place),
+            tags: self.search.tag_score(place),
+            learned: 0.0,
+            usage: self.search.usage_score(place),
+            exact: candidate.bonus.is_exact,
+        };
+        let hit = Hit {
             place,
             parts,
             fit: Fit::Good,
-        },
-        matches,
-    )
+        };
+        MatchedHit { hit, token_matches }
+    }
+
+    /// Scores a tool by the share of its name's terms that the query has.
+    fn name_score(&self, place: Place) -> f32 {
+        let name_terms = &self.search.index.entry(place).name_terms;
+        let query_terms = &self.search.query.terms;
+        let shared_terms = name_terms
+            .iter()
+            .filter(|&&term| query_terms.iter().any(|weighted| weighted.term == term))
+            .count();
+        self.weights.name * shared_terms as f32 / name_terms.len().max(1) as f32
+    }
+
+    /// Judges whether a score is high enough to rely on.
+    fn fit(&self, parts: &Parts) -> Fit {
+        if parts.exact || self.search.query.is_empty() {
+            return Fit::Good;
+        }
+        let evidence = parts.relevance() + parts.learned + parts.tags;
+        if evidence < self.weights.min_relevance {
+            Fit::Poor
+        } else if evidence < DOUBTFUL_FACTOR * self.weights.min_relevance {
+            Fit::Doubtful
+        } else {
+            Fit::Good
+        }
+    }
+}
+
+/// Loads each segment's vectors, if they are from the model that embedded the query.
+fn comparable_vectors(search: &Search<'_>) -> Vec<Option<Arc<SegmentVectors>>> {
+    let segments = &search.index.segments;
+    let Some(query) = search.meaning else {
+        return vec![None; segments.len()];
+    };
+    segments
+        .iter()
+        .map(|segment| {
+            let vectors = segment.vectors(query.language).load_full();
+            vectors.filter(|vectors| vectors.model_id == query.model_id)
+        })
+        .collect()
+}
+
+/// Chooses the weights by the kind of model that the query and the tools were embedded with.
+fn choose_weights(
+    search: &Search<'_>,
+    vectors: &[Option<Arc<SegmentVectors>>],
+) -> &'static Weights {
+    let Some(query) = search.meaning else {
+        return &Weights::KEYWORDS;
+    };
+    if vectors.iter().all(Option::is_none) {
+        return &Weights::KEYWORDS;
+    }
+    if query.tokens.is_empty() {
+        return &Weights::ENDPOINT;
+    }
+    match query.language {
+        Language::English => &Weights::ENGLISH,
+        Language::Other => &Weights::MULTILINGUAL,
+    }
+}
+
+/// Weighs the query's tokens by their inverse document frequency, so that the weights sum to 1.
+fn token_weights(search: &Search<'_>, vectors: &[Option<Arc<SegmentVectors>>]) -> Vec<f32> {
+    let Some(query) = search.meaning else {
+        return Vec::new();
+    };
+    let mut weights = Vec::with_capacity(query.tokens.len());
+    for token in &query.tokens {
+        let embedded_segments = vectors.iter().flatten();
+        let document_frequency = embedded_segments
+            .map(|segment| segment.document_frequency(token))
+            .sum();
+        weights.push(search.index.idf(document_frequency));
+    }
+    let total: f32 = weights.iter().sum();
+    for weight in &mut weights {
+        *weight /= total;
+    }
+    weights
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::search::{Document, Segment};
+    use crate::search::{Document, Index, Learning, Query, Question, Segment};
 
     const TOOLS: [(&str, &str); 7] = [
         ("appTableRecord", "Adds a row"),
@@ -248,77 +206,100 @@ mod tests {
         ("read", "读取本地文件的内容"),
     ];
 
+    /// Gives the names of the tools that keywords find for `text`, best first.
     fn ranked(text: &str, learning: &Learning, now: i64) -> Vec<&'static str> {
-        let document = |&(name, description): &(&'static str, &'static str)| Document {
+        let documents = TOOLS.map(|(name, description)| Document {
             id: format!("s::{name}").into(),
             server: "s",
             name,
             description,
             ..Document::default()
-        };
-        let index = Index::new(vec![Arc::new(Segment::new(TOOLS.iter().map(document)))]);
-        let (query, question) = (
-            Query::read(text, &index, |_| false),
-            Question::new(text, None),
-        );
-        let learning = Some((learning, &question));
-        let search = Search {
+        });
+        let index = Index::new(vec![Arc::new(Segment::new(documents))]);
+        let hits = rank(&Search {
             index: &index,
-            query: &query,
+            query: &Query::parse(text, &index, |_| false),
             meaning: None,
             tags: &[],
             limit: 8,
             is_visible: &|_| true,
             is_failing: &|_| false,
-            learning,
+            learning: Some((learning, &Question::new(text, None))),
             workspace: None,
             now,
-        };
-        rank(&search)
-            .iter()
-            .map(|hit| TOOLS[hit.place.position].0)
-            .collect()
+        });
+        hits.iter().map(|hit| TOOLS[hit.place.position].0).collect()
     }
 
-    #[test]
-    fn keywords_find_identifiers_chinese_typos_and_prefixes() {
-        for (query, first) in [
-            ("table record", "appTableRecord"),
-            ("文件", "read"),
-            ("读", "read"),
-            ("SEARCH", "search"),
-            ("s::list_issues", "list_issues"),
-            ("craete isue", "create_issue"),
-            ("screensh", "take_screenshot"),
-        ] {
-            assert_eq!(ranked(query, &Learning::default(), 0)[0], first, "{query}");
-        }
-        assert!(ranked("zebra", &Learning::default(), 0).is_empty());
+    fn first_hit(text: &str) -> &'static str {
+        ranked(text, &Learning::default(), 0)[0]
     }
 
-    #[test]
-    fn a_choice_wins_its_own_query_spares_a_clearer_one_and_fades() {
+    /// Has `create_issue` chosen many times, at time 0, for a query that ranks it second.
+    fn learning_that_prefers_create_issue() -> Learning {
         let mut learning = Learning::default();
         assert_eq!(
             ranked("repository issues", &learning, 0),
             ["list_issues", "create_issue"]
         );
         for _ in 0..50 {
-            learning.teach(
-                Question::new("repository issues", None),
-                "s::create_issue".into(),
-                0,
-            );
+            let question = Question::new("repository issues", None);
+            learning.teach(question, "s::create_issue".into(), 0);
             learning.note_call(&"s::create_issue".into(), true, None, 0);
         }
+        learning
+    }
+
+    #[test]
+    fn words_find_an_identifier() {
+        assert_eq!(first_hit("table record"), "appTableRecord");
+    }
+
+    #[test]
+    fn chinese_finds_a_description() {
+        assert_eq!(first_hit("文件"), "read");
+        assert_eq!(first_hit("读"), "read");
+    }
+
+    #[test]
+    fn an_exact_name_or_id_comes_first() {
+        assert_eq!(first_hit("SEARCH"), "search");
+        assert_eq!(first_hit("s::list_issues"), "list_issues");
+    }
+
+    #[test]
+    fn typos_find_the_tool_that_was_meant() {
+        assert_eq!(first_hit("craete isue"), "create_issue");
+    }
+
+    #[test]
+    fn a_prefix_finds_the_whole_word() {
+        assert_eq!(first_hit("screensh"), "take_screenshot");
+    }
+
+    #[test]
+    fn a_word_that_no_tool_has_finds_nothing() {
+        assert!(ranked("zebra", &Learning::default(), 0).is_empty());
+    }
+
+    #[test]
+    fn a_choice_wins_its_own_query() {
+        let learning = learning_that_prefers_create_issue();
         assert_eq!(ranked("repository issues", &learning, 0)[0], "create_issue");
-        assert_eq!(
-            ranked("list repository issues", &learning, 0)[0],
-            "list_issues"
-        );
-        assert_eq!(
-            ranked("repository issues", &learning, 730 * 86_400_000)[0],
-            "list_issues"
-        );
+    }
+
+    #[test]
+    fn a_choice_does_not_win_a_clearer_query() {
+        let learning = learning_that_prefers_create_issue();
+        let names = ranked("list repository issues", &learning, 0);
+        assert_eq!(names[0], "list_issues");
+    }
+
+    #[test]
+    fn a_choice_fades_with_time() {
+        let learning = learning_that_prefers_create_issue();
+        let two_years_ms = 730 * 86_400_000;
+        let names = ranked("repository issues", &learning, two_years_ms);
+        assert_eq!(names[0], "list_issues");
     }
 }

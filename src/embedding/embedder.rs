@@ -1,0 +1,212 @@
+//! Sends each query to the model for its script, and reports whether the models are ready.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::cache::VectorCache;
+use super::source::{Source, Sources};
+use super::worker::{Shared, State, Worker, WorkerHandle};
+use crate::base::home::Home;
+use crate::base::{HitRate, text};
+use crate::config::{Multilingual, SearchSettings};
+use crate::search::analysis::is_in_other_script;
+use crate::search::vectors::{Language, QueryEmbedding};
+use crate::search::{Index, Learning, Query};
+
+/// How long a query waits for the multilingual model to load from disk. Keywords do little for a
+/// query in another script, so the wait is worth it.
+const RELOAD_WAIT: Duration = Duration::from_secs(3);
+
+// How far search is from using its models. Doc comments here go into the OpenAPI document.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Readiness {
+    /// `keyword`, `indexing` or `hybrid`.
+    pub state: String,
+    /// What is under way, or what went wrong.
+    pub detail: Option<String>,
+}
+
+/// A query that is ready to be ranked.
+pub struct PreparedQuery {
+    pub query: Query,
+    /// The query's embedding, if a model for it is ready.
+    pub meaning: Option<Arc<QueryEmbedding>>,
+    /// The query is in another script, and no model for that is ready.
+    pub needs_english: bool,
+}
+
+/// Owns the models' workers, and what search has learned.
+pub struct Embedder {
+    /// Where built-in models are downloaded to.
+    models_folder: PathBuf,
+    shared: Arc<Shared>,
+    /// By [`Language`]. `None` where a model is turned off.
+    workers: Mutex<[Option<WorkerHandle>; 2]>,
+}
+
+impl Embedder {
+    /// Makes an embedder that has no models until it is configured.
+    pub fn new(home: &Home) -> Self {
+        let shared = Shared {
+            index: watch::Sender::default(),
+            learning: RwLock::default(),
+            vector_cache: VectorCache::new(home.cache().join("vectors.db")),
+            query_hit_rate: HitRate::default(),
+            vector_hit_rate: HitRate::default(),
+        };
+        Self {
+            models_folder: home.models(),
+            shared: Arc::new(shared),
+            workers: Mutex::default(),
+        }
+    }
+
+    /// Starts, replaces or stops workers to match `settings`.
+    ///
+    /// `settings` must have its variables expanded, and its paths start at `config_folder`. With no
+    /// servers, nothing is downloaded or loaded.
+    pub fn configure(&self, settings: &SearchSettings, config_folder: &Path, has_servers: bool) {
+        let sources = Sources::new(settings, config_folder, &self.models_folder);
+        let preload_multilingual =
+            has_servers && settings.multilingual == Multilingual::Always(true);
+        self.set_source(Language::English, sources.english, has_servers);
+        self.set_source(Language::Other, sources.multilingual, preload_multilingual);
+    }
+
+    /// Gives `language` a worker for `source`, keeping the current one if its source is the same.
+    fn set_source(&self, language: Language, source: Option<Source>, preload: bool) {
+        let mut workers = self.workers.lock();
+        let slot = &mut workers[language as usize];
+        let current_source = slot.as_ref().map(|handle| &handle.worker.source);
+        if current_source != source.as_ref() {
+            *slot = source.map(|source| Worker::start(language, source, Arc::clone(&self.shared)));
+        }
+        if preload && let Some(handle) = slot {
+            handle.worker.request_model();
+        }
+    }
+
+    /// Sets the index whose tools are embedded in the background.
+    pub fn follow(&self, index: Arc<Index>) {
+        self.shared.index.send_replace(index);
+    }
+
+    /// Gives what search has learned. It is kept here since the workers embed its queries.
+    pub fn learning(&self) -> &RwLock<Learning> {
+        &self.shared.learning
+    }
+
+    /// Gives the hit rates of the cache of queries, and of the cache of tools' vectors.
+    pub fn caches(&self) -> [&HitRate; 2] {
+        [&self.shared.query_hit_rate, &self.shared.vector_hit_rate]
+    }
+
+    fn worker(&self, language: Language) -> Option<Arc<Worker>> {
+        let workers = self.workers.lock();
+        let handle = workers[language as usize].as_ref()?;
+        Some(Arc::clone(&handle.worker))
+    }
+
+    /// Chooses the worker for a query, by its script.
+    fn worker_for_query(&self, is_other_script: bool) -> Option<Arc<Worker>> {
+        match self.worker(Language::English) {
+            Some(worker) if !is_other_script || worker.source.is_endpoint() => Some(worker),
+            _ if is_other_script => self.worker(Language::Other),
+            _ => None,
+        }
+    }
+
+    /// Parses a query, and embeds it if its model is ready. If not, starts loading the model.
+    ///
+    /// A query in another script may wait for its model, up to [`RELOAD_WAIT`].
+    pub async fn read(&self, text: &str, index: &Index) -> PreparedQuery {
+        let is_other_script = is_in_other_script(text);
+        let keywords_only = || PreparedQuery {
+            query: Query::parse(text, index, |_| false),
+            meaning: None,
+            needs_english: is_other_script,
+        };
+        if index.document_count == 0 || text.trim().is_empty() {
+            return keywords_only();
+        }
+        let Some(worker) = self.worker_for_query(is_other_script) else {
+            return keywords_only();
+        };
+
+        worker.request_model();
+        if worker.language == Language::Other {
+            worker.wait_while_loading(index, RELOAD_WAIT).await;
+        }
+        let Some(model) = worker.model() else {
+            return keywords_only();
+        };
+
+        let query = Query::parse(text, index, |word| model.knows_word(word));
+        let embedding = worker.embed_query(&model, &query.corrected).await;
+        let is_ready = embedding.is_some() && worker.backlog(index, &model).is_none();
+        PreparedQuery {
+            query,
+            meaning: embedding,
+            needs_english: is_other_script && !is_ready,
+        }
+    }
+
+    /// Reports what the models are doing, and how much of `index` is left to embed.
+    pub fn readiness(&self, index: &Index) -> Readiness {
+        let mut is_busy = false;
+        let mut is_hybrid = false;
+        let mut details = Vec::new();
+        for language in [Language::English, Language::Other] {
+            let Some(worker) = self.worker(language) else {
+                continue;
+            };
+            let name = worker.source.name();
+            match worker.state() {
+                State::Unloaded => {}
+                State::Downloading { percent } => {
+                    is_busy = true;
+                    details.push(format!("downloading {name}: {percent}%"));
+                }
+                State::Loading => {
+                    is_busy = true;
+                    details.push(format!("loading {name}"));
+                }
+                State::Ready(model) => {
+                    if language == Language::English {
+                        is_hybrid = true;
+                    }
+                    if let Some(tools) = worker.backlog(index, &model) {
+                        is_busy = true;
+                        details.push(format!("{} left to embed", text::count(tools, "tool")));
+                    }
+                }
+                State::Failed { reason, .. } => {
+                    details.push(format!("{name} is unavailable: {reason}"));
+                }
+            }
+        }
+
+        let state = if is_busy {
+            "indexing"
+        } else if is_hybrid {
+            "hybrid"
+        } else {
+            "keyword"
+        };
+        let detail = if details.is_empty() {
+            None
+        } else {
+            Some(details.join("; "))
+        };
+        Readiness {
+            state: state.to_owned(),
+            detail,
+        }
+    }
+}
