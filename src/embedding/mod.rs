@@ -14,6 +14,8 @@ mod endpoint;
 mod error;
 mod model;
 mod priority;
+#[cfg(test)]
+mod reference_tests;
 mod source;
 mod worker;
 
