@@ -70,7 +70,7 @@ fn parse_and_rank(index: &Index, text: &str, embedding: Option<&QueryEmbedding>)
     rank(&Search {
         index,
         query: &Query::parse(text, index, |_| false),
-        meaning: embedding,
+        embedding,
         tags: &[],
         limit: 8,
         is_visible: &|_| true,

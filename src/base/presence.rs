@@ -38,7 +38,7 @@ impl Presence {
     }
 
     /// Waits until the count has stayed at zero for all of `span`.
-    pub async fn deserted_for(&self, span: Duration) {
+    pub async fn idle_for(&self, span: Duration) {
         let mut changes = self.count.subscribe();
         loop {
             let _ = changes.wait_for(|&count| count == 0).await;
@@ -73,7 +73,7 @@ mod tests {
             sleep(100 * MINUTE).await;
             drop(visit);
         };
-        tokio::join!(presence.deserted_for(30 * MINUTE), long_visit);
+        tokio::join!(presence.idle_for(30 * MINUTE), long_visit);
         assert_eq!(began.elapsed(), 130 * MINUTE);
     }
 
@@ -85,7 +85,7 @@ mod tests {
             sleep(29 * MINUTE).await;
             drop(presence.enter());
         };
-        tokio::join!(presence.deserted_for(30 * MINUTE), brief_visit);
+        tokio::join!(presence.idle_for(30 * MINUTE), brief_visit);
         assert_eq!(began.elapsed(), 59 * MINUTE);
     }
 }

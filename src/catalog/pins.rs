@@ -156,7 +156,7 @@ fn diff(before: &str, after: &str) -> String {
         Ok(value) => format!("{value:#}\n"),
         Err(_) => String::new(),
     };
-    similar::TextDiff::from_lines(&pretty(before), &pretty(after))
+    similar::TextDiff::from_lines(pretty(before), pretty(after))
         .unified_diff()
         .context_radius(2)
         .to_string()

@@ -163,7 +163,7 @@ fn pasted_entries(name: Option<String>, block: Option<String>) -> Outcome<Vec<(S
         }
         _ => {}
     }
-    let entry = |server: dialect::Found| {
+    let entry = |server: dialect::RawEntry| {
         server.notes.iter().for_each(|(key, note)| {
             output::complain("warning", format!("{}: `{key}` {note}", server.name))
         });

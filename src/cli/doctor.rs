@@ -247,7 +247,7 @@ async fn try_server(trial: &Trial, server: &Arc<Server>) -> Check {
     };
     match trial.start(server, &launch).await {
         Ok(Listing { tools, revision, mut warnings, .. }) => {
-            warnings.extend(server.stray_rules(|name| tools.iter().filter_map(|it| name_in(it)).any(|it| it == name)));
+            warnings.extend(server.unknown_tool_warnings(|name| tools.iter().filter_map(|it| name_in(it)).any(|it| it == name)));
             let verdict = if warnings.is_empty() { Verdict::Ok } else { Verdict::Warning };
             warnings.insert(0, format!("{}, revision {}", text::count(tools.len(), "tool"), revision.as_str()));
             Check::new(verdict, name, warnings.join("; "))

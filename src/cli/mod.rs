@@ -34,7 +34,7 @@ use crate::wire;
 /// What every command starts from.
 struct Context {
     home: Home,
-    /// This binary. Found once, since an upgrade may replace the file.
+    /// This binary. RawEntry once, since an upgrade may replace the file.
     program: PathBuf,
     json: bool,
 }

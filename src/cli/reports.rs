@@ -6,7 +6,7 @@ use super::connection::{Awaited, wait_until_ready};
 use super::output::{self, BAD, BOLD, DOUBTFUL, FAINT, GOOD, PLAIN};
 use super::{CliError, Context, Outcome};
 use crate::base::{Json, text};
-use crate::config::masking::masked;
+use crate::config::credentials::masked;
 use crate::daemon::Status;
 use crate::ipc::ControlRequest;
 use crate::reports::servers::ServerList;

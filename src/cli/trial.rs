@@ -7,7 +7,7 @@ use crate::base::current_env;
 use crate::base::files::as_workspace;
 use crate::base::home::Home;
 use crate::config::launch::{Launch, LaunchError};
-use crate::config::variables::Sources;
+use crate::config::variables::VariableSources;
 use crate::config::{LoginShell, Server};
 use crate::downstream::{self, Listing, StartError};
 use crate::platform::Spawner;
@@ -17,7 +17,7 @@ pub struct Trial {
     home: Home,
     spawner: Spawner,
     shell: LoginShell,
-    pub sources: Sources,
+    pub sources: VariableSources,
 }
 
 impl Context {
@@ -26,7 +26,7 @@ impl Context {
         self.home.create()?;
         let spawner = Spawner::new(&self.program);
         let workspace = as_workspace(&std::env::current_dir()?).map(Into::into);
-        let sources = Sources {
+        let sources = VariableSources {
             window: Arc::new(current_env()),
             login_shell: Arc::default(),
             workspace,
@@ -44,7 +44,7 @@ impl Context {
             .block_on(async {
                 trial.shell.refresh();
                 let outcome = work(&trial).await;
-                trial.shell.let_finish().await;
+                trial.shell.wait_before_exit().await;
                 outcome
             });
         trial.spawner.finish();

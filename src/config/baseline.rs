@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use indexmap::IndexSet;
 
 use super::credentials;
-use super::variables::Sources;
+use super::variables::VariableSources;
 use crate::base::Env;
 
 /// What programs need to find their files, the desktop and the network: Unix's, then Windows's.
@@ -71,7 +71,7 @@ pub fn includes(name: &str) -> bool {
 }
 
 /// Returns the baseline of a window. Its own values win over the login shell's.
-pub fn environment(sources: &Sources) -> Env {
+pub fn environment(sources: &VariableSources) -> Env {
     let mut env = Env::new();
     for (name, value) in sources.login_shell.iter().chain(sources.window.iter()) {
         if includes(name) {
@@ -89,7 +89,7 @@ pub fn environment(sources: &Sources) -> Env {
 }
 
 /// Joins the absolute folders of the window's `PATH` and of the login shell's, in that order.
-fn merged_path(sources: &Sources) -> Option<String> {
+fn merged_path(sources: &VariableSources) -> Option<String> {
     let mut folders = IndexSet::<PathBuf>::new();
     for env in [&sources.window, &sources.login_shell] {
         if let Some(path) = env.get("PATH") {

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::entry::{InheritEnv, OAuthEntry, Scope, TransportKind};
 use super::server::Server;
-use super::variables::{Sources, VariableError};
+use super::variables::{VariableError, VariableSources};
 use super::{baseline, credentials, env_file};
 use crate::base::files::{self, FileError};
 use crate::base::{Env, env_name};
@@ -94,7 +94,7 @@ pub struct Launch {
 /// Works out what to start for a window: expands the entry's variables and finds its program.
 ///
 /// Credentials that it comes across are concealed. May block on files and the keyring.
-pub fn resolve(server: &Server, sources: &Sources) -> Result<Launch, LaunchError> {
+pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, LaunchError> {
     if let Some(fault) = &server.fault {
         return Err(LaunchError::Entry(fault.clone()));
     }
@@ -124,7 +124,7 @@ pub fn resolve(server: &Server, sources: &Sources) -> Result<Launch, LaunchError
 /// Expands the entry of a local server, and checks that the folder it runs in exists.
 fn resolve_local(
     server: &Server,
-    sources: &Sources,
+    sources: &VariableSources,
     workspace: Option<&Path>,
 ) -> Result<Local, LaunchError> {
     let entry = &server.entry;
@@ -164,7 +164,7 @@ fn resolve_local(
 }
 
 /// Returns the variables that `inheritEnv` asks for, less those of the baseline.
-fn inherited_env(wanted: Option<&InheritEnv>, sources: &Sources) -> Env {
+fn inherited_env(wanted: Option<&InheritEnv>, sources: &VariableSources) -> Env {
     let names: Vec<&String> = match wanted {
         None | Some(InheritEnv::All(false)) => Vec::new(),
         Some(InheritEnv::Named(names)) => names.iter().collect(),
@@ -188,7 +188,7 @@ fn inherited_env(wanted: Option<&InheritEnv>, sources: &Sources) -> Env {
 }
 
 /// Reads an `envFile` and expands its values. A line may use the variables of earlier ones.
-fn read_env_file(path: &Path, sources: &Sources) -> Result<Env, LaunchError> {
+fn read_env_file(path: &Path, sources: &VariableSources) -> Result<Env, LaunchError> {
     let text = files::read_text(path)?;
     let assignments = env_file::parse(&text).map_err(|line| LaunchError::EnvFileSyntax {
         path: path.into(),
@@ -253,7 +253,11 @@ fn split_command_line(line: &str) -> Vec<String> {
 }
 
 /// Expands the entry of a remote server, and checks its URL.
-fn resolve_remote(server: &Server, url: &str, sources: &Sources) -> Result<Remote, LaunchError> {
+fn resolve_remote(
+    server: &Server,
+    url: &str,
+    sources: &VariableSources,
+) -> Result<Remote, LaunchError> {
     let expand = |template: &str| sources.expand(template, &server.folder);
 
     let url = expand(url)?;

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::baseline;
 use super::launch::{self, Launch, LaunchError};
 use super::server::Server;
-use super::variables::Sources;
+use super::variables::VariableSources;
 use crate::base::{Env, blocking, current_env, tasks};
 use crate::platform::Spawner;
 
@@ -113,7 +113,7 @@ impl LoginShell {
     /// Gives a reading that is under way a short time to end. Await this before exiting.
     ///
     /// A profile that is cut off may leave a lock, as pyenv's does, and hang the next terminal.
-    pub async fn let_finish(&self) {
+    pub async fn wait_before_exit(&self) {
         let _ = timeout(EXIT_WAIT, self.settled()).await;
     }
 
@@ -123,7 +123,7 @@ impl LoginShell {
     pub async fn resolve(
         &self,
         server: &Arc<Server>,
-        sources: Sources,
+        sources: VariableSources,
     ) -> Result<Launch, LaunchError> {
         if self.latest().is_none() {
             if server.has_optional_variables() {
@@ -148,11 +148,11 @@ impl LoginShell {
 /// Runs [`launch::resolve`] off the async thread, with one reading of the login shell.
 async fn resolve_with(
     server: &Arc<Server>,
-    sources: &Sources,
+    sources: &VariableSources,
     login_shell: Arc<Env>,
 ) -> Result<Launch, LaunchError> {
     let server = Arc::clone(server);
-    let sources = Sources {
+    let sources = VariableSources {
         login_shell,
         ..sources.clone()
     };

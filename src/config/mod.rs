@@ -27,7 +27,6 @@ mod unknown_keys;
 pub mod variables;
 mod watcher;
 
-pub use credentials as masking;
 pub use document::{ConfigError, Document, Format};
 pub use entry::{Scope, ServerEntry, Start, TransportKind};
 pub use loader::Config;

@@ -131,7 +131,7 @@ impl Server {
     }
 
     /// Whether a window's workspace matters to this server at all.
-    pub fn heeds_workspace(&self) -> bool {
+    pub fn depends_on_workspace(&self) -> bool {
         self.scope != Scope::Shared || self.workspaces.is_some()
     }
 
@@ -153,7 +153,7 @@ impl Server {
     /// Returns a warning for each name in a rule that is none of the server's tools.
     ///
     /// A typo there leaves the tool that was meant unguarded.
-    pub fn stray_rules(&self, is_tool: impl Fn(&str) -> bool) -> Vec<String> {
+    pub fn unknown_tool_warnings(&self, is_tool: impl Fn(&str) -> bool) -> Vec<String> {
         let mut rules = vec![("deny", &self.entry.deny), ("confirm", &self.entry.confirm)];
         if let Some(allow) = &self.entry.allow {
             rules.push(("allow", allow));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::credentials;
-pub use crate::base::files::with_home;
+use crate::base::files::with_home;
 use crate::base::files::{self, FileError};
 use crate::base::{Env, env_name};
 use crate::secrets::{Vault, VaultError, conceal};
@@ -29,14 +29,14 @@ pub enum VariableError {
 
 /// Where the values of one window's variables come from.
 #[derive(Clone)]
-pub struct Sources {
+pub struct VariableSources {
     pub window: Arc<Env>,
     pub login_shell: Arc<Env>,
     pub workspace: Option<PathBuf>,
     pub vault: Vault,
 }
 
-impl Sources {
+impl VariableSources {
     /// Looks up an environment variable in the window, and then in the login shell.
     pub fn variable(&self, name: &str) -> Option<&String> {
         let name = env_name(name);

@@ -26,7 +26,7 @@ async fn embed_new_tools(router: &Router) {
     loop {
         router
             .embedder
-            .follow(Arc::clone(&snapshots.borrow_and_update().index));
+            .set_index(Arc::clone(&snapshots.borrow_and_update().index));
         let _ = snapshots.changed().await;
     }
 }

@@ -134,7 +134,7 @@ async fn serve(
         () = housekeeping::run(&router) => Ok("housekeeping ended"),
         () = termination => Ok("a signal"),
         () = stop.cancelled() => Ok("asked to"),
-        () = clients.deserted_for(IDLE_EXIT), if options.is_on_demand => Ok("no clients"),
+        () = clients.idle_for(IDLE_EXIT), if options.is_on_demand => Ok("no clients"),
     };
     match &reason {
         Ok(reason) => tracing::info!(reason, "daemon stopping"),
@@ -155,7 +155,7 @@ async fn serve(
 /// Gives calls in flight time to end, and their replies a moment to leave.
 async fn drain(router: &Router) {
     let calls = timeout(DRAIN, router.executor.calls_in_flight.fewer_than(1));
-    let _ = tokio::join!(calls, router.binder.login_shell.let_finish());
+    let _ = tokio::join!(calls, router.binder.login_shell.wait_before_exit());
     sleep(Duration::from_millis(10)).await;
 }
 

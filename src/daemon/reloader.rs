@@ -147,7 +147,7 @@ impl Reloader {
             conceal(key);
         }
         for url in settings.endpoint.iter().chain(&settings.mirror) {
-            config::masking::conceal_in_url(url);
+            config::credentials::conceal_in_url(url);
         }
         settings
     }

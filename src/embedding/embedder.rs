@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::cache::VectorCache;
-use super::source::{Source, Sources};
+use super::source::{Source, VariableSources};
 use super::worker::{Shared, State, Worker, WorkerHandle};
 use crate::base::home::Home;
 use crate::base::{HitRate, text};
@@ -36,7 +36,7 @@ pub struct Readiness {
 pub struct PreparedQuery {
     pub query: Query,
     /// The query's embedding, if a model for it is ready.
-    pub meaning: Option<Arc<QueryEmbedding>>,
+    pub embedding: Option<Arc<QueryEmbedding>>,
     /// The query is in another script, and no model for that is ready.
     pub needs_english: bool,
 }
@@ -72,7 +72,7 @@ impl Embedder {
     /// `settings` must have its variables expanded, and its paths start at `config_folder`. With no
     /// servers, nothing is downloaded or loaded.
     pub fn configure(&self, settings: &SearchSettings, config_folder: &Path, has_servers: bool) {
-        let sources = Sources::new(settings, config_folder, &self.models_folder);
+        let sources = VariableSources::new(settings, config_folder, &self.models_folder);
         let preload_multilingual =
             has_servers && settings.multilingual == Multilingual::Always(true);
         self.set_source(Language::English, sources.english, has_servers);
@@ -93,7 +93,7 @@ impl Embedder {
     }
 
     /// Sets the index whose tools are embedded in the background.
-    pub fn follow(&self, index: Arc<Index>) {
+    pub fn set_index(&self, index: Arc<Index>) {
         self.shared.index.send_replace(index);
     }
 
@@ -103,7 +103,7 @@ impl Embedder {
     }
 
     /// Gives the hit rates of the cache of queries, and of the cache of tools' vectors.
-    pub fn caches(&self) -> [&HitRate; 2] {
+    pub fn hit_rates(&self) -> [&HitRate; 2] {
         [&self.shared.query_hit_rate, &self.shared.vector_hit_rate]
     }
 
@@ -125,11 +125,11 @@ impl Embedder {
     /// Parses a query, and embeds it if its model is ready. If not, starts loading the model.
     ///
     /// A query in another script may wait for its model, up to [`RELOAD_WAIT`].
-    pub async fn read(&self, text: &str, index: &Index) -> PreparedQuery {
+    pub async fn prepare_query(&self, text: &str, index: &Index) -> PreparedQuery {
         let is_other_script = is_in_other_script(text);
         let keywords_only = || PreparedQuery {
             query: Query::parse(text, index, |_| false),
-            meaning: None,
+            embedding: None,
             needs_english: is_other_script,
         };
         if index.document_count == 0 || text.trim().is_empty() {
@@ -152,7 +152,7 @@ impl Embedder {
         let is_ready = embedding.is_some() && worker.backlog(index, &model).is_none();
         PreparedQuery {
             query,
-            meaning: embedding,
+            embedding,
             needs_english: is_other_script && !is_ready,
         }
     }

@@ -47,12 +47,12 @@ impl Source {
 
 /// The sources of both models. `None` where a model is turned off.
 #[derive(Default)]
-pub struct Sources {
+pub struct VariableSources {
     pub english: Option<Source>,
     pub multilingual: Option<Source>,
 }
 
-impl Sources {
+impl VariableSources {
     /// Reads `settings`, whose relative paths start at `config_folder`.
     pub fn new(settings: &SearchSettings, config_folder: &Path, models_folder: &Path) -> Self {
         if settings.mode == SearchMode::Keyword {
@@ -115,7 +115,7 @@ pub fn missing_model(
     config_folder: &Path,
     home: &Home,
 ) -> Option<(PathBuf, bool)> {
-    let source = Sources::new(settings, config_folder, &home.models()).english?;
+    let source = VariableSources::new(settings, config_folder, &home.models()).english?;
     let will_download = matches!(source, Source::BuiltIn { .. });
     let folder = match source {
         Source::BuiltIn { folder, .. } | Source::Folder(folder) => folder,
@@ -134,7 +134,7 @@ pub fn planned_downloads(
     home: &Home,
 ) -> Vec<String> {
     let models_folder = home.models();
-    let sources = Sources::new(settings, config_folder, &models_folder);
+    let sources = VariableSources::new(settings, config_folder, &models_folder);
     let when_multilingual = if settings.multilingual == Multilingual::Always(true) {
         "for other languages"
     } else {

@@ -92,7 +92,7 @@ impl HttpSessions {
             let unused = session
                 .rpc
                 .requests
-                .deserted_for(limits::HTTP_SESSION_IDLE_TIME);
+                .idle_for(limits::HTTP_SESSION_IDLE_TIME);
             session.rpc.ended.run_until_cancelled(unused).await;
             by_id.lock().remove(&id);
             session.end();

@@ -158,7 +158,7 @@ fn state_without_instance(
         return StateReport::failed(&cause);
     }
     let report = StateReport::of(snapshot, server, None);
-    if report.state == ServerState::Starting && server.heeds_workspace() {
+    if report.state == ServerState::Starting && server.depends_on_workspace() {
         return StateReport::new(ServerState::Idle, "waits for a window");
     }
     report
@@ -222,7 +222,7 @@ fn warnings(snapshot: &Snapshot, server: &Server) -> Vec<String> {
     }
     if let Some(listing) = &group.listing {
         warnings.extend(listing.warnings.iter().cloned());
-        warnings.extend(server.stray_rules(|name| group.find(name).is_some()));
+        warnings.extend(server.unknown_tool_warnings(|name| group.find(name).is_some()));
     }
     warnings
 }

@@ -75,7 +75,7 @@ pub(super) fn caches(router: &Router) -> Vec<CacheRow> {
         let [hits, misses] = rate.counts();
         CacheRow { name, hits, misses }
     };
-    let [queries, vectors] = router.embedder.caches();
+    let [queries, vectors] = router.embedder.hit_rates();
     vec![
         row("tool lists", router.catalog.cache_hits()),
         row("tool vectors", vectors),

@@ -15,7 +15,7 @@ use super::view::View;
 use crate::base::home::Home;
 use crate::base::{Env, SessionId, blocking, tasks};
 use crate::catalog::Catalog;
-use crate::config::variables::{Sources, VariableError};
+use crate::config::variables::{VariableError, VariableSources};
 use crate::config::{Config, LoginShell, Scope, Server, Start};
 use crate::downstream::{Connection, Instance, Lease, Pool, State, Unavailable};
 use crate::platform::Spawner;
@@ -129,8 +129,8 @@ impl Binder {
     }
 
     /// Returns where a session's variables and secrets come from.
-    pub fn sources(&self, session: &Session) -> Sources {
-        Sources {
+    pub fn sources(&self, session: &Session) -> VariableSources {
+        VariableSources {
             window: session.env.load_full(),
             login_shell: self.login_shell.latest().unwrap_or_default(),
             workspace: session.origin().workspace.as_ref().map(Into::into),
@@ -203,7 +203,7 @@ impl Binder {
 
     /// Binds a session after reading the server's variables, files and secrets again.
     async fn bind_afresh(&self, session: &Session, server: &Arc<Server>) -> Bound {
-        if server.heeds_workspace() && session.is_awaiting_roots() {
+        if server.depends_on_workspace() && session.is_awaiting_roots() {
             session.wait_for_roots().await;
         }
         let inputs = self.inputs(session, server);

@@ -13,7 +13,7 @@ use super::view::View;
 use crate::base::{SessionId, ToolId};
 use crate::config::Settings;
 use crate::embedding::Embedder;
-use crate::search::Question;
+use crate::search::QueryFeatures;
 use crate::secrets::scrub;
 use crate::stats::{Event, History, Outcome, SearchRecord, now_ms};
 
@@ -27,7 +27,7 @@ struct RecentSearch {
     id: i64,
     at: Instant,
     /// `None` where nothing is to be learned from it.
-    question: Option<Question>,
+    features: Option<QueryFeatures>,
     shown: Arc<[ToolId]>,
     is_answered: bool,
 }
@@ -63,7 +63,7 @@ impl Choices {
         &self,
         view: &View<'_>,
         query: &str,
-        question: Question,
+        features: QueryFeatures,
         shown: Arc<[ToolId]>,
     ) -> i64 {
         let mut searches = self.searches.lock();
@@ -90,7 +90,7 @@ impl Choices {
         recent.push_front(RecentSearch {
             id,
             at: Instant::now(),
-            question: may_learn.then_some(question),
+            features: may_learn.then_some(features),
             shown,
             is_answered: false,
         });
@@ -121,11 +121,11 @@ impl Choices {
             search: search.id,
             tool_id: tool_id.clone(),
         });
-        if let Some(question) = search.question.take() {
+        if let Some(features) = search.features.take() {
             self.embedder
                 .learning()
                 .write()
-                .teach(question, tool_id.clone(), now_ms());
+                .record_choice(features, tool_id.clone(), now_ms());
         }
     }
 
@@ -154,8 +154,8 @@ impl Choices {
         }
         for choice in choices.unwrap_or_default() {
             if settings.history.queries && !choice.query.trim().is_empty() {
-                learning.teach(
-                    Question::new(&choice.query, None),
+                learning.record_choice(
+                    QueryFeatures::new(&choice.query, None),
                     choice.tool_id.into(),
                     choice.at,
                 );

@@ -17,7 +17,7 @@ use crate::base::{limits, text};
 use crate::catalog::Tool;
 use crate::embedding::Embedder;
 use crate::search::tokens::Budget;
-use crate::search::{Fit, Hit, Question, Search, rank};
+use crate::search::{Fit, Hit, QueryFeatures, Search, rank};
 use crate::stats::now_ms;
 
 /// Room for the lines that follow the cards.
@@ -46,7 +46,7 @@ struct Ranked<'a> {
     view: View<'a>,
     results: SearchResults,
     tools: Vec<Arc<Tool>>,
-    question: Question,
+    features: QueryFeatures,
 }
 
 impl Searcher {
@@ -69,12 +69,12 @@ impl Searcher {
             view,
             results,
             tools,
-            question,
+            features,
         } = self.rank(session, request).await?;
         let shown = tools.iter().map(|tool| tool.id.clone()).collect();
         let search_id = self
             .choices
-            .note_search(&view, &request.query, question, shown);
+            .note_search(&view, &request.query, features, shown);
         Ok(Found {
             search_id,
             results,
@@ -106,8 +106,11 @@ impl Searcher {
 
         let snapshot = &view.snapshot;
         let settings = &view.settings().search;
-        let reading = self.embedder.read(&request.query, &snapshot.index).await;
-        let question = Question::new(&request.query, reading.meaning.as_deref());
+        let prepared = self
+            .embedder
+            .prepare_query(&request.query, &snapshot.index)
+            .await;
+        let features = QueryFeatures::new(&request.query, prepared.embedding.as_deref());
         let failing = self.binder.pool.failing_servers();
         let origin = session.origin();
         let limit = request
@@ -116,8 +119,8 @@ impl Searcher {
             .unwrap_or(settings.limit);
         let mut hits = rank(&Search {
             index: &snapshot.index,
-            query: &reading.query,
-            meaning: reading.meaning.as_deref(),
+            query: &prepared.query,
+            embedding: prepared.embedding.as_deref(),
             tags: &request.tags,
             limit: limit.clamp(1, limits::SEARCH_RESULTS),
             is_visible: &|segment| {
@@ -127,7 +130,7 @@ impl Searcher {
             is_failing: &|segment| failing.contains(&snapshot.groups[segment].name),
             learning: settings
                 .learn
-                .then_some((&self.embedder.learning().read(), &question)),
+                .then_some((&self.embedder.learning().read(), &features)),
             workspace: origin.workspace.as_deref(),
             now: now_ms(),
         });
@@ -153,7 +156,7 @@ impl Searcher {
             max_tokens.unwrap_or(settings.max_tokens),
         ));
         tools.truncate(found.len());
-        if reading.needs_english {
+        if prepared.needs_english {
             notes.push(NO_MULTILINGUAL_MODEL.into());
         }
 
@@ -167,7 +170,7 @@ impl Searcher {
             view,
             results,
             tools,
-            question,
+            features,
         })
     }
 }
@@ -200,7 +203,7 @@ fn warning(best_fit: Option<Fit>) -> Option<&'static str> {
 /// Drops the results that do not fit, and returns a note about them if there were any.
 fn fit_into_budget(results: &mut Vec<SearchResult>, max_tokens: usize) -> Option<String> {
     // Each line break is a token too.
-    let mut budget = Budget::of(max_tokens.saturating_sub(NOTE_TOKENS + results.len()));
+    let mut budget = Budget::new(max_tokens.saturating_sub(NOTE_TOKENS + results.len()));
     let fitting = results
         .iter()
         .take_while(|result| budget.take(&result.card))

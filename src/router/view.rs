@@ -39,7 +39,7 @@ impl<'a> View<'a> {
             .config
             .servers
             .values()
-            .any(|server| server.heeds_workspace())
+            .any(|server| server.depends_on_workspace())
     }
 
     pub fn settings(&self) -> &Settings {

@@ -51,7 +51,7 @@ impl DecayingCount {
 
 /// A query, in the forms in which it is compared with other queries.
 #[derive(Clone)]
-pub struct Question {
+pub struct QueryFeatures {
     text: Arc<str>,
     /// Sorted, and each once.
     terms: Arc<[Term]>,
@@ -65,7 +65,7 @@ struct ModelVector {
     vector: QuantizedVector,
 }
 
-impl Question {
+impl QueryFeatures {
     /// Analyses `text`. Without an embedding it is compared by its terms, until it is given one.
     pub fn new(text: &str, embedding: Option<&QueryEmbedding>) -> Self {
         let mut terms = Vec::new();
@@ -110,7 +110,7 @@ impl Question {
 
 /// A query that led to a successful call of a tool.
 struct Choice {
-    question: Question,
+    question: QueryFeatures,
     tool_id: ToolId,
     times: DecayingCount,
 }
@@ -202,7 +202,7 @@ pub struct Learning {
 
 impl Learning {
     /// Records that `question` led to a successful call of `tool_id`.
-    pub fn teach(&mut self, question: Question, tool_id: ToolId, at_ms: i64) {
+    pub fn record_choice(&mut self, question: QueryFeatures, tool_id: ToolId, at_ms: i64) {
         // A change of mind must be able to win over what was chosen for this query before.
         for rival in &mut self.choices {
             if rival.question.text == question.text && rival.tool_id != tool_id {
@@ -225,7 +225,7 @@ impl Learning {
         });
     }
 
-    fn remove_choice(&mut self, question: &Question, tool_id: &ToolId) -> Option<Choice> {
+    fn remove_choice(&mut self, question: &QueryFeatures, tool_id: &ToolId) -> Option<Choice> {
         let is_same =
             |choice: &Choice| choice.tool_id == *tool_id && choice.question.text == question.text;
         let position = self.choices.iter().position(is_same)?;
@@ -253,7 +253,7 @@ impl Learning {
     }
 
     /// Gives a boost, by tool id, for each tool that was chosen for a query like `question`.
-    pub(super) fn boosts(&self, question: &Question, now_ms: i64) -> HashMap<&str, Boost> {
+    pub(super) fn boosts(&self, question: &QueryFeatures, now_ms: i64) -> HashMap<&str, Boost> {
         with_simd(
             #[inline(always)]
             || {
@@ -325,9 +325,9 @@ mod tests {
     fn boost(earlier_queries: &[&str], best_relevance: f32) -> f32 {
         let mut learning = Learning::default();
         for text in earlier_queries {
-            learning.teach(Question::new(text, None), "s::t".into(), 0);
+            learning.record_choice(QueryFeatures::new(text, None), "s::t".into(), 0);
         }
-        let boosts = learning.boosts(&Question::new("weather forecast", None), 0);
+        let boosts = learning.boosts(&QueryFeatures::new("weather forecast", None), 0);
         boosts["s::t"].score(best_relevance)
     }
 

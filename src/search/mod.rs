@@ -20,7 +20,7 @@ pub mod tokens;
 pub mod vectors;
 
 pub use index::{Index, Place};
-pub use learning::{Learning, Question};
+pub use learning::{Learning, QueryFeatures};
 pub use query::Query;
 pub use ranking::{Fit, Hit, Parts, Search, rank};
 pub use segment::{Document, Entry, Segment};

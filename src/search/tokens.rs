@@ -30,7 +30,7 @@ pub struct Budget<'a> {
 
 impl<'a> Budget<'a> {
     /// Makes a budget with a limit of `tokens`.
-    pub fn of(tokens: usize) -> Self {
+    pub fn new(tokens: usize) -> Self {
         Self {
             left: tokens,
             uncounted: Vec::new(),
@@ -82,7 +82,7 @@ mod tests {
             "x y z",
         ];
         for limit in 0..80 {
-            let mut budget = Budget::of(limit);
+            let mut budget = Budget::new(limit);
             let mut left = limit;
             for text in texts {
                 let fits = count(text) <= left;

@@ -118,5 +118,7 @@ async fn a_panic_in_a_query_ends_as_an_error_and_a_restart() {
     let outcome = history.query::<()>(|_| panic!("on purpose")).await;
     assert!(matches!(outcome, Err(HistoryError::Restarting)));
     history.record(Event::Call(call("a::t", Outcome::Ok)));
+    // This one may still reach the actor that is failing.
+    history.flush().await;
     assert_eq!(history.most_used().await.unwrap(), ["a::t"]);
 }

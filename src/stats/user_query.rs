@@ -39,7 +39,7 @@ pub fn run_user_query(path: &Path, sql: &str) -> Result<Table, QueryError> {
     if !statement.readonly() || statement.column_count() == 0 {
         return Err(QueryError::NotAQuery);
     }
-    let columns = Vec::from_iter(statement.column_names().into_iter().map(str::to_owned));
+    let columns = Vec::from_iter(statement.column_names().map(str::to_owned));
     let read_row = |row: &rusqlite::Row<'_>| {
         (0..columns.len())
             .map(|column| row.get_ref(column).map(to_json))

@@ -112,7 +112,7 @@ async fn describe_several(context: Context<'_>, ids: IndexSet<String>, max_token
         found.push((id, tool.ok(), Value::Object(entry).to_string()));
     }
 
-    let mut budget = Budget::of(max_tokens);
+    let mut budget = Budget::new(max_tokens);
     let mut entries = Vec::new();
     for (id, tool, entry) in &found {
         if !budget.take(entry) {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::ClientFile;
 use crate::cli::Outcome;
-use crate::config::dialect::{self, Dialect, Found};
+use crate::config::dialect::{self, Dialect, RawEntry};
 use crate::config::edit::Draft;
 use crate::config::{Config, Server, ServerEntry};
 use crate::wire::into_object;
@@ -15,13 +15,13 @@ use crate::wire::into_object;
 const WORKSPACE: &str = "${workspaceFolder}";
 
 pub struct Entry {
-    pub found: Found,
+    pub found: RawEntry,
     pub is_router: bool,
     /// What the router would run, or why it cannot.
     pub server: Result<Arc<Server>, String>,
 }
 
-fn is_router(found: &Found) -> bool {
+fn is_router(found: &RawEntry) -> bool {
     let command = found
         .fields
         .get("command")
@@ -37,7 +37,7 @@ fn is_router(found: &Found) -> bool {
     // Behind a wrapper such as `env` or `cmd /c`, it is an argument; a folder of that name is not it.
     let wrapped = words
         .flat_map(str::split_whitespace)
-        .filter(|word| !Path::new(&crate::config::variables::with_home(word)).is_dir());
+        .filter(|word| !Path::new(&crate::base::files::with_home(word)).is_dir());
     let is_named_so = |word: &str| {
         ["mcp-router", "mcp-router.exe"]
             .contains(&word.rsplit(['/', '\\']).next().unwrap_or_default())
@@ -76,7 +76,7 @@ impl ClientFile {
     pub fn entries(&self) -> Outcome<Vec<Entry>> {
         let document = Draft::open(&self.path)?.document()?;
         let switched_off = self.switched_off_elsewhere()?;
-        let entry = |mut found: Found| {
+        let entry = |mut found: RawEntry| {
             self.carry_over(&mut found);
             if switched_off
                 .iter()
@@ -173,7 +173,7 @@ impl ClientFile {
     }
 
     /// Makes relative paths mean from the router's config what they meant here.
-    fn carry_over(&self, found: &mut Found) {
+    fn carry_over(&self, found: &mut RawEntry) {
         if let Some(project) = &self.project {
             return found.confine_to(project);
         }

@@ -91,7 +91,7 @@ fn add(
 
     let shown = entry
         .server
-        .map(|server| crate::config::masking::masked(&server.entry))
+        .map(|server| crate::config::credentials::masked(&server.entry))
         .unwrap_or_default();
     let words = ["url", "command", "args"]
         .into_iter()

@@ -216,7 +216,7 @@ pub fn init(context: &Context, consent: Consent) -> Outcome {
     let files = plan.import(all_files())?;
     if files.is_empty() {
         output::say(
-            "Found no client. `mcp-router add` adds a server, and `mcp-router install CLIENT` connects an editor.",
+            "RawEntry no client. `mcp-router add` adds a server, and `mcp-router install CLIENT` connects an editor.",
         );
     }
     plan.install(&files)?;

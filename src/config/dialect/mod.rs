@@ -17,5 +17,5 @@ mod variables;
 pub use client::Dialect;
 pub use layout::{CONTAINER_KEYS, find_servers, free_name};
 pub use paths::is_relative_path;
-pub use raw_entry::{RawEntry, RawEntry as Found};
+pub use raw_entry::RawEntry;
 pub use rules::{ALLOW_KEYS, DENY_KEYS};

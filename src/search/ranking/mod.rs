@@ -79,7 +79,7 @@ impl<'a> Ranker<'a> {
         let mut title_token_score = candidate.keyword_score;
         let mut token_matches = Vec::new();
         if let Some(vectors) = &self.vectors[place.segment]
-            && let Some(query) = self.search.meaning
+            && let Some(query) = self.search.embedding
         {
             let matches = vectors.match_tokens(place.position, &query.tokens, &self.token_weights);
             query_token_score = matches.query.iter().sum();
@@ -136,7 +136,7 @@ impl<'a> Ranker<'a> {
 /// Loads each segment's vectors, if they are from the model that embedded the query.
 fn comparable_vectors(search: &Search<'_>) -> Vec<Option<Arc<SegmentVectors>>> {
     let segments = &search.index.segments;
-    let Some(query) = search.meaning else {
+    let Some(query) = search.embedding else {
         return vec![None; segments.len()];
     };
     segments
@@ -153,7 +153,7 @@ fn choose_weights(
     search: &Search<'_>,
     vectors: &[Option<Arc<SegmentVectors>>],
 ) -> &'static Weights {
-    let Some(query) = search.meaning else {
+    let Some(query) = search.embedding else {
         return &Weights::KEYWORDS;
     };
     if vectors.iter().all(Option::is_none) {
@@ -170,7 +170,7 @@ fn choose_weights(
 
 /// Weighs the query's tokens by their inverse document frequency, so that the weights sum to 1.
 fn token_weights(search: &Search<'_>, vectors: &[Option<Arc<SegmentVectors>>]) -> Vec<f32> {
-    let Some(query) = search.meaning else {
+    let Some(query) = search.embedding else {
         return Vec::new();
     };
     let mut weights = Vec::with_capacity(query.tokens.len());
@@ -191,7 +191,7 @@ fn token_weights(search: &Search<'_>, vectors: &[Option<Arc<SegmentVectors>>]) -
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::search::{Document, Index, Learning, Query, Question, Segment};
+    use crate::search::{Document, Index, Learning, Query, QueryFeatures, Segment};
 
     const TOOLS: [(&str, &str); 7] = [
         ("appTableRecord", "Adds a row"),
@@ -219,12 +219,12 @@ mod tests {
         let hits = rank(&Search {
             index: &index,
             query: &Query::parse(text, &index, |_| false),
-            meaning: None,
+            embedding: None,
             tags: &[],
             limit: 8,
             is_visible: &|_| true,
             is_failing: &|_| false,
-            learning: Some((learning, &Question::new(text, None))),
+            learning: Some((learning, &QueryFeatures::new(text, None))),
             workspace: None,
             now,
         });
@@ -243,8 +243,8 @@ mod tests {
             ["list_issues", "create_issue"]
         );
         for _ in 0..50 {
-            let question = Question::new("repository issues", None);
-            learning.teach(question, "s::create_issue".into(), 0);
+            let question = QueryFeatures::new("repository issues", None);
+            learning.record_choice(question, "s::create_issue".into(), 0);
             learning.note_call(&"s::create_issue".into(), true, None, 0);
         }
         learning

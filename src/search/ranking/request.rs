@@ -1,7 +1,7 @@
 //! The inputs of one search, and the parts of a score that do not depend on the query's text.
 
 use crate::search::index::{Index, Place};
-use crate::search::learning::{Learning, Question};
+use crate::search::learning::{Learning, QueryFeatures};
 use crate::search::query::Query;
 use crate::search::vectors::QueryEmbedding;
 
@@ -15,7 +15,7 @@ pub struct Search<'a> {
     pub index: &'a Index,
     pub query: &'a Query,
     /// The query's embedding. Without one, keywords alone rank the tools.
-    pub meaning: Option<&'a QueryEmbedding>,
+    pub embedding: Option<&'a QueryEmbedding>,
     /// Tags to prefer. They are not a filter.
     pub tags: &'a [String],
     /// The most hits to return.
@@ -25,7 +25,7 @@ pub struct Search<'a> {
     /// Whether the server of the segment with this number is failing.
     pub is_failing: &'a dyn Fn(usize) -> bool,
     /// What has been learned, and the query to compare with it. `None` where learning is off.
-    pub learning: Option<(&'a Learning, &'a Question)>,
+    pub learning: Option<(&'a Learning, &'a QueryFeatures)>,
     /// The caller's workspace. Tools that have worked there gain a little.
     pub workspace: Option<&'a str>,
     /// The time, in Unix milliseconds.

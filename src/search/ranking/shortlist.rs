@@ -114,7 +114,7 @@ impl SegmentScores {
         let index = search.index;
         index.keyword_scores(segment, &search.query.terms, &mut self.keyword_scores);
         if let Some(vectors) = vectors
-            && let Some(embedding) = search.meaning
+            && let Some(embedding) = search.embedding
         {
             vectors.cosines(&embedding.vector, &mut self.cosines);
         } else {
