@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod daemon;
 mod downstream;
+mod editors;
 mod embedding;
 mod http;
 mod ipc;

@@ -5,6 +5,34 @@ use std::time::Duration;
 
 use url::{Host, Url};
 
+/// The variables that choose a proxy. Programs also read them in lower case.
+pub const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+
+/// Starts a client for requests to `url` that uses a window's proxy variables, and never this
+/// process's. Where neither has any, the system's settings apply.
+pub fn client_with_proxies(
+    url: &Url,
+    proxies: &super::Env,
+) -> reqwest::Result<reqwest::ClientBuilder> {
+    let is_set_here = |name: &&str| {
+        std::env::var_os(name)
+            .or_else(|| std::env::var_os(name.to_lowercase()))
+            .is_some()
+    };
+    let builder = client_for(url);
+    if is_loopback(url) || (proxies.is_empty() && !PROXY_VARIABLES.iter().any(is_set_here)) {
+        return Ok(builder);
+    }
+    let of_scheme = format!("{}_PROXY", url.scheme().to_uppercase());
+    let Some(address) = proxies.get(&of_scheme).or(proxies.get("ALL_PROXY")) else {
+        return Ok(builder.no_proxy());
+    };
+    let exceptions = proxies
+        .get("NO_PROXY")
+        .and_then(|list| reqwest::NoProxy::from_string(list));
+    Ok(builder.proxy(reqwest::Proxy::all(address)?.no_proxy(exceptions)))
+}
+
 /// Starts a client for requests to `url`, with the router's user agent and connect timeout.
 pub fn client_for(url: &Url) -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder()

@@ -24,6 +24,8 @@ pub struct Tool {
     /// Its line in search results.
     pub card: Box<str>,
     pub is_read_only: bool,
+    /// Its annotations say so outright. The specification's default would mark nearly every tool.
+    pub is_destructive: bool,
     /// Running it twice does no harm.
     pub is_repeatable: bool,
     definition: Arc<RawValue>,
@@ -156,6 +158,7 @@ impl Tool {
             name: parsed["name"].as_str().unwrap_or_default().into(),
             card: card(&id, parsed).into(),
             is_read_only: hint("readOnlyHint"),
+            is_destructive: hint("destructiveHint"),
             is_repeatable: hint("readOnlyHint") || hint("idempotentHint"),
             id,
             server,

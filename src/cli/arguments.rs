@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use crate::config::ListenAddress;
+use crate::editors::Mode;
 
 const EXAMPLES: &str = r#"Examples:
   mcp-router init
@@ -31,7 +32,12 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Move your editors' servers behind the router
-    Init(Consent),
+    Init {
+        #[command(flatten)]
+        choice: ModeChoice,
+        #[command(flatten)]
+        consent: Consent,
+    },
     /// Copy servers from a client or a file into the config
     #[command(
         after_help = "Examples:\n  mcp-router import\n  mcp-router import cursor\n  \
@@ -46,14 +52,18 @@ pub enum Command {
     },
     /// Make a client use the router in place of the servers that the router serves
     Install {
-        /// Such as cursor, vscode, trae, claude-desktop, claude-code or codex
+        /// Such as cursor, vscode, trae, claude-code or codex, or any client's file
+        #[arg(value_name = "CLIENT or FILE")]
         client: String,
+        #[command(flatten)]
+        choice: ModeChoice,
         #[command(flatten)]
         consent: Consent,
     },
     /// Give a client its own servers back
     Uninstall {
         /// Every client that was connected, unless given
+        #[arg(value_name = "CLIENT or FILE")]
         client: Option<String>,
         #[command(flatten)]
         consent: Consent,
@@ -160,11 +170,7 @@ pub enum Command {
         consent: Consent,
     },
     /// Serve MCP on stdio for an editor, through the shared daemon
-    Connect {
-        /// Offer only these servers
-        #[arg(long, value_delimiter = ',', value_name = "A,B")]
-        servers: Option<Vec<String>>,
-    },
+    Connect(Connection),
     /// Run the daemon in the foreground
     Daemon {
         /// Also serve HTTP, such as on 127.0.0.1:8000
@@ -185,6 +191,33 @@ pub enum Command {
     Reaper,
     #[command(hide = true)]
     Environment,
+}
+
+#[derive(Args, Default)]
+pub struct Connection {
+    /// Offer only these servers
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pub servers: Option<Vec<String>>,
+    /// Present this one server as itself, with no meta-tools
+    #[arg(long, value_name = "SERVER", allow_hyphen_values = true)]
+    #[arg(conflicts_with_all = ["servers", "read_only_tool"])]
+    pub direct: Option<String>,
+    /// With --direct, answer the handshake only once the server runs
+    #[arg(long, requires = "direct")]
+    pub wait: bool,
+    /// The client that this entry is in, so that its rules hold
+    #[arg(long, value_name = "CLIENT")]
+    pub client: Option<String>,
+    /// Also list execute_read_only
+    #[arg(long)]
+    pub read_only_tool: bool,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct ModeChoice {
+    /// How clients reach their servers [default: auto, and a moved server keeps its mode]
+    #[arg(long)]
+    pub mode: Option<Mode>,
 }
 
 #[derive(Args, Clone, Copy)]

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::arguments::Addition;
 use super::{CliError, Context, Outcome, output};
 use crate::base::{Json, files, object};
-use crate::config::Document;
 use crate::config::dialect::{self, Dialect};
 use crate::config::edit::{self, Draft, EditError};
+use crate::config::{Document, ServerEntry};
 use crate::ipc::ControlRequest;
 
 /// The name that a pasted entry gets when it brings none.
@@ -62,7 +62,12 @@ pub fn add(context: &Context, addition: Addition) -> Outcome {
         )?,
     };
     for (_, entry) in &mut entries {
-        entry.extend(scope.iter().map(|scope| ("scope".to_owned(), json!(scope))));
+        let parsed = serde_json::from_value::<ServerEntry>(entry.clone().into());
+        if let Some(scope) = &scope {
+            entry.insert("scope".into(), json!(scope));
+        } else if parsed.is_ok_and(|parsed| parsed.drives_a_browser()) {
+            entry.entry("scope").or_insert(json!("session"));
+        }
     }
     let added = Vec::from_iter(entries.iter().map(|(name, _)| name.clone()));
     save(context, |draft| {

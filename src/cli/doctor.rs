@@ -7,7 +7,6 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::output::{self, BAD, BOLD, DOUBTFUL, FAINT, GOOD, PLAIN};
-use super::setup::{self, ClientFile};
 use super::trial::Trial;
 use super::{CliError, Context, Outcome};
 use crate::base::{VERSION, limits, text};
@@ -17,6 +16,7 @@ use crate::config::variables::VariableError;
 use crate::config::{Config, Server};
 use crate::daemon::Status;
 use crate::downstream::{Listing, StartError};
+use crate::editors::{CLIENTS, ClientFile, Entry, Locations, Request, Role, Survey};
 use crate::embedding::missing_model;
 use crate::ipc::ControlRequest;
 use crate::platform;
@@ -80,7 +80,11 @@ pub fn run(context: &Context) -> Outcome {
     };
     // First, since using the home closes it.
     permissions(context).for_each(&mut note);
-    note(daemon(context));
+    daemon(context).into_iter().for_each(&mut note);
+    let locations = Locations::of_command();
+    bypassed_rules(context, &locations)
+        .into_iter()
+        .for_each(&mut note);
     let config = context.config();
     match &config {
         Err(error) => note(
@@ -116,7 +120,10 @@ pub fn run(context: &Context) -> Outcome {
                 while let Some(check) = servers.next().await {
                     note(check);
                 }
-                for file in setup::user_files() {
+                for file in CLIENTS
+                    .iter()
+                    .flat_map(|client| client.user_files(&locations, false))
+                {
                     lost_router(trial, &file)
                         .await
                         .into_iter()
@@ -181,30 +188,74 @@ fn permissions(context: &Context) -> impl Iterator<Item = Check> {
         })
 }
 
-fn daemon(context: &Context) -> Check {
-    let status = context.running_daemon().and_then(|daemon| {
-        Ok(daemon
-            .map(|mut it| it.control::<Status>(ControlRequest::Status {}))
-            .transpose()?)
-    });
-    match status {
-        Ok(None) => Check::new(
-            Verdict::Ok,
-            "daemon",
-            "not running; it starts when it is needed",
-        ),
-        Ok(Some(Status {
-            http: Some(http), ..
-        })) if !http.starts_with("http") => {
+fn daemon(context: &Context) -> Vec<Check> {
+    let status = match daemon_status(context) {
+        Ok(Some(status)) => status,
+        Ok(None) => {
+            return vec![Check::new(
+                Verdict::Ok,
+                "daemon",
+                "not running; it starts when it is needed",
+            )];
+        }
+        Err(error) => {
+            return vec![
+                Check::new(Verdict::Problem, "daemon", error).mend("see `mcp-router logs`"),
+            ];
+        }
+    };
+    let mut checks = vec![match &status.http {
+        Some(http) if !http.starts_with("http") => {
             Check::new(Verdict::Problem, "http", http).mend("correct `http` in the config")
         }
-        Ok(Some(Status { version, pid, .. })) => Check::new(
-            Verdict::Ok,
-            "daemon",
-            format!("version {version} is running, with pid {pid}"),
-        ),
-        Err(error) => Check::new(Verdict::Problem, "daemon", error).mend("see `mcp-router logs`"),
+        _ => {
+            let finding = format!(
+                "version {} is running, with pid {}",
+                status.version, status.pid
+            );
+            Check::new(Verdict::Ok, "daemon", finding)
+        }
+    }];
+    for row in status
+        .overview
+        .servers
+        .iter()
+        .filter(|row| !row.kept_apart_by.is_empty())
+    {
+        let causes = row.kept_apart_by.join(", ");
+        let finding = format!(
+            "{} instances are running, kept apart by {causes}",
+            row.instances
+        );
+        checks.push(Check::new(Verdict::Ok, &row.name, finding));
     }
+    checks
+}
+
+fn daemon_status(context: &Context) -> Outcome<Option<Status>> {
+    let Some(mut daemon) = context.running_daemon()? else {
+        return Ok(None);
+    };
+    Ok(Some(daemon.control(ControlRequest::Status {})?))
+}
+
+/// Finds the clients' rules that name a server which is behind the meta-tools.
+fn bypassed_rules(context: &Context, locations: &Locations) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for client in CLIENTS {
+        let files = client.files(locations, false);
+        if files.is_empty() {
+            continue;
+        }
+        let survey = Survey::plan(&context.home, locations, &files, Request::default());
+        for (server, rule) in survey.bypassed_rules() {
+            let finding =
+                format!("{rule} does not apply to {server}, which is behind the meta-tools");
+            let remedy = format!("mcp-router install {}", client.id);
+            checks.push(Check::new(Verdict::Problem, client.name, finding).mend(remedy));
+        }
+    }
+    checks
 }
 
 fn model(context: &Context, config: &Config, trial: &Trial) -> Option<Check> {
@@ -294,7 +345,7 @@ async fn lost_router(trial: &Trial, file: &ClientFile) -> Option<Check> {
         .entries()
         .ok()?
         .into_iter()
-        .find(|entry| entry.is_router)?;
+        .find(|entry| entry.role != Role::Server)?;
     let error = trial.resolve(&entry.server.ok()?).await.err()?;
     matches!(
         error,
@@ -317,8 +368,8 @@ async fn editor(trial: &Trial, config: &Config, file: &ClientFile) -> Option<Che
         Ok(entries) => entries,
         Err(error) => return Some(Check::new(Verdict::Warning, subject, error)),
     };
-    let count = async |entry: &setup::Entry| {
-        if entry.is_router {
+    let count = async |entry: &Entry| {
+        if entry.role == Role::Search {
             let expose = &config.settings.expose;
             return Some(
                 if expose.tools.is_empty() {
@@ -330,11 +381,11 @@ async fn editor(trial: &Trial, config: &Config, file: &ClientFile) -> Option<Che
                 .max(5),
             );
         }
-        let server = entry
-            .server
-            .as_ref()
-            .ok()
-            .filter(|server| server.is_runnable())?;
+        let server = match &entry.role {
+            Role::Direct(name) => config.servers.get(name),
+            _ => entry.server.as_ref().ok(),
+        };
+        let server = server.filter(|server| server.is_runnable())?;
         Some(
             trial
                 .start(server, &trial.resolve(server).await.ok()?)

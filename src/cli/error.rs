@@ -11,6 +11,7 @@ use crate::config::edit::EditError;
 use crate::config::launch::LaunchError;
 use crate::daemon::DaemonError;
 use crate::downstream::oauth::SignInError;
+use crate::editors::EditorError;
 use crate::http::WebError;
 use crate::ipc::LinkError;
 use crate::secrets::{VaultError, scrub};
@@ -53,6 +54,18 @@ pub enum CliError {
     File(#[from] FileError),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+impl From<EditorError> for CliError {
+    fn from(error: EditorError) -> Self {
+        match error {
+            EditorError::UnknownClient { .. } => Self::Usage(error.to_string()),
+            EditorError::DamagedReceipt(_) => Self::Failed(error.to_string()),
+            EditorError::Config(error) => error.into(),
+            EditorError::Edit(error) => error.into(),
+            EditorError::File(error) => error.into(),
+        }
+    }
 }
 
 impl CliError {

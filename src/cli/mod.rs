@@ -1,5 +1,6 @@
 //! The commands, and all that is printed for people.
 
+mod account;
 mod approve;
 mod arguments;
 mod config_edits;
@@ -28,8 +29,8 @@ use crate::base::home::Home;
 use crate::config::{self, Config};
 use crate::daemon;
 use crate::ipc::{self, ControlRequest, Hello};
-use crate::platform;
 use crate::wire;
+use crate::{editors, platform};
 
 /// What every command starts from.
 struct Context {
@@ -53,7 +54,7 @@ fn execute(
 ) -> Outcome {
     let command = match command {
         None if io::stdin().is_terminal() => return Ok(Arguments::command().print_help()?),
-        None => Command::Connect { servers: None },
+        None => Command::Connect(arguments::Connection::default()),
         Some(command) => command,
     };
     // The helpers run with next to no environment, and so have no home.
@@ -72,9 +73,18 @@ fn execute(
             clap_complete::generate(shell, &mut Arguments::command(), "mcp-router", &mut script);
             output::raw(script);
         }
-        Command::Connect { servers } => {
+        Command::Connect(connection) => {
             let Context { home, program, .. } = context()?;
-            ipc::shim::run(&home, &program, Hello::of_editor(servers));
+            let entry = ipc::EntryOptions {
+                direct: connection.direct,
+                waits: connection.wait,
+                client: connection
+                    .client
+                    .map(editors::checked_client_id)
+                    .transpose()?,
+                has_read_only_tool: connection.read_only_tool,
+            };
+            ipc::shim::run(&home, &program, Hello::of_editor(connection.servers, entry));
         }
         Command::Launch => {
             let Context { home, program, .. } = context()?;
@@ -95,11 +105,15 @@ fn execute(
                 },
             )?;
         }
-        Command::Init(consent) => setup::init(&context()?, consent)?,
+        Command::Init { choice, consent } => setup::init(&context()?, choice.mode, consent)?,
         Command::Import { source, consent } => {
             setup::import(&context()?, source.as_deref(), consent)?
         }
-        Command::Install { client, consent } => setup::install(&context()?, &client, consent)?,
+        Command::Install {
+            client,
+            choice,
+            consent,
+        } => setup::install(&context()?, &client, choice.mode, consent)?,
         Command::Uninstall { client, consent } => {
             setup::uninstall(&context()?, client.as_deref(), consent)?
         }

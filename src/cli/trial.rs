@@ -25,12 +25,11 @@ impl Context {
     pub fn trial<T>(&self, work: impl AsyncFnOnce(&Trial) -> T) -> Outcome<T> {
         self.home.create()?;
         let spawner = Spawner::new(&self.program);
-        let workspace = as_workspace(&std::env::current_dir()?).map(Into::into);
+        let directory = std::env::current_dir()?;
         let sources = VariableSources {
-            window: Arc::new(current_env()),
-            login_shell: Arc::default(),
-            workspace,
-            vault: Vault::secrets(&self.home),
+            workspace: as_workspace(&directory).map(Into::into),
+            directory: Some(directory),
+            ..VariableSources::new(Arc::new(current_env()), Vault::secrets(&self.home))
         };
         let trial = Trial {
             home: self.home.clone(),

@@ -70,6 +70,13 @@ pub fn includes(name: &str) -> bool {
     NAMES.contains(&name.as_str()) || name.starts_with("LC_") || name.starts_with("XDG_")
 }
 
+/// Whether a baseline variable describes the user's login, as opposed to where one window has
+/// chosen to connect.
+pub fn describes_the_login(name: &str) -> bool {
+    let name = name.to_uppercase();
+    includes(&name) && name != "DOCKER_HOST" && !name.ends_with("_PROXY")
+}
+
 /// Returns the baseline of a window. Its own values win over the login shell's.
 pub fn environment(sources: &VariableSources) -> Env {
     let mut env = Env::new();

@@ -97,6 +97,15 @@ pub fn conceal_env(name: &str, value: &str) {
     conceal_in_url(value);
 }
 
+/// Conceals one of the many variables that a server inherits from a window, if its name says that
+/// it is a credential. Masking the rest would damage ordinary text.
+pub fn conceal_inherited(name: &str, value: &str) {
+    if names_a_credential(name) && !name.to_lowercase().contains("author_") {
+        conceal_resolved(value);
+    }
+    conceal_in_url(value);
+}
+
 /// Conceals the value of a header that is not public, with and without a scheme such as `Bearer`.
 pub fn conceal_header(name: &str, value: &str) {
     if is_public_header(name) {

@@ -22,6 +22,16 @@ const TEMPLATE_KEYS: [&str; 8] = [
     "command", "args", "env", "envFile", "cwd", "url", "headers", "oauth",
 ];
 
+/// The names in `${…}` that are the router's own, and no environment variable's.
+const OWN_VARIABLES: [&str; 6] = [
+    "workspaceFolder",
+    "workspaceFolderBasename",
+    "userHome",
+    "pathSeparator",
+    "secret",
+    "file",
+];
+
 // A server's entry with its types checked and its variables unexpanded.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -35,6 +45,8 @@ pub struct ServerEntry {
     pub cwd: Option<String>,
     /// true, or the names of the window's variables to pass on besides the baseline.
     pub inherit_env: Option<InheritEnv>,
+    /// The clients that it was moved from. It starts in a window's folder, with its roots and env.
+    pub from_clients: Vec<String>,
     /// The address of a remote server.
     pub url: Option<String>,
     pub headers: IndexMap<String, String>,
@@ -48,7 +60,7 @@ pub struct ServerEntry {
     pub workspaces: Option<Vec<String>>,
     /// A revision to use without probing.
     pub protocol: Option<Revision>,
-    /// Who shares one instance. Default: shared, or workspace where `${workspaceFolder}` is used.
+    /// Who shares one instance. Default: shared, unless it uses the workspace or drives a browser.
     pub scope: Option<Scope>,
     pub start: Start,
     pub timeouts: TimeoutOverrides,
@@ -136,14 +148,21 @@ impl TransportKind {
 }
 
 impl ServerEntry {
+    /// Whether it is a local server that drives a browser.
+    pub fn drives_a_browser(&self) -> bool {
+        let command = self.command.as_deref();
+        command.is_some_and(|command| super::browsers::drives_a_browser(command, &self.args))
+    }
+
     /// Returns the names of the environment variables that it refers to or inherits by name.
     pub fn variable_names(&self) -> Vec<String> {
         let mut names = Vec::new();
         for reference in self.launch_as_written().split("${").skip(1) {
             let reference = reference.strip_prefix("env:").unwrap_or(reference);
             let name = reference.split(['}', ':']).next().unwrap_or_default();
-            // The router's own, such as `workspaceFolder` and `secret`, are in lower case.
-            if name.starts_with(char::is_uppercase) {
+            let is_name = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+                && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+            if is_name && !OWN_VARIABLES.contains(&name) {
                 names.push(name.to_owned());
             }
         }
@@ -203,6 +222,7 @@ impl fmt::Debug for ServerEntry {
             .field("env_file", &self.env_file)
             .field("cwd", &self.cwd)
             .field("inherit_env", &self.inherit_env)
+            .field("from_clients", &self.from_clients)
             .field("url", &self.url.as_ref().map(Secret::new))
             .field("headers", &self.headers.keys())
             .field("kind", &self.kind)

@@ -5,17 +5,14 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::entry::{InheritEnv, OAuthEntry, Scope, TransportKind};
+use super::entry::{OAuthEntry, TransportKind};
+use super::inheritance::{self, Inheritance};
 use super::server::Server;
 use super::variables::{VariableError, VariableSources};
-use super::{baseline, credentials, env_file};
+use super::{credentials, env_file};
 use crate::base::files::{self, FileError};
 use crate::base::{Env, env_name};
 use crate::secrets::{Secret, conceal};
-
-/// Variables that are never inherited. They differ between two terminals and mean nothing to a
-/// server, so they must not keep windows from sharing it.
-const SHELL_NOISE: [&str; 4] = ["PWD", "OLDPWD", "SHLVL", "_"];
 
 /// Why a server cannot be started for a window.
 #[derive(Debug, thiserror::Error)]
@@ -64,7 +61,7 @@ pub enum Target {
 pub struct Local {
     pub command: String,
     pub args: Vec<String>,
-    /// What it gets on top of [`Launch::baseline`].
+    /// What it gets on top of [`Launch::inherited`].
     pub env: Env,
     pub cwd: PathBuf,
 }
@@ -77,18 +74,22 @@ pub struct Remote {
     pub headers: Vec<(String, String)>,
     pub kind: Option<TransportKind>,
     pub oauth: OAuthEntry,
+    /// The window's proxy variables, named in upper case.
+    pub proxies: Env,
 }
 
 /// Everything needed to start a server for one window.
 #[derive(Debug, Clone)]
 pub struct Launch {
     pub target: Target,
-    /// The one root that the server is given.
-    pub workspace: Option<PathBuf>,
+    /// What `roots/list` is answered with, or `None` if the server is told of no roots.
+    pub roots: Option<Arc<[serde_json::Value]>>,
     /// The command, as found on this window's `PATH`. Empty for a remote server.
     pub program: PathBuf,
-    /// The variables that every local server gets. They may differ between windows that share it.
-    pub baseline: Secret<Env>,
+    /// The variables that a local server gets from the window, beneath its entry's own.
+    pub inherited: Secret<Env>,
+    /// The window's variables that must be equal for another window to share the instance.
+    pub decisive: Secret<Env>,
 }
 
 /// Works out what to start for a window: expands the entry's variables and finds its program.
@@ -98,26 +99,50 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
     if let Some(fault) = &server.fault {
         return Err(LaunchError::Entry(fault.clone()));
     }
-    let workspace = match server.scope {
-        Scope::Shared => None,
-        Scope::Workspace => Some(sources.workspace()?.to_owned()),
-        Scope::Session => sources.workspace.clone(),
+    // A client that reached a remote server itself had a proxy that it may not pass on to the shim.
+    let proxies = inheritance::proxy_variables(sources);
+    let mut sources = sources.clone();
+    let own_client = sources
+        .client
+        .clone()
+        .filter(|client| server.is_from(&client.id));
+    if let Some(client) = &own_client {
+        sources.login_shell = Arc::default();
+        sources.unset = client.unset;
+    }
+    let mut inherited = if server.is_moved() {
+        Inheritance::as_in_client(server, &sources, own_client.is_some())
+    } else {
+        Inheritance::by_default(server, &sources)?
     };
-    let baseline = baseline::environment(sources);
-    let mut program = PathBuf::new();
-    let target = match &server.entry.url {
-        Some(url) => Target::Remote(Secret::new(resolve_remote(server, url, sources)?)),
-        None => {
-            let mut local = resolve_local(server, sources, workspace.as_deref())?;
-            program = find_program(&mut local, &baseline, &server.folder)?;
-            Target::Local(Secret::new(local))
-        }
-    };
+    if server.is_moved() && sources.workspace.is_none() {
+        // In a window with no project, `${workspaceFolder}` is where the client runs.
+        sources.workspace = Some(inherited.folder.clone());
+    }
+
+    if let Some(url) = &server.entry.url {
+        let remote = resolve_remote(server, url, &sources, proxies.clone())?;
+        return Ok(Launch {
+            target: Target::Remote(Secret::new(remote)),
+            roots: inherited.roots,
+            program: PathBuf::new(),
+            inherited: Secret::new(Env::new()),
+            decisive: Secret::new(proxies),
+        });
+    }
+    if let Some(wanted) = &server.entry.inherit_env {
+        inherited.add_wanted(wanted, &sources);
+    }
+    let mut local = resolve_local(server, &sources, inherited.folder)?;
+    inherited
+        .decisive
+        .retain(|name, _| !local.env.contains_key(name));
     Ok(Launch {
-        target,
-        workspace,
-        program,
-        baseline: Secret::new(baseline),
+        program: find_program(&mut local, &inherited.env, &server.folder)?,
+        target: Target::Local(Secret::new(local)),
+        roots: inherited.roots,
+        inherited: Secret::new(inherited.env),
+        decisive: Secret::new(inherited.decisive),
     })
 }
 
@@ -125,12 +150,11 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
 fn resolve_local(
     server: &Server,
     sources: &VariableSources,
-    workspace: Option<&Path>,
+    default_folder: PathBuf,
 ) -> Result<Local, LaunchError> {
     let entry = &server.entry;
     let expand = |template: &str| sources.expand(template, &server.folder);
-
-    let mut env = inherited_env(entry.inherit_env.as_ref(), sources);
+    let mut env = Env::new();
     if let Some(path) = &entry.env_file {
         let path = server.folder.join(expand(path)?);
         env.extend(read_env_file(&path, sources)?);
@@ -143,7 +167,7 @@ fn resolve_local(
 
     let cwd = match &entry.cwd {
         Some(cwd) => server.folder.join(expand(cwd)?),
-        None => workspace.unwrap_or(&server.folder).to_owned(),
+        None => default_folder,
     };
     if !cwd.is_dir() {
         return Err(LaunchError::NoFolder(cwd));
@@ -161,30 +185,6 @@ fn resolve_local(
         env,
         cwd,
     })
-}
-
-/// Returns the variables that `inheritEnv` asks for, less those of the baseline.
-fn inherited_env(wanted: Option<&InheritEnv>, sources: &VariableSources) -> Env {
-    let names: Vec<&String> = match wanted {
-        None | Some(InheritEnv::All(false)) => Vec::new(),
-        Some(InheritEnv::Named(names)) => names.iter().collect(),
-        Some(InheritEnv::All(true)) => sources
-            .login_shell
-            .keys()
-            .chain(sources.window.keys())
-            .collect(),
-    };
-    let mut env = Env::new();
-    for name in names {
-        if baseline::includes(name) || SHELL_NOISE.contains(&name.as_str()) {
-            continue;
-        }
-        if let Some(value) = sources.variable(name) {
-            credentials::conceal_env(name, value);
-            env.insert(env_name(name), value.clone());
-        }
-    }
-    env
 }
 
 /// Reads an `envFile` and expands its values. A line may use the variables of earlier ones.
@@ -257,6 +257,7 @@ fn resolve_remote(
     server: &Server,
     url: &str,
     sources: &VariableSources,
+    proxies: Env,
 ) -> Result<Remote, LaunchError> {
     let expand = |template: &str| sources.expand(template, &server.folder);
 
@@ -290,5 +291,6 @@ fn resolve_remote(
         headers,
         kind: server.entry.kind,
         oauth,
+        proxies,
     })
 }

@@ -125,7 +125,12 @@ impl LoginShell {
         server: &Arc<Server>,
         sources: VariableSources,
     ) -> Result<Launch, LaunchError> {
-        if self.latest().is_none() {
+        let is_from_this_client = sources
+            .client
+            .as_ref()
+            .is_some_and(|it| server.is_from(&it.id));
+        let needs_shell = !is_from_this_client || server.entry.url.is_some();
+        if needs_shell && self.latest().is_none() {
             if server.has_optional_variables() {
                 // Without the shell it would start wrongly, rather than fail and be tried again.
                 self.settled().await;
@@ -164,7 +169,7 @@ async fn run_shell(spawner: Spawner) -> Option<Env> {
     // The daemon has the variables of the window that started it, and they must not reach other
     // windows this way.
     let mut shell_env = current_env();
-    shell_env.retain(|name, _| baseline::includes(name) || name == "ZDOTDIR");
+    shell_env.retain(|name, _| baseline::describes_the_login(name) || name == "ZDOTDIR");
     let (tree, pipes) = spawner.spawn_login_shell(&shell_env, "environment").ok()?;
     drop(pipes.stdin);
     let mut stderr = pipes.stderr;

@@ -7,6 +7,7 @@
 //! The files here import each other by name and in one direction, never through this one.
 
 mod baseline;
+mod browsers;
 pub mod credentials;
 pub mod dialect;
 mod document;
@@ -14,6 +15,7 @@ pub mod edit;
 mod entry;
 mod env_file;
 mod globs;
+mod inheritance;
 pub mod launch;
 mod loader;
 mod login_shell;
@@ -21,14 +23,16 @@ mod patch;
 mod schema;
 mod server;
 mod settings;
+mod sharing;
 #[cfg(test)]
 mod tests;
 mod unknown_keys;
 pub mod variables;
 mod watcher;
 
-pub use document::{ConfigError, Document, Format};
+pub use document::{ConfigError, Document, Format, Place, child_place};
 pub use entry::{Scope, ServerEntry, Start, TransportKind};
+pub use inheritance::{FORWARDED_LIST, root_of};
 pub use loader::Config;
 pub use login_shell::{LoginShell, print_environment};
 pub use schema::json_schema;

@@ -86,10 +86,15 @@ impl Server {
             None => None,
         };
 
-        let launch = entry.launch_as_written();
+        let mut launch = entry.launch_as_written();
+        let is_moved = !entry.from_clients.is_empty();
+        if is_moved {
+            launch += " from a client";
+        }
         let scope = match entry.scope {
             Some(scope) => scope,
-            None if launch.contains("${workspaceFolder") => Scope::Workspace,
+            None if entry.drives_a_browser() => Scope::Session,
+            None if is_moved || launch.contains("${workspaceFolder") => Scope::Workspace,
             None => Scope::Shared,
         };
         let launch_digest = digest(format!("{name} {scope:?} {} {launch}", folder.display()));
@@ -114,6 +119,16 @@ impl Server {
     /// Whether it is switched on and has no fault.
     pub fn is_runnable(&self) -> bool {
         !self.entry.disabled && self.fault.is_none()
+    }
+
+    /// Whether it was moved from a client, and so starts as a window's client would start it.
+    pub fn is_moved(&self) -> bool {
+        !self.entry.from_clients.is_empty()
+    }
+
+    /// Whether it was moved from the client with this id.
+    pub fn is_from(&self, client: &str) -> bool {
+        self.entry.from_clients.iter().any(|id| id == client)
     }
 
     /// Whether a missing variable would change how it starts, rather than fail it.
@@ -178,6 +193,19 @@ impl Server {
             call_ms,
             ..TimeoutOverrides::default()
         })
+    }
+
+    /// Returns a tool's timeouts in direct mode, where the client has a clock of its own. Only the
+    /// limits that the config sets apply.
+    pub fn direct_timeouts_for(&self, tool: &str, settings: &Settings) -> Timeouts {
+        let call_ms = self.entry.tools.get(tool).and_then(|tool| tool.call_ms);
+        Timeouts::NO_CALL_LIMIT
+            .with(settings.timeouts)
+            .with(self.entry.timeouts)
+            .with(TimeoutOverrides {
+                call_ms,
+                ..TimeoutOverrides::default()
+            })
     }
 
     /// Returns what is put before the names of its exposed tools and its prompts.

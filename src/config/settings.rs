@@ -84,6 +84,13 @@ impl Timeouts {
         idle: Duration::from_secs(600),
     };
 
+    /// The defaults, with call limits that are never reached.
+    pub const NO_CALL_LIMIT: Self = Self {
+        call: Duration::from_millis(u32::MAX as u64),
+        max_call: Duration::from_millis(u32::MAX as u64),
+        ..Self::DEFAULT
+    };
+
     /// Returns these timeouts, with those that `overrides` sets replaced.
     pub fn with(self, overrides: TimeoutOverrides) -> Self {
         let pick = |millis: Option<NonZeroU64>, inherited| match millis {

@@ -27,21 +27,70 @@ pub enum VariableError {
     File(#[from] FileError),
 }
 
-/// Where the values of one window's variables come from.
+/// Starts the name of a variable that a client's entry passes to the shim only so that `${NAME}`
+/// can be expanded. No server inherits it.
+pub const FORWARDED_PREFIX: &str = "MCP_ROUTER_VAR_";
+
+/// What becomes of a reference to a variable that is not set.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Unset {
+    /// The server is not started.
+    Error,
+    Empty,
+    /// The reference stays as it is written.
+    Literal,
+}
+
+/// The client that a window belongs to.
+#[derive(Debug, Clone, PartialEq)]
+pub struct WindowClient {
+    /// As in `fromClients`.
+    pub id: String,
+    /// What this client does with an unset variable.
+    pub unset: Unset,
+}
+
+/// What a window brings to the launch of a server, and where its variables come from.
 #[derive(Clone)]
 pub struct VariableSources {
     pub window: Arc<Env>,
     pub login_shell: Arc<Env>,
     pub workspace: Option<PathBuf>,
+    /// The folder that the shim or the command runs in.
+    pub directory: Option<PathBuf>,
+    /// The client's roots as it gave them, or `None` if it does not support roots.
+    pub roots: Option<Arc<[serde_json::Value]>>,
+    pub client: Option<WindowClient>,
+    pub unset: Unset,
     pub vault: Vault,
 }
 
 impl VariableSources {
+    /// Makes the sources of a window that has only variables.
+    pub fn new(window: Arc<Env>, vault: Vault) -> Self {
+        Self {
+            window,
+            login_shell: Arc::default(),
+            workspace: None,
+            directory: None,
+            roots: None,
+            client: None,
+            unset: Unset::Error,
+            vault,
+        }
+    }
+
     /// Looks up an environment variable in the window, and then in the login shell.
     pub fn variable(&self, name: &str) -> Option<&String> {
         let name = env_name(name);
+        // A client may forward an unset variable as an empty one.
+        let forwarded = self
+            .window
+            .get(&format!("{FORWARDED_PREFIX}{name}"))
+            .filter(|value| !value.is_empty() || self.unset != Unset::Literal);
         self.window
             .get(&name)
+            .or(forwarded)
             .or_else(|| self.login_shell.get(&name))
     }
 
@@ -121,7 +170,13 @@ impl VariableSources {
         {
             return self.expand(default, folder).map(Some);
         }
-        let value = value.ok_or_else(|| VariableError::Unset(name.to_owned()))?;
+        let Some(value) = value else {
+            return match self.unset {
+                Unset::Error => Err(VariableError::Unset(name.to_owned())),
+                Unset::Empty => Ok(Some(String::new())),
+                Unset::Literal => Ok(None),
+            };
+        };
         credentials::conceal_resolved(value);
         Ok(Some(value.clone()))
     }

@@ -71,7 +71,7 @@ pub(super) enum CloseReason {
 pub struct Request<'a> {
     /// Follows the call through the log.
     pub id: u64,
-    pub method: Method,
+    pub method: &'a str,
     pub params: &'a Json,
     pub caller: &'a Arc<dyn Caller>,
     pub timeouts: Timeouts,
@@ -100,6 +100,8 @@ pub struct Connection {
     /// Woken by a timeout, which may mean that the server hangs.
     pub(super) timed_out: Notify,
     pub(super) process_id: Option<u32>,
+    /// The lowest log level that the server has been asked for, as a position among the levels.
+    log_severity: AtomicUsize,
 }
 
 impl Connection {
@@ -118,6 +120,7 @@ impl Connection {
             close_reason: SetOnce::new(),
             answered: AtomicU64::new(0),
             timed_out: Notify::new(),
+            log_severity: AtomicUsize::new(usize::MAX),
             process_id,
         })
     }
@@ -125,6 +128,26 @@ impl Connection {
     /// Returns what this instance last listed. The catalog may have another instance's listing.
     pub fn listing(&self) -> Option<Arc<Listing>> {
         self.listing.load_full()
+    }
+
+    /// Subscribes to the notifications that are about no call, such as a log line while idle.
+    pub fn unprompted_notifications(&self) -> tokio::sync::broadcast::Receiver<(String, Json)> {
+        self.inbox.unprompted.subscribe()
+    }
+
+    /// Asks a server with a session for log messages from `level` up.
+    ///
+    /// Others may share the session, so the level is only ever lowered. Each client's own level
+    /// is applied on the way out.
+    pub async fn lower_log_level(&self, level: &str) {
+        let severity = wire::LOG_LEVELS.iter().position(|known| *known == level);
+        if let Some(severity) = severity
+            && !self.is_stateless()
+            && self.log_severity.fetch_min(severity, Ordering::Relaxed) > severity
+        {
+            let request = self.request(Method::SetLogLevel, object! { "level": level });
+            let _ = tokio::time::timeout(Duration::from_secs(1), request).await;
+        }
     }
 
     pub fn is_open(&self) -> bool {
@@ -281,7 +304,7 @@ impl Connection {
         if self.is_stateless() || method == Method::Discover {
             self.add_stateless_meta(&mut params, None);
         }
-        let handle = self.send(method, params).await?;
+        let handle = self.send(method.as_str(), params).await?;
         let mut outstanding = Outstanding {
             connection: self,
             id: self.revision.get().map(|_| handle.id),
@@ -339,11 +362,10 @@ impl Connection {
 
     async fn send(
         &self,
-        method: Method,
+        method: &str,
         params: Json,
     ) -> Result<RequestHandle<RoleClient>, CallError> {
-        let request =
-            ClientRequest::CustomRequest(CustomRequest::new(method.as_str(), Some(params.into())));
+        let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params.into())));
         match self
             .peer
             .send_request_with_option(request, PeerRequestOptions::no_options())

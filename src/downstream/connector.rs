@@ -205,7 +205,7 @@ impl Connector<'_> {
         transport: TransportKind,
     ) -> Result<(Link, Option<Arc<Endpoint>>), FailedAttempt> {
         let name = &self.server.name;
-        let workspace = self.launch.workspace.as_deref();
+
         let remote = match &self.launch.target {
             Target::Remote(remote) => remote.expose(),
             Target::Local(local) => {
@@ -224,11 +224,11 @@ impl Connector<'_> {
         let endpoint = Arc::new(Endpoint::new(remote, self.home).await?);
         Ok(match transport {
             TransportKind::Sse => (
-                Link::sse(name, workspace, SseTransport::open(endpoint).await?),
+                Link::sse(name, self.launch, SseTransport::open(endpoint).await?),
                 None,
             ),
             _ => (
-                Link::streamable(name, workspace, Arc::clone(&endpoint)),
+                Link::streamable(name, self.launch, Arc::clone(&endpoint)),
                 Some(endpoint),
             ),
         })

@@ -27,12 +27,19 @@ pub(super) struct Handshake {
     pub revision: Revision,
     pub capabilities: Value,
     pub instructions: Option<String>,
+    /// Its name, version and the like. Empty if it gave none.
+    pub server_info: Json,
 }
 
 impl Handshake {
     fn new(revision: Revision, mut reply: Json) -> Self {
         let instructions = wire::str_field(&reply, "instructions").map(str::to_owned);
+        let in_meta = reply
+            .get("_meta")
+            .and_then(|it| it.get(wire::meta::SERVER_INFO));
+        let server_info = wire::into_object(reply.get("serverInfo").or(in_meta).cloned());
         Self {
+            server_info,
             revision,
             capabilities: reply.remove("capabilities").unwrap_or_default(),
             instructions,

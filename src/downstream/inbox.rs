@@ -1,10 +1,11 @@
 //! What a server sends unasked, and whom it is for.
 //!
-//! Nothing is broadcast. Progress goes by its token. A question goes to the client whose call it
-//! must be about, and is refused if that could be more than one client.
+//! Progress goes by its token. A question goes to the client whose call it must be about, and is
+//! refused if that could be more than one client. Only what is about no call at all goes to every
+//! session that has the server in direct mode.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -18,7 +19,7 @@ use rmcp::service::{InboundStreamOrigin, NotificationContext, RequestContext};
 use rmcp::{RoleClient, Service};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::Instant;
 use tokio_util::sync::DropGuard;
 
@@ -29,6 +30,9 @@ use crate::wire::{self, ClientMethod, Notification, RpcError, rpc_error};
 
 /// A server may go on with a cancelled call, so for this long a question could be about that one.
 const ABANDONED_FOR: Duration = Duration::from_secs(10);
+
+/// A session that falls further behind than this loses the oldest unprompted notifications.
+const UNPROMPTED_BACKLOG: usize = 32;
 
 /// A call that the server has not answered yet.
 pub(super) struct Pending {
@@ -51,7 +55,9 @@ struct Followers {
 }
 
 pub(super) struct Inbox {
-    workspace: Option<PathBuf>,
+    roots: Option<Arc<[Value]>>,
+    /// Notifications that are about no call, for sessions in direct mode: each method and params.
+    pub unprompted: broadcast::Sender<(String, Json)>,
     pub pending: watch::Sender<Vec<Arc<Pending>>>,
     abandoned: Mutex<HashMap<SessionId, Instant>>,
     followers: Mutex<HashMap<String, Followers>>,
@@ -59,9 +65,10 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(workspace: Option<PathBuf>) -> Arc<Self> {
+    pub fn new(roots: Option<Arc<[Value]>>) -> Arc<Self> {
         Arc::new(Self {
-            workspace,
+            roots,
+            unprompted: broadcast::Sender::new(UNPROMPTED_BACKLOG),
             pending: watch::Sender::default(),
             abandoned: Mutex::default(),
             followers: Mutex::default(),
@@ -70,15 +77,11 @@ impl Inbox {
     }
 
     pub fn has_roots(&self) -> bool {
-        self.workspace.is_some()
+        self.roots.is_some()
     }
 
     pub fn roots(&self) -> Value {
-        let root = |folder: &PathBuf| {
-            let name = folder.file_name().unwrap_or_default().to_string_lossy();
-            Some(json!({ "uri": url::Url::from_file_path(folder).ok()?.as_str(), "name": name }))
-        };
-        json!({ "roots": Vec::from_iter(self.workspace.as_ref().and_then(root)) })
+        json!({ "roots": self.roots.as_deref().unwrap_or_default() })
     }
 
     /// Waits until the server has answered every call, or they have been given up.
@@ -158,6 +161,8 @@ impl Inbox {
             Ok(notification @ (Notification::Log | Notification::ElicitationComplete)) => {
                 if let Some(call) = self.addressees(origin).last() {
                     call.caller.notify(notification, scrubbed(params));
+                } else if notification == Notification::Log && self.pending.borrow().is_empty() {
+                    let _ = self.unprompted.send((method.to_owned(), scrubbed(params)));
                 }
             }
             Ok(Notification::ResourceUpdated) => self.deliver_update(&params),
@@ -171,8 +176,10 @@ impl Inbox {
                 | Notification::Cancelled
                 | Notification::RootsChanged
                 | Notification::SubscriptionAcknowledged,
-            )
-            | Err(_) => {}
+            ) => {}
+            Err(_) => {
+                let _ = self.unprompted.send((method.to_owned(), scrubbed(params)));
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 //! HTTP client.
 
 use std::io;
-use std::path::Path;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,14 +43,14 @@ impl Link {
             .args(&local.args)
             .current_dir(&local.cwd)
             .env_clear()
-            .envs(launch.baseline.expose())
+            .envs(launch.inherited.expose())
             .envs(&local.env);
         let (tree, pipes) = spawner.spawn(command)?;
         let transport = StdioTransport::new(pipes.stdout, pipes.stdin);
         let process = Some((tree, Stderr::capture(server.to_owned(), pipes.stderr)));
         Ok(Self::over(
             server,
-            launch.workspace.as_deref(),
+            launch,
             TransportKind::Stdio,
             transport.ended(),
             transport,
@@ -58,10 +58,10 @@ impl Link {
         ))
     }
 
-    pub fn streamable(server: &str, workspace: Option<&Path>, endpoint: Arc<Endpoint>) -> Self {
+    pub fn streamable(server: &str, launch: &Launch, endpoint: Arc<Endpoint>) -> Self {
         Self::over(
             server,
-            workspace,
+            launch,
             TransportKind::Http,
             CancellationToken::new(),
             StreamableTransport::new(endpoint),
@@ -69,10 +69,10 @@ impl Link {
         )
     }
 
-    pub fn sse(server: &str, workspace: Option<&Path>, transport: SseTransport) -> Self {
+    pub fn sse(server: &str, launch: &Launch, transport: SseTransport) -> Self {
         Self::over(
             server,
-            workspace,
+            launch,
             TransportKind::Sse,
             transport.ended(),
             transport,
@@ -82,13 +82,13 @@ impl Link {
 
     fn over(
         server: &str,
-        workspace: Option<&Path>,
+        launch: &Launch,
         kind: TransportKind,
         input_ended: CancellationToken,
         transport: impl Transport<RoleClient> + 'static,
         process: Option<(ProcessTree, Stderr)>,
     ) -> Self {
-        let inbox = Inbox::new(workspace.map(Path::to_owned));
+        let inbox = Inbox::new(launch.roots.clone());
         // The handshake is ours: rmcp's waits 10 s on a silent probe, and refuses a sloppy reply.
         let session = tracing::warn_span!("session", server)
             .in_scope(|| serve_directly(Client(Arc::clone(&inbox)), transport, None));

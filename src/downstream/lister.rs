@@ -119,7 +119,10 @@ pub(super) async fn fetch(
         optional(TEMPLATES)
     );
     let tools = tools?;
+    let mut server_info = Value::Object(handshake.server_info.clone());
+    scrub_definition(&mut server_info);
     Ok(Listing {
+        server_info: Some(server_info),
         capabilities: handshake.capabilities.clone(),
         instructions: handshake
             .instructions

@@ -14,6 +14,9 @@ use crate::wire::Revision;
 pub struct Listing {
     pub revision: Revision,
     pub transport: TransportKind,
+    /// `None` in a listing that the first release cached.
+    #[serde(default)]
+    pub server_info: Option<Value>,
     pub capabilities: Value,
     pub instructions: Option<String>,
     pub tools: Vec<Arc<RawValue>>,
@@ -30,6 +33,7 @@ impl Listing {
         Self {
             revision,
             transport,
+            server_info: None,
             capabilities: Value::Null,
             instructions: None,
             tools: Vec::new(),

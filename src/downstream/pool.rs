@@ -1,7 +1,7 @@
 //! All instances, by the key that decides whether two sessions share one.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,10 +11,11 @@ use tokio_util::task::TaskTracker;
 use super::instance::{Instance, Message, State};
 use super::lifecycle::start_instance;
 use super::runner::{RunContext, ServerRunner};
-use crate::base::SessionId;
 use crate::base::supervision::Supervisor;
+use crate::base::{Env, SessionId};
 use crate::config::launch::{Launch, Target};
 use crate::config::{Config, Scope, Server, Start};
+use crate::secrets::Secret;
 
 /// The time that calls in flight get when their server is removed. Those of a server that is
 /// replaced may run to their end.
@@ -25,9 +26,43 @@ const REMOVAL_GRACE: Duration = Duration::from_secs(5);
 struct Key {
     launch_digest: String,
     target: Target,
-    workspace: Option<PathBuf>,
+    /// The window's variables that can change what the server acts on.
+    variables: Secret<Env>,
+    /// The URIs of its roots.
+    roots: Option<Vec<String>>,
     /// Set for a server with `session` scope.
     session: Option<SessionId>,
+}
+
+impl Key {
+    /// Names what differs between two keys of one server, without any value.
+    fn differences(&self, other: &Self) -> Vec<String> {
+        let mut found = Vec::new();
+        let mut compare_variables = |ours: &Env, theirs: &Env| {
+            let names = ours.keys().chain(theirs.keys());
+            let differing = names.filter(|name| ours.get(*name) != theirs.get(*name));
+            found.extend(differing.map(|name| format!("the variable {name}")));
+        };
+        compare_variables(self.variables.expose(), other.variables.expose());
+        let mut others = vec![
+            (self.roots != other.roots, "the roots"),
+            (self.session != other.session, "its session scope"),
+        ];
+        match (&self.target, &other.target) {
+            (Target::Local(ours), Target::Local(theirs)) => {
+                let ours = ours.expose();
+                let theirs = theirs.expose();
+                compare_variables(&ours.env, &theirs.env);
+                others.push((ours.cwd != theirs.cwd, "the folder"));
+                let has_other_words = ours.command != theirs.command || ours.args != theirs.args;
+                others.push((has_other_words, "a variable in its command line"));
+            }
+            (ours, theirs) => others.push((ours != theirs, "a variable in its URL or headers")),
+        }
+        let differing = others.into_iter().filter(|(differs, _)| *differs);
+        found.extend(differing.map(|(_, what)| what.to_owned()));
+        found
+    }
 }
 
 pub struct Pool {
@@ -57,7 +92,11 @@ impl Pool {
         let key = Key {
             launch_digest: server.launch_digest.clone(),
             target: launch.target.clone(),
-            workspace: launch.workspace.clone(),
+            variables: launch.decisive.clone(),
+            roots: launch
+                .roots
+                .as_ref()
+                .map(|roots| roots.iter().map(|root| root["uri"].to_string()).collect()),
             session: (server.scope == Scope::Session).then_some(session),
         };
         let mut instances = self.instances.lock();
@@ -77,6 +116,21 @@ impl Pool {
             .values()
             .filter(|instance| instance.server.load().name == server);
         of_server.cloned().collect()
+    }
+
+    /// Names what keeps a server's running instances apart, such as "the variable AWS_PROFILE".
+    pub fn differences(&self, server: &str) -> Vec<String> {
+        let instances = self.instances.lock();
+        let mut running = instances.iter().filter(|(_, instance)| {
+            instance.server.load().name == server && matches!(instance.state(), State::Ready(_))
+        });
+        let Some((first, _)) = running.next() else {
+            return Vec::new();
+        };
+        let all: std::collections::BTreeSet<_> = running
+            .flat_map(|(key, _)| first.differences(key))
+            .collect();
+        all.into_iter().collect()
     }
 
     /// Names the servers that have instances, none of which would take a call now.

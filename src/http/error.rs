@@ -56,7 +56,7 @@ impl From<Failure> for ApiError {
         let status = match failure {
             Failure::UnknownTool { .. } | Failure::UnknownServer { .. } => StatusCode::NOT_FOUND,
             Failure::Invalid(_) => StatusCode::BAD_REQUEST,
-            Failure::Denied { .. } => StatusCode::FORBIDDEN,
+            Failure::Denied { .. } | Failure::LeftOut { .. } => StatusCode::FORBIDDEN,
             Failure::Unavailable { .. } | Failure::History(_) => StatusCode::SERVICE_UNAVAILABLE,
             Failure::Lost { .. } | Failure::Rpc { .. } => StatusCode::BAD_GATEWAY,
             Failure::Timeout { .. } => StatusCode::GATEWAY_TIMEOUT,

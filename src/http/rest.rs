@@ -170,12 +170,7 @@ async fn execute(
     State(state): App,
     Json(ExecuteRequest { tool_id, arguments }): Json<ExecuteRequest>,
 ) -> Reply<ExecuteReply> {
-    let call = Call {
-        id: tool_id,
-        arguments,
-        meta: base::Json::new(),
-        caller: Arc::new(Unattended::new()),
-    };
+    let call = Call::new(tool_id, arguments, Arc::new(Unattended::new()));
     Ok(Json(ExecuteReply {
         result: tools::execute(state.context(), call).await?,
     }))

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Env, VERSION, current_env};
-use crate::router::{SessionKind, SessionOptions};
+use crate::router::{Direct, Mode, SessionKind, SessionOptions};
 
 pub(super) const HELLO: &str = "router/hello";
 
@@ -21,6 +21,21 @@ pub struct Hello {
     /// The only servers that the session may see.
     servers: Option<Vec<String>>,
     is_command: bool,
+    #[serde(flatten)]
+    entry: EntryOptions,
+}
+
+/// What an editor's entry for the router asks for, besides `--servers`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EntryOptions {
+    /// The one server to present as itself.
+    pub direct: Option<String>,
+    /// Whether the handshake waits for that server to run.
+    pub waits: bool,
+    /// The id of the client that the entry is in.
+    pub client: Option<String>,
+    pub has_read_only_tool: bool,
 }
 
 /// The daemon's answer to a [`Hello`].
@@ -36,7 +51,7 @@ pub(super) fn own_version() -> semver::Version {
 
 impl Hello {
     /// Describes this process as an editor's shim.
-    pub fn of_editor(servers: Option<Vec<String>>) -> Self {
+    pub fn of_editor(servers: Option<Vec<String>>, entry: EntryOptions) -> Self {
         Self {
             version: VERSION.to_owned(),
             directory: std::env::current_dir()
@@ -45,6 +60,7 @@ impl Hello {
             env: current_env(),
             servers,
             is_command: false,
+            entry,
         }
     }
 
@@ -52,7 +68,7 @@ impl Hello {
     pub fn of_command() -> Self {
         Self {
             is_command: true,
-            ..Self::of_editor(None)
+            ..Self::of_editor(None, EntryOptions::default())
         }
     }
 
@@ -62,11 +78,23 @@ impl Hello {
         } else {
             SessionKind::Client
         };
+        let EntryOptions {
+            direct,
+            waits,
+            client,
+            has_read_only_tool,
+        } = self.entry;
+        let mode = match direct {
+            Some(server) => Mode::Direct(Direct { server, waits }),
+            None => Mode::Search { has_read_only_tool },
+        };
         SessionOptions {
             kind,
             env: self.env,
             directory: self.directory,
             only: self.servers,
+            mode,
+            client,
         }
     }
 }

@@ -9,6 +9,6 @@ pub mod shim;
 
 pub use client::{Client, Link, LinkError};
 pub use control::ControlRequest;
-pub use hello::Hello;
+pub use hello::{EntryOptions, Hello};
 pub use launcher::{launch, reach, stop};
 pub use server::{Control, serve};

@@ -93,6 +93,7 @@ pub async fn serve(
             .await;
     }
 
+    router.apply_client_rules(&session, None).await;
     let is_command = session.kind == SessionKind::Commands;
     let (outbox, queue) = Outbox::new(limits::UNSENT_MESSAGES);
     let mcp = McpSession::new(router, session, outbox.clone());

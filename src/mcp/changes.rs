@@ -13,7 +13,7 @@ use crate::base::{Json, digest, limits, object};
 use crate::downstream::ResourceSink;
 use crate::router::resources::{self, ResourceList};
 use crate::tools::{self, Context};
-use crate::wire::{Notification, RpcError, meta};
+use crate::wire::{Method, Notification, RpcError, meta};
 
 /// Servers are listed one after another, and a client fetches a list again for each notice.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -143,6 +143,29 @@ async fn list_digests(context: Context<'_>, filter: &Filter) -> Vec<(Notificatio
     let mut digests = Vec::new();
     let mut add =
         |notification, list: Value| digests.push((notification, digest(list.to_string())));
+    if let Some(direct) = context.session.direct() {
+        let view = context.view_now();
+        let listing = view
+            .snapshot
+            .group(&direct.server)
+            .and_then(|it| it.listing.as_deref());
+        let list =
+            |method| listing.and_then(|it| tools::direct::cached_list(context, direct, it, method));
+        if filter.tools_list_changed {
+            add(Notification::ToolsChanged, json!(list(Method::ListTools)));
+        }
+        if filter.prompts_list_changed {
+            add(
+                Notification::PromptsChanged,
+                json!(list(Method::ListPrompts)),
+            );
+        }
+        if filter.resources_list_changed {
+            let lists = [Method::ListResources, Method::ListTemplates].map(list);
+            add(Notification::ResourcesChanged, json!(lists));
+        }
+        return digests;
+    }
     if filter.tools_list_changed {
         add(
             Notification::ToolsChanged,

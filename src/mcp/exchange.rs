@@ -21,18 +21,6 @@ use crate::base::{Json, SessionId, limits, object, unguessable};
 use crate::downstream::Caller;
 use crate::wire::{self, Notification, RpcError, rpc_error, str_field};
 
-/// From the least severe to the most.
-pub(super) const LOG_LEVELS: [&str; 8] = [
-    "debug",
-    "info",
-    "notice",
-    "warning",
-    "error",
-    "critical",
-    "alert",
-    "emergency",
-];
-
 type Reply = Result<Json, RpcError>;
 
 /// What a server may know of the client behind a request.
@@ -64,15 +52,6 @@ fn call_ended() -> RpcError {
     rpc_error(ErrorCode::INTERNAL_ERROR, "the call has ended")
 }
 
-impl QueueingCaller {
-    fn wants_log(&self, level: Option<&str>) -> bool {
-        let severity =
-            |level: Option<&str>| LOG_LEVELS.iter().position(|known| Some(*known) == level);
-        let lowest = severity(self.client.log_level.as_deref());
-        lowest.is_some() && severity(level) >= lowest
-    }
-}
-
 impl Caller for QueueingCaller {
     fn id(&self) -> SessionId {
         self.client.id
@@ -87,7 +66,10 @@ impl Caller for QueueingCaller {
     }
 
     fn notify(&self, notification: Notification, params: Json) {
-        if notification != Notification::Log || self.wants_log(str_field(&params, "level")) {
+        let level = str_field(&params, "level");
+        if notification != Notification::Log
+            || wire::is_log_wanted(level, self.client.log_level.as_deref())
+        {
             let _ = self
                 .interims
                 .try_send(Interim::Notification(notification, params));

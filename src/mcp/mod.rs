@@ -6,10 +6,13 @@
 
 mod changes;
 mod exchange;
+mod identity;
 mod outbox;
+mod relay;
 mod request;
 mod rpc;
 mod session;
+mod stateless;
 #[cfg(test)]
 mod tests;
 

@@ -1,23 +1,25 @@
 //! Answers one client's MCP requests, with a handshake or without.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arc_swap::{ArcSwap, ArcSwapOption};
+use arc_swap::ArcSwap;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use rmcp::model::ErrorCode;
-use serde_json::{Value, json};
-use tokio::sync::watch;
+use serde_json::Value;
+use tokio::sync::{OnceCell, watch};
 
 use super::changes::{self, Filter, Updates};
-use super::exchange::{Client, Exchanges, LOG_LEVELS};
+use super::exchange::{Client, Exchanges};
+use super::identity::Identity;
 use super::outbox::Outbox;
+use super::relay::relay_unprompted;
 use super::request::{Request, invalid_params};
 use super::rpc::Handler;
+use super::stateless;
 use crate::base::tasks::{self, OwnedTask};
 use crate::base::{Json, object};
 use crate::downstream::Caller;
@@ -26,7 +28,9 @@ use crate::router::{self, Failure, Router, Session};
 use crate::tools::meta::ToolCall;
 use crate::tools::resources::Subscription;
 use crate::tools::{self, Context};
-use crate::wire::{self, ClientMethod, Method, Notification, Revision, RpcError, meta, str_field};
+use crate::wire::{
+    self, ClientMethod, LOG_LEVELS, Method, Notification, Revision, RpcError, meta, str_field,
+};
 
 type Reply = Result<Json, RpcError>;
 
@@ -36,10 +40,12 @@ pub struct McpSession {
     session: Arc<Session>,
     /// Takes the messages that belong to no request.
     outbox: Outbox,
-    /// As declared in `initialize`. A stateless request brings its own, and its own log level.
+    /// As declared in `initialize`. A stateless request brings its own.
     capabilities: ArcSwap<Value>,
-    log_level: ArcSwapOption<String>,
-    is_introduced: AtomicBool,
+
+    /// Set once the client's rules apply, and the servers that it needs are starting.
+    introduced: OnceCell<()>,
+
     /// Whether a stateless client has told its roots.
     has_roots: AtomicBool,
     /// Marked as changed when the client says that its roots have.
@@ -58,6 +64,8 @@ enum Forwarded {
     GetPrompt,
     ReadResource,
     Complete,
+    /// A method that only the server knows, in direct mode.
+    Unknown,
 }
 
 impl Handler for McpSession {
@@ -67,9 +75,16 @@ impl Handler for McpSession {
                 return self.dispatch(request, outbox).await;
             }
             request.check_stateless()?;
-            self.introduce(request.meta.get(meta::CLIENT_INFO));
+            if request.meta[meta::CLIENT_CAPABILITIES]["roots"].is_object() {
+                self.session.assume_roots();
+            }
+            self.introduce(request.meta.get(meta::CLIENT_INFO)).await;
             let method = request.method;
-            in_stateless_form(method, self.dispatch(request, outbox).await)
+            let result = self
+                .dispatch(request, outbox)
+                .await
+                .map_err(stateless::adapt_error)?;
+            Ok(stateless::adapt_result(method, result, self.server_info()))
         }
         .boxed()
     }
@@ -94,8 +109,9 @@ impl McpSession {
             session,
             outbox,
             capabilities: ArcSwap::default(),
-            log_level: ArcSwapOption::empty(),
-            is_introduced: AtomicBool::new(false),
+
+            introduced: OnceCell::new(),
+
             has_roots: AtomicBool::new(false),
             roots_changed: watch::Sender::default(),
             updates: Updates::default(),
@@ -116,6 +132,7 @@ impl McpSession {
     pub fn end(&self) {
         self.background.lock().take();
         self.subscriptions.lock().clear();
+
         self.exchanges.cancel_parked();
         self.router.leave(&self.session);
     }
@@ -123,20 +140,26 @@ impl McpSession {
     async fn dispatch(self: &Arc<Self>, request: Request, outbox: &Outbox) -> Reply {
         let context = self.context();
         let is_stateless = request.is_stateless();
-        let Some(method) = request
-            .method
-            .filter(|method| exists(*method, is_stateless))
-        else {
-            return Err(wire::unknown_method(&request.method_name));
+        let direct = self.session.direct();
+        let method = match request.method {
+            Some(method) if stateless::has_method(method, is_stateless) => method,
+            None if direct.is_some() => {
+                return self.exchange(Forwarded::Unknown, request, outbox).await;
+            }
+            Some(_) | None => return Err(wire::unknown_method(&request.method_name)),
         };
         // Prompts and resources wait for listings, since some clients list them only once.
         match method {
-            Method::Initialize => Ok(self.initialize(&request.params)),
-            Method::Discover => Ok(object! {
-                "supportedVersions": Revision::NEWEST_FIRST,
-                "capabilities": capabilities(),
-                "instructions": tools::meta::instructions(context),
-            }),
+            Method::Initialize => self.initialize(&request.params).await,
+            Method::Discover => Identity::of(context).await?.discover_result(),
+            Method::ListTools
+            | Method::ListPrompts
+            | Method::ListResources
+            | Method::ListTemplates
+                if let Some(direct) = direct =>
+            {
+                tools::direct::list(context, direct, method).await
+            }
             Method::Ping => Ok(Json::new()),
             Method::SetLogLevel => self.set_log_level(&request.params),
             Method::ListTools => Ok(object! { "tools": tools::meta::list_tools(context).await }),
@@ -169,32 +192,46 @@ impl McpSession {
         }
     }
 
-    fn initialize(&self, params: &Json) -> Json {
+    async fn initialize(&self, params: &Json) -> Reply {
         let declared = params.get("capabilities").cloned().unwrap_or_default();
         self.capabilities.store(Arc::new(declared));
         if self.declares_roots() {
+            self.session.assume_roots();
+        }
+        // A client tells its roots only after the handshake, so a server that the handshake has
+        // to wait for cannot wait for them.
+        if let Some(direct) = self.session.direct() {
+            tools::direct::listing(self.context(), direct)
+                .await
+                .map_err(Failure::into_rpc)?;
+        }
+        if self.declares_roots() {
             self.session.expect_roots();
         }
-        self.introduce(params.get("clientInfo"));
-        let revision = str_field(params, "protocolVersion")
-            .and_then(Revision::parse)
-            .filter(|offered| !offered.is_stateless())
-            .unwrap_or(Revision::LAST_HANDSHAKE);
-        object! {
-            "protocolVersion": revision,
-            "capabilities": capabilities(),
-            "serverInfo": wire::implementation(),
-            "instructions": tools::meta::instructions(self.context()),
-        }
+        self.introduce(params.get("clientInfo")).await;
+        let offered = str_field(params, "protocolVersion").and_then(Revision::parse);
+        Ok(Identity::cached(self.context()).initialize_result(offered))
     }
 
-    /// Notes the client's name and, the first time, starts the servers that it needs running.
-    fn introduce(&self, client_info: Option<&Value>) {
-        if let Some(name) = client_info.and_then(|info| info["name"].as_str()) {
+    /// Notes the client's name and, the first time, applies its rules and starts the servers that
+    /// it needs running.
+    async fn introduce(&self, client_info: Option<&Value>) {
+        let name = client_info.and_then(|info| info["name"].as_str());
+        if let Some(name) = name {
             self.session.set_client_name(name);
         }
-        if !self.is_introduced.swap(true, Ordering::Relaxed) {
+        let first_time = async || {
+            self.router.apply_client_rules(&self.session, name).await;
             self.router.binder.warm(&self.session);
+        };
+        self.introduced.get_or_init(first_time).await;
+    }
+
+    /// Returns the name and version that go with each stateless result.
+    fn server_info(&self) -> Value {
+        match self.session.direct() {
+            Some(_) => Identity::cached(self.context()).server_info,
+            None => wire::implementation(),
         }
     }
 
@@ -202,7 +239,7 @@ impl McpSession {
         let level = str_field(params, "level")
             .filter(|level| LOG_LEVELS.contains(level))
             .ok_or_else(|| invalid_params("unknown log level"))?;
-        self.log_level.store(Some(Arc::new(level.to_owned())));
+        self.session.set_log_level(level);
         Ok(Json::new())
     }
 
@@ -232,7 +269,7 @@ impl McpSession {
             _ => Client {
                 id: self.session.caller_id(),
                 capabilities: self.capabilities.load_full(),
-                log_level: self.log_level.load().as_deref().cloned(),
+                log_level: self.session.log_level(),
             },
         };
         let this = Arc::clone(self);
@@ -248,7 +285,8 @@ impl McpSession {
         caller: Arc<dyn Caller>,
     ) -> Reply {
         let context = self.context();
-        if kind == Forwarded::CallTool && request.is_stateless() {
+        let is_stateless = request.is_stateless();
+        if kind == Forwarded::CallTool && is_stateless {
             self.ask_for_roots_once(caller.as_ref()).await?;
         }
         let meta = request.take_onward_meta();
@@ -258,8 +296,14 @@ impl McpSession {
             }
             params
         };
+        if let Some(direct) = self.session.direct() {
+            let params = with_meta(request.params, meta);
+            return tools::direct::forward(context, direct, &request.method_name, params, &caller)
+                .await;
+        }
         // The rarer futures are boxed, so that a tool call's need not have room for them.
         match kind {
+            Forwarded::Unknown => Err(wire::unknown_method(&request.method_name)),
             Forwarded::CallTool => {
                 let arguments = request.params.remove("arguments").unwrap_or_default();
                 let name = request.required("name")?;
@@ -310,7 +354,7 @@ impl McpSession {
                 .ask(object! { "roots": { "method": method, "params": {} } })
                 .await?;
             self.has_roots.store(true, Ordering::Relaxed);
-            self.adopt_roots(answers.get("roots"));
+            self.adopt_roots(answers.get("roots")).await;
         }
         Ok(())
     }
@@ -319,7 +363,8 @@ impl McpSession {
         let filter = Filter::all_lists();
         let announcing =
             changes::announce(self.context(), &filter, &self.updates, &self.outbox, None);
-        tokio::join!(announcing, self.follow_roots());
+        let relaying = relay_unprompted(&self.session, &self.outbox);
+        tokio::join!(announcing, self.follow_roots(), relaying);
     }
 
     /// Asks the client for its roots, and again each time that it says they have changed.
@@ -329,7 +374,7 @@ impl McpSession {
             // A client that never answers must not keep a later change from being asked about.
             tokio::select! {
                 answer = self.outbox.request(ClientMethod::ListRoots.as_str(), Json::new()) => {
-                    self.adopt_roots(answer.ok().as_ref());
+                    self.adopt_roots(answer.ok().as_ref()).await;
                 }
                 _ = changes.changed() => continue,
             }
@@ -337,83 +382,11 @@ impl McpSession {
         }
     }
 
-    /// Makes the first folder among a client's roots its workspace.
-    fn adopt_roots(&self, answer: Option<&Value>) {
-        let mut roots = answer
-            .and_then(|answer| answer["roots"].as_array())
-            .into_iter()
-            .flatten();
-        let first = roots.find_map(|root| folder_of(root["uri"].as_str()?));
-        self.router.set_root(&self.session, first.as_deref());
+    /// Takes a client's answer to `roots/list`.
+    async fn adopt_roots(&self, answer: Option<&Value>) {
+        let roots = answer.and_then(|answer| answer["roots"].as_array());
+        self.router
+            .set_roots(&self.session, roots.map(|roots| roots.as_slice().into()))
+            .await;
     }
-}
-
-fn folder_of(uri: &str) -> Option<PathBuf> {
-    let from_url = url::Url::parse(uri)
-        .ok()
-        .and_then(|url| url.to_file_path().ok());
-    // Some editors send a plain path.
-    from_url.or_else(|| Some(PathBuf::from(uri)).filter(|path| path.is_absolute()))
-}
-
-fn capabilities() -> Value {
-    json!({
-        "tools": { "listChanged": true },
-        "prompts": { "listChanged": true },
-        "resources": { "listChanged": true, "subscribe": true },
-        "completions": {},
-        "logging": {},
-    })
-}
-
-/// Whether a method exists in the stateless revision, or in those with a handshake.
-fn exists(method: Method, is_stateless: bool) -> bool {
-    match method {
-        Method::Discover | Method::Listen => is_stateless,
-        Method::Initialize
-        | Method::Ping
-        | Method::SetLogLevel
-        | Method::Subscribe
-        | Method::Unsubscribe => !is_stateless,
-        Method::ListTools
-        | Method::CallTool
-        | Method::ListPrompts
-        | Method::GetPrompt
-        | Method::ListResources
-        | Method::ListTemplates
-        | Method::ReadResource
-        | Method::Complete => true,
-    }
-}
-
-/// Adds to a reply what the stateless revision asks for.
-fn in_stateless_form(method: Option<Method>, reply: Reply) -> Reply {
-    let mut result = reply.map_err(|error| match error.code {
-        ErrorCode::RESOURCE_NOT_FOUND => RpcError {
-            code: ErrorCode::INVALID_PARAMS,
-            ..error
-        },
-        _ => error,
-    })?;
-    let is_complete = result.entry("resultType").or_insert("complete".into()) == "complete";
-    let is_cacheable = matches!(
-        method,
-        Some(
-            Method::Discover
-                | Method::ListTools
-                | Method::ListPrompts
-                | Method::ListResources
-                | Method::ListTemplates
-                | Method::ReadResource
-        )
-    );
-    if is_complete && is_cacheable {
-        // The config can change at any moment, and what a session sees is its own.
-        result.entry("ttlMs").or_insert(0.into());
-        result.insert("cacheScope".into(), "private".into());
-    }
-    if let Value::Object(fields) = result.entry("_meta").or_insert_with(|| json!({})) {
-        fields.insert(meta::SERVER_INFO.into(), wire::implementation());
-    }
-    Ok(result)
 }

@@ -28,6 +28,9 @@ pub struct ServerRow {
     pub detail: String,
     /// Running, for all windows together.
     pub instances: usize,
+    /// What differs between its running instances, such as a variable.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept_apart_by: Vec<String>,
     pub process_ids: Vec<u32>,
     pub restarts: u32,
     pub last_error: Option<String>,
@@ -121,6 +124,7 @@ pub async fn for_session(
     }
     let mut list = with_notices(router, &view, rows);
     list.notices.extend(view.stray_names_note());
+    list.notices.extend(view.withheld_notes());
     Ok(list)
 }
 
@@ -196,6 +200,7 @@ fn row(router: &Router, snapshot: &Snapshot, server: &Server, report: StateRepor
             .iter()
             .filter(|status| matches!(status.state, State::Ready(_)))
             .count(),
+        kept_apart_by: router.binder.pool.differences(&server.name),
         process_ids: instances
             .iter()
             .filter_map(|instance| instance.process_id())

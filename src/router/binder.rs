@@ -49,6 +49,7 @@ struct BindingInputs {
     env: Arc<Env>,
     login_shell: Option<Arc<Env>>,
     workspace: Option<String>,
+    roots: Option<Arc<[serde_json::Value]>>,
 }
 
 impl BindingInputs {
@@ -57,6 +58,7 @@ impl BindingInputs {
             && Arc::ptr_eq(&self.env, &other.env)
             && self.login_shell == other.login_shell
             && self.workspace == other.workspace
+            && self.roots.as_ref().map(Arc::as_ptr) == other.roots.as_ref().map(Arc::as_ptr)
     }
 }
 
@@ -131,10 +133,12 @@ impl Binder {
     /// Returns where a session's variables and secrets come from.
     pub fn sources(&self, session: &Session) -> VariableSources {
         VariableSources {
-            window: session.env.load_full(),
             login_shell: self.login_shell.latest().unwrap_or_default(),
+            directory: session.directory.clone(),
+            roots: session.roots.lock().clone(),
+            client: session.client.get().cloned(),
             workspace: session.origin().workspace.as_ref().map(Into::into),
-            vault: self.vault.clone(),
+            ..VariableSources::new(session.env.load_full(), self.vault.clone())
         }
     }
 
@@ -185,6 +189,7 @@ impl Binder {
             env: session.env.load_full(),
             login_shell: self.login_shell.latest(),
             workspace: session.origin().workspace.clone(),
+            roots: session.roots.lock().clone(),
         }
     }
 
@@ -272,6 +277,9 @@ impl Binder {
             match outcome {
                 Ok(connected) => {
                     self.hold(session, name);
+                    if session.direct().is_some() {
+                        attach(session, &connected.connection).await;
+                    }
                     return Ok(connected);
                 }
                 Err(Unavailable::Retired) if tries < ATTEMPTS => {
@@ -403,6 +411,17 @@ impl Binder {
                 .map_err(|cause| Failure::unavailable(name, cause.into()))?;
         }
         Ok(())
+    }
+}
+
+/// Makes a connection the one whose notifications a direct session gets, at its log level.
+async fn attach(session: &Session, connection: &Arc<Connection>) {
+    let current = Arc::downgrade(connection);
+    if !session.connection.borrow().ptr_eq(&current) {
+        session.connection.send_replace(current);
+    }
+    if let Some(level) = session.log_level.load_full() {
+        connection.lower_log_level(&level).await;
     }
 }
 

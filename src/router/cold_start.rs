@@ -76,5 +76,6 @@ fn notes(view: &View<'_>, starting: &[&Arc<Server>], broken: &[&Arc<Server>]) ->
     }
     notes.extend(view.no_servers_note());
     notes.extend(view.stray_names_note());
+    notes.extend(view.withheld_notes());
     notes
 }

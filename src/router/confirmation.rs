@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::failure::{Denial, Failure};
-use crate::base::{object, text};
-use crate::catalog::Tool;
+use crate::base::{ToolId, object, text};
 use crate::downstream::Caller;
 use crate::wire::ClientMethod;
 
@@ -12,12 +11,12 @@ const SHOWN_CHARS: usize = 20_000;
 
 /// Shows the user a call through the client's elicitation, and fails unless they accept it.
 pub(super) async fn confirm(
-    tool: &Tool,
+    tool: &ToolId,
     arguments: &Value,
     caller: &dyn Caller,
 ) -> Result<(), Failure> {
     let deny = |reason| Failure::Denied {
-        id: tool.id.to_string(),
+        id: tool.to_string(),
         reason,
     };
     let method = ClientMethod::Elicit.as_str();
@@ -35,17 +34,19 @@ pub(super) async fn confirm(
         .map_err(|error| deny(Denial::NotAsked(error)))?;
     match answers.get("confirm") {
         Some(answer) if answer["action"] == "accept" => Ok(()),
-        _ => Err(deny(Denial::Declined)),
+        Some(answer) if answer["action"] == "decline" => Err(deny(Denial::Declined)),
+        _ => Err(deny(Denial::Unanswered)),
     }
 }
 
-fn question(tool: &Tool, arguments: &Value) -> String {
-    let whole = format!("{arguments:#}");
+fn question(tool: &ToolId, arguments: &Value) -> String {
+    // On one line, since some dialogs show only the first few.
+    let whole = arguments.to_string();
     let shown = text::head(&whole, SHOWN_CHARS);
-    let mut question = format!("Run {} with these arguments?\n{shown}", tool.id);
+    let mut question = format!("Run {tool} with these arguments? {shown}");
     let hidden = whole[shown.len()..].chars().count();
     if hidden > 0 {
-        question += &format!("\n… and {hidden} more characters");
+        question += &format!("… and {hidden} more characters");
     }
     question
 }

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::binder::{Binder, Connected};
 use super::choices::Choices;
 use super::confirmation::confirm;
-use super::failure::{Failure, Limit, Outage};
+use super::failure::{Denial, Failure, Limit, Outage};
 use super::metrics::CallMetrics;
 use super::own_tools::BuiltInTool;
 use super::results::{self, ResultStore};
@@ -20,8 +20,8 @@ use super::{arguments, resources};
 use crate::base::backoff::Backoff;
 use crate::base::presence::Presence;
 use crate::base::{Json, ToolId, text};
-use crate::catalog::{Catalog, Tool};
-use crate::config::{BUILT_IN, Server};
+use crate::catalog::{Catalog, Tool, Withheld};
+use crate::config::{BUILT_IN, OnChange, Server};
 use crate::downstream::{CallError, Caller, Request};
 use crate::secrets::{scrub, scrub_json};
 use crate::stats::{CallRecord, Event, History, Outcome, now_ms};
@@ -38,6 +38,30 @@ pub struct Call {
     /// Passed on as the request's `_meta`.
     pub meta: Json,
     pub caller: Arc<dyn Caller>,
+    /// Whether to refuse a tool that is not annotated as read-only.
+    pub must_be_read_only: bool,
+}
+
+impl Call {
+    /// Makes a call that has no `_meta` and may run any tool.
+    pub fn new(id: String, arguments: Value, caller: Arc<dyn Caller>) -> Self {
+        Self {
+            id,
+            arguments,
+            meta: Json::new(),
+            caller,
+            must_be_read_only: false,
+        }
+    }
+}
+
+/// What is checked before a call goes to its server, besides the config's rules.
+#[derive(Clone, Copy, PartialEq)]
+enum Checks {
+    Arguments,
+    ArgumentsAndReadOnly,
+    /// Direct mode: the server judges its own tools' names and arguments.
+    None,
 }
 
 /// Runs the tools of the server `router`, which live in the layer above.
@@ -115,6 +139,13 @@ impl Drop for CallRecorder<'_> {
     }
 }
 
+fn not_read_only(id: &ToolId) -> Failure {
+    Failure::Denied {
+        id: id.to_string(),
+        reason: Denial::NotReadOnly,
+    }
+}
+
 impl Executor {
     pub(super) fn new(
         catalog: Catalog,
@@ -166,8 +197,48 @@ impl Executor {
             Ok((tool, result)) => {
                 results::ensure_text(result);
                 resources::claim_links(&View::new(&self.catalog, session), &tool.server, result);
-                self.note_result(&mut recorder, tool, result);
+                self.note_result(&mut recorder, &tool.id, result);
+                if wire::is_error(result) {
+                    result.values_mut().for_each(scrub_json);
+                }
             }
+            Err(failure) => self.note_failure(&mut recorder, failure),
+        }
+        outcome
+    }
+
+    /// Runs a server's tool for a session in direct mode, and records the call. The params and
+    /// the result pass unchanged.
+    pub async fn execute_direct(
+        &self,
+        session: &Session,
+        server: &str,
+        params: Json,
+        caller: &Arc<dyn Caller>,
+    ) -> Result<Json, Failure> {
+        let _in_flight = self.calls_in_flight.enter();
+        let name = wire::str_field(&params, "name")
+            .unwrap_or_default()
+            .to_owned();
+        let id = ToolId::new(server, &name);
+        let mut recorder = self.recorder(session, &id);
+        let outcome = async {
+            let _slot = session
+                .call_slots
+                .try_acquire()
+                .map_err(|_| Failure::Busy(Limit::Calls))?;
+            let view = View::new(&self.catalog, session);
+            view.runnable_server(server)?;
+            if let Some(found) = view.tool_of(server, &name) {
+                found.map_err(|reason| Failure::withheld(&id, reason))?;
+                recorder.identify(id.clone());
+            }
+            self.call_server(&recorder, server, &name, params, caller, Checks::None)
+                .await
+        }
+        .await;
+        match &outcome {
+            Ok(result) => self.note_result(&mut recorder, &id, result),
             Err(failure) => self.note_failure(&mut recorder, failure),
         }
         outcome
@@ -187,14 +258,13 @@ impl Executor {
         }
     }
 
-    /// Records a result and lets the ranking learn from it. An error's text is scrubbed.
-    fn note_result(&self, recorder: &mut CallRecorder<'_>, tool: &Tool, result: &mut Json) {
+    /// Records a result, and lets the ranking learn from it. `id` is what was asked for.
+    fn note_result(&self, recorder: &mut CallRecorder<'_>, id: &ToolId, result: &Json) {
         recorder.result_chars = results::size(result);
         if wire::is_error(result) {
-            result.values_mut().for_each(scrub_json);
             recorder.outcome = Outcome::ToolError;
         } else {
-            self.choices.note_success(recorder.session, &tool.id);
+            self.choices.note_success(recorder.session, id);
             recorder.outcome = Outcome::Ok;
         }
         self.choices.note_call(
@@ -241,6 +311,9 @@ impl Executor {
         if *tool.server == *BUILT_IN
             && let Ok(which) = tool.name.parse()
         {
+            if call.must_be_read_only && !tool.is_read_only {
+                return Err(not_read_only(&tool.id));
+            }
             let result = built_in.run(which, &tool, arguments, call.caller).await?;
             return Ok((tool, result));
         }
@@ -261,8 +334,20 @@ impl Executor {
         if !call.meta.is_empty() {
             params.insert("_meta".into(), call.meta.into());
         }
+        let checks = if call.must_be_read_only {
+            Checks::ArgumentsAndReadOnly
+        } else {
+            Checks::Arguments
+        };
         let result = self
-            .call_server(recorder, &tool, params, &call.caller)
+            .call_server(
+                recorder,
+                &tool.server,
+                &tool.name,
+                params,
+                &call.caller,
+                checks,
+            )
             .await?;
         Ok((tool, result))
     }
@@ -271,35 +356,47 @@ impl Executor {
     async fn call_server(
         &self,
         recorder: &CallRecorder<'_>,
-        tool: &Tool,
+        server: &str,
+        name: &str,
         mut params: Json,
         caller: &Arc<dyn Caller>,
+        checks: Checks,
     ) -> Result<Json, Failure> {
         let session = recorder.session;
         let mut is_confirmed = false;
         let mut tries = 0;
         let mut earlier_loss = None;
         loop {
-            let connected = match self.binder.connect(session, &tool.server).await {
+            let connected = match self.binder.connect(session, server).await {
                 Ok(connected) => connected,
                 // A server that cannot be reached again must not hide that the call may have run.
                 Err(failure) => return Err(earlier_loss.unwrap_or(failure)),
             };
-            let (server, target) = self.check_policy(session, &connected, &tool.name)?;
-            arguments::check(&target, &mut params["arguments"])?;
-            if !is_confirmed && server.entry.confirm.matches(&target.name) {
-                confirm(&target, &params["arguments"], caller.as_ref()).await?;
+            let (server, target) = self.check_policy(session, &connected, name, checks)?;
+            if checks == Checks::ArgumentsAndReadOnly && !target.is_read_only {
+                return Err(not_read_only(&target.id));
+            }
+            if checks != Checks::None {
+                arguments::check(&target, &mut params["arguments"])?;
+            }
+            if !is_confirmed && server.entry.confirm.matches(name) {
+                let arguments = params.get("arguments").unwrap_or(&Value::Null);
+                confirm(&ToolId::new(&server.name, name), arguments, caller.as_ref()).await?;
                 // Start over, since the rules may have changed while the user was thinking.
                 is_confirmed = true;
                 continue;
             }
 
+            let timeouts = match checks {
+                Checks::None => server.direct_timeouts_for(name, &self.catalog.config().settings),
+                Checks::Arguments | Checks::ArgumentsAndReadOnly => server.timeouts_for(name),
+            };
             let request = Request {
                 id: recorder.request_id,
-                method: Method::CallTool,
+                method: Method::CallTool.as_str(),
                 params: &params,
                 caller,
-                timeouts: server.timeouts_for(&target.name),
+                timeouts,
             };
             tries += 1;
             match connected.connection.call(request).await {
@@ -341,6 +438,7 @@ impl Executor {
         session: &Session,
         connected: &Connected,
         name: &str,
+        checks: Checks,
     ) -> Result<(Arc<Server>, Arc<Tool>), Failure> {
         let view = View::new(&self.catalog, session);
         let server = view.server(&connected.server.name)?;
@@ -361,6 +459,23 @@ impl Executor {
         match found {
             Some(Ok(tool)) => Ok((Arc::clone(server), tool)),
             Some(Err(reason)) => Err(Failure::withheld(&ToolId::new(&server.name, name), reason)),
+            None if checks == Checks::None => {
+                // Some servers run tools that they do not list. The rules go for those too.
+                let withheld = match server.rule_against(name, false) {
+                    Some(rule) => Withheld::Rule(rule),
+                    None if view.settings().trust.on_change == OnChange::Block => {
+                        Withheld::Unapproved
+                    }
+                    None => {
+                        let unlisted = Tool::standalone(&serde_json::json!({ "name": name }));
+                        return Ok((Arc::clone(server), Arc::new(unlisted)));
+                    }
+                };
+                Err(Failure::withheld(
+                    &ToolId::new(&server.name, name),
+                    withheld,
+                ))
+            }
             None => {
                 view.tool(&ToolId::new(&server.name, name))?;
                 Err(Failure::Invalid(format!(
@@ -371,12 +486,12 @@ impl Executor {
         }
     }
 
-    /// Sends a server a request that only reads, such as for a prompt, and so may be repeated.
+    /// Sends a server a request that is no tool call. MCP's own only read, and may be repeated.
     pub async fn forward(
         &self,
         session: &Session,
         server: &str,
-        method: Method,
+        method: &str,
         params: &Json,
         caller: &Arc<dyn Caller>,
     ) -> Result<Json, Failure> {
@@ -384,7 +499,13 @@ impl Executor {
         let mut tries = 0;
         loop {
             let connected = self.binder.connect(session, server).await?;
-            let timeouts = connected.server.timeouts;
+            let timeouts = match session.direct() {
+                Some(_) => connected
+                    .server
+                    .direct_timeouts_for("", &self.catalog.config().settings),
+                None => connected.server.timeouts,
+            };
+            let only_reads = method.parse::<Method>().is_ok();
             tries += 1;
             match connected
                 .connection
@@ -397,11 +518,11 @@ impl Executor {
                 })
                 .await
             {
-                Err(CallError::NotSent(_) | CallError::Lost(_)) if tries < ATTEMPTS => {
-                    tokio::time::sleep(RETRIES.delay(tries)).await;
-                }
+                Err(CallError::NotSent(_)) if tries < ATTEMPTS => {}
+                Err(CallError::Lost(_)) if tries < ATTEMPTS && only_reads => {}
                 outcome => return outcome.map_err(|error| Failure::of_call(server, error)),
             }
+            tokio::time::sleep(RETRIES.delay(tries)).await;
         }
     }
 

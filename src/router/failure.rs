@@ -29,6 +29,12 @@ pub enum Failure {
         if .nearest.is_empty() { "none" } else { .nearest }
     )]
     UnknownServer { name: String, nearest: String },
+    /// The session's client must not reach this server through search.
+    #[error("Server `{server}` is not offered here. {reason}")]
+    LeftOut {
+        server: String,
+        reason: crate::editors::Exclusion,
+    },
     /// The request itself is wrong.
     #[error("{0}")]
     Invalid(String),
@@ -73,8 +79,12 @@ pub enum Denial {
          elicitation)"
     )]
     CannotConfirm,
-    #[error("the user declined to confirm it")]
+    #[error("its confirmation was declined, by the user or by a client that runs unattended")]
     Declined,
+    #[error("nobody confirmed it: the question was dismissed, or the client runs unattended")]
+    Unanswered,
+    #[error("it is not marked as read-only. Run it with execute_tool")]
+    NotReadOnly,
     #[error("the user could not be asked to confirm it ({})", .0.message)]
     NotAsked(RpcError),
 }
@@ -171,7 +181,7 @@ impl Failure {
             Self::UnknownTool { .. } | Self::UnknownServer { .. } | Self::Invalid(_) => {
                 Outcome::Invalid
             }
-            Self::Denied { .. } => Outcome::Denied,
+            Self::Denied { .. } | Self::LeftOut { .. } => Outcome::Denied,
             Self::Unavailable { .. }
             | Self::Lost { .. }
             | Self::Busy(_)

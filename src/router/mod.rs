@@ -28,5 +28,5 @@ pub use own_tools::{BuiltInTool, MetaTool};
 pub use search_results::{SearchRequest, SearchResults};
 pub use server_state::{ServerState, StateReport};
 pub use services::{Reload, Router};
-pub use session::{Session, SessionKind, SessionOptions};
+pub use session::{Direct, Mode, Session, SessionKind, SessionOptions};
 pub use view::View;

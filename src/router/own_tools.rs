@@ -13,6 +13,8 @@ pub enum MetaTool {
     SearchTools,
     GetToolSchema,
     ExecuteTool,
+    /// Listed only for `connect --read-only-tool`.
+    ExecuteReadOnly,
     ListServers,
     ToolStats,
     DiscoverTools,

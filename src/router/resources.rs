@@ -109,6 +109,12 @@ pub fn list(view: &View<'_>, list: ResourceList) -> Vec<Value> {
 /// Finds the server of a URI: the one that it names, that linked to it, that lists it, whose
 /// template fits it best, or the only one that has resources.
 pub fn owner(view: &View<'_>, uri: &str) -> Option<Owner> {
+    if let Some(direct) = view.session.direct() {
+        return Some(Owner {
+            server: direct.server.clone(),
+            uri: uri.to_owned(),
+        });
+    }
     if let Some((host, inner)) = uri
         .strip_prefix(SCHEME)
         .and_then(|rest| rest.split_once('/'))

@@ -221,6 +221,11 @@ fn describe_hit(
 ) -> SearchResult {
     let tool = view.snapshot.tool_at(hit.place);
     let mut card = tool.card.to_string();
+    if tool.is_read_only {
+        card += " [read-only]";
+    } else if tool.is_destructive {
+        card += " [destructive]";
+    }
     if is_failing {
         card += " [its server is failing]";
     }

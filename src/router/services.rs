@@ -1,6 +1,6 @@
 //! Puts the router's services together, and keeps them in step as sessions come and go.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,10 +15,12 @@ use super::searcher::Searcher;
 use super::session::{Session, SessionOptions};
 use super::sessions::Sessions;
 use super::view::View;
+use crate::base::blocking;
 use crate::base::home::Home;
 use crate::base::supervision::Supervisor;
 use crate::catalog::Catalog;
 use crate::downstream::{Pool, RunContext};
+use crate::editors::{self, Exclusions};
 use crate::embedding::Embedder;
 use crate::platform::Spawner;
 use crate::stats::History;
@@ -117,10 +119,55 @@ impl Router {
         self.choices.remove_session(session.id);
     }
 
-    /// Moves a session to the workspace that its client has named. `None` if it has no roots.
-    pub fn set_root(&self, session: &Arc<Session>, root: Option<&Path>) {
-        session.set_root(root);
+    /// Gives a session the roots that its client has named, or `None` if it named none.
+    pub async fn set_roots(&self, session: &Arc<Session>, roots: Option<Arc<[serde_json::Value]>>) {
+        let workspace = session.workspace_for(roots.as_deref());
+        if workspace != session.origin().workspace {
+            self.read_exclusions(session, workspace).await;
+        }
+        session.set_roots(roots);
         self.binder.warm(session);
+    }
+
+    /// Applies the rules of a session's client. Call it before the session sees any server.
+    ///
+    /// An entry without `--client` can stand in for ours, so the client is also recognised by
+    /// `handshake_name`, the name that it gives itself.
+    pub async fn apply_client_rules(&self, session: &Session, handshake_name: Option<&str>) {
+        if session.client.get().is_none()
+            && session.directory.is_some()
+            && let Some(name) = handshake_name.map(str::to_owned)
+        {
+            let home = self.home.clone();
+            if let Some(id) = blocking(move || editors::installed_client_named(&home, &name)).await
+            {
+                session.client.get_or_init(|| editors::window_client(id));
+            }
+        }
+        if session.exclusions.load().is_none() {
+            self.read_exclusions(session, session.origin().workspace.clone())
+                .await;
+        }
+    }
+
+    /// Reads the files of a search session's client, for its folder and `workspace`.
+    async fn read_exclusions(&self, session: &Session, workspace: Option<String>) {
+        let Some(client) = session.client.get().filter(|_| session.direct().is_none()) else {
+            return;
+        };
+        let client = client.id.clone();
+        let home = self.home.clone();
+        let config = self.catalog.config();
+        let env = session.env.load_full();
+        let folders = Vec::from_iter(
+            session
+                .directory
+                .clone()
+                .into_iter()
+                .chain(workspace.map(PathBuf::from)),
+        );
+        let read = blocking(move || Exclusions::read(&home, &config, &client, &env, &folders));
+        session.exclusions.store(Some(Arc::new(read.await)));
     }
 
     /// Starts what any session needs running, as after a change of the config.

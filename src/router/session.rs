@@ -2,19 +2,25 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use lru::LruCache;
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
 use crate::base::files::as_workspace;
 use crate::base::{Env, SessionId, limits, text};
 use crate::config::Server;
+use crate::config::root_of;
+use crate::config::variables::WindowClient;
+use crate::downstream::Connection;
+use crate::editors::{self, Exclusion, Exclusions};
 use crate::stats::Origin;
+use crate::wire::LOG_LEVELS;
 
 /// How long a request waits for a client that was asked for its roots.
 const ROOTS_WAIT: Duration = Duration::from_secs(2);
@@ -32,6 +38,23 @@ pub enum SessionKind {
     Observer,
 }
 
+/// How a session presents servers.
+pub enum Mode {
+    /// Through the meta-tools.
+    Search {
+        /// Whether `execute_read_only` is among them.
+        has_read_only_tool: bool,
+    },
+    /// One server as itself.
+    Direct(Direct),
+}
+
+pub struct Direct {
+    pub server: String,
+    /// Whether the handshake waits for the server to run, even if its listing is cached.
+    pub waits: bool,
+}
+
 /// What a client says of itself when it connects.
 pub struct SessionOptions {
     pub kind: SessionKind,
@@ -40,16 +63,24 @@ pub struct SessionOptions {
     pub directory: Option<PathBuf>,
     /// The only servers that it may see.
     pub only: Option<Vec<String>>,
+    pub mode: Mode,
+    /// The id of its client, from `connect --client`.
+    pub client: Option<String>,
 }
 
 impl SessionOptions {
     /// Describes a client that has no folder and sees every server.
     pub fn new(kind: SessionKind, env: Env) -> Self {
+        let mode = Mode::Search {
+            has_read_only_tool: false,
+        };
         Self {
             kind,
             env,
             directory: None,
             only: None,
+            mode,
+            client: None,
         }
     }
 }
@@ -64,9 +95,20 @@ pub struct Session {
     pub(super) env: ArcSwap<Env>,
     pub(super) directory: Option<PathBuf>,
     pub(super) only: Option<Vec<String>>,
+    pub mode: Mode,
+    /// Which client it belongs to, once that is known.
+    pub(super) client: OnceLock<WindowClient>,
+    /// The client's roots, or `None` if it does not support roots.
+    pub(super) roots: Mutex<Option<Arc<[Value]>>>,
+    /// The servers that its client must not reach through search.
+    pub(super) exclusions: ArcSwapOption<Exclusions>,
     pub(super) call_slots: Semaphore,
     /// Resources that its results linked to, and the server of each.
     pub(super) links: Mutex<LruCache<String, Arc<str>>>,
+    /// As the client set it with `logging/setLevel`.
+    pub(super) log_level: ArcSwapOption<String>,
+    /// In direct mode, the connection that it used last.
+    pub(super) connection: watch::Sender<Weak<Connection>>,
     origin: ArcSwap<Origin>,
     awaits_roots: watch::Sender<bool>,
 }
@@ -85,7 +127,19 @@ impl Session {
             scope_id: id,
             env: ArcSwap::from_pointee(options.env),
             directory: options.directory,
-            only: options.only,
+            only: match &options.mode {
+                Mode::Direct(direct) => Some(vec![direct.server.clone()]),
+                Mode::Search { .. } => options.only,
+            },
+            mode: options.mode,
+            client: options
+                .client
+                .map(editors::window_client)
+                .map_or_else(OnceLock::new, OnceLock::from),
+            roots: Mutex::default(),
+            log_level: ArcSwapOption::empty(),
+            connection: watch::Sender::default(),
+            exclusions: ArcSwapOption::empty(),
             call_slots: Semaphore::new(limits::CALLS_PER_WINDOW),
             links: Mutex::new(links),
             origin: ArcSwap::from_pointee(Origin {
@@ -106,6 +160,37 @@ impl Session {
         self.kind == SessionKind::Client
     }
 
+    /// Returns its server, if it is in direct mode.
+    pub fn direct(&self) -> Option<&Direct> {
+        match &self.mode {
+            Mode::Direct(direct) => Some(direct),
+            Mode::Search { .. } => None,
+        }
+    }
+
+    /// Whether it lists `execute_read_only`.
+    pub fn has_read_only_tool(&self) -> bool {
+        matches!(
+            self.mode,
+            Mode::Search {
+                has_read_only_tool: true
+            }
+        )
+    }
+
+    /// Notes that the client supports roots. Until it tells them, its folder stands in for them,
+    /// which is what most clients go on to answer.
+    pub fn assume_roots(&self) {
+        let guess = || {
+            self.directory
+                .as_deref()
+                .and_then(root_of)
+                .into_iter()
+                .collect()
+        };
+        self.roots.lock().get_or_insert_with(guess);
+    }
+
     /// Returns the id under which a request reaches servers.
     ///
     /// Callers that share a session are strangers, and each gets a new id so that none is asked
@@ -116,6 +201,23 @@ impl Session {
         } else {
             SessionId::next()
         }
+    }
+
+    pub fn set_log_level(&self, level: &str) {
+        self.log_level.store(Some(Arc::new(level.to_owned())));
+    }
+
+    /// Returns the lowest level of servers' log messages that reach the client, if any do.
+    ///
+    /// In direct mode a client that has set no level gets whatever its server sends.
+    pub fn log_level(&self) -> Option<String> {
+        let set = self.log_level.load().as_deref().cloned();
+        set.or_else(|| self.direct().map(|_| LOG_LEVELS[0].to_owned()))
+    }
+
+    /// Returns a receiver that has, in direct mode, the connection that the session used last.
+    pub fn connections(&self) -> watch::Receiver<Weak<Connection>> {
+        self.connection.subscribe()
     }
 
     pub fn set_client_name(&self, name: &str) {
@@ -139,11 +241,24 @@ impl Session {
         self.awaits_roots.send_replace(true);
     }
 
-    /// Takes the client's root for the workspace, or its folder if it has no usable root.
-    pub(super) fn set_root(&self, root: Option<&Path>) {
-        let workspace = root
+    /// Returns the workspace that these roots give: the first root, or else the client's folder.
+    pub(super) fn workspace_for(&self, roots: Option<&[Value]>) -> Option<String> {
+        let first = roots
+            .into_iter()
+            .flatten()
+            .find_map(|root| folder_of(root["uri"].as_str()?));
+        first
+            .as_deref()
             .and_then(as_workspace)
-            .or_else(|| self.directory.as_deref().and_then(as_workspace));
+            .or_else(|| self.directory.as_deref().and_then(as_workspace))
+    }
+
+    /// Takes the client's answer to `roots/list`, or `None` if it gave none.
+    pub(super) fn set_roots(&self, roots: Option<Arc<[Value]>>) {
+        let workspace = self.workspace_for(roots.as_deref());
+        if roots.is_some() {
+            *self.roots.lock() = roots;
+        }
         let client = self.origin().client.clone();
         self.origin.store(Arc::new(Origin { client, workspace }));
         self.awaits_roots.send_replace(false);
@@ -167,13 +282,34 @@ impl Session {
             .is_none_or(|only| only.iter().any(|name| name == server))
     }
 
-    /// Whether a server is on offer to it, going by `--servers` and its workspace.
+    /// Whether a server is on offer to it, going by `--servers`, its workspace and its client.
     pub fn sees(&self, server: &Server) -> bool {
-        if self.kind == SessionKind::Observer {
-            return true;
-        }
-        let origin = self.origin.load();
-        self.admits(&server.name)
-            && server.is_offered_in(origin.workspace.as_deref().map(Path::new))
+        self.kind == SessionKind::Observer
+            || (self.is_within_reach(server) && self.exclusion(server).is_none())
     }
+
+    /// Whether `--servers` and the server's `workspaces` allow it here.
+    pub(super) fn is_within_reach(&self, server: &Server) -> bool {
+        let origin = self.origin.load();
+        // The home folder is no workspace, and a server can still be tied to it.
+        let folder = origin
+            .workspace
+            .as_deref()
+            .map(Path::new)
+            .or(self.directory.as_deref());
+        self.admits(&server.name) && server.is_offered_in(folder)
+    }
+
+    /// Returns why its client must not reach a server through search, if it must not.
+    pub(super) fn exclusion(&self, server: &Server) -> Option<Exclusion> {
+        self.exclusions.load().as_ref()?.of(server)
+    }
+}
+
+fn folder_of(uri: &str) -> Option<PathBuf> {
+    let from_url = url::Url::parse(uri)
+        .ok()
+        .and_then(|url| url.to_file_path().ok());
+    // Some editors send a plain path.
+    from_url.or_else(|| Some(PathBuf::from(uri)).filter(|path| path.is_absolute()))
 }

@@ -10,6 +10,7 @@ use super::session::Session;
 use crate::base::{ToolId, text};
 use crate::catalog::{Catalog, Snapshot, Tool, ToolGroup, Withheld};
 use crate::config::{BUILT_IN, Server, Settings};
+use crate::editors::Exclusion;
 
 /// One snapshot, less the servers that are not on offer to one session.
 pub struct View<'a> {
@@ -33,13 +34,15 @@ impl<'a> View<'a> {
         Self::new(catalog, session)
     }
 
-    /// Whether the workspace matters to any server of the config.
+    /// Whether the workspace matters to any server, or to the rules of the session's client.
     pub fn depends_on_workspace(&self) -> bool {
-        self.snapshot
-            .config
-            .servers
-            .values()
-            .any(|server| server.depends_on_workspace())
+        self.session.exclusions.load().is_some()
+            || self
+                .snapshot
+                .config
+                .servers
+                .values()
+                .any(|server| server.depends_on_workspace())
     }
 
     pub fn settings(&self) -> &Settings {
@@ -59,6 +62,10 @@ impl<'a> View<'a> {
     pub fn server(&self, name: &str) -> Result<&Arc<Server>, Failure> {
         match self.snapshot.config.servers.get(name) {
             Some(server) if self.session.sees(server) => Ok(server),
+            Some(server) if let Some(reason) = self.exclusion(server) => Err(Failure::LeftOut {
+                server: name.to_owned(),
+                reason,
+            }),
             _ => {
                 let names = self.servers().map(|server| &*server.name);
                 Err(Failure::UnknownServer {
@@ -67,6 +74,63 @@ impl<'a> View<'a> {
                 })
             }
         }
+    }
+
+    /// Finds one of the session's servers, and fails with the cause if it cannot run.
+    pub fn runnable_server(&self, name: &str) -> Result<&Arc<Server>, Failure> {
+        let server = self
+            .server(name)
+            .map_err(|unknown| match self.snapshot.config_problem() {
+                Some(problem) => {
+                    Failure::unavailable(name, Outage::Misconfigured(problem.to_owned()))
+                }
+                None => unknown,
+            })?;
+        if let Some(fault) = &server.fault {
+            return Err(Failure::unavailable(
+                name,
+                Outage::Misconfigured(fault.clone()),
+            ));
+        }
+        if server.entry.disabled {
+            return Err(Failure::unavailable(
+                name,
+                Outage::NeedsEnabling(name.to_owned()),
+            ));
+        }
+        Ok(server)
+    }
+
+    fn exclusion(&self, server: &Server) -> Option<Exclusion> {
+        self.session
+            .exclusion(server)
+            .filter(|_| self.session.is_within_reach(server))
+    }
+
+    /// Says which servers are withheld because of the client's rules, and how to get them back.
+    pub fn withheld_notes(&self) -> Vec<String> {
+        let mut by_reason = indexmap::IndexMap::<String, Vec<&str>>::new();
+        for server in self
+            .snapshot
+            .config
+            .servers
+            .values()
+            .filter(|it| it.is_runnable())
+        {
+            if let Some(reason @ Exclusion::Rule { .. }) = self.exclusion(server) {
+                by_reason
+                    .entry(reason.to_string())
+                    .or_default()
+                    .push(&server.name);
+            }
+        }
+        let note = |(reason, names): (String, Vec<&str>)| {
+            format!(
+                "Withheld from this window: {}. {reason}",
+                text::one_line(&names.join(", "), 400)
+            )
+        };
+        by_reason.into_iter().take(5).map(note).collect()
     }
 
     /// Checks the name in a `server` filter, which may also be a group that is no server's.
@@ -192,14 +256,12 @@ impl<'a> View<'a> {
     /// Says why an id names no tool: its server is off, or it is misspelt.
     fn explain_unknown(&self, id: &str) -> Failure {
         let (server, name) = ToolId::split(id).unwrap_or(("", id));
-        if let Ok(entry) = self.server(server)
-            && !entry.is_runnable()
+        if self.snapshot.config.servers.contains_key(server)
+            && let Err(off @ (Failure::Unavailable { .. } | Failure::LeftOut { .. })) = self
+                .server(server)
+                .and_then(|_| self.runnable_server(server))
         {
-            let cause = match &entry.fault {
-                Some(fault) => Outage::Misconfigured(fault.clone()),
-                None => Outage::NeedsEnabling(server.to_owned()),
-            };
-            return Failure::unavailable(server, cause);
+            return off;
         }
         // A catalog can be huge, so spelling is compared mainly with tools that share the server
         // or a word.

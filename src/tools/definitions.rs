@@ -27,8 +27,8 @@ pub(super) fn of_meta_tool(tool: MetaTool) -> &'static Tool {
     named(tool.as_str())
 }
 
-/// Lists the five meta-tools of a toolset.
-pub(super) fn meta_tools(toolset: Toolset) -> Vec<Json> {
+/// Lists the five meta-tools of a toolset, and `execute_read_only` if it is asked for.
+pub fn meta_tools(toolset: Toolset, has_read_only_tool: bool) -> Vec<Json> {
     let roles = MetaTool::roles(toolset);
     let listed = |tool: MetaTool| {
         // Both toolsets have an `execute_tool`, and they call its id differently.
@@ -37,17 +37,24 @@ pub(super) fn meta_tools(toolset: Toolset) -> Vec<Json> {
             _ => of_meta_tool(tool).definition(),
         };
         definition.insert("name".into(), tool.as_str().into());
+        // Claude Code would otherwise hide them until its own tool search had found them.
+        definition.insert(
+            "_meta".into(),
+            serde_json::json!({ "anthropic/alwaysLoad": true }),
+        );
         definition
     };
-    [
+    let mut tools = vec![
         roles.search,
         roles.describe,
         roles.execute,
         roles.list_servers,
         roles.extra,
-    ]
-    .map(listed)
-    .into()
+    ];
+    if has_read_only_tool {
+        tools.push(MetaTool::ExecuteReadOnly);
+    }
+    tools.into_iter().map(listed).collect()
 }
 
 /// Lists the tools of the server `router` that the settings allow.
@@ -68,7 +75,7 @@ mod tests {
     #[test]
     fn each_toolset_is_five_small_portable_tools() {
         for toolset in [Toolset::Router, Toolset::Relay] {
-            let tools = meta_tools(toolset);
+            let tools = meta_tools(toolset, false);
             assert_eq!(tools.len(), 5);
             let length = json!(tools).to_string().len();
             assert!(length < 3200, "{length}");

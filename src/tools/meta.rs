@@ -45,12 +45,17 @@ pub fn instructions(context: Context<'_>) -> String {
             text::one_line(&names.join(", "), SERVER_NAMES_CHARS)
         )
     };
+    let run = if context.session.has_read_only_tool() {
+        "run it by id, or with execute_read_only if it is marked [read-only]"
+    } else {
+        "run it by id"
+    };
     format!(
         "This router stands for many MCP servers, whose tools are not listed. {offer}\n\
          Before you say that something cannot be done, search.\n\
          1. {}: describe the task in a few words. Each result starts with its id, SERVER::TOOL.\n\
          2. {}: read a tool's schema, unless its parameters are obvious.\n\
-         3. {}: run it by id.\n\
+         3. {}: {run}.\n\
          {} shows each server's state and, for one server, its own instructions.\n\
          To chain tools or boil a large result down, execute router::run_script with JavaScript \
          in `code`, such as `const r = await call(id, args); return r.text.length`: only what it \
@@ -67,7 +72,10 @@ pub async fn list_tools(context: Context<'_>) -> Vec<Json> {
     if !expose.tools.is_empty() || expose.top > 0 {
         view = context.view().await;
     }
-    let mut tools = definitions::meta_tools(view.settings().toolset);
+    let mut tools = definitions::meta_tools(
+        view.settings().toolset,
+        context.session.has_read_only_tool(),
+    );
     tools.extend(exposure::exposed(&view, &tools));
     tools
 }
@@ -93,24 +101,20 @@ pub async fn usage(context: Context<'_>, request: &UsageRequest) -> Result<Usage
 ///
 /// A failure that a model can act on is a result. Only one that its client must act on is an error.
 pub async fn call_tool(context: Context<'_>, call: ToolCall<'_>) -> Result<Json, RpcError> {
-    let meta_tool = call.name.parse::<MetaTool>().ok();
+    // A client's rule on `execute_tool` would not cover a second way to run tools.
+    let is_callable = |tool: &MetaTool| {
+        *tool != MetaTool::ExecuteReadOnly || context.session.has_read_only_tool()
+    };
+    let meta_tool = call.name.parse::<MetaTool>().ok().filter(is_callable);
     let outcome = match meta_tool {
         Some(tool) => call_meta_tool(context, tool, call).await,
         None => {
             let id = exposed_id(context, call.name).await?;
-            let ToolCall {
-                arguments,
-                meta,
-                caller,
-                ..
-            } = call;
             execute(
                 context,
                 Call {
-                    id,
-                    arguments,
-                    meta,
-                    caller,
+                    meta: call.meta,
+                    ..Call::new(id, call.arguments, call.caller)
                 },
             )
             .await
@@ -164,8 +168,9 @@ async fn call_meta_tool(
     } = call;
     let given = arguments::as_object(arguments)?;
     let text = match tool {
-        MetaTool::ExecuteTool => {
+        MetaTool::ExecuteTool | MetaTool::ExecuteReadOnly => {
             let (id, arguments) = envelope::open(given)?;
+            let must_be_read_only = tool == MetaTool::ExecuteReadOnly;
             return execute(
                 context,
                 Call {
@@ -173,18 +178,14 @@ async fn call_meta_tool(
                     arguments,
                     meta,
                     caller,
+                    must_be_read_only,
                 },
             )
             .await;
         }
         MetaTool::RegisterTool => {
             let id = BuiltInTool::RegisterTool.id().to_string();
-            let call = Call {
-                id,
-                arguments: given.into(),
-                meta: Json::new(),
-                caller,
-            };
+            let call = Call::new(id, given.into(), caller);
             return execute(context, call).await;
         }
         MetaTool::GetToolSchema => return schemas::describe(context, parse(tool, given)?).await,

@@ -6,6 +6,7 @@
 mod built_in;
 mod context;
 mod definitions;
+pub mod direct;
 mod envelope;
 mod exposure;
 pub mod meta;
@@ -18,4 +19,4 @@ mod script;
 
 pub use built_in::execute;
 pub use context::Context;
-pub use definitions::built_in_definitions;
+pub use definitions::{built_in_definitions, meta_tools};

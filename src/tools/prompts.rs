@@ -89,7 +89,7 @@ pub async fn get(
         .forward(
             context.session,
             &prompt.server,
-            Method::GetPrompt,
+            Method::GetPrompt.as_str(),
             &params,
             caller,
         )
@@ -127,7 +127,13 @@ pub async fn complete(
     };
     let executor = &context.router.executor;
     match executor
-        .forward(context.session, &server, Method::Complete, &params, caller)
+        .forward(
+            context.session,
+            &server,
+            Method::Complete.as_str(),
+            &params,
+            caller,
+        )
         .await
     {
         Err(Failure::Rpc { error, .. }) if error.code == ErrorCode::METHOD_NOT_FOUND => {

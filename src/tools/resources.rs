@@ -49,7 +49,7 @@ pub async fn read(
         .forward(
             context.session,
             &owner.server,
-            Method::ReadResource,
+            Method::ReadResource.as_str(),
             &params,
             caller,
         )

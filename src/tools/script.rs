@@ -142,12 +142,7 @@ async fn run_inner_call(
             wire::error_result(format!("A script cannot run {run_script}.")),
         );
     }
-    let call = Call {
-        id,
-        arguments: arguments.into(),
-        meta: Json::new(),
-        caller,
-    };
+    let call = Call::new(id, arguments.into(), caller);
     match context
         .router
         .executor

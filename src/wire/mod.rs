@@ -34,6 +34,24 @@ pub mod meta {
     pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 }
 
+/// The levels of a log message, from the least severe to the most.
+pub const LOG_LEVELS: [&str; 8] = [
+    "debug",
+    "info",
+    "notice",
+    "warning",
+    "error",
+    "critical",
+    "alert",
+    "emergency",
+];
+
+/// Whether a log message of `level` is for a client that wants those from `lowest` up.
+pub fn is_log_wanted(level: Option<&str>, lowest: Option<&str>) -> bool {
+    let severity = |level| LOG_LEVELS.iter().position(|known| Some(*known) == level);
+    severity(lowest).is_some() && severity(level) >= severity(lowest)
+}
+
 /// The error that sends the user to a web page before a request can succeed.
 pub const URL_ELICITATION_REQUIRED: i32 = -32042;
 

@@ -113,8 +113,8 @@ fn init_moves_every_editors_servers_to_the_router() {
         &[
             "asks: stays where it is",
             "both: the same as twin",
-            "Before: 23 tools",
-            "After:  5 tools",
+            "Cursor: search costs more than it saves: 8 tools",
+            "Codex: saves no tokens",
         ],
     );
     let servers = &scratch.report(&["check"])["servers"];
@@ -123,7 +123,7 @@ fn init_moves_every_editors_servers_to_the_router() {
     for (path, _) in &files {
         let mut window = open_as_editor(&scratch, path);
         assert_eq!(window.whoami("cursor")["label"], "cursor", "{path}");
-        window.refusal("codex::act", json!({}));
+
         assert_lacks(&scratch.read(path), &["fixture"]);
     }
 }
@@ -150,7 +150,7 @@ fn uninstall_restores_the_same_bytes_even_when_commands_are_repeated() {
     scratch.run(&["init", "--yes"]).ok();
     assert_has(
         &scratch.run(&["init", "--yes"]).ok(),
-        &["is the router itself", "Nothing to change"],
+        &["cursor: search: as before", "Nothing to change"],
     );
     scratch.run(&["uninstall", "--yes"]).ok();
     assert_unchanged(&scratch, &files);
@@ -200,7 +200,7 @@ fn uninstall_takes_only_the_router_out_of_a_list_of_allowed_servers() {
 }
 
 #[test]
-fn install_removes_only_entries_that_the_router_fully_replaces() {
+fn install_moves_an_entry_only_with_its_rules() {
     let scratch = Scratch::new();
     scratch.serve(json!({ "a": { "command": "x" } }));
     // The router's entry lacks the rules of the first two, and the key `twice` is ambiguous.
@@ -214,12 +214,12 @@ fn install_removes_only_entries_that_the_router_fully_replaces() {
     scratch.write(".cursor/mcp.json", cursor);
     assert_has(
         &scratch.run(&["install", "cursor", "--yes"]).ok(),
-        &["in place of plain "],
+        &["plain: the same as a", "twice: stays where it is"],
     );
-    assert_has(
-        &scratch.read(".cursor/mcp.json"),
-        &["asks", "reads", "\"y\""],
-    );
+    assert_has(&scratch.read(".cursor/mcp.json"), &["\"y\""]);
+    let servers = &scratch.report(&["check"])["servers"];
+    assert_eq!(servers["asks"]["confirm"], json!(["*"]));
+    assert_eq!(servers["reads"]["readOnly"], true);
 }
 
 #[test]
@@ -238,13 +238,14 @@ fn every_client_can_be_connected_from_no_file_back_to_none() {
         "codex",
         "gemini",
         "opencode",
+        "qwen",
     ] {
         let plan = scratch.run(&["install", client, "--yes"]).ok();
         let first_line = plan.lines().next().unwrap();
-        let (_, path) = first_line.split_once("add the router  ").unwrap();
+        let (_, path) = first_line.split_once("  ").unwrap();
         assert_eq!(
             open_as_editor(&scratch, path).tool_names().len(),
-            5,
+            6,
             "{client}"
         );
         scratch.run(&["uninstall", client, "--yes"]).ok();

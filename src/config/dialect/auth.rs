@@ -6,6 +6,18 @@ use super::raw_entry::RawEntry;
 use crate::base::Json;
 use crate::wire::into_object;
 
+/// What Cline keeps of a live sign-in in an entry's `oauth`. It must not reach our config.
+const SIGN_IN_STATE: [&str; 8] = [
+    "tokens",
+    "clientInformation",
+    "codeVerifier",
+    "discoveryState",
+    "redirectUrl",
+    "lastError",
+    "lastAuthenticatedAt",
+    "authorizationRequired",
+];
+
 /// Translates an entry's credentials. It writes variables in the router's own syntax.
 pub fn translate(entry: &mut RawEntry) {
     translate_header_variables(&mut entry.fields);
@@ -46,6 +58,7 @@ fn translate_oauth(fields: &mut Json) {
     let mut written = Vec::new();
     written.extend(into_object(fields.shift_remove("auth")));
     written.extend(into_object(fields.shift_remove("oauth")));
+    written.extend(into_object(fields.shift_remove("oauthClient")));
     if let Some(scopes) = fields.shift_remove("scopes") {
         written.push(("scopes".to_owned(), scopes));
     }
@@ -54,7 +67,7 @@ fn translate_oauth(fields: &mut Json) {
     for (key, value) in written {
         let key = heck::AsLowerCamelCase(&key).to_string();
         match (key.as_str(), value) {
-            ("enabled", _) => {}
+            (key, _) if key == "enabled" || SIGN_IN_STATE.contains(&key) => {}
             ("scope" | "scopes", Value::String(list)) => {
                 oauth.insert("scopes".into(), list.split_whitespace().collect());
             }

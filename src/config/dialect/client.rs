@@ -13,6 +13,8 @@ pub enum Dialect {
     Zed,
     Codex,
     Gemini,
+    /// Like Gemini CLI, except that an unset variable in `env` keeps its text.
+    Qwen,
     OpenCode,
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::client::Dialect;
+use super::paths::is_home;
 use super::raw_entry::RawEntry;
 use super::timeouts;
 use super::translation::translate;
@@ -55,7 +56,7 @@ pub fn find_servers(document: &Document, dialect: Dialect) -> Result<Vec<RawEntr
         }
         deny_switched_off_tools(entry, root);
     }
-    add_project_entries(document, &mut entries)?;
+    add_project_entries(document, dialect, &mut entries)?;
     Ok(entries)
 }
 
@@ -166,23 +167,53 @@ fn is_switched_off(name: &str, root: &Json) -> bool {
     if allowed.is_some_and(Value::is_array) && !is_listed(name, allowed) {
         return true;
     }
-    is_listed(name, mcp.get("excluded"))
+    // Gemini CLI ignores letter case here.
+    let mut excluded = mcp["excluded"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
+    excluded.any(|other| other.eq_ignore_ascii_case(name))
         || is_listed(name, root.get("disabledMcpServers"))
         || is_listed(name, root.get("disabledMcpjsonServers"))
 }
 
-/// Adds to `deny` what OpenCode switches off with a top-level `"tools": { "SERVER_TOOL": false }`.
+/// Translates what OpenCode switches off with a top-level `"tools": { "SERVER_TOOL": false }`.
+///
+/// Where all of a server's tools are off, those that are switched on again, also for one agent,
+/// become its `allow` list.
 fn deny_switched_off_tools(entry: &mut RawEntry, root: &Json) {
-    let Some(Value::Object(tools)) = root.get("tools") else {
-        return;
+    let patterns = |tools: Option<&Value>, is_on: bool| -> Vec<String> {
+        let switches = tools.and_then(Value::as_object).into_iter().flatten();
+        let of_server =
+            switches
+                .filter(|(_, value)| **value == is_on)
+                .filter_map(|(pattern, _)| {
+                    let rest = pattern.strip_prefix(&entry.name)?;
+                    (rest.starts_with('_') || rest == "*")
+                        .then(|| rest.trim_start_matches('_').to_owned())
+                });
+        of_server.collect()
     };
-    for (pattern, is_enabled) in tools {
-        if is_enabled == false
-            && let Some(rest) = pattern.strip_prefix(&entry.name)
-            && (rest.starts_with('_') || rest == "*")
-        {
-            entry.extend_list("deny", json!([rest.trim_start_matches('_')]));
+    let mut off = patterns(root.get("tools"), false);
+    let mut on = patterns(root.get("tools"), true);
+    for agent in root
+        .get("agent")
+        .and_then(Value::as_object)
+        .into_iter()
+        .flat_map(Json::values)
+    {
+        on.extend(patterns(agent.get("tools"), true));
+    }
+    let is_all = |pattern: &String| pattern == "*";
+    if off.iter().any(is_all) && !on.is_empty() {
+        off.retain(|pattern| !is_all(pattern));
+        if !on.iter().any(is_all) {
+            entry.extend_list("allow", json!(on));
         }
+    }
+    if !off.is_empty() {
+        entry.extend_list("deny", json!(off));
     }
 }
 
@@ -191,6 +222,7 @@ fn deny_switched_off_tools(entry: &mut RawEntry, root: &Json) {
 /// A server of the user's is withdrawn from each project that switches it off or redefines it.
 fn add_project_entries(
     document: &Document,
+    dialect: Dialect,
     entries: &mut Vec<RawEntry>,
 ) -> Result<(), ConfigError> {
     let Some(Value::Object(projects)) = document.get(&["projects"]) else {
@@ -204,7 +236,10 @@ fn add_project_entries(
         for entry in &mut entries[..user_wide_count] {
             let is_redefined = project_entries.iter().any(|own| own.name == entry.name);
             if is_redefined || is_listed(&entry.name, switched_off) {
-                entry.extend_list("workspaces", json!([format!("!{folder}")]));
+                // The home folder stands for itself, and not for the projects below it.
+                if !is_home(Path::new(folder)) {
+                    entry.extend_list("workspaces", json!([format!("!{folder}")]));
+                }
             }
         }
 
@@ -214,7 +249,10 @@ fn add_project_entries(
             if is_listed(&entry.name, switched_off) {
                 entry.disable();
             }
-            entry.confine_to(folder);
+            entry.offer_only_in(folder);
+            if dialect != Dialect::ClaudeCode {
+                entry.run_in(folder);
+            }
             let is_taken = |name: &str| entries.iter().any(|other| other.name == name);
             entry.name = free_name(&entry.name, &label, is_taken);
             entries.push(entry);

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::raw_entry::RawEntry;
+use crate::base::files::canonical;
 use crate::config::entry::rewrite_templates;
 
 /// Whether an argument is a path that depends on the folder that a server runs in.
@@ -25,20 +26,35 @@ pub fn is_relative_path(argument: &str, folder: &Path) -> bool {
     Path::new(word).is_relative() && folder.join(word).exists()
 }
 
+pub(super) fn is_home(folder: &Path) -> bool {
+    std::env::home_dir().is_some_and(|home| canonical(&home) == canonical(folder))
+}
+
 impl RawEntry {
-    /// Ties the entry to `project`: it is offered only there, and runs there.
-    pub fn confine_to(&mut self, project: &Path) {
+    /// Makes a local server run in `project`, wherever a window is within it.
+    pub fn run_in(&mut self, project: &Path) {
+        if self.fields.contains_key("command") {
+            self.fields
+                .entry("cwd")
+                .or_insert(json!(project.to_string_lossy()));
+            self.fields.entry("scope").or_insert(json!("workspace"));
+        }
+    }
+
+    /// Offers the entry only in `project`, where its relative paths start.
+    pub fn offer_only_in(&mut self, project: &Path) {
         let folder = project.to_string_lossy();
         let base_name = project.file_name().unwrap_or_default().to_string_lossy();
         rewrite_templates(&mut self.fields, &|_, text| {
             text.replace("${workspaceFolder}", &folder)
                 .replace("${workspaceFolderBasename}", &base_name)
         });
-        self.fields.insert("workspaces".into(), json!([folder]));
-        if self.fields.contains_key("command") {
-            self.fields.entry("cwd").or_insert(json!(folder));
-            self.fields.entry("scope").or_insert(json!("workspace"));
+        let mut workspaces = vec![folder.to_string()];
+        // The home folder stands for itself, and not for the projects below it.
+        if is_home(project) {
+            workspaces.push("!~/*".to_owned());
         }
+        self.fields.insert("workspaces".into(), json!(workspaces));
         self.anchor_paths(&folder);
     }
 

@@ -86,10 +86,20 @@ fn translate_timeout_key(entry: &mut RawEntry, timeout: &Value, dialect: Dialect
             set(entry, "timeout", "callMs", timeout, Unit::Seconds);
         }
         Dialect::ClaudeCode if timeout.as_f64().is_some_and(|millis| millis < 1000.0) => {}
-        Dialect::ClaudeCode | Dialect::Gemini => {
+        Dialect::ClaudeCode | Dialect::Gemini | Dialect::Qwen => {
             set(entry, "timeout", "callMs", timeout, Unit::Millis);
         }
-        Dialect::OpenCode => set(entry, "timeout", "connectMs", timeout, Unit::Millis),
+        Dialect::OpenCode => {
+            set(entry, "timeout", "connectMs", timeout, Unit::Millis);
+            // It covers calls too. A short one is meant for the start, and the client still has it.
+            let default_call = Timeouts::DEFAULT.call.as_millis() as u64;
+            if Unit::Millis
+                .to_millis(timeout)
+                .is_some_and(|millis| millis > default_call)
+            {
+                set(entry, "timeout", "callMs", timeout, Unit::Millis);
+            }
+        }
         Dialect::Unknown | Dialect::Plain | Dialect::Codex => {
             let note = "is in seconds in some clients and in milliseconds in others, \
                         so the default applies; write `timeouts.callMs` instead";

@@ -51,7 +51,7 @@ fn translate_delimited<'a>(text: &'a str, key: &str, dialect: Dialect) -> Cow<'a
         Dialect::Plain | Dialect::Cline | Dialect::Roo => {
             BRACED.replace_all(text, escape_unless_editor_variable)
         }
-        Dialect::Gemini | Dialect::ClaudeCode | Dialect::Zed => text.into(),
+        Dialect::Gemini | Dialect::Qwen | Dialect::ClaudeCode | Dialect::Zed => text.into(),
     }
 }
 
@@ -66,6 +66,7 @@ fn translate_undelimited(text: &str, key: &str, dialect: Dialect) -> String {
                 braced.into_owned()
             }
         }
+        Dialect::Qwen => WITHOUT_BRACES.replace_all(text, "$${$1}").into_owned(),
         Dialect::Unknown => STANDALONE.replace(text, "$1$${$2}$3").into_owned(),
         // Escaped, because the router's own config is read as `Unknown`.
         _ => STANDALONE.replace(text, "$1$${$$}$2$3").into_owned(),

@@ -52,9 +52,10 @@ async fn idle_instance(start: &str, fault: Fault) -> (Arc<Instance>, Arc<Broken>
     };
     let launch = Launch {
         target: Target::Local(Secret::new(local)),
-        workspace: None,
+        roots: None,
         program: PathBuf::new(),
-        baseline: Secret::new(Default::default()),
+        inherited: Secret::new(Default::default()),
+        decisive: Secret::new(Default::default()),
     };
     let runner = Arc::new(Broken {
         fault,

@@ -40,7 +40,7 @@ impl Endpoint {
         let headers = configured_headers(remote)?;
         let has_credentials =
             headers.contains_key(AUTHORIZATION) || remote.url.password().is_some();
-        let builder = net::client_for(&remote.url)
+        let builder = net::client_with_proxies(&remote.url, &remote.proxies)?
             .default_headers(headers)
             .redirect(redirects_within(remote.url.origin()))
             .pool_idle_timeout(IDLE_CONNECTION_TIME);

@@ -128,7 +128,8 @@ fn five_editors_with_real_servers_move_to_the_router_and_back() {
         "codex" => node_server("everything", &["stdio"]),
         _ => node_server("everything", &[]),
     });
-    assert_has(&scratch.run(&["init", "--yes"]).ok(), &["After:  5 tools"]);
+    let account = scratch.run(&["init", "--mode", "search", "--yes"]).ok();
+    assert_has(&account, &["Cursor: saves"]);
     for (path, _) in &files {
         let mut window = open_as_editor(&scratch, path);
         for (query, id, arguments, part) in [

@@ -1,0 +1,247 @@
+//! What `init` and its steps tell the user: each server's mode, what will differ, and the savings.
+
+use super::connection::{Awaited, wait_until_ready};
+use super::output::{self, BOLD, DOUBTFUL, FAINT, GOOD, PLAIN};
+use super::{Context, Outcome, reports};
+use crate::base::text;
+use crate::config::Config;
+use crate::editors::{
+    Client, ClientFile, Imported, Installation, Placement, Receipt, Survey, Surveyed,
+};
+use crate::ipc::ControlRequest;
+use crate::reports::usage::{Usage, UsageRequest};
+use crate::search::tokens;
+use crate::tools::meta_tools;
+
+/// Where one client's servers have gone.
+pub struct ClientMoves {
+    client: &'static Client,
+    /// The router's names for the servers that are behind the meta-tools.
+    searched: Vec<String>,
+    direct: usize,
+    has_search_entry: bool,
+}
+
+fn show_heading(name: &str, path: &std::path::Path) {
+    output::say_styled(&[(BOLD, name), (FAINT, &format!("  {}", path.display()))]);
+}
+
+fn show_warning(indent: &str, warning: &str) {
+    output::say_styled(&[(DOUBTFUL, &format!("{indent}{warning}"))]);
+}
+
+/// Shows what becomes of each of a file's servers in the router's config.
+pub fn show_imports(file: &ClientFile, rows: &[(&Surveyed, Imported)]) {
+    show_heading(file.client.name, &file.path);
+    if rows.is_empty() {
+        output::say("  no servers");
+    }
+    for (server, imported) in rows {
+        let raw = &server.entry.raw;
+        let (style, fate) = match imported {
+            Imported::Skipped(reason) => (DOUBTFUL, format!("stays where it is: {reason}")),
+            Imported::Same { name, is_new: true } => (PLAIN, format!("the same as {name} above")),
+            Imported::Same { name, .. } => (PLAIN, format!("the same as {name} in the config")),
+            Imported::New {
+                name,
+                launch,
+                is_browser,
+                is_off,
+            } => {
+                let mut fate = "new".to_owned();
+                if *name != raw.name {
+                    fate += &format!(", as {name}");
+                }
+                if *is_browser {
+                    fate += ", with session scope so that each window has its own browser";
+                }
+                if *is_off {
+                    fate += ", switched off";
+                }
+                (GOOD, format!("{fate} ({launch})"))
+            }
+        };
+        let name = text::one_line(&raw.name, 100);
+        output::say_styled(&[(PLAIN, &format!("  {name}: ")), (style, &fate)]);
+        for (key, note) in &raw.notes {
+            show_warning("    ", &format!("`{key}` {note}"));
+        }
+    }
+}
+
+/// Shows the mode that each of a client's servers gets, and why.
+pub fn show_installations(
+    context: &Context,
+    survey: &Survey,
+    installations: &[Installation],
+) -> ClientMoves {
+    let client = survey.client;
+    let mut moves = ClientMoves {
+        client,
+        searched: Vec::new(),
+        direct: 0,
+        has_search_entry: installations.iter().any(|it| it.has_search_entry),
+    };
+    for installation in installations {
+        if installation.outcomes.is_empty() && installation.notes.is_empty() {
+            continue;
+        }
+        show_heading(client.name, installation.path());
+        for outcome in &installation.outcomes {
+            let (style, mode) = match outcome.placement {
+                Placement::InPlace => (DOUBTFUL, "stays where it is"),
+                Placement::Direct => (GOOD, "direct"),
+                Placement::Search => (GOOD, "search"),
+            };
+            let name = format!("  {}: ", text::one_line(&outcome.name, 100));
+            output::say_styled(&[
+                (PLAIN, &name),
+                (style, mode),
+                (PLAIN, &format!(": {}", outcome.reason)),
+            ]);
+            for warning in &outcome.warnings {
+                show_warning("    ", warning);
+            }
+            match outcome.placement {
+                Placement::InPlace => {}
+                Placement::Direct => moves.direct += 1,
+                Placement::Search => moves.searched.extend(outcome.server.clone()),
+            }
+        }
+        for note in &installation.notes {
+            output::say(format!("  {note}"));
+        }
+        let is_of_project = survey
+            .files
+            .iter()
+            .any(|it| it.file.project.is_some() && it.file.path == installation.path());
+        if is_of_project && installation.changes_anything() {
+            show_warning(
+                "  ",
+                "The change works for you alone; if others share this file, do not commit it",
+            );
+        }
+    }
+    if installations.iter().any(Installation::changes_anything) {
+        show_client_differences(context, &moves);
+    }
+    moves
+}
+
+fn show_client_differences(context: &Context, moves: &ClientMoves) {
+    if moves.client.id == "trae" && context.program.to_string_lossy().contains(' ') {
+        show_warning(
+            "  ",
+            "Trae cannot run a command with a space in its path; move mcp-router and install again",
+        );
+    }
+}
+
+/// Says what differs for every server that has moved.
+pub fn show_general_differences(moves: &[ClientMoves]) {
+    if moves.iter().any(|it| !it.searched.is_empty()) {
+        show_warning(
+            "\n",
+            "In search mode a client asks about execute_tool as a whole. Rules that it keeps \
+             outside its config files, as in its own dialogs or on its command line, stop \
+             applying; `--mode direct` keeps them.",
+        );
+    }
+    if moves
+        .iter()
+        .any(|it| it.direct > 0 || !it.searched.is_empty())
+    {
+        output::say(
+            "\nWindows that have the same folder, roots and variables will share one process of \
+             each server, and so its state. To share a server across projects too, give it \
+             \"scope\": \"shared\" in the router's config; for one process a window, \"session\".",
+        );
+    }
+}
+
+/// Says what `uninstall` will do to one file.
+pub fn show_receipt(receipt: &Receipt) {
+    let names = receipt.restored_names().join(", ");
+    let what = if names.is_empty() {
+        ": remove the router".to_owned()
+    } else {
+        format!(": remove the router, and restore {names}")
+    };
+    output::say_styled(&[
+        (BOLD, &receipt.client),
+        (PLAIN, &what),
+        (FAINT, &format!("  {}", receipt.path.display())),
+    ]);
+}
+
+/// Starts the servers, and shows their state and the tokens that each client will save.
+pub fn show_savings(context: &Context, config: &Config, moves: &[ClientMoves]) -> Outcome {
+    let mut daemon = context.connect()?;
+    let list = wait_until_ready(&mut daemon, None, Awaited::EveryServer)?;
+    output::say("");
+    reports::show_servers(&list);
+    output::say("");
+
+    let listed = meta_tools(config.settings.toolset, true);
+    let meta_tokens = tokens::count(&serde_json::json!(listed).to_string());
+    for moves in moves
+        .iter()
+        .filter(|it| it.direct > 0 || !it.searched.is_empty())
+    {
+        let mut tools = 0;
+        let mut hidden_tokens = 0;
+        for row in list
+            .servers
+            .iter()
+            .filter(|row| moves.searched.contains(&row.name))
+        {
+            let request = UsageRequest {
+                since: None,
+                server: Some(row.name.clone()),
+            };
+            let usage: Usage = daemon.control(ControlRequest::Usage(request))?;
+            tools += row.tools;
+            hidden_tokens += usage.tokens_of_all_tools;
+        }
+        let added_tokens = if moves.has_search_entry {
+            meta_tokens
+        } else {
+            0
+        };
+        let saving = describe_saving(moves, tools, hidden_tokens, added_tokens);
+        output::say_styled(&[(BOLD, moves.client.name), (PLAIN, &format!(": {saving}"))]);
+    }
+    Ok(())
+}
+
+/// Compares the tokens of the tools that a client no longer lists with those of the meta-tools.
+fn describe_saving(moves: &ClientMoves, tools: usize, hidden: usize, added: usize) -> String {
+    let tools = text::count(tools, "tool");
+    if added == 0 {
+        return "saves no tokens, and shares its servers' processes.".into();
+    }
+    if moves.searched.is_empty() || moves.client.defers_tools {
+        return format!(
+            "saves no tokens, as {}. The meta-tools add {added} to each request; `mcp-router \
+             install {} --mode direct` leaves them out.",
+            if moves.client.defers_tools {
+                "it defers tools itself"
+            } else {
+                "none of its servers is searched"
+            },
+            moves.client.id
+        );
+    }
+    if hidden > added {
+        return format!(
+            "saves {} tokens on each request: {tools} took {hidden}, and the meta-tools take \
+             {added}.",
+            hidden - added
+        );
+    }
+    format!(
+        "search costs more than it saves: {tools} took {hidden} tokens, and the meta-tools take \
+         {added}. `mcp-router install {} --mode direct` would suit it better.",
+        moves.client.id
+    )
+}

@@ -1,0 +1,326 @@
+//! `init`, and its steps `import`, `install` and `uninstall`. Each shows its plan, asks, and keeps
+//! a backup.
+
+use std::path::Path;
+
+use super::account;
+use super::arguments::Consent;
+use super::{CliError, Context, Outcome, output};
+use crate::base::{files, text};
+use crate::config::edit::Draft;
+use crate::config::{self, Format};
+use crate::editors::{
+    CLIENTS, ClientFile, Importer, Installation, Installer, Locations, Mode, Placement, Receipt,
+    Request, Survey, back_up, client_named,
+};
+use crate::embedding::planned_downloads;
+use crate::ipc::ControlRequest;
+
+const SCHEMA_FILE: &str = "config.schema.json";
+
+/// What a command would write.
+struct Plan<'a> {
+    context: &'a Context,
+    locations: Locations,
+    config: Draft,
+    /// The config's text before any change.
+    unchanged: String,
+
+    installations: Vec<Installation>,
+    moves: Vec<account::ClientMoves>,
+}
+
+impl<'a> Plan<'a> {
+    fn new(context: &'a Context) -> Outcome<Self> {
+        let mut config = Draft::open(context.home.config())?;
+        config.config()?;
+        let is_new_default = config.original().is_none() && context.home.named_config().is_none();
+        if is_new_default && Format::of(config.path()) == Format::Json {
+            config.put(
+                &["$schema".to_owned()],
+                Some(&format!("./{SCHEMA_FILE}").into()),
+            )?;
+        }
+        Ok(Self {
+            context,
+            locations: Locations::of_command(),
+            unchanged: config.text().to_owned(),
+            config,
+
+            installations: Vec::new(),
+            moves: Vec::new(),
+        })
+    }
+
+    /// Returns the files of each client that is installed.
+    fn every_client(&self) -> Vec<Vec<ClientFile>> {
+        CLIENTS
+            .iter()
+            .map(|client| client.files(&self.locations, false))
+            .collect()
+    }
+
+    /// Surveys each client's files. One that cannot be read is left alone, and is an error only if
+    /// it is the only one.
+    fn survey(
+        &self,
+        mut clients: Vec<Vec<ClientFile>>,
+        request: Request<'_>,
+    ) -> Outcome<Vec<Survey>> {
+        for files in &mut clients {
+            files.retain(|file| !file.is(self.config.path()));
+        }
+        clients.retain(|files| !files.is_empty());
+        let is_alone = clients.iter().map(Vec::len).sum::<usize>() == 1;
+        let mut surveys = Vec::new();
+        for files in clients {
+            let mut survey = Survey::plan(&self.context.home, &self.locations, &files, request);
+            for (file, error) in survey.unreadable.drain(..) {
+                if is_alone {
+                    return Err(error.into());
+                }
+                output::complain(
+                    "warning",
+                    format!("{} is left alone: {error}", file.client.name),
+                );
+            }
+            surveys.push(survey);
+        }
+        Ok(surveys)
+    }
+
+    /// Copies the surveyed servers into the config, and shows what becomes of each.
+    ///
+    /// With `will_move`, only those are copied that are about to move.
+    fn import(&mut self, surveys: &[Survey], will_move: bool) -> Outcome {
+        let mut importer = Importer::new(&mut self.config);
+        for file in surveys.iter().flat_map(|survey| &survey.files) {
+            let mut rows = Vec::new();
+            for server in &file.servers {
+                let is_wanted = if will_move {
+                    server.needs_import()
+                } else {
+                    server.current == Placement::InPlace
+                };
+                if is_wanted {
+                    rows.push((server, importer.import(&file.file, server, will_move)?));
+                }
+            }
+            if !rows.is_empty() || (!will_move && file.file.path.exists()) {
+                account::show_imports(&file.file, &rows);
+            }
+        }
+        let added = importer.added.len();
+        if self.changes_config() {
+            let servers = text::count(added, "new server");
+            output::say(format!(
+                "Write {servers} to {}\n",
+                self.config.path().display()
+            ));
+        }
+        Ok(())
+    }
+
+    /// Plans the changes to each client's files, and shows them.
+    fn install(&mut self, surveys: &[Survey]) -> Outcome {
+        for survey in surveys {
+            let mut installer = Installer {
+                home: &self.context.home,
+                program: &self.context.program,
+                locations: &self.locations,
+                survey,
+                config: &mut self.config,
+            };
+            let installations = installer.plan()?;
+            let moves = account::show_installations(self.context, survey, &installations);
+            self.moves.push(moves);
+            self.installations.extend(
+                installations
+                    .into_iter()
+                    .filter(Installation::changes_anything),
+            );
+        }
+        if !self.installations.is_empty() {
+            account::show_general_differences(&self.moves);
+        }
+        Ok(())
+    }
+
+    fn changes_config(&self) -> bool {
+        self.config.text() != self.unchanged
+    }
+
+    /// Asks, and writes the changes. Returns false if the user declined.
+    fn carry_out(&mut self, consent: Consent) -> Outcome<bool> {
+        let home = &self.context.home;
+        if !self.changes_config() && self.installations.is_empty() {
+            output::say("Nothing to change.");
+            return Ok(!consent.dry_run);
+        }
+        if !consent.obtain("Go ahead?")? {
+            return Ok(false);
+        }
+        home.create()?;
+        // The config first, so that no entry leaves a client before the router has it.
+        if self.changes_config() {
+            back_up(home, "router", self.config.path())?;
+            let schema = format!("{:#}\n", config::json_schema());
+            files::write_durably(&home.root().join(SCHEMA_FILE), schema.as_bytes())?;
+            self.config.save()?;
+            self.context.tell_daemon(ControlRequest::Reload {})?;
+        }
+        let mut done = format!(
+            "Done. Backups are in {}.",
+            home.root().join("backups").display()
+        );
+        if !self.installations.is_empty() {
+            done += " Restart your editors; `mcp-router uninstall` gives them their servers back.";
+        }
+        for installation in self.installations.drain(..) {
+            installation.apply(home)?;
+        }
+        output::say(done);
+        Ok(true)
+    }
+}
+
+/// Takes a command's argument for a file if it is one, or looks like one.
+fn as_file(argument: &str) -> Outcome<Option<&Path>> {
+    let path = Path::new(argument);
+    if path.is_file() {
+        Ok(Some(path))
+    } else if argument.contains(['/', '\\', '.']) {
+        Err(CliError::Usage(format!("there is no file {argument}")))
+    } else {
+        Ok(None)
+    }
+}
+
+/// Returns a file with the other files of its client, whose entries and rules bear on it.
+fn with_its_clients_files(path: &Path, locations: &mut Locations) -> Vec<ClientFile> {
+    let named = ClientFile::at(path, locations);
+    if let Some(project) = &named.project {
+        locations.move_to(project);
+    }
+    let mut files = named.client.files(locations, false);
+    if !files.iter().any(|file| file.is(path)) {
+        files.push(named);
+    }
+    files
+}
+
+pub fn import(context: &Context, source: Option<&str>, consent: Consent) -> Outcome {
+    let mut plan = Plan::new(context)?;
+    let named_file = source.map(as_file).transpose()?.flatten();
+    let clients = match (named_file, source) {
+        (Some(path), _) => {
+            let files = with_its_clients_files(path, &mut plan.locations);
+            vec![files.into_iter().filter(|file| file.is(path)).collect()]
+        }
+        (None, Some(name)) => vec![client_named(name)?.files(&plan.locations, false)],
+        (None, None) => plan.every_client(),
+    };
+    if clients.iter().all(Vec::is_empty) {
+        let source = source.unwrap_or("any client");
+        return Err(CliError::Failed(format!(
+            "found no config of {source}; name its file"
+        )));
+    }
+    let surveys = plan.survey(
+        clients,
+        Request {
+            mode: None,
+            named_file,
+        },
+    )?;
+    plan.import(&surveys, false)?;
+    plan.carry_out(consent)?;
+    Ok(())
+}
+
+pub fn install(context: &Context, target: &str, mode: Option<Mode>, consent: Consent) -> Outcome {
+    let mut plan = Plan::new(context)?;
+    let named_file = as_file(target)?;
+    let files = match named_file {
+        Some(path) => with_its_clients_files(path, &mut plan.locations),
+        None => client_named(target)?.files(&plan.locations, true),
+    };
+    let mut surveys = plan.survey(vec![files], Request { mode, named_file })?;
+    for survey in &mut surveys {
+        // Where a file is named, the client's other files only inform the choice.
+        survey
+            .files
+            .retain(|file| named_file.is_none_or(|path| file.file.is(path)));
+        for file in survey.files.iter_mut().filter(|_| named_file.is_none()) {
+            file.move_only_what_the_router_has(&plan.config.config()?);
+        }
+    }
+    plan.import(&surveys, true)?;
+    plan.install(&surveys)?;
+    plan.carry_out(consent)?;
+    Ok(())
+}
+
+pub fn uninstall(context: &Context, target: Option<&str>, consent: Consent) -> Outcome {
+    let mut receipts = Receipt::all(&context.home)?;
+    if let Some(target) = target {
+        match as_file(target)? {
+            Some(path) => {
+                receipts.retain(|receipt| files::canonical(&receipt.path) == files::canonical(path))
+            }
+            None => {
+                let client = client_named(target)?;
+                receipts.retain(|receipt| receipt.client == client.id);
+            }
+        }
+    }
+    if receipts.is_empty() {
+        output::say("Nothing to change: `install` has left no entry there.");
+        return Ok(());
+    }
+    receipts.iter().for_each(account::show_receipt);
+    if !consent.obtain("Go ahead?")? {
+        return Ok(());
+    }
+    for receipt in receipts {
+        for place in receipt.undo(&context.home)? {
+            let place = place.join(".");
+            output::complain(
+                "note",
+                format!("{place} has been added again since, and stays as it is now"),
+            );
+        }
+    }
+    output::say(format!(
+        "Done. What you have added or changed in {} since `install` stays there alone.",
+        context.home.config().display()
+    ));
+    Ok(())
+}
+
+pub fn init(context: &Context, mode: Option<Mode>, consent: Consent) -> Outcome {
+    let mut plan = Plan::new(context)?;
+    let surveys = plan.survey(
+        plan.every_client(),
+        Request {
+            mode,
+            named_file: None,
+        },
+    )?;
+    if surveys.iter().all(|survey| survey.files.is_empty()) {
+        output::say(
+            "Found no client. `mcp-router add` adds a server, and `mcp-router install CLIENT` \
+             connects an editor.",
+        );
+    }
+    plan.import(&surveys, true)?;
+    plan.install(&surveys)?;
+    let config = plan.config.config()?;
+    for download in planned_downloads(&config.settings.search, config.folder(), &context.home) {
+        output::say(download);
+    }
+    if plan.carry_out(consent)? && !config.servers.is_empty() {
+        account::show_savings(context, &config, &plan.moves)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,255 @@
+//! Writes the entries that start the router in a client's file: direct ones, and the search entry.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::client::{Client, EntryShape, Forwarding};
+use super::scanner::strings;
+use crate::base::Json;
+use crate::base::home::Home;
+use crate::config::variables::FORWARDED_PREFIX;
+use crate::config::{FORWARDED_LIST, Server};
+use crate::wire::into_object;
+
+/// The keys, in any client, that say what an entry starts or reaches and with which credentials.
+/// All other keys are the client's own business, and a direct entry keeps them.
+const LAUNCH_KEYS: [&str; 22] = [
+    "type",
+    "transport",
+    "transportType",
+    "command",
+    "args",
+    "env",
+    "environment",
+    "env_vars",
+    "envFile",
+    "cwd",
+    "url",
+    "serverUrl",
+    "httpUrl",
+    "headers",
+    "http_headers",
+    "env_http_headers",
+    "bearer_token_env_var",
+    "auth",
+    "oauth",
+    "oauthClient",
+    "oauth_resource",
+    "scopes",
+];
+
+/// Trae's timeouts, which stand among an entry's variables or headers.
+const TIMEOUT_VARIABLES: [&str; 2] = ["START_MCP_TIMEOUT_MS", "RUN_MCP_TIMEOUT_MS"];
+
+/// The variables that Codex passes to every server, and so are not for one alone.
+const PASSED_ANYWAY: [&str; 10] = [
+    "HOME", "LOGNAME", "PATH", "SHELL", "USER", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ",
+];
+
+/// Whether an entry, as it is written, starts `mcp-router connect` without a wrapper.
+pub(super) fn starts_router(entry: &Value) -> bool {
+    let words = command_line(entry);
+    let Some((program, arguments)) = words.split_first() else {
+        return false;
+    };
+    let is_named_so = Path::new(program)
+        .file_stem()
+        .is_some_and(|name| name == "mcp-router");
+    is_named_so || arguments.starts_with(&["connect", "--client"])
+}
+
+/// Returns an entry's program and arguments, as they are written.
+pub(super) fn command_line(entry: &Value) -> Vec<&str> {
+    strings(&entry["command"])
+        .chain(strings(&entry["args"]))
+        .collect()
+}
+
+/// Returns `entry` with the launch keys of `source` in place of its own.
+pub(super) fn with_launch_of(entry: &Value, source: &Value) -> Value {
+    let mut merged = into_object(source.clone());
+    let entry = into_object(entry.clone());
+    let is_launch = |key: &String| LAUNCH_KEYS.contains(&key.as_str());
+    merged.retain(|key, _| is_launch(key) || entry.contains_key(key));
+    merged.extend(entry.into_iter().filter(|(key, _)| !is_launch(key)));
+    merged.into()
+}
+
+/// Writes one client's entries for one router.
+pub(super) struct EntryWriter<'a> {
+    pub client: &'static Client,
+    pub client_id: &'a str,
+    pub home: &'a Home,
+    /// This binary.
+    pub program: &'a Path,
+}
+
+impl EntryWriter<'_> {
+    /// Rewrites a server's entry so that it starts the router as that server.
+    ///
+    /// The entry's `env` goes to the router's config with the server, so that it cannot configure
+    /// the shim or the daemon.
+    pub fn direct(&self, original: &Value, server: &Server) -> Value {
+        let mut arguments = vec!["--direct", &server.name];
+        if original["required"] == true {
+            arguments.push("--wait");
+        }
+        let mut launch = self.launch(&arguments, &[server]);
+        for name in TIMEOUT_VARIABLES {
+            if let Some(value) = original["env"].get(name).or(original["headers"].get(name)) {
+                self.set_variable(&mut launch, name, value.clone());
+            }
+        }
+        with_launch_of(original, &launch.into())
+    }
+
+    /// Writes a new search entry, for a client that reaches `servers` through it.
+    pub fn search(&self, servers: &[&Server], has_read_only_tool: bool) -> Value {
+        let arguments: &[&str] = if has_read_only_tool {
+            &["--read-only-tool"]
+        } else {
+            &[]
+        };
+        let mut entry = self.launch(arguments, servers);
+        (self.client.complete_search_entry)(&mut entry);
+        self.extend_timeout(&mut entry, servers);
+        entry.into()
+    }
+
+    /// Brings an existing search entry up to date, and keeps what the user has put in it.
+    pub fn refresh_search(
+        &self,
+        existing: &Value,
+        servers: &[&Server],
+        has_read_only_tool: bool,
+    ) -> Value {
+        let mut words = Vec::from_iter(command_line(existing).into_iter().map(str::to_owned));
+        if Path::new(&words[0]).is_absolute() && !Path::new(&words[0]).exists() {
+            words[0] = self.program.to_string_lossy().into_owned();
+        }
+        if !words.iter().any(|word| word.starts_with("--client")) {
+            if !words.iter().any(|word| word == "connect") {
+                words.insert(1, "connect".into());
+            }
+            words.extend(["--client".to_owned(), self.client_id.to_owned()]);
+            if has_read_only_tool {
+                words.push("--read-only-tool".into());
+            }
+        } else if !has_read_only_tool {
+            words.retain(|word| word != "--read-only-tool");
+        }
+        let mut entry = into_object(existing.clone());
+        self.set_command_line(&mut entry, &words);
+        self.forward_variables(&mut entry, servers);
+        self.extend_timeout(&mut entry, servers);
+        entry.into()
+    }
+
+    /// Writes the keys that start `mcp-router connect` with these further arguments.
+    fn launch(&self, arguments: &[&str], servers: &[&Server]) -> Json {
+        let program = self.program.to_string_lossy();
+        let config = self.home.named_config().map(Path::to_string_lossy);
+        let mut words = vec![&*program, "connect", "--client", self.client_id];
+        words.extend(arguments);
+        if let Some(config) = &config {
+            words.extend(["--config", config]);
+        }
+        let mut entry = Json::new();
+        match self.client.shape {
+            EntryShape::Plain => {}
+            EntryShape::Typed => entry.extend([("type".into(), json!("stdio"))]),
+            EntryShape::CommandList => entry.extend([("type".into(), json!("local"))]),
+        }
+        self.set_command_line(&mut entry, &words);
+        if !self.home.is_default() {
+            self.set_variable(&mut entry, "MCP_ROUTER_HOME", json!(self.home.root()));
+        }
+        self.forward_variables(&mut entry, servers);
+        entry
+    }
+
+    fn set_command_line(&self, entry: &mut Json, words: &[impl serde::Serialize]) {
+        if self.client.shape == EntryShape::CommandList {
+            entry.insert("command".into(), json!(words));
+        } else {
+            entry.insert("command".into(), json!(words[0]));
+            entry.insert("args".into(), json!(words[1..]));
+        }
+    }
+
+    fn set_variable(&self, entry: &mut Json, name: &str, value: Value) {
+        let key = if self.client.shape == EntryShape::CommandList {
+            "environment"
+        } else {
+            "env"
+        };
+        if let Value::Object(env) = entry.entry(key).or_insert_with(|| json!({})) {
+            env.insert(name.to_owned(), value);
+        }
+    }
+
+    /// Makes the client pass on the variables that the servers' entries refer to.
+    fn forward_variables(&self, entry: &mut Json, servers: &[&Server]) {
+        let mut names: BTreeSet<_> = servers
+            .iter()
+            .flat_map(|it| it.entry.variable_names())
+            .collect();
+        match self.client.forwarding {
+            Forwarding::Nothing => {}
+            Forwarding::Reference(before, after) => {
+                for name in names {
+                    let reference = json!(format!("{before}{name}{after}"));
+                    self.set_variable(entry, &format!("{FORWARDED_PREFIX}{name}"), reference);
+                }
+            }
+            Forwarding::List(_) if names.is_empty() => {}
+            Forwarding::List(key) => {
+                names.extend(
+                    entry
+                        .get(key)
+                        .into_iter()
+                        .flat_map(strings)
+                        .map(str::to_owned),
+                );
+                entry.insert(key.into(), json!(names));
+                names.retain(|name| !PASSED_ANYWAY.contains(&name.as_str()));
+                self.set_variable(
+                    entry,
+                    FORWARDED_LIST,
+                    json!(Vec::from_iter(names).join(",")),
+                );
+            }
+        }
+    }
+
+    /// Gives the search entry the longest call timeout of its servers, since the client's own
+    /// clock runs around the router's. A timeout that is there already is never shortened.
+    fn extend_timeout(&self, entry: &mut Json, servers: &[&Server]) {
+        let Some(timeout) = self.client.call_timeout else {
+            return;
+        };
+        let of_servers = servers
+            .iter()
+            .filter_map(|server| server.entry.timeouts.call_ms);
+        let longest = of_servers
+            .max()
+            .map_or(0, |millis| millis.get().min(timeout.max_ms));
+        if longest <= timeout.default_ms {
+            return;
+        }
+        let wanted = longest.div_ceil(timeout.unit_ms);
+        match timeout.place {
+            [key]
+                if entry
+                    .get(*key)
+                    .is_none_or(|set| set.as_u64().is_some_and(|set| set < wanted)) =>
+            {
+                entry.insert((*key).into(), wanted.into());
+            }
+            [_, variable] => self.set_variable(entry, variable, wanted.to_string().into()),
+            _ => {}
+        }
+    }
+}

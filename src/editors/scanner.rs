@@ -1,0 +1,406 @@
+//! Reads a client's rule files, and collects the rules that its module finds in them.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::locations::Locations;
+use super::rule::{Effect, Rule, Target};
+use crate::base::files;
+use crate::config::edit::Draft;
+
+/// A JSON or TOML file that may hold rules.
+pub(super) struct RuleFile {
+    pub path: PathBuf,
+    pub root: Value,
+}
+
+pub(super) struct Scanner<'a> {
+    locations: &'a Locations,
+    pub rules: Vec<Rule>,
+}
+
+/// Returns the items of a list. Anything else has none.
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// Returns the values of an object. Anything else has none.
+pub(super) fn values(object: &Value) -> impl Iterator<Item = &Value> {
+    object
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.values())
+}
+
+/// Returns a string, the strings of a list, or the keys of an object.
+pub(super) fn strings(value: &Value) -> impl Iterator<Item = &str> {
+    let keys = value
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.keys());
+    let listed = items(value).filter_map(Value::as_str);
+    value
+        .as_str()
+        .into_iter()
+        .chain(listed)
+        .chain(keys.map(String::as_str))
+}
+
+fn parse(path: &Path) -> Option<Value> {
+    Some(
+        Draft::open(path)
+            .ok()?
+            .document()
+            .ok()?
+            .root()
+            .clone()
+            .into(),
+    )
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(locations: &'a Locations) -> Self {
+        Self {
+            locations,
+            rules: Vec::new(),
+        }
+    }
+
+    /// Returns the project folders that it reads for.
+    pub fn folders(&self) -> &[PathBuf] {
+        &self.locations.folders
+    }
+
+    /// Parses the files for these patterns. One that cannot be read counts as a rule about any
+    /// tool.
+    pub fn read(&mut self, patterns: &[&str]) -> Vec<RuleFile> {
+        let mut read = Vec::new();
+        for path in self.locations.find(patterns) {
+            match parse(&path) {
+                Some(root) => read.push(RuleFile { path, root }),
+                None => self.add_unreadable(&path),
+            }
+        }
+        read
+    }
+
+    /// Parses the JSON in an environment variable, as if it were a file.
+    pub fn read_variable(&mut self, name: &str) -> Option<RuleFile> {
+        let text = self
+            .locations
+            .env
+            .get(name)
+            .filter(|text| !text.is_empty())?;
+        let path = PathBuf::from(format!("${name}"));
+        let root = serde_json::from_str(text).ok();
+        if root.is_none() {
+            self.add_unreadable(&path);
+        }
+        Some(RuleFile { path, root: root? })
+    }
+
+    /// Parses those of the files for these patterns that can be read, and collects nothing.
+    pub fn peek(&self, patterns: &[&str]) -> Vec<Value> {
+        self.locations
+            .find(patterns)
+            .iter()
+            .filter_map(|path| parse(path))
+            .collect()
+    }
+
+    fn read_texts(&mut self, patterns: &[&str]) -> Vec<(PathBuf, String)> {
+        let mut texts = Vec::new();
+        for path in self.locations.find(patterns) {
+            match files::read_text(&path) {
+                Ok(text) => texts.push((path, text)),
+                Err(_) => self.add_unreadable(&path),
+            }
+        }
+        texts
+    }
+
+    pub fn add(&mut self, file: &Path, text: &str, effect: Effect, target: Target) {
+        let rule = Rule {
+            file: file.to_owned(),
+            text: text.to_owned(),
+            effect,
+            target,
+        };
+        if !self.rules.contains(&rule) {
+            self.rules.push(rule);
+        }
+    }
+
+    pub fn add_unreadable(&mut self, file: &Path) {
+        self.add(
+            file,
+            "text that cannot be read",
+            Effect::Restricts,
+            Target::AnyTool,
+        );
+    }
+
+    /// Adds a rule for each glob over full tool names.
+    pub fn add_tools(&mut self, file: &RuleFile, effect: Effect, patterns: &Value) {
+        for pattern in strings(patterns) {
+            self.add(
+                &file.path,
+                pattern,
+                effect,
+                Target::Tools(pattern.to_owned()),
+            );
+        }
+    }
+
+    /// Like [`Scanner::add_tools`], for a client that also matches a tool by its bare name.
+    pub fn add_tools_or_bare_names(
+        &mut self,
+        file: &RuleFile,
+        effect: Effect,
+        patterns: &Value,
+        own_tools: &[&str],
+    ) {
+        for pattern in strings(patterns) {
+            if let Some(target) = target_of_name(pattern, own_tools) {
+                self.add(&file.path, pattern, effect, target);
+            }
+        }
+    }
+
+    /// Adds a rule for each glob over server names.
+    pub fn add_servers(&mut self, file: &RuleFile, effect: Effect, patterns: &Value) {
+        for pattern in strings(patterns) {
+            self.add(
+                &file.path,
+                pattern,
+                effect,
+                Target::Server(pattern.to_owned()),
+            );
+        }
+    }
+
+    /// Adds a rule for each entry that starts nothing itself, and so changes another file's.
+    pub fn add_partial_entries(&mut self, file: &RuleFile, map: &Value) {
+        for (name, entry) in map.as_object().into_iter().flatten() {
+            let has_launch = ["command", "url", "httpUrl"]
+                .iter()
+                .any(|key| entry.get(key).is_some());
+            if entry.is_object() && !has_launch {
+                self.add(
+                    &file.path,
+                    name,
+                    Effect::Restricts,
+                    Target::Server(name.clone()),
+                );
+            }
+        }
+    }
+
+    /// Adds a rule for every key and string within a value whose form is not known.
+    pub fn add_mentions(&mut self, file: &RuleFile, effect: Effect, value: &Value) {
+        for word in strings(value) {
+            self.add_mention(&file.path, effect, word);
+        }
+        for inner in values(value).chain(items(value)) {
+            self.add_mentions(file, effect, inner);
+        }
+    }
+
+    fn add_mention(&mut self, file: &Path, effect: Effect, word: &str) {
+        self.add(file, word, effect, Target::Tools(word.to_owned()));
+        if !word.contains('*') {
+            self.add(file, word, effect, Target::Server(word.to_owned()));
+        }
+    }
+
+    /// Adds the hooks that run around a tool's call: `{ EVENT: [{ "matcher": REGEX }] }`.
+    ///
+    /// `own_tools` is empty for a client that never matches a server's tool by its bare name.
+    pub fn add_hooks(&mut self, file: &RuleFile, hooks: &Value, own_tools: &[&str]) {
+        for (event, groups) in hooks.as_object().into_iter().flatten() {
+            if !["Tool", "Permission", "Elicitation"]
+                .iter()
+                .any(|word| event.contains(word))
+            {
+                continue;
+            }
+            for matcher in items(groups).map(|group| group["matcher"].as_str().unwrap_or_default())
+            {
+                let text = format!("{event} {matcher}");
+                for target in targets_of_matcher(matcher, own_tools) {
+                    self.add(&file.path, text.trim(), Effect::Restricts, target);
+                }
+                if event.contains("Elicitation") {
+                    self.add(
+                        &file.path,
+                        &text,
+                        Effect::Restricts,
+                        Target::Server(matcher.into()),
+                    );
+                }
+            }
+        }
+    }
+
+    /// Adds each word in the front matter of agents' and prompts' Markdown files, where they list
+    /// their tools. Names and descriptions are passed over.
+    pub fn add_front_matter(&mut self, patterns: &[&str]) {
+        for (path, text) in self.read_texts(patterns) {
+            let mut lines = text.trim_start().lines();
+            if lines.next().map(str::trim) != Some("---") {
+                continue;
+            }
+            let mut is_about_tools = false;
+            for line in lines.take_while(|line| line.trim() != "---") {
+                if !line.starts_with([' ', '\t', '-']) {
+                    let key = line.split(':').next().unwrap_or_default().to_lowercase();
+                    is_about_tools = ["tool", "permission", "mcp", "hook"]
+                        .iter()
+                        .any(|word| key.contains(word));
+                }
+                if is_about_tools {
+                    for word in words_of(line) {
+                        self.add_mention(&path, Effect::Restricts, word);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Adds each hook or plugin whose code has one of `marks`, as a rule about every call. A word
+    /// in it may also name a server's tool.
+    pub fn add_programs(&mut self, patterns: &[&str], marks: &[&str]) {
+        for (path, text) in self.read_texts(patterns) {
+            if !marks.iter().any(|mark| text.contains(mark)) {
+                continue;
+            }
+            self.add(&path, "a hook", Effect::Restricts, Target::EveryCall);
+            let quoted = text.split(['"', '\'', '`']).skip(1).step_by(2);
+            for word in quoted.filter(|word| word.contains('_') && !word.contains([' ', '*'])) {
+                self.add(
+                    &path,
+                    word,
+                    Effect::Restricts,
+                    Target::Tools(word.to_owned()),
+                );
+            }
+        }
+    }
+}
+
+/// Splits a line of YAML into its words, leaving out what stands in parentheses.
+fn words_of(line: &str) -> impl Iterator<Item = &str> {
+    let outside = line.split(['(', ')']).step_by(2);
+    let words =
+        outside.flat_map(|part| part.split([' ', '\t', ',', '[', ']', '{', '}', '"', '\'', '|']));
+    words
+        .map(|word| word.trim_end_matches(':'))
+        .filter(|word| word.len() > 1 || word.chars().any(|c| c == '*' || c.is_alphanumeric()))
+}
+
+/// Says what a tool's name in a rule stands for. `None` for one of the client's own tools.
+fn target_of_name(pattern: &str, own_tools: &[&str]) -> Option<Target> {
+    let name = pattern.split('(').next().unwrap_or_default().to_lowercase();
+    if own_tools.contains(&name.as_str()) {
+        return None;
+    }
+    let is_full_name = name.starts_with("mcp_") || name.contains("__") || name == "*";
+    if own_tools.is_empty() || is_full_name {
+        Some(Target::Tools(pattern.to_owned()))
+    } else {
+        Some(Target::AnyTool)
+    }
+}
+
+/// Says what a hook's regular expression may match, by reading each alternative as a glob.
+fn targets_of_matcher(matcher: &str, own_tools: &[&str]) -> Vec<Target> {
+    if ["", "*", ".*", ".+"].contains(&matcher.trim()) {
+        return vec![Target::EveryCall];
+    }
+    // Within a group, `|` does not separate whole names. Only what precedes the group is certain.
+    let matcher = matcher.trim_start_matches('^').trim_end_matches('$');
+    let unwrapped = matcher
+        .strip_prefix('(')
+        .and_then(|inner| inner.strip_suffix(')'));
+    let matcher = unwrapped
+        .filter(|inner| !inner.contains(['(', ')', '?']))
+        .unwrap_or(matcher);
+    let mut targets = Vec::new();
+    for alternative in top_level_alternatives(matcher) {
+        let glob = alternative
+            .trim()
+            .trim_start_matches('^')
+            .trim_end_matches('$')
+            .replace(".*", "*")
+            .replace(".+", "*");
+        let glob = match glob.find(['(', '[', '\\', '.', '+', '{', '?']) {
+            // Any rest is marked as more than a wildcard, so that it is not taken for a catch-all.
+            Some(at) if glob[at..].starts_with(['?', '{']) => format!(
+                "{}*x",
+                &glob[..glob.floor_char_boundary(at.saturating_sub(1))]
+            ),
+            Some(at) => format!("{}*x", &glob[..at]),
+            None => glob,
+        };
+        targets.extend(target_of_name(&glob, own_tools));
+    }
+    targets
+}
+
+fn top_level_alternatives(regex: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    regex.split(move |c| {
+        match c {
+            '(' => depth += 1,
+            ')' => depth -= 1,
+            _ => {}
+        }
+        c == '|' && depth == 0
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hook_may_name(matcher: &str, own_tools: &[&str], server: &str) -> bool {
+        let rule = |target| Rule {
+            file: PathBuf::new(),
+            text: String::new(),
+            effect: Effect::Restricts,
+            target,
+        };
+        targets_of_matcher(matcher, own_tools)
+            .into_iter()
+            .any(|it| rule(it).may_name(server))
+    }
+
+    #[test]
+    fn a_matcher_that_can_reach_a_servers_tool_names_it() {
+        for matcher in [
+            "",
+            "Bash|mcp__git__.*",
+            "^mcp__(git|jira)__push$",
+            "mcp__.*__push",
+            "mcp__gits?__push",
+            "(?i)MCP__GIT",
+            ".*push",
+        ] {
+            assert!(hook_may_name(matcher, &[], "git"), "{matcher}");
+        }
+    }
+
+    #[test]
+    fn a_matcher_for_other_tools_does_not() {
+        for matcher in ["Edit|Write", "^(Bash|Read)$", "mcp__jira__.*", "Notebook.*"] {
+            assert!(!hook_may_name(matcher, &[], "git"), "{matcher}");
+        }
+    }
+
+    #[test]
+    fn a_bare_name_may_be_any_servers_unless_it_is_the_clients_own() {
+        assert!(hook_may_name("push", &["write_file"], "git"));
+        assert!(!hook_may_name("write_file", &["write_file"], "git"));
+    }
+}

@@ -1,0 +1,98 @@
+//! What the router says of itself in a handshake: its own name, or in direct mode the server's.
+
+use serde_json::{Value, json};
+
+use crate::base::{Json, object};
+use crate::router::Failure;
+use crate::tools::{self, Context};
+use crate::wire::{self, Revision, RpcError};
+
+pub(super) struct Identity {
+    /// The newest revision to offer.
+    pub revision: Revision,
+    pub server_info: Value,
+    capabilities: Value,
+    instructions: Option<String>,
+}
+
+impl Identity {
+    /// Works out a session's identity. In direct mode that may have to start the server.
+    pub async fn of(context: Context<'_>) -> Result<Self, RpcError> {
+        if let Some(direct) = context.session.direct() {
+            tools::direct::listing(context, direct)
+                .await
+                .map_err(Failure::into_rpc)?;
+        }
+        Ok(Self::cached(context))
+    }
+
+    /// Works out a session's identity from what is known now.
+    pub fn cached(context: Context<'_>) -> Self {
+        let Some(direct) = context.session.direct() else {
+            return Self::of_router(context);
+        };
+        let view = context.view_now();
+        let listing = view
+            .snapshot
+            .group(&direct.server)
+            .and_then(|it| it.listing.as_deref());
+        let mut server_info = wire::into_object(listing.and_then(|it| it.server_info.clone()));
+        // Clients insist on both, and some servers give neither.
+        server_info
+            .entry("name")
+            .or_insert_with(|| json!(direct.server));
+        server_info.entry("version").or_insert_with(|| json!(""));
+        Self {
+            revision: listing.map_or(Revision::LAST_HANDSHAKE, |listing| listing.revision),
+            server_info: server_info.into(),
+            capabilities: wire::into_object(listing.map(|it| it.capabilities.clone())).into(),
+            instructions: listing.and_then(|listing| listing.instructions.clone()),
+        }
+    }
+
+    fn of_router(context: Context<'_>) -> Self {
+        Self {
+            revision: Revision::STATELESS,
+            server_info: wire::implementation(),
+            capabilities: json!({
+                "tools": { "listChanged": true },
+                "prompts": { "listChanged": true },
+                "resources": { "listChanged": true, "subscribe": true },
+                "completions": {},
+                "logging": {},
+            }),
+            instructions: Some(tools::meta::instructions(context)),
+        }
+    }
+
+    /// Answers `initialize`, given the revision that the client offers.
+    pub fn initialize_result(self, offered: Option<Revision>) -> Json {
+        let newest = self.revision.min(Revision::LAST_HANDSHAKE);
+        let result = object! {
+            "protocolVersion": offered.map_or(newest, |offered| offered.min(newest)),
+            "capabilities": self.capabilities,
+            "serverInfo": self.server_info,
+        };
+        self.with_instructions(result)
+    }
+
+    /// Answers `server/discover`. A server that needs a handshake refuses it, as it would without
+    /// the router, and the client falls back to `initialize`.
+    pub fn discover_result(self) -> Result<Json, RpcError> {
+        if !self.revision.is_stateless() {
+            return Err(wire::unknown_method(wire::Method::Discover.as_str()));
+        }
+        let result = object! {
+            "supportedVersions": Revision::NEWEST_FIRST,
+            "capabilities": self.capabilities,
+        };
+        Ok(self.with_instructions(result))
+    }
+
+    fn with_instructions(self, mut result: Json) -> Json {
+        if let Some(instructions) = self.instructions {
+            result.insert("instructions".into(), instructions.into());
+        }
+        result
+    }
+}
