@@ -122,7 +122,7 @@ impl ToolGroup {
         }
 
         let on_change = settings.trust.on_change;
-        let unapproved = pins.review(&server.name, listed, on_change);
+        let unapproved = pins.pin_or_flag(&server.name, listed, on_change);
         if on_change == OnChange::Block {
             let blocked: HashSet<_> = unapproved.iter().map(|pin| &pin.tool).collect();
             for candidate in candidates.extract_if(.., |it| blocked.contains(&it.key)) {

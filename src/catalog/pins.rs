@@ -87,7 +87,7 @@ impl Pins {
     }
 
     /// Pins what may be trusted at first sight, and returns what needs approval.
-    pub fn review(&self, server: &str, listed: Vec<Pin>, on_change: OnChange) -> Vec<Pin> {
+    pub fn pin_or_flag(&self, server: &str, listed: Vec<Pin>, on_change: OnChange) -> Vec<Pin> {
         let mut digests = self.digests.lock();
         let Some(digests) = digests.as_mut() else {
             // With nothing to compare against, `block` must not let a change through.
@@ -96,7 +96,7 @@ impl Pins {
                 OnChange::Warn => Vec::new(),
             };
         };
-        // After a loss, a server that seems new may have been seen before, with other tools.
+        // If the pins were lost with a corrupt database, a server that seems new may not be.
         let were_lost = digests.contains_key(LOST_PINS);
         let pinned = digests.entry(server.to_owned()).or_default();
         let is_new_server = pinned.is_empty();

@@ -1,4 +1,4 @@
-//! A command as a daemon of the daemon.
+//! A command's connection to the daemon.
 
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};

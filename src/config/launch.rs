@@ -215,8 +215,8 @@ fn read_env_file(path: &Path, sources: &VariableSources) -> Result<Env, LaunchEr
 ///
 /// Some editors take a whole command line in `command`. Its further words then go to the front of
 /// `local.args`.
-fn find_program(local: &mut Local, baseline: &Env, folder: &Path) -> Result<PathBuf, LaunchError> {
-    let path = local.env.get("PATH").or(baseline.get("PATH"));
+fn find_program(local: &mut Local, inherited: &Env, folder: &Path) -> Result<PathBuf, LaunchError> {
+    let path = local.env.get("PATH").or(inherited.get("PATH"));
     let path = path.cloned().unwrap_or_default();
     let find = |command: &str| {
         which::which_in(command, Some(&path), folder)

@@ -2,6 +2,9 @@
 //!
 //! A variable that can change what a server acts on must split instances. One that only
 //! identifies a terminal or a client's run must not, or no two windows would ever share.
+//!
+//! An ordinary server inherits only the baseline, of which a short list splits instances. A moved
+//! server, or one with `inheritEnv`, inherits any variable, and all but a listed few split them.
 
 use std::path::PathBuf;
 

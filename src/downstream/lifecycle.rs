@@ -1,5 +1,5 @@
-//! The actor of one instance: when to start its server, when to try again, when to give up and
-//! when to stop it as idle. It is the only writer of the instance's status.
+//! The actor of one instance: when to start its server, when to try again, when to open its
+//! circuit and when to stop it as idle. It is the only writer of the instance's status.
 //!
 //! It awaits nothing. Each run of the server is a task that reports back, and reports about an
 //! earlier run are ignored.

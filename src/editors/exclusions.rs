@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::clients::{CLIENTS, client_with_id};
 use super::entries::Role;
 use super::files::ClientFile;
-use super::identity::{Launch, has_same_launch};
+use super::identity::{CommandOrUrl, has_same_launch};
 use super::locations::Locations;
 use super::receipt::Receipt;
 use super::rule::Rule;
@@ -56,13 +56,13 @@ pub struct Exclusions {
     /// What to give `install` for this client.
     client: String,
     /// The launches that the client has entries of its own for, each with the entry's name.
-    own_entries: HashMap<Launch, String>,
+    own_entries: HashMap<CommandOrUrl, String>,
     /// The router's servers that it has direct entries for, each with the entry's name.
     direct: HashMap<String, String>,
     /// The router's servers that were moved out of it for search, each with its name there.
     searched: HashMap<String, String>,
     /// The launches of those, each with the server's name in the router.
-    searched_launches: HashMap<Launch, String>,
+    searched_launches: HashMap<CommandOrUrl, String>,
     /// The rules that the user has not given up.
     rules: Vec<Rule>,
     /// By launch digest, which covers a server's name too.
@@ -152,7 +152,7 @@ impl Exclusions {
         for (server, name) in &self.direct {
             if let Some(server) = config.servers.get(server) {
                 self.own_entries
-                    .insert(Launch::of(&server.entry), name.clone());
+                    .insert(CommandOrUrl::of(&server.entry), name.clone());
             }
         }
     }
@@ -203,7 +203,7 @@ impl Exclusions {
     }
 
     fn judge(&self, server: &Server) -> Option<Exclusion> {
-        let launch = Launch::of(&server.entry);
+        let launch = CommandOrUrl::of(&server.entry);
         if let Some(name) = self
             .direct
             .get(&server.name)

@@ -12,13 +12,13 @@ use crate::config::ServerEntry;
 
 /// What an entry starts or reaches, with each path in one spelling. Twins have equal ones.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) enum Launch {
+pub(super) enum CommandOrUrl {
     /// The program's bare name, and then the arguments.
     Local(Vec<String>),
     Remote(String),
 }
 
-impl Launch {
+impl CommandOrUrl {
     pub fn of(entry: &ServerEntry) -> Self {
         match &entry.url {
             Some(url) => Self::Remote(url.trim_end_matches('/').replace("${env:", "${")),

@@ -451,7 +451,7 @@ impl Installer<'_> {
                 .survey
                 .rules
                 .iter()
-                .any(|rule| rule.target == super::rule::Target::EveryLaunch);
+                .any(|rule| rule.subject == super::rule::Subject::EveryLaunch);
         Ok(!searched.is_empty() || !(has_list || self.survey.mode == Some(Mode::Direct)))
     }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use globset::{Glob, GlobBuilder};
 
-use super::identity::Launch;
+use super::identity::CommandOrUrl;
 use crate::base::text;
 
 /// A rule, hook, profile or agent, or a file of those that cannot be read.
@@ -17,7 +17,7 @@ pub struct Rule {
     /// Enough of it for the user to find it.
     pub text: String,
     pub(super) effect: Effect,
-    pub(super) target: Target,
+    pub(super) subject: Subject,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -32,7 +32,7 @@ pub(super) enum Effect {
 
 /// What a rule applies to.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Target {
+pub(super) enum Subject {
     /// The servers whose name matches this glob.
     Server(String),
     /// The tools whose full name, such as `mcp__git__push` or `git_push`, matches this glob.
@@ -63,21 +63,21 @@ impl fmt::Display for Rule {
 impl Rule {
     /// Whether it may apply to the server that the client knows by this name.
     pub(super) fn may_name(&self, server: &str) -> bool {
-        match &self.target {
-            Target::Server(pattern) => matches(&simplified(pattern), &simplified(server)),
-            Target::Tools(pattern) => may_match_tools_of(&simplified(pattern), server),
-            Target::AnyTool | Target::EveryCall => true,
-            Target::Command(_) | Target::Url(_) | Target::EveryLaunch => false,
+        match &self.subject {
+            Subject::Server(pattern) => matches(&simplified(pattern), &simplified(server)),
+            Subject::Tools(pattern) => may_match_tools_of(&simplified(pattern), server),
+            Subject::AnyTool | Subject::EveryCall => true,
+            Subject::Command(_) | Subject::Url(_) | Subject::EveryLaunch => false,
         }
     }
 
     /// Whether it applies to this server by its command or URL, and so not to an entry that starts
     /// the router in its place.
-    pub(super) fn matches_launch(&self, launch: &Launch) -> bool {
-        match (&self.target, launch) {
-            (Target::EveryLaunch, _) => true,
-            (Target::Command(words), _) => launch.may_be_command(words),
-            (Target::Url(pattern), Launch::Remote(url)) => {
+    pub(super) fn matches_launch(&self, launch: &CommandOrUrl) -> bool {
+        match (&self.subject, launch) {
+            (Subject::EveryLaunch, _) => true,
+            (Subject::Command(words), _) => launch.may_be_command(words),
+            (Subject::Url(pattern), CommandOrUrl::Remote(url)) => {
                 url.contains("${") || matches(pattern, url) || matches(pattern, &format!("{url}/"))
             }
             _ => false,
@@ -86,10 +86,10 @@ impl Rule {
 
     /// Whether it applies to every tool of every server, and so goes on applying to the meta-tools.
     pub(super) fn is_catch_all(&self) -> bool {
-        match &self.target {
-            Target::EveryCall => true,
-            Target::Server(pattern) => pattern == "*",
-            Target::Tools(pattern) => {
+        match &self.subject {
+            Subject::EveryCall => true,
+            Subject::Server(pattern) => pattern == "*",
+            Subject::Tools(pattern) => {
                 let pattern = simplified(pattern);
                 let rest = pattern.strip_prefix("mcp").unwrap_or(&pattern);
                 rest.contains('*') && rest.chars().all(|c| c == '*' || c == '_')
@@ -152,7 +152,7 @@ mod tests {
             file: PathBuf::new(),
             text: String::new(),
             effect: Effect::Restricts,
-            target: Target::Tools(pattern.into()),
+            subject: Subject::Tools(pattern.into()),
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::locations::Locations;
-use super::rule::{Effect, Rule, Target};
+use super::rule::{Effect, Rule, Subject};
 use crate::base::files;
 use crate::config::edit::Draft;
 
@@ -120,12 +120,12 @@ impl<'a> Scanner<'a> {
         texts
     }
 
-    pub fn add(&mut self, file: &Path, text: &str, effect: Effect, target: Target) {
+    pub fn add(&mut self, file: &Path, text: &str, effect: Effect, subject: Subject) {
         let rule = Rule {
             file: file.to_owned(),
             text: text.to_owned(),
             effect,
-            target,
+            subject,
         };
         if !self.rules.contains(&rule) {
             self.rules.push(rule);
@@ -137,7 +137,7 @@ impl<'a> Scanner<'a> {
             file,
             "text that cannot be read",
             Effect::Restricts,
-            Target::AnyTool,
+            Subject::AnyTool,
         );
     }
 
@@ -148,7 +148,7 @@ impl<'a> Scanner<'a> {
                 &file.path,
                 pattern,
                 effect,
-                Target::Tools(pattern.to_owned()),
+                Subject::Tools(pattern.to_owned()),
             );
         }
     }
@@ -162,8 +162,8 @@ impl<'a> Scanner<'a> {
         own_tools: &[&str],
     ) {
         for pattern in strings(patterns) {
-            if let Some(target) = target_of_name(pattern, own_tools) {
-                self.add(&file.path, pattern, effect, target);
+            if let Some(subject) = subject_of_name(pattern, own_tools) {
+                self.add(&file.path, pattern, effect, subject);
             }
         }
     }
@@ -175,7 +175,7 @@ impl<'a> Scanner<'a> {
                 &file.path,
                 pattern,
                 effect,
-                Target::Server(pattern.to_owned()),
+                Subject::Server(pattern.to_owned()),
             );
         }
     }
@@ -191,7 +191,7 @@ impl<'a> Scanner<'a> {
                     &file.path,
                     name,
                     Effect::Restricts,
-                    Target::Server(name.clone()),
+                    Subject::Server(name.clone()),
                 );
             }
         }
@@ -208,9 +208,9 @@ impl<'a> Scanner<'a> {
     }
 
     fn add_mention(&mut self, file: &Path, effect: Effect, word: &str) {
-        self.add(file, word, effect, Target::Tools(word.to_owned()));
+        self.add(file, word, effect, Subject::Tools(word.to_owned()));
         if !word.contains('*') {
-            self.add(file, word, effect, Target::Server(word.to_owned()));
+            self.add(file, word, effect, Subject::Server(word.to_owned()));
         }
     }
 
@@ -228,15 +228,15 @@ impl<'a> Scanner<'a> {
             for matcher in items(groups).map(|group| group["matcher"].as_str().unwrap_or_default())
             {
                 let text = format!("{event} {matcher}");
-                for target in targets_of_matcher(matcher, own_tools) {
-                    self.add(&file.path, text.trim(), Effect::Restricts, target);
+                for subject in subjects_of_matcher(matcher, own_tools) {
+                    self.add(&file.path, text.trim(), Effect::Restricts, subject);
                 }
                 if event.contains("Elicitation") {
                     self.add(
                         &file.path,
                         &text,
                         Effect::Restricts,
-                        Target::Server(matcher.into()),
+                        Subject::Server(matcher.into()),
                     );
                 }
             }
@@ -275,14 +275,14 @@ impl<'a> Scanner<'a> {
             if !marks.iter().any(|mark| text.contains(mark)) {
                 continue;
             }
-            self.add(&path, "a hook", Effect::Restricts, Target::EveryCall);
+            self.add(&path, "a hook", Effect::Restricts, Subject::EveryCall);
             let quoted = text.split(['"', '\'', '`']).skip(1).step_by(2);
             for word in quoted.filter(|word| word.contains('_') && !word.contains([' ', '*'])) {
                 self.add(
                     &path,
                     word,
                     Effect::Restricts,
-                    Target::Tools(word.to_owned()),
+                    Subject::Tools(word.to_owned()),
                 );
             }
         }
@@ -300,23 +300,23 @@ fn words_of(line: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Says what a tool's name in a rule stands for. `None` for one of the client's own tools.
-fn target_of_name(pattern: &str, own_tools: &[&str]) -> Option<Target> {
+fn subject_of_name(pattern: &str, own_tools: &[&str]) -> Option<Subject> {
     let name = pattern.split('(').next().unwrap_or_default().to_lowercase();
     if own_tools.contains(&name.as_str()) {
         return None;
     }
     let is_full_name = name.starts_with("mcp_") || name.contains("__") || name == "*";
     if own_tools.is_empty() || is_full_name {
-        Some(Target::Tools(pattern.to_owned()))
+        Some(Subject::Tools(pattern.to_owned()))
     } else {
-        Some(Target::AnyTool)
+        Some(Subject::AnyTool)
     }
 }
 
 /// Says what a hook's regular expression may match, by reading each alternative as a glob.
-fn targets_of_matcher(matcher: &str, own_tools: &[&str]) -> Vec<Target> {
+fn subjects_of_matcher(matcher: &str, own_tools: &[&str]) -> Vec<Subject> {
     if ["", "*", ".*", ".+"].contains(&matcher.trim()) {
-        return vec![Target::EveryCall];
+        return vec![Subject::EveryCall];
     }
     // Within a group, `|` does not separate whole names. Only what precedes the group is certain.
     let matcher = matcher.trim_start_matches('^').trim_end_matches('$');
@@ -343,7 +343,7 @@ fn targets_of_matcher(matcher: &str, own_tools: &[&str]) -> Vec<Target> {
             Some(at) => format!("{}*x", &glob[..at]),
             None => glob,
         };
-        targets.extend(target_of_name(&glob, own_tools));
+        targets.extend(subject_of_name(&glob, own_tools));
     }
     targets
 }
@@ -365,13 +365,13 @@ mod tests {
     use super::*;
 
     fn hook_may_name(matcher: &str, own_tools: &[&str], server: &str) -> bool {
-        let rule = |target| Rule {
+        let rule = |subject| Rule {
             file: PathBuf::new(),
             text: String::new(),
             effect: Effect::Restricts,
-            target,
+            subject,
         };
-        targets_of_matcher(matcher, own_tools)
+        subjects_of_matcher(matcher, own_tools)
             .into_iter()
             .any(|it| rule(it).may_name(server))
     }

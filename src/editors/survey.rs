@@ -9,24 +9,20 @@ use super::entries::{Entry, Role};
 use super::error::EditorError;
 use super::files::ClientFile;
 use super::git;
-use super::identity::{Launch, has_filters, has_same_launch};
+use super::identity::{CommandOrUrl, has_filters, has_same_launch};
 use super::locations::Locations;
 use super::receipt::Receipt;
-use super::rule::{Effect, Rule, Target};
+use super::rule::{Effect, Rule, Subject};
 use super::scanner::{RuleFile, Scanner, values};
 use crate::base::home::Home;
 use crate::config::Config;
 use crate::config::edit::Draft;
 
-/// The keys of an entry, in any client, that filter its tools or have them asked about.
-const FILTER_KEYS: [&str; 6] = [
-    "includeTools",
-    "excludeTools",
-    "enabled_tools",
-    "disabled_tools",
-    "enabledTools",
-    "disabledTools",
-];
+/// The keys of an entry, in any client, that list the only tools allowed.
+const ALLOW_LIST_KEYS: [&str; 3] = ["includeTools", "enabled_tools", "enabledTools"];
+/// The keys that list denied tools.
+const DENY_LIST_KEYS: [&str; 3] = ["excludeTools", "disabled_tools", "disabledTools"];
+/// The keys that let tools run without asking.
 const APPROVAL_KEYS: [&str; 3] = ["trust", "autoApprove", "alwaysAllow"];
 
 /// What `--mode` asks for.
@@ -308,12 +304,14 @@ fn scan_unknown_file(file: &ClientFile, root: &crate::base::Json, scanner: &mut 
 pub(super) fn rules_in_entry(file: &Path, entry: &Entry) -> Vec<Rule> {
     let written = &entry.written;
     let mut found = Vec::new();
-    for key in FILTER_KEYS {
-        // An empty list of the only tools is a filter too.
-        let is_set = written[key].as_array().is_some_and(|list| {
-            !list.is_empty() || !key.contains("dis") && !key.contains("exclude")
-        });
-        if is_set {
+    for key in ALLOW_LIST_KEYS {
+        // An empty one denies every tool.
+        if written[key].is_array() {
+            found.push((key, Effect::Restricts));
+        }
+    }
+    for key in DENY_LIST_KEYS {
+        if written[key].as_array().is_some_and(|list| !list.is_empty()) {
             found.push((key, Effect::Restricts));
         }
     }
@@ -341,7 +339,7 @@ pub(super) fn rules_in_entry(file: &Path, entry: &Entry) -> Vec<Rule> {
         file: file.to_owned(),
         text: format!("{}.{key}", entry.name()),
         effect,
-        target: Target::Server(entry.name().to_owned()),
+        subject: Subject::Server(entry.name().to_owned()),
     };
     found.into_iter().map(rule).collect()
 }
@@ -374,8 +372,8 @@ impl Surveyed {
                 _ => false,
             }
     }
-    pub(super) fn launch(&self) -> Option<Launch> {
-        Some(Launch::of(&self.entry.server.as_ref().ok()?.entry))
+    pub(super) fn launch(&self) -> Option<CommandOrUrl> {
+        Some(CommandOrUrl::of(&self.entry.server.as_ref().ok()?.entry))
     }
 
     /// Finds a rule in the client's rule files that search lets a model get around.

@@ -1,4 +1,4 @@
-//! Runs tools: the one path from every way in to a server, with the one check of policy.
+//! Runs tools: the one path from every way in to a server, where every call is checked.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -431,8 +431,8 @@ impl Executor {
 
     /// Checks a tool against the rules in force now, and returns those rules and its definition.
     ///
-    /// This is the check that counts. It uses the definition that this very connection listed,
-    /// which may differ from the catalog's.
+    /// It uses the definition that this very connection listed, which may differ from the
+    /// catalog's.
     fn check_policy(
         &self,
         session: &Session,

@@ -1,5 +1,5 @@
 //! The services that every way in shares: who is connected, which instance of a server each
-//! session gets, running tools and searching for them. Policy is enforced here and nowhere else.
+//! session gets, running tools and searching for them. Every call is checked here.
 
 pub mod arguments;
 mod binder;

@@ -10,7 +10,7 @@ use crate::catalog::Snapshot;
 use crate::config::Server;
 use crate::downstream::{Instance, State, Unavailable};
 
-/// In the order in which one instance's state stands for the server's.
+/// A server's state. One with several instances is reported in whichever comes first here.
 #[derive(
     Debug,
     Clone,

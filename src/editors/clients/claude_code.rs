@@ -8,7 +8,7 @@ use crate::base::files::canonical;
 use crate::config::dialect::Dialect;
 use crate::config::variables::Unset;
 use crate::editors::client::{Approvals, Client, EntryShape, ProjectEntry, ServerFolder};
-use crate::editors::rule::{Effect, Target};
+use crate::editors::rule::{Effect, Subject};
 use crate::editors::scanner::{RuleFile, Scanner, items, strings};
 
 const STATE: &str = "${CLAUDE_CONFIG_DIR:-~}/.claude.json";
@@ -88,12 +88,12 @@ fn read_server_lists(scanner: &mut Scanner<'_>, file: &RuleFile) {
                 &file.path,
                 "deniedMcpServers",
                 Effect::Restricts,
-                Target::Command(words),
+                Subject::Command(words),
             );
         }
         if let Some(url) = item["serverUrl"].as_str() {
-            let target = Target::Url(url.to_owned());
-            scanner.add(&file.path, "deniedMcpServers", Effect::Restricts, target);
+            let subject = Subject::Url(url.to_owned());
+            scanner.add(&file.path, "deniedMcpServers", Effect::Restricts, subject);
         }
     }
     // An entry for the router would be refused, or would let in what the list keeps out.
@@ -102,7 +102,7 @@ fn read_server_lists(scanner: &mut Scanner<'_>, file: &RuleFile) {
             &file.path,
             "allowedMcpServers",
             Effect::Restricts,
-            Target::EveryLaunch,
+            Subject::EveryLaunch,
         );
     }
 }

@@ -9,7 +9,7 @@ use crate::config::dialect::Dialect;
 use crate::editors::client::{
     Approvals, CallTimeout, Client, Forwarding, ProjectEntry, ServerFolder,
 };
-use crate::editors::rule::{Effect, Target};
+use crate::editors::rule::{Effect, Subject};
 use crate::editors::scanner::{Scanner, values};
 
 const USER_FILE: &str = "${CODEX_HOME:-~/.codex}/config.toml";
@@ -61,7 +61,7 @@ fn read_rules(scanner: &mut Scanner<'_>) {
                 &file.path,
                 "mcp_servers",
                 Effect::Restricts,
-                Target::EveryLaunch,
+                Subject::EveryLaunch,
             );
         }
     }

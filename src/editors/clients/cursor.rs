@@ -1,7 +1,7 @@
 //! Cursor.
 
 use crate::editors::client::{Client, Forwarding};
-use crate::editors::rule::{Effect, Target};
+use crate::editors::rule::{Effect, Subject};
 use crate::editors::scanner::Scanner;
 
 pub static CLIENT: Client = Client {
@@ -31,7 +31,7 @@ fn read_rules(scanner: &mut Scanner<'_>) {
             "postToolUse",
         ] {
             if file.root["hooks"].get(event).is_some() {
-                scanner.add(&file.path, event, Effect::Restricts, Target::EveryCall);
+                scanner.add(&file.path, event, Effect::Restricts, Subject::EveryCall);
             }
         }
     }

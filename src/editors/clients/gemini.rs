@@ -8,7 +8,7 @@ use crate::config::variables::Unset;
 use crate::editors::client::{
     Approvals, CallTimeout, Client, Forwarding, ProjectEntry, ServerFolder,
 };
-use crate::editors::rule::{Effect, Target};
+use crate::editors::rule::{Effect, Subject};
 use crate::editors::scanner::{RuleFile, Scanner, items, strings};
 
 const USER_FILE: &str = "${GEMINI_CLI_HOME:-~}/.gemini/settings.json";
@@ -100,7 +100,7 @@ fn read_rules(scanner: &mut Scanner<'_>) {
                     &file.path,
                     name,
                     Effect::SwitchesOff,
-                    Target::Server(name.clone()),
+                    Subject::Server(name.clone()),
                 );
             }
         }
@@ -148,12 +148,12 @@ fn read_policy(scanner: &mut Scanner<'_>, file: &RuleFile) {
                 }
             );
             // With a wildcard for the server, it is the tool's name that the meta-tools would hide.
-            let target = match server {
-                "*" if tool == "*" && !rule["toolName"].is_array() => Target::EveryCall,
-                "*" => Target::AnyTool,
-                _ => Target::Server(server.to_owned()),
+            let subject = match server {
+                "*" if tool == "*" && !rule["toolName"].is_array() => Subject::EveryCall,
+                "*" => Subject::AnyTool,
+                _ => Subject::Server(server.to_owned()),
             };
-            scanner.add(&file.path, &text, effect, target);
+            scanner.add(&file.path, &text, effect, subject);
         } else if rule.get("toolName").is_some() {
             scanner.add_tools_or_bare_names(file, effect, &rule["toolName"], &OWN_TOOLS);
         } else if rule
@@ -165,7 +165,7 @@ fn read_policy(scanner: &mut Scanner<'_>, file: &RuleFile) {
                 &file.path,
                 "a rule for every tool",
                 effect,
-                Target::EveryCall,
+                Subject::EveryCall,
             );
         }
     }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::config::dialect::Dialect;
 use crate::config::variables::Unset;
 use crate::editors::client::{Approvals, CallTimeout, Client, EntryShape, ServerFolder};
-use crate::editors::rule::{Effect, Target};
+use crate::editors::rule::{Effect, Subject};
 use crate::editors::scanner::{RuleFile, Scanner, items, values};
 
 const USER_FILES: [&str; 2] = [
@@ -67,7 +67,7 @@ fn read_rules(scanner: &mut Scanner<'_>) {
         scanner.add_partial_entries(&file, &root["mcp"]["servers"]);
         // A plugin from a package can hook every call, and its code is out of reach.
         if items(&root["plugin"]).next().is_some() {
-            scanner.add(&file.path, "plugin", Effect::Restricts, Target::EveryCall);
+            scanner.add(&file.path, "plugin", Effect::Restricts, Subject::EveryCall);
         }
     }
     if let Some(file) = scanner.read_variable("OPENCODE_PERMISSION") {
@@ -95,7 +95,7 @@ fn read_permissions(scanner: &mut Scanner<'_>, file: &RuleFile, permission: &Val
             &file.path,
             "permission",
             Effect::Restricts,
-            Target::EveryCall,
+            Subject::EveryCall,
         );
     }
     for (pattern, action) in permission.as_object().into_iter().flatten() {
@@ -105,7 +105,7 @@ fn read_permissions(scanner: &mut Scanner<'_>, file: &RuleFile, permission: &Val
             Effect::Restricts
         };
         if pattern != "*" || effect == Effect::Restricts {
-            scanner.add(&file.path, pattern, effect, Target::Tools(pattern.clone()));
+            scanner.add(&file.path, pattern, effect, Subject::Tools(pattern.clone()));
         }
     }
 }

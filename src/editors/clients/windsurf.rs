@@ -1,7 +1,7 @@
 //! Windsurf, which is now Devin Desktop.
 
 use crate::editors::client::{Client, Forwarding};
-use crate::editors::rule::{Effect, Target};
+use crate::editors::rule::{Effect, Subject};
 use crate::editors::scanner::Scanner;
 
 pub static CLIENT: Client = Client {
@@ -24,7 +24,7 @@ fn read_rules(scanner: &mut Scanner<'_>) {
     for file in scanner.read(&["~/.codeium/windsurf/hooks.json", ".windsurf/hooks.json"]) {
         for event in ["pre_mcp_tool_use", "post_mcp_tool_use"] {
             if file.root["hooks"].get(event).is_some() {
-                scanner.add(&file.path, event, Effect::Restricts, Target::EveryCall);
+                scanner.add(&file.path, event, Effect::Restricts, Subject::EveryCall);
             }
         }
     }
