@@ -205,6 +205,13 @@ impl ToolGroup {
         )
     }
 
+    /// Whether its tools are those of this very listing.
+    pub fn is_made_from(&self, listing: &Arc<Listing>) -> bool {
+        self.listing
+            .as_ref()
+            .is_some_and(|own| Arc::ptr_eq(own, listing))
+    }
+
     pub fn is_registered(&self) -> bool {
         matches!(self.source, Source::Registered(_))
     }

@@ -190,6 +190,11 @@ impl Catalog {
         group.find(name).map(|found| found.cloned())
     }
 
+    /// Applies rules and pins to all tools of a listing that is not the catalog's.
+    pub fn review_all(&self, server: &Server, settings: &Settings, listing: &Listing) -> ToolGroup {
+        ToolGroup::of_server(server, settings, &listing.tools, &self.builder.pins)
+    }
+
     async fn add_listing(
         self,
         server: Arc<Server>,

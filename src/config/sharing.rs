@@ -72,7 +72,13 @@ fn comparable_path(path: &str) -> String {
     };
     let folders: indexmap::IndexSet<_> = std::env::split_paths(path)
         .filter(|folder| !is_of_one_run(folder))
-        .filter_map(|folder| dunce::canonicalize(folder).ok())
+        .filter_map(|folder| {
+            // A relative one starts at the server's folder, which is compared separately.
+            if folder.is_relative() {
+                return Some(folder);
+            }
+            dunce::canonicalize(folder).ok()
+        })
         .collect();
     format!("{folders:?}")
 }

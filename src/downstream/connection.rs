@@ -187,6 +187,7 @@ impl Connection {
                 .shift_remove("resultType")
                 .is_none_or(|kind| kind != "input_required")
             {
+                remove_server_info(&mut result);
                 return Ok(result);
             }
             params = request.params.clone();
@@ -487,6 +488,16 @@ impl Connection {
         {
             tokio::time::sleep(Duration::from_secs(5)).await;
         }
+    }
+}
+
+/// Removes the name that a stateless server puts in each result. It describes this hop only.
+fn remove_server_info(result: &mut Json) {
+    if let Some(Value::Object(fields)) = result.get_mut("_meta")
+        && fields.shift_remove(meta::SERVER_INFO).is_some()
+        && fields.is_empty()
+    {
+        result.shift_remove("_meta");
     }
 }
 

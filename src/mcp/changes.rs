@@ -144,13 +144,8 @@ async fn list_digests(context: Context<'_>, filter: &Filter) -> Vec<(Notificatio
     let mut add =
         |notification, list: Value| digests.push((notification, digest(list.to_string())));
     if let Some(direct) = context.session.direct() {
-        let view = context.view_now();
-        let listing = view
-            .snapshot
-            .group(&direct.server)
-            .and_then(|it| it.listing.as_deref());
-        let list =
-            |method| listing.and_then(|it| tools::direct::cached_list(context, direct, it, method));
+        let listing = tools::direct::known_listing(context, direct);
+        let list = |method| tools::direct::cached_list(context, direct, listing.as_ref()?, method);
         if filter.tools_list_changed {
             add(Notification::ToolsChanged, json!(list(Method::ListTools)));
         }

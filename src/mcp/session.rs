@@ -64,8 +64,8 @@ enum Forwarded {
     GetPrompt,
     ReadResource,
     Complete,
-    /// A method that only the server knows, in direct mode.
-    Unknown,
+    /// Any other request, in direct mode.
+    Other,
 }
 
 impl Handler for McpSession {
@@ -144,7 +144,7 @@ impl McpSession {
         let method = match request.method {
             Some(method) if stateless::has_method(method, is_stateless) => method,
             None if direct.is_some() => {
-                return self.exchange(Forwarded::Unknown, request, outbox).await;
+                return self.exchange(Forwarded::Other, request, outbox).await;
             }
             Some(_) | None => return Err(wire::unknown_method(&request.method_name)),
         };
@@ -158,10 +158,13 @@ impl McpSession {
             | Method::ListTemplates
                 if let Some(direct) = direct =>
             {
+                if tools::direct::is_listed_live(context, direct, method, &request.params) {
+                    return self.exchange(Forwarded::Other, request, outbox).await;
+                }
                 tools::direct::list(context, direct, method).await
             }
             Method::Ping => Ok(Json::new()),
-            Method::SetLogLevel => self.set_log_level(&request.params),
+            Method::SetLogLevel => self.set_log_level(&request.params).await,
             Method::ListTools => Ok(object! { "tools": tools::meta::list_tools(context).await }),
             Method::ListPrompts => {
                 let view = context.listed_view(None).await;
@@ -235,11 +238,19 @@ impl McpSession {
         }
     }
 
-    fn set_log_level(&self, params: &Json) -> Reply {
+    async fn set_log_level(&self, params: &Json) -> Reply {
         let level = str_field(params, "level")
             .filter(|level| LOG_LEVELS.contains(level))
             .ok_or_else(|| invalid_params("unknown log level"))?;
         self.session.set_log_level(level);
+        if let Some(direct) = self.session.direct()
+            && let Some(connection) = self
+                .router
+                .binder
+                .open_connection(&self.session, &direct.server)
+        {
+            connection.lower_log_level(level).await;
+        }
         Ok(Json::new())
     }
 
@@ -286,8 +297,16 @@ impl McpSession {
     ) -> Reply {
         let context = self.context();
         let is_stateless = request.is_stateless();
-        if kind == Forwarded::CallTool && is_stateless {
+        let may_ask = matches!(
+            kind,
+            Forwarded::CallTool | Forwarded::GetPrompt | Forwarded::ReadResource
+        );
+        if may_ask && is_stateless {
             self.ask_for_roots_once(caller.as_ref()).await?;
+        }
+        if kind == Forwarded::CallTool {
+            // Rules go by this name, and a server could take a list of one name for that name.
+            request.required("name")?;
         }
         let meta = request.take_onward_meta();
         let with_meta = |mut params: Json, meta: Json| {
@@ -303,7 +322,7 @@ impl McpSession {
         }
         // The rarer futures are boxed, so that a tool call's need not have room for them.
         match kind {
-            Forwarded::Unknown => Err(wire::unknown_method(&request.method_name)),
+            Forwarded::Other => Err(wire::unknown_method(&request.method_name)),
             Forwarded::CallTool => {
                 let arguments = request.params.remove("arguments").unwrap_or_default();
                 let name = request.required("name")?;

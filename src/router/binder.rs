@@ -169,6 +169,14 @@ impl Binder {
         Some(self.bindings.lock().get(session.id, server)?.bound.clone())
     }
 
+    /// Returns the connection of the session's instance of a server, if that is running.
+    pub fn open_connection(&self, session: &Session, server: &str) -> Option<Arc<Connection>> {
+        match self.last_bound(session, server)?.ok()?.state() {
+            State::Ready(connection) if connection.is_open() => Some(connection),
+            _ => None,
+        }
+    }
+
     /// Returns the state of the session's own instance of a server.
     pub fn state_for(&self, view: &View<'_>, server: &Server) -> StateReport {
         match self.last_bound(view.session, &server.name) {
@@ -195,6 +203,9 @@ impl Binder {
 
     /// Returns the session's instance of a server. Starts nothing.
     async fn bind(&self, session: &Session, server: &Arc<Server>) -> Bound {
+        if session.is_awaiting_roots() && server.depends_on_workspace() {
+            Box::pin(session.wait_for_roots()).await;
+        }
         if let Some(binding) = self.bindings.lock().get(session.id, &server.name)
             && let Ok(instance) = &binding.bound
             && binding.inputs.is_same_as(&self.inputs(session, server))
@@ -208,9 +219,6 @@ impl Binder {
 
     /// Binds a session after reading the server's variables, files and secrets again.
     async fn bind_afresh(&self, session: &Session, server: &Arc<Server>) -> Bound {
-        if server.depends_on_workspace() && session.is_awaiting_roots() {
-            session.wait_for_roots().await;
-        }
         let inputs = self.inputs(session, server);
         let launch = self
             .login_shell

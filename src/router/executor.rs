@@ -446,12 +446,7 @@ impl Executor {
             return Err(Failure::unavailable(&server.name, Outage::JustDisabled));
         };
         let found = match connected.connection.listing() {
-            Some(own)
-                if group
-                    .listing
-                    .as_ref()
-                    .is_none_or(|listed| !Arc::ptr_eq(listed, &own)) =>
-            {
+            Some(own) if !group.is_made_from(&own) => {
                 self.catalog.review(server, view.settings(), &own, name)
             }
             _ => group.find(name).map(|found| found.cloned()),

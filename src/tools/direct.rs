@@ -9,21 +9,29 @@ use serde_json::value::RawValue;
 
 use super::context::Context;
 use crate::base::{Json, object};
+use crate::catalog::ToolGroup;
 use crate::downstream::{Caller, Listing};
 use crate::router::{Direct, Failure, Outage};
+use crate::secrets::scrub_json;
 use crate::wire::{self, Method, RpcError};
+
+/// Returns the listing of the session's instance if that runs, and otherwise the catalog's.
+pub fn known_listing(context: Context<'_>, direct: &Direct) -> Option<Arc<Listing>> {
+    let binder = &context.router.binder;
+    if let Some(connection) = binder.open_connection(context.session, &direct.server) {
+        return connection.listing();
+    }
+    let view = context.view_now();
+    let listing = view.snapshot.group(&direct.server)?.listing.clone()?;
+    // The first release cached listings without the server's info.
+    listing.server_info.is_some().then_some(listing)
+}
 
 /// Returns the server's listing, starting the server if there is none or the client requires it.
 pub async fn listing(context: Context<'_>, direct: &Direct) -> Result<Arc<Listing>, Failure> {
-    let cached = || {
-        let view = context.view_now();
-        let listing = view.snapshot.group(&direct.server)?.listing.clone()?;
-        // The first release cached listings without the server's info.
-        listing.server_info.is_some().then_some(listing)
-    };
     context.view_now().runnable_server(&direct.server)?;
     if !direct.waits
-        && let Some(listing) = cached()
+        && let Some(listing) = known_listing(context, direct)
     {
         return Ok(listing);
     }
@@ -32,10 +40,27 @@ pub async fn listing(context: Context<'_>, direct: &Direct) -> Result<Arc<Listin
         .binder
         .connect(context.session, &direct.server)
         .await?;
-    cached().ok_or_else(|| Failure::unavailable(&direct.server, Outage::JustDisabled))
+    known_listing(context, direct)
+        .ok_or_else(|| Failure::unavailable(&direct.server, Outage::JustDisabled))
 }
 
-/// Answers one of the four list requests.
+/// Whether a list request goes to the server, which may change that list without notice.
+///
+/// Tools always come from a listing, since the router's rules apply to them.
+pub fn is_listed_live(
+    context: Context<'_>,
+    direct: &Direct,
+    method: Method,
+    params: &Json,
+) -> bool {
+    let binder = &context.router.binder;
+    let is_running = binder
+        .open_connection(context.session, &direct.server)
+        .is_some();
+    method != Method::ListTools && (is_running || params.contains_key("cursor"))
+}
+
+/// Answers one of the four list requests from a listing.
 pub async fn list(context: Context<'_>, direct: &Direct, method: Method) -> Result<Json, RpcError> {
     let listing = listing(context, direct).await.map_err(Failure::into_rpc)?;
     cached_list(context, direct, &listing, method)
@@ -46,7 +71,7 @@ pub async fn list(context: Context<'_>, direct: &Direct, method: Method) -> Resu
 pub fn cached_list(
     context: Context<'_>,
     direct: &Direct,
-    listing: &Listing,
+    listing: &Arc<Listing>,
     method: Method,
 ) -> Option<Json> {
     let declares = |capability: &str| listing.capabilities.get(capability).is_some();
@@ -57,16 +82,7 @@ pub fn cached_list(
             .collect()
     };
     match method {
-        Method::ListTools => {
-            // The catalog has the tools that the router's own rules leave.
-            let view = context.view_now();
-            let tools = view
-                .snapshot
-                .group(&direct.server)
-                .into_iter()
-                .flat_map(|it| &it.tools);
-            Some(object! { "tools": Vec::from_iter(tools.map(|tool| tool.definition())) })
-        }
+        Method::ListTools => Some(object! { "tools": allowed_tools(context, direct, listing) }),
         Method::ListPrompts if declares("prompts") => {
             Some(object! { "prompts": parsed(&listing.prompts) })
         }
@@ -78,6 +94,28 @@ pub fn cached_list(
         }
         _ => None,
     }
+}
+
+/// Returns the tools of a listing that the router's own rules leave.
+fn allowed_tools(context: Context<'_>, direct: &Direct, listing: &Arc<Listing>) -> Vec<Json> {
+    let view = context.view_now();
+    let (Ok(server), Some(group)) = (
+        view.server(&direct.server),
+        view.snapshot.group(&direct.server),
+    ) else {
+        return Vec::new();
+    };
+    let definitions =
+        |group: &ToolGroup| group.tools.iter().map(|tool| tool.definition()).collect();
+    if group.is_made_from(listing) {
+        return definitions(group);
+    }
+    definitions(
+        &context
+            .router
+            .catalog
+            .review_all(server, view.settings(), listing),
+    )
 }
 
 /// Passes a request to the server, and returns its result or its error as they are.
@@ -103,7 +141,15 @@ pub async fn forward(
             .forward(session, &direct.server, method, &params, caller)
             .await
     };
+    let is_list = matches!(
+        method.parse(),
+        Ok(Method::ListPrompts | Method::ListResources | Method::ListTemplates)
+    );
     match outcome {
+        Ok(mut list) if is_list => {
+            list.values_mut().for_each(scrub_json);
+            Ok(list)
+        }
         Ok(result) => Ok(result),
         Err(Failure::Rpc { error, .. }) => Err(error),
         Err(failure) if is_tool_call => Ok(failure.into_result()),

@@ -14,6 +14,7 @@ mod approval;
 mod commands;
 mod config_check;
 mod config_edits;
+mod direct;
 mod embeddings;
 mod exposed_tools;
 mod history;
@@ -26,6 +27,7 @@ mod oauth;
 mod paging;
 mod prompts;
 mod protocol;
+mod read_only_tool;
 mod reload;
 mod resources;
 mod rules;
@@ -47,6 +49,8 @@ mod environment;
 #[cfg(unix)]
 mod import;
 #[cfg(unix)]
+mod launch;
+#[cfg(unix)]
 mod real;
 #[cfg(unix)]
 mod remote_servers;
@@ -56,6 +60,8 @@ mod server_failures;
 mod server_lifecycle;
 #[cfg(unix)]
 mod setup;
+#[cfg(unix)]
+mod sharing;
 #[cfg(unix)]
 mod tool_lists;
 #[cfg(unix)]
