@@ -1,7 +1,10 @@
 //! Real servers, clients, models and a browser. `tests/real/install` installs what they need.
 
+#[cfg(target_os = "linux")]
+mod agents;
 mod conformance;
 mod dashboard;
+mod direct;
 mod models;
 mod protocol;
 mod workflows;
