@@ -174,6 +174,13 @@ pub fn show_receipt(receipt: &Receipt) {
     ]);
 }
 
+/// Says that `uninstall` has left the user's own later entry at a place.
+pub fn show_kept(place: &[String]) {
+    let place = place.join(".");
+    let note = format!("{place} has been added again since, and stays as it is now");
+    output::complain("note", note);
+}
+
 /// Starts the servers, and shows their state and the tokens that each client will save.
 pub fn show_savings(context: &Context, config: &Config, moves: &[ClientMoves]) -> Outcome {
     let mut daemon = context.connect()?;
@@ -184,64 +191,70 @@ pub fn show_savings(context: &Context, config: &Config, moves: &[ClientMoves]) -
 
     let listed = meta_tools(config.settings.toolset, true);
     let meta_tokens = tokens::count(&serde_json::json!(listed).to_string());
-    for moves in moves
-        .iter()
-        .filter(|it| it.direct > 0 || !it.searched.is_empty())
-    {
-        let mut tools = 0;
-        let mut hidden_tokens = 0;
-        for row in list
-            .servers
-            .iter()
-            .filter(|row| moves.searched.contains(&row.name))
-        {
+    for moves in moves {
+        if moves.direct == 0 && moves.searched.is_empty() {
+            continue;
+        }
+        let mut hidden = Hidden::default();
+        for row in &list.servers {
+            if !moves.searched.contains(&row.name) {
+                continue;
+            }
             let request = UsageRequest {
                 since: None,
                 server: Some(row.name.clone()),
             };
             let usage: Usage = daemon.control(ControlRequest::Usage(request))?;
-            tools += row.tools;
-            hidden_tokens += usage.tokens_of_all_tools;
+            hidden.tools += row.tools;
+            hidden.tokens += usage.tokens_of_all_tools;
+            if row.tools == 0 {
+                hidden.unlisted.push(row.name.clone());
+            }
         }
-        let added_tokens = if moves.has_search_entry {
-            meta_tokens
-        } else {
-            0
-        };
-        let saving = describe_saving(moves, tools, hidden_tokens, added_tokens);
+        let saving = describe_saving(moves, &hidden, meta_tokens);
         output::say_styled(&[(BOLD, moves.client.name), (PLAIN, &format!(": {saving}"))]);
     }
     Ok(())
 }
 
+/// What a client no longer lists.
+#[derive(Default)]
+struct Hidden {
+    tools: usize,
+    tokens: usize,
+    /// The servers that have listed no tools, as when they did not start.
+    unlisted: Vec<String>,
+}
+
 /// Compares the tokens of the tools that a client no longer lists with those of the meta-tools.
-fn describe_saving(moves: &ClientMoves, tools: usize, hidden: usize, added: usize) -> String {
-    let tools = text::count(tools, "tool");
-    if added == 0 {
+fn describe_saving(moves: &ClientMoves, hidden: &Hidden, added: usize) -> String {
+    let remedy = format!("`mcp-router install {} --mode direct`", moves.client.id);
+    if !moves.has_search_entry && moves.searched.is_empty() {
         return "saves no tokens, and shares its servers' processes.".into();
     }
     if moves.searched.is_empty() || moves.client.defers_tools {
+        let cause = if moves.client.defers_tools {
+            "it defers tools itself"
+        } else {
+            "none of its servers is searched"
+        };
         return format!(
-            "saves no tokens, as {}. The meta-tools add {added} to each request; `mcp-router \
-             install {} --mode direct` leaves them out.",
-            if moves.client.defers_tools {
-                "it defers tools itself"
-            } else {
-                "none of its servers is searched"
-            },
-            moves.client.id
+            "saves no tokens, as {cause}. The meta-tools add {added} to each request; {remedy} \
+             leaves them out."
         );
     }
-    if hidden > added {
-        return format!(
-            "saves {} tokens on each request: {tools} took {hidden}, and the meta-tools take \
-             {added}.",
-            hidden - added
-        );
+    let tools = text::count(hidden.tools, "tool");
+    let tokens = hidden.tokens;
+    let figures = format!("{tools} took {tokens} tokens, and the meta-tools take {added}");
+    if tokens > added {
+        format!(
+            "saves {} tokens on each request: {figures}.",
+            tokens - added
+        )
+    } else if hidden.unlisted.is_empty() {
+        format!("search costs more than it saves: {figures}. {remedy} would suit it better.")
+    } else {
+        let names = hidden.unlisted.join(", ");
+        format!("the saving is not known yet, as no tools were listed by {names}.")
     }
-    format!(
-        "search costs more than it saves: {tools} took {hidden} tokens, and the meta-tools take \
-         {added}. `mcp-router install {} --mode direct` would suit it better.",
-        moves.client.id
-    )
 }

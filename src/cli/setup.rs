@@ -10,11 +10,12 @@ use crate::base::{files, text};
 use crate::config::edit::Draft;
 use crate::config::{self, Format};
 use crate::editors::{
-    CLIENTS, ClientFile, Importer, Installation, Installer, Locations, Mode, Placement, Receipt,
-    Request, Survey, back_up, client_named,
+    CLIENTS, ClientFile, ClientFilters, Importer, Installation, Installer, Locations, Mode,
+    Placement, Receipt, Request, Survey, back_up, client_named,
 };
 use crate::embedding::planned_downloads;
 use crate::ipc::ControlRequest;
+use crate::secrets::scrub;
 
 const SCHEMA_FILE: &str = "config.schema.json";
 
@@ -25,7 +26,7 @@ struct Plan<'a> {
     config: Draft,
     /// The config's text before any change.
     unchanged: String,
-
+    filters: ClientFilters,
     installations: Vec<Installation>,
     moves: Vec<account::ClientMoves>,
 }
@@ -46,7 +47,7 @@ impl<'a> Plan<'a> {
             locations: Locations::of_command(),
             unchanged: config.text().to_owned(),
             config,
-
+            filters: ClientFilters::default(),
             installations: Vec::new(),
             moves: Vec::new(),
         })
@@ -61,9 +62,9 @@ impl<'a> Plan<'a> {
     }
 
     /// Surveys each client's files. One that cannot be read is left alone, and is an error only if
-    /// it is the only one.
+    /// it is the only one or the user has named it.
     fn survey(
-        &self,
+        &mut self,
         mut clients: Vec<Vec<ClientFile>>,
         request: Request<'_>,
     ) -> Outcome<Vec<Survey>> {
@@ -76,7 +77,7 @@ impl<'a> Plan<'a> {
         for files in clients {
             let mut survey = Survey::plan(&self.context.home, &self.locations, &files, request);
             for (file, error) in survey.unreadable.drain(..) {
-                if is_alone {
+                if is_alone || request.named_file.is_some_and(|path| file.is(path)) {
                     return Err(error.into());
                 }
                 output::complain(
@@ -86,6 +87,7 @@ impl<'a> Plan<'a> {
             }
             surveys.push(survey);
         }
+        self.filters = ClientFilters::collect(&self.context.home, &self.locations, &surveys);
         Ok(surveys)
     }
 
@@ -93,7 +95,7 @@ impl<'a> Plan<'a> {
     ///
     /// With `will_move`, only those are copied that are about to move.
     fn import(&mut self, surveys: &[Survey], will_move: bool) -> Outcome {
-        let mut importer = Importer::new(&mut self.config);
+        let mut importer = Importer::new(&mut self.config, &self.filters);
         for file in surveys.iter().flat_map(|survey| &survey.files) {
             let mut rows = Vec::new();
             for server in &file.servers {
@@ -129,6 +131,7 @@ impl<'a> Plan<'a> {
                 program: &self.context.program,
                 locations: &self.locations,
                 survey,
+                filters: &self.filters,
                 config: &mut self.config,
             };
             let installations = installer.plan()?;
@@ -184,10 +187,12 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// Takes a command's argument for a file if it is one, or looks like one.
+/// Takes a command's argument for a file if it is one or looks like one, and names no client.
 fn as_file(argument: &str) -> Outcome<Option<&Path>> {
     let path = Path::new(argument);
-    if path.is_file() {
+    if client_named(argument).is_ok() {
+        Ok(None)
+    } else if path.is_file() {
         Ok(Some(path))
     } else if argument.contains(['/', '\\', '.']) {
         Err(CliError::Usage(format!("there is no file {argument}")))
@@ -209,6 +214,7 @@ fn with_its_clients_files(path: &Path, locations: &mut Locations) -> Vec<ClientF
     files
 }
 
+/// Copies the servers of one client or file, or of every client, into the config.
 pub fn import(context: &Context, source: Option<&str>, consent: Consent) -> Outcome {
     let mut plan = Plan::new(context)?;
     let named_file = source.map(as_file).transpose()?.flatten();
@@ -226,18 +232,17 @@ pub fn import(context: &Context, source: Option<&str>, consent: Consent) -> Outc
             "found no config of {source}; name its file"
         )));
     }
-    let surveys = plan.survey(
-        clients,
-        Request {
-            mode: None,
-            named_file,
-        },
-    )?;
+    let request = Request {
+        named_file,
+        ..Request::default()
+    };
+    let surveys = plan.survey(clients, request)?;
     plan.import(&surveys, false)?;
     plan.carry_out(consent)?;
     Ok(())
 }
 
+/// Makes one client, or one file, use the router.
 pub fn install(context: &Context, target: &str, mode: Option<Mode>, consent: Consent) -> Outcome {
     let mut plan = Plan::new(context)?;
     let named_file = as_file(target)?;
@@ -245,52 +250,58 @@ pub fn install(context: &Context, target: &str, mode: Option<Mode>, consent: Con
         Some(path) => with_its_clients_files(path, &mut plan.locations),
         None => client_named(target)?.files(&plan.locations, true),
     };
-    let mut surveys = plan.survey(vec![files], Request { mode, named_file })?;
-    for survey in &mut surveys {
-        // Where a file is named, the client's other files only inform the choice.
-        survey
-            .files
-            .retain(|file| named_file.is_none_or(|path| file.file.is(path)));
-        for file in survey.files.iter_mut().filter(|_| named_file.is_none()) {
-            file.move_only_what_the_router_has(&plan.config.config()?);
-        }
-    }
+    let config = plan.config.config()?;
+    let request = Request {
+        mode,
+        named_file,
+        only_servers_of: named_file.is_none().then_some(&config),
+    };
+    let surveys = plan.survey(vec![files], request)?;
     plan.import(&surveys, true)?;
     plan.install(&surveys)?;
     plan.carry_out(consent)?;
     Ok(())
 }
 
+/// Gives one client or file, or every client, its own entries back.
+///
+/// A file or a receipt that cannot be read fails the command, once the others are restored.
 pub fn uninstall(context: &Context, target: Option<&str>, consent: Consent) -> Outcome {
-    let mut receipts = Receipt::all(&context.home)?;
-    if let Some(target) = target {
-        match as_file(target)? {
-            Some(path) => {
-                receipts.retain(|receipt| files::canonical(&receipt.path) == files::canonical(path))
-            }
-            None => {
-                let client = client_named(target)?;
-                receipts.retain(|receipt| receipt.client == client.id);
+    let mut outcome = Ok(());
+    let mut receipts = Vec::new();
+    for receipt in Receipt::all(&context.home) {
+        match receipt {
+            Ok(receipt) => receipts.push(receipt),
+            Err(error) => {
+                output::complain("error", error.to_string());
+                outcome = Err(CliError::Reported);
             }
         }
     }
+    if let Some(target) = target {
+        keep_receipts_for(target, &mut receipts)?;
+    }
     if receipts.is_empty() {
-        output::say("Nothing to change: `install` has left no entry there.");
-        return Ok(());
+        if outcome.is_ok() {
+            output::say("Nothing to change: `install` has left no entry there.");
+        }
+        return outcome;
     }
     receipts.iter().for_each(account::show_receipt);
     if !consent.obtain("Go ahead?")? {
-        return Ok(());
+        return outcome;
     }
     for receipt in receipts {
-        for place in receipt.undo(&context.home)? {
-            let place = place.join(".");
-            output::complain(
-                "note",
-                format!("{place} has been added again since, and stays as it is now"),
-            );
+        match receipt.undo(&context.home) {
+            Ok(taken) => taken.iter().for_each(|place| account::show_kept(place)),
+            Err(error) => {
+                let error = scrub(&error.to_string()).to_string();
+                output::complain("error", format!("not restored: {error}"));
+                outcome = Err(CliError::Reported);
+            }
         }
     }
+    outcome?;
     output::say(format!(
         "Done. What you have added or changed in {} since `install` stays there alone.",
         context.home.config().display()
@@ -298,15 +309,26 @@ pub fn uninstall(context: &Context, target: Option<&str>, consent: Consent) -> O
     Ok(())
 }
 
+/// Keeps the receipts for the client or file that a command's argument names.
+fn keep_receipts_for(target: &str, receipts: &mut Vec<Receipt>) -> Outcome {
+    if let Some(path) = as_file(target)? {
+        let path = files::canonical(path);
+        receipts.retain(|receipt| files::canonical(&receipt.path) == path);
+    } else {
+        let client = client_named(target)?;
+        receipts.retain(|receipt| receipt.client == client.id);
+    }
+    Ok(())
+}
+
+/// Imports and installs every client, and shows what that saves.
 pub fn init(context: &Context, mode: Option<Mode>, consent: Consent) -> Outcome {
     let mut plan = Plan::new(context)?;
-    let surveys = plan.survey(
-        plan.every_client(),
-        Request {
-            mode,
-            named_file: None,
-        },
-    )?;
+    let request = Request {
+        mode,
+        ..Request::default()
+    };
+    let surveys = plan.survey(plan.every_client(), request)?;
     if surveys.iter().all(|survey| survey.files.is_empty()) {
         output::say(
             "Found no client. `mcp-router add` adds a server, and `mcp-router install CLIENT` \

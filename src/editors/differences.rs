@@ -1,9 +1,10 @@
 //! Says what will differ for a server after its move, before anything is changed.
 
-use super::client::{Approvals, Client};
+use super::client::Client;
 use super::identity::has_filters;
+use super::placement::Placement;
 use super::rule::Effect;
-use super::survey::{Placement, Surveyed};
+use super::survey::Surveyed;
 use crate::config::Server;
 
 /// Describes what changes for one server. `server` is what the router will run for it.
@@ -16,6 +17,15 @@ pub(super) fn for_server(client: &Client, surveyed: &Surveyed, server: &Server) 
             "the router's own rules for {} apply to it too",
             server.name
         ));
+    }
+    if surveyed.wanted == Placement::Search {
+        for name in surveyed.added_variables.keys() {
+            warnings.push(format!(
+                "{name}, which you added to its entry, does not follow; add it to `env` of {} in \
+                 the router's config",
+                server.name
+            ));
+        }
     }
     let has_credentials = server
         .entry
@@ -32,7 +42,7 @@ pub(super) fn for_server(client: &Client, surveyed: &Surveyed, server: &Server) 
 }
 
 /// Describes each rule that names a server by what the meta-tools hide.
-fn lost_rules(client: &Client, surveyed: &Surveyed) -> Vec<String> {
+pub(super) fn lost_rules(client: &Client, surveyed: &Surveyed) -> Vec<String> {
     let own_key = format!("{}.", surveyed.entry.name());
     let mut warnings = Vec::new();
     for rule in &surveyed.rules {
@@ -43,7 +53,7 @@ fn lost_rules(client: &Client, surveyed: &Surveyed) -> Vec<String> {
             )
         } else if rule.effect == Effect::Approves {
             continue;
-        } else if rule.text.starts_with(&own_key) {
+        } else if rule.text.starts_with(&own_key) && surveyed.has_filters() {
             format!("{rule} becomes a rule in the router's config")
         } else if rule.is_catch_all() {
             format!("{rule} will see execute_tool, and no longer the tool that it runs")
@@ -55,13 +65,4 @@ fn lost_rules(client: &Client, surveyed: &Surveyed) -> Vec<String> {
         }
     }
     warnings
-}
-
-/// Says what is approved in place of the approvals that do not follow.
-pub(super) fn about_approvals(client: &Client) -> String {
-    if matches!(client.approvals, Approvals::Unknown) {
-        return format!("{} will ask about each meta-tool", client.name);
-    }
-    "the meta-tools that run nothing are approved; execute_tool is not, since it can run any tool"
-        .into()
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::client::ServerFolder;
 use super::error::EditorError;
 use super::files::ClientFile;
+use super::identity::CommandOrUrl;
 use super::scanner::strings;
 use crate::base::files::with_home;
 use crate::config::dialect::{self, RawEntry};
@@ -43,6 +44,19 @@ impl Entry {
     /// Returns the name that its client knows it by.
     pub fn name(&self) -> &str {
         self.raw.place.last().unwrap_or(&self.raw.name)
+    }
+
+    /// Whether it stands in the user's file and is for one project, as Claude Code allows.
+    pub(super) fn is_under_projects(&self) -> bool {
+        self.raw.place.first().is_some_and(|key| key == "projects")
+    }
+
+    /// Returns what it starts or reaches, even if the router could not run it.
+    pub(super) fn launch(&self) -> Option<CommandOrUrl> {
+        match &self.server {
+            Ok(server) => Some(CommandOrUrl::of(&server.entry)),
+            Err(_) => CommandOrUrl::of_fields(&self.raw.fields),
+        }
     }
 }
 

@@ -3,21 +3,25 @@
 //! They are worked out from the client's own files each time that a window connects. So a
 //! project's entry cannot override them, and a rule that was added after `install` holds too.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::client::{Client, Forwarding};
 use super::clients::{CLIENTS, client_with_id};
+use super::counterpart;
 use super::entries::Role;
 use super::files::ClientFile;
-use super::identity::{CommandOrUrl, has_same_launch};
+use super::identity::{CommandOrUrl, keeps_filters};
 use super::locations::Locations;
+use super::placement::Placement;
 use super::receipt::Receipt;
 use super::rule::Rule;
 use super::scanner::Scanner;
-use super::survey::{Placement, Survey, Surveyed};
+use super::survey::{FileSurvey, Survey, Surveyed};
 use crate::base::Env;
 use crate::base::home::Home;
 use crate::config::{Config, Server};
@@ -27,10 +31,14 @@ use crate::config::{Config, Server};
 pub enum Exclusion {
     /// The client has this entry for it or for its twin, under which its own rules apply.
     OwnEntry(String),
+    /// The client has switched off this entry for it or for its twin.
+    SwitchedOff(String),
+    /// The project has its own server under this name, which takes its place.
+    Shadowed(String),
     /// The client reaches it as this other server of the router's.
     Twin(String),
     /// A rule of the client's names it.
-    Rule { rule: String, client: String },
+    Rule { rule: String, remedy: String },
 }
 
 impl fmt::Display for Exclusion {
@@ -40,29 +48,42 @@ impl fmt::Display for Exclusion {
                 formatter,
                 "This client has its own entry for it, `{name}`. Use that entry's tools."
             ),
+            Self::SwitchedOff(name) => {
+                write!(formatter, "It is switched off in this client, as `{name}`.")
+            }
+            Self::Shadowed(name) => {
+                write!(formatter, "This project's own `{name}` takes its place.")
+            }
             Self::Twin(name) => write!(formatter, "This client has it as `{name}`."),
-            Self::Rule { rule, client } => write!(
+            Self::Rule { rule, remedy } => write!(
                 formatter,
-                "The client's rule {rule} would not apply through the meta-tools. The user can \
-                 run `mcp-router install {client}` in this folder to get an entry where it does."
+                "The client's rule {rule} would not apply through the meta-tools. {remedy}"
             ),
         }
     }
 }
 
+/// A server that was moved out of the client for search.
+struct Searched {
+    /// Its name in the router's config.
+    server: String,
+    name_in_client: String,
+    /// The client's entry for it.
+    original: Arc<Server>,
+    launch: CommandOrUrl,
+}
+
 /// What one client's files say, for one window.
 #[derive(Default)]
 pub struct Exclusions {
+    client_id: String,
     /// What to give `install` for this client.
-    client: String,
-    /// The launches that the client has entries of its own for, each with the entry's name.
-    own_entries: HashMap<CommandOrUrl, String>,
-    /// The router's servers that it has direct entries for, each with the entry's name.
-    direct: HashMap<String, String>,
-    /// The router's servers that were moved out of it for search, each with its name there.
-    searched: HashMap<String, String>,
-    /// The launches of those, each with the server's name in the router.
-    searched_launches: HashMap<CommandOrUrl, String>,
+    install_target: String,
+    /// What is left out together with its twins.
+    by_launch: HashMap<CommandOrUrl, Exclusion>,
+    /// What is left out by its name in the router's config.
+    by_name: HashMap<String, Exclusion>,
+    searched: Vec<Searched>,
     /// The rules that the user has not given up.
     rules: Vec<Rule>,
     /// By launch digest, which covers a server's name too.
@@ -73,15 +94,47 @@ pub struct Exclusions {
 /// for it. The entries of the first release go on as they were.
 pub fn installed_client_named(home: &Home, handshake_name: &str) -> Option<String> {
     let client = CLIENTS.iter().find(|client| {
-        client
-            .handshake_name
-            .is_some_and(|start| handshake_name.starts_with(start))
+        let start = client.handshake_name;
+        start.is_some_and(|start| handshake_name.starts_with(start))
     })?;
-    let receipts = Receipt::all(home).ok()?;
-    let is_installed = receipts
-        .iter()
-        .any(|it| it.client == client.id && it.modes.is_some());
+    let mut receipts = Receipt::all(home).into_iter().flatten();
+    let is_installed = receipts.any(|it| it.client == client.id && it.modes.is_some());
     is_installed.then(|| client.id.to_owned())
+}
+
+/// Returns each set of variables by which a window's client may have found its files.
+///
+/// A client that withholds variables from the shim may have any that `install` has noted.
+fn possible_variables(home: &Home, client: &Client, window: &Env) -> Vec<Env> {
+    let mut possible = Vec::new();
+    if !matches!(client.forwarding, Forwarding::Nothing) {
+        for receipt in Receipt::all(home).into_iter().flatten() {
+            if receipt.client == client.id
+                && let Some(modes) = receipt.modes
+            {
+                let mut variables = modes.variables;
+                variables.extend(window.clone());
+                if !possible.contains(&variables) {
+                    possible.push(variables);
+                }
+            }
+        }
+    }
+    if possible.is_empty() {
+        possible.push(window.clone());
+    }
+    possible
+}
+
+/// Whether an entry applies in a window with these folders. The user's file may also have entries
+/// for other projects.
+fn applies_in(server: &Surveyed, folders: &[PathBuf]) -> bool {
+    match &server.entry.server {
+        Ok(theirs) if server.entry.is_under_projects() => {
+            folders.iter().any(|it| theirs.is_offered_in(Some(it)))
+        }
+        _ => true,
+    }
 }
 
 impl Exclusions {
@@ -94,101 +147,106 @@ impl Exclusions {
         folders: &[PathBuf],
     ) -> Self {
         let client = client_with_id(client_id);
-        let mut receipts = Receipt::all(home).unwrap_or_default();
-        receipts.retain(|receipt| receipt.client == client_id);
-        let noted = receipts.iter().filter_map(|receipt| receipt.modes.as_ref());
-        let mut variables: Env = noted.flat_map(|modes| modes.variables.clone()).collect();
-        variables.extend(env.clone());
-        let locations = Locations {
-            env: variables,
-            folders: folders.to_vec(),
-        };
-
-        let mut files = client.files_upwards(&locations);
         let mut exclusions = Self {
-            client: client_id.to_owned(),
+            client_id: client_id.to_owned(),
+            install_target: client_id.to_owned(),
             ..Self::default()
         };
-        if client.user_files.is_empty() {
-            for receipt in &receipts {
-                exclusions.client = receipt.path.display().to_string();
-                files.push(ClientFile {
-                    client,
-                    path: receipt.path.clone(),
-                    project: None,
-                });
+        for env in possible_variables(home, client, env) {
+            let locations = Locations {
+                env,
+                folders: folders.to_vec(),
+            };
+            let mut files = client.files_upwards(&locations);
+            if client.user_files.is_empty() {
+                files = ClientFile::of_unknown_clients(home);
+                files.retain(|file| file.client_id() == client_id);
             }
-        }
-        if files.is_empty() {
-            let mut scanner = Scanner::new(&locations);
-            (client.read_rules)(&mut scanner);
-            exclusions.rules = scanner.rules;
-        } else {
-            exclusions.learn(&Survey::read(home, &locations, &files), config);
+            if files.is_empty() {
+                let mut scanner = Scanner::new(&locations);
+                (client.read_rules)(&mut scanner);
+                exclusions.rules.extend(scanner.rules);
+            } else {
+                exclusions.learn(&Survey::read(home, &locations, &files), config, folders);
+            }
         }
         exclusions
     }
 
-    fn learn(&mut self, survey: &Survey, config: &Config) {
-        let waived = survey.waived();
-        self.rules = survey
-            .rules
-            .iter()
-            .filter(|rule| !waived.contains(rule))
-            .cloned()
-            .collect();
+    fn learn(&mut self, survey: &Survey, config: &Config, folders: &[PathBuf]) {
+        self.rules.extend(survey.rules_in_force());
+        let mut servers = Vec::new();
         for file in &survey.files {
-            for server in &file.servers {
-                let noted = file.receipt.moved(&server.entry.raw.place);
-                self.learn_server(server, noted.map(|moved| moved.server.as_str()), config);
+            if !file.file.is_of_a_known_client() {
+                self.install_target = file.file.quoted_path();
             }
+            let here = file.servers.iter().filter(|it| applies_in(it, folders));
+            servers.extend(here.map(|server| (file, server)));
             for entry in &file.router_entries {
                 if let Role::Direct(server) = &entry.role {
-                    self.direct.insert(server.clone(), entry.name().to_owned());
+                    let reason = Exclusion::OwnEntry(entry.name().to_owned());
+                    self.by_name.insert(server.clone(), reason.clone());
+                    if let Some(server) = config.servers.get(server) {
+                        self.leave_out_with_twins(server, reason);
+                    }
                 }
             }
         }
-        // The user may have changed a direct server in the router's config since it was moved.
-        for (server, name) in &self.direct {
-            if let Some(server) = config.servers.get(server) {
-                self.own_entries
-                    .insert(CommandOrUrl::of(&server.entry), name.clone());
+        for (file, server) in &servers {
+            self.learn_server(config, file, server);
+        }
+        for (file, server) in &servers {
+            let name = server.entry.name();
+            let is_shadowed = !file.is_of_project(server)
+                && servers
+                    .iter()
+                    .any(|(file, other)| file.is_of_project(other) && other.entry.name() == name);
+            if is_shadowed && let Some(ours) = counterpart::of_moved(config, file, server) {
+                let reason = Exclusion::Shadowed(name.to_owned());
+                self.by_name.entry(ours.name.clone()).or_insert(reason);
             }
         }
     }
 
-    /// Notes one of the client's servers. `noted` is its name in the router, if that is known.
-    fn learn_server(&mut self, surveyed: &Surveyed, noted: Option<&str>, config: &Config) {
+    fn leave_out_with_twins(&mut self, server: &Server, reason: Exclusion) {
+        let launch = CommandOrUrl::of(&server.entry);
+        self.by_name.insert(server.name.clone(), reason.clone());
+        self.by_launch.insert(launch, reason);
+    }
+
+    /// Notes one of the client's servers.
+    fn learn_server(&mut self, config: &Config, file: &FileSurvey, surveyed: &Surveyed) {
         let name = surveyed.entry.name().to_owned();
-        let Some(launch) = surveyed.launch() else {
+        let Some(launch) = surveyed.entry.launch() else {
             return;
         };
-        if surveyed.current != Placement::Search || surveyed.is_off {
-            if let (Placement::Direct, Some(server)) = (surveyed.current, noted) {
-                self.direct.insert(server.to_owned(), name.clone());
+        let ours = counterpart::of_moved(config, file, surveyed);
+        let reason = match surveyed.current {
+            Placement::InPlace | Placement::Direct if surveyed.is_off => {
+                Exclusion::SwitchedOff(name)
             }
-            self.own_entries.insert(launch, name);
-            return;
-        }
-        let alike = config.servers.values().filter(|ours| {
-            surveyed
-                .entry
-                .server
-                .as_ref()
-                .is_ok_and(|it| has_same_launch(&ours.entry, &it.entry))
-        });
-        let servers: HashSet<&str> = match noted {
-            Some(server) => HashSet::from([server]),
-            None => alike.map(|server| server.name.as_str()).collect(),
+            Placement::InPlace | Placement::Direct => Exclusion::OwnEntry(name),
+            Placement::Search if surveyed.is_off => match surveyed.bypassed_rule(&self.rules) {
+                Some(rule) => self.because_of(rule, true),
+                None => Exclusion::SwitchedOff(name),
+            },
+            Placement::Search => {
+                if let (Some(ours), Ok(original)) = (ours, &surveyed.entry.server) {
+                    self.searched.push(Searched {
+                        server: ours.name.clone(),
+                        name_in_client: name,
+                        original: Arc::clone(original),
+                        launch,
+                    });
+                }
+                return;
+            }
         };
-        for server in servers
-            .into_iter()
-            .filter(|name| config.servers.contains_key(*name))
-        {
-            self.searched.insert(server.to_owned(), name.clone());
-            self.searched_launches
-                .insert(launch.clone(), server.to_owned());
+        // The user may have changed it in the router's config since it was moved.
+        if let Some(ours) = ours {
+            self.leave_out_with_twins(ours, reason.clone());
         }
+        self.by_launch.insert(launch, reason);
     }
 
     /// Returns why a server is left out, if it is.
@@ -204,37 +262,47 @@ impl Exclusions {
 
     fn judge(&self, server: &Server) -> Option<Exclusion> {
         let launch = CommandOrUrl::of(&server.entry);
-        if let Some(name) = self
-            .direct
-            .get(&server.name)
-            .or(self.own_entries.get(&launch))
-        {
-            return Some(Exclusion::OwnEntry(name.clone()));
+        let by_name = self.by_name.get(&server.name);
+        if let Some(reason) = by_name.or(self.by_launch.get(&launch)) {
+            return Some(reason.clone());
         }
-        let name_in_client = self.searched.get(&server.name);
-        // A twin may lack the filters that this client's copy has. One that the user added is
-        // meant for every client.
-        if name_in_client.is_none()
-            && server.is_moved()
-            && let Some(twin) = self.searched_launches.get(&launch)
-        {
-            return Some(Exclusion::Twin(twin.clone()));
+        let is_the_clients = self.searched.iter().any(|it| it.server == server.name);
+        let mut names = vec![&server.name];
+        for searched in &self.searched {
+            if searched.server != server.name && searched.launch != launch {
+                continue;
+            }
+            // A twin that the user added is meant for every client, unless it lacks their filters.
+            let has_filters = keeps_filters(&server.entry, &searched.original.entry);
+            if !is_the_clients && (server.is_moved() || !has_filters) {
+                return Some(Exclusion::Twin(searched.server.clone()));
+            }
+            names.push(&searched.name_in_client);
         }
-        let twins_name = self
-            .searched_launches
-            .get(&launch)
-            .and_then(|twin| self.searched.get(twin));
-        let names = [Some(&server.name), name_in_client, twins_name];
         let rule = self.rules.iter().find(|rule| {
-            rule.matches_launch(&launch)
-                || names
-                    .iter()
-                    .flatten()
-                    .any(|name| rule.is_bypassed_for(name))
+            rule.matches_launch(&launch) || names.iter().any(|name| rule.is_bypassed_for(name))
         })?;
-        Some(Exclusion::Rule {
+        Some(self.because_of(rule, is_the_clients))
+    }
+
+    /// Describes a rule with its remedy. `install` gives entries only to the client's own servers.
+    fn because_of(&self, rule: &Rule, is_the_clients: bool) -> Exclusion {
+        let remedy = if is_the_clients {
+            format!(
+                "The user can run `mcp-router install {}` in this folder to get an entry where it \
+                 does.",
+                self.install_target
+            )
+        } else {
+            format!(
+                "It would apply to an entry of the server's name that runs `mcp-router connect \
+                 --client {} --direct SERVER`, which the user can add.",
+                self.client_id
+            )
+        };
+        Exclusion::Rule {
             rule: rule.to_string(),
-            client: self.client.clone(),
-        })
+            remedy,
+        }
     }
 }

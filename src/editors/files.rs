@@ -7,8 +7,10 @@ use indexmap::IndexSet;
 use super::client::Client;
 use super::clients::{CLIENTS, OTHER};
 use super::locations::Locations;
+use super::receipt::Receipt;
 use crate::base::digest;
 use crate::base::files::{as_workspace, canonical, in_canonical_folder};
+use crate::base::home::Home;
 
 /// One file of one client. It need not exist.
 #[derive(Clone)]
@@ -98,6 +100,31 @@ impl Client {
 }
 
 impl ClientFile {
+    /// Returns the files of each client that has any, unknown clients too.
+    pub fn of_every_client(home: &Home, locations: &Locations) -> Vec<Vec<Self>> {
+        let mut clients = Vec::from_iter(CLIENTS.map(|client| client.files(locations, false)));
+        clients.retain(|files| !files.is_empty());
+        let unknown = Self::of_unknown_clients(home);
+        clients.extend(unknown.into_iter().map(|file| vec![file]));
+        clients
+    }
+
+    /// Returns the files that `install FILE` has changed for clients that the router does not know.
+    pub(super) fn of_unknown_clients(home: &Home) -> Vec<Self> {
+        let mut files = Vec::new();
+        for receipt in Receipt::all(home).into_iter().flatten() {
+            let file = Self {
+                client: &OTHER,
+                path: receipt.path,
+                project: None,
+            };
+            if file.client_id() == receipt.client && file.path.is_file() {
+                files.push(file);
+            }
+        }
+        files
+    }
+
     /// Works out from a file's place whose it is.
     pub fn at(path: &Path, locations: &Locations) -> Self {
         let path = in_canonical_folder(path);
@@ -147,6 +174,23 @@ impl ClientFile {
             "file-{}",
             &digest(self.path.as_os_str().as_encoded_bytes())[..8]
         )
+    }
+
+    /// Returns what is added to the name of one of its servers, if another server has that name.
+    pub(super) fn label(&self) -> String {
+        match self.project.as_deref().and_then(Path::file_name) {
+            Some(project) => project.to_string_lossy().replace(':', "-"),
+            None => self.client.id.to_owned(),
+        }
+    }
+
+    /// Returns its path as an argument for a shell.
+    pub(super) fn quoted_path(&self) -> String {
+        let path = self.path.display().to_string();
+        if path.contains(' ') {
+            return format!("\"{path}\"");
+        }
+        path
     }
 
     /// Whether it is the file at `path`, by any spelling.

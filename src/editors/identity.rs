@@ -7,8 +7,11 @@ use std::path::Path;
 
 use serde_json::json;
 
+use super::scanner::strings;
+use crate::base::Json;
 use crate::base::files::{in_canonical_folder, with_home};
 use crate::config::ServerEntry;
+use crate::wire::str_field;
 
 /// What an entry starts or reaches, with each path in one spelling. Twins have equal ones.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -21,9 +24,24 @@ pub(super) enum CommandOrUrl {
 impl CommandOrUrl {
     pub fn of(entry: &ServerEntry) -> Self {
         match &entry.url {
-            Some(url) => Self::Remote(url.trim_end_matches('/').replace("${env:", "${")),
+            Some(url) => Self::of_url(url),
             None => Self::of_words(entry.command.iter().chain(&entry.args)),
         }
+    }
+
+    /// Reads an entry that has not been validated. `None` if it has neither a command nor a URL.
+    pub fn of_fields(fields: &Json) -> Option<Self> {
+        if let Some(url) = str_field(fields, "url") {
+            return Some(Self::of_url(url));
+        }
+        let mut words = vec![str_field(fields, "command")?.to_owned()];
+        let arguments = fields.get("args").into_iter().flat_map(strings);
+        words.extend(arguments.map(str::to_owned));
+        Some(Self::of_words(words.iter()))
+    }
+
+    fn of_url(url: &str) -> Self {
+        Self::Remote(url.trim_end_matches('/').replace("${env:", "${"))
     }
 
     fn of_words<'a>(mut words: impl Iterator<Item = &'a String>) -> Self {

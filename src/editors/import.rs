@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 use super::client::Client;
+use super::counterpart::ClientFilters;
 use super::error::EditorError;
 use super::files::ClientFile;
-use super::identity::{has_same_filters, has_same_launch};
-use super::survey::{Placement, Surveyed};
+use super::identity::{has_same_filters, has_same_launch, keeps_filters};
+use super::placement::Placement;
+use super::survey::Surveyed;
 use crate::base::{Json, text};
 use crate::config::dialect::{RawEntry, free_name};
 use crate::config::edit::Draft;
@@ -31,14 +33,16 @@ pub enum Imported {
 /// Adds servers to the router's config.
 pub struct Importer<'a> {
     config: &'a mut Draft,
+    filters: &'a ClientFilters,
     /// The names of the servers that it has added.
     pub added: Vec<String>,
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(config: &'a mut Draft) -> Self {
+    pub fn new(config: &'a mut Draft, filters: &'a ClientFilters) -> Self {
         Self {
             config,
+            filters,
             added: Vec::new(),
         }
     }
@@ -82,9 +86,9 @@ impl<'a> Importer<'a> {
         // The user's own rules in the router's config are meant for every client.
         let guarded = || {
             servers.values().find(|ours| {
-                !ours.is_moved()
+                !self.filters.are_in(ours)
                     && has_same_launch(&ours.entry, &theirs.entry)
-                    && super::identity::keeps_filters(&ours.entry, &theirs.entry)
+                    && keeps_filters(&ours.entry, &theirs.entry)
             })
         };
         // `install` removes the filters that an earlier `import` copied from this same entry.
@@ -109,14 +113,9 @@ impl<'a> Importer<'a> {
         server: &Server,
     ) -> Result<Imported, EditorError> {
         let servers = self.config.config()?.servers;
-        let project = file
-            .project
-            .as_ref()
-            .and_then(|project| project.file_name());
-        let label = project.map_or(file.client.id.into(), |name| name.to_string_lossy());
         let wanted = text::one_line(&raw.name.replace(':', "-"), 100);
         let is_taken = |name: &str| servers.contains_key(name) || check_name(name).is_err();
-        let name = free_name(&wanted, &label.replace(':', "-"), is_taken);
+        let name = free_name(&wanted, &file.label(), is_taken);
 
         let mut fields = raw.fields;
         let is_browser = server.entry.drives_a_browser();

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::error::EditorError;
-use super::router_entry;
+use super::router_entry::{self, SEARCH_ENTRY_NAME};
+use super::rule::Rule;
 use crate::base::files::{self, AtPath, FileError};
 use crate::base::home::Home;
 use crate::base::{Env, digest};
@@ -88,21 +89,13 @@ pub fn back_up(home: &Home, label: &str, path: &Path) -> Result<Option<PathBuf>,
 }
 
 impl Receipt {
-    /// Reads every receipt of a home.
-    pub fn all(home: &Home) -> Result<Vec<Self>, EditorError> {
-        let entries = std::fs::read_dir(folder(home))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let paths: BTreeSet<_> = entries.map(|entry| entry.path()).collect();
-        let mut receipts = Vec::new();
-        for path in paths
-            .iter()
-            .filter(|path| path.extension().is_some_and(|it| it == "json"))
-        {
-            receipts.extend(read(path)?);
-        }
-        Ok(receipts)
+    /// Reads every receipt of a home. One that is damaged does not hide the others.
+    pub fn all(home: &Home) -> Vec<Result<Self, EditorError>> {
+        let entries = std::fs::read_dir(folder(home)).into_iter().flatten();
+        let mut paths = BTreeSet::from_iter(entries.flatten().map(|entry| entry.path()));
+        paths.retain(|path| path.extension().is_some_and(|it| it == "json"));
+        let receipts = paths.iter().map(|path| read(path));
+        receipts.filter_map(Result::transpose).collect()
     }
 
     /// Reads the receipt for a file, or makes an empty one.
@@ -121,6 +114,21 @@ impl Receipt {
             .moved
             .iter()
             .find(|moved| moved.place == place)
+    }
+
+    /// Notes that an entry has moved, and how it was written before.
+    pub(super) fn note_move(&mut self, moved: Moved, original: &Value) {
+        self.forget(&moved.place);
+        let change = (moved.place.clone(), Some(original.clone()));
+        self.replaced.push(change);
+        self.modes.get_or_insert_default().moved.push(moved);
+    }
+
+    /// Whether the user has given up a rule with `--mode search`.
+    pub(super) fn waives(&self, rule: &Rule) -> bool {
+        let key = (rule.file.clone(), rule.text.clone());
+        let modes = self.modes.as_ref();
+        modes.is_some_and(|modes| modes.waived.contains(&key))
     }
 
     /// Whether a change at `place`, or at a key above it, has been noted.
@@ -154,7 +162,7 @@ impl Receipt {
     /// Puts the servers' own entries back into a draft of the file. Returns the places at which
     /// the user has since put something else.
     ///
-    /// A direct entry gets its old launch, and keeps the keys that the client has added since.
+    /// A direct entry gets its old launch, and keeps the keys and variables added since.
     pub(super) fn restore_entries(&self, draft: &mut Draft) -> Result<Vec<Place>, EditorError> {
         let document = draft.document()?;
         let mut taken = Vec::new();
@@ -169,7 +177,7 @@ impl Receipt {
                 None if was_kept => {}
                 None => draft.put(place, Some(before))?,
                 Some(now) if router_entry::starts_router(now) => {
-                    draft.put(place, Some(&router_entry::with_launch_of(now, before)))?;
+                    draft.put(place, Some(&router_entry::restored(now, before)))?;
                 }
                 Some(now) if now == before => {}
                 Some(_) => taken.push(place.clone()),
@@ -223,6 +231,8 @@ impl Receipt {
             Some(Ok(original)) if is_untouched => files::write_durably(&self.path, &original)?,
             None if is_untouched => std::fs::remove_file(&self.path).at(&self.path)?,
             _ if !self.has_changes() => {}
+            // The project or the client is gone.
+            _ if !self.path.parent().is_some_and(Path::exists) => {}
             _ => {
                 taken = self.restore_entries(&mut draft)?;
                 self.undo_other_changes(&mut draft)?;
@@ -244,8 +254,9 @@ impl Receipt {
             match before {
                 Some(Value::Object(_)) => {}
                 // The first release noted the whole list to which it added the router's name.
-                Some(Value::Array(_)) => {
-                    remove_from_list(draft, place, |name| self.has_added(name))?
+                Some(Value::Array(names)) => {
+                    let is_ours = |name: &Value| self.has_added(name) && !names.contains(name);
+                    remove_from_list(draft, place, is_ours)?;
                 }
                 Some(_) | None if exists => draft.put(place, before.as_ref())?,
                 Some(_) | None => {}
@@ -254,10 +265,12 @@ impl Receipt {
         Ok(())
     }
 
+    /// Whether this is the name of a search entry, which `--mode direct` may have removed since.
     fn has_added(&self, name: &Value) -> bool {
-        self.replaced.iter().any(|(place, before)| {
-            before.is_none() && place.last().is_some_and(|last| name == last)
-        })
+        name == SEARCH_ENTRY_NAME
+            || self.replaced.iter().any(|(place, before)| {
+                before.is_none() && place.last().is_some_and(|last| name == last)
+            })
     }
 }
 

@@ -8,10 +8,14 @@ use serde_json::{Value, json};
 use super::client::{Client, EntryShape, Forwarding};
 use super::scanner::strings;
 use crate::base::Json;
+use crate::base::files::canonical;
 use crate::base::home::Home;
 use crate::config::variables::FORWARDED_PREFIX;
 use crate::config::{FORWARDED_LIST, Server};
 use crate::wire::into_object;
+
+/// The name of a search entry, unless it is taken.
+pub(super) const SEARCH_ENTRY_NAME: &str = "mcp-router";
 
 /// The keys, in any client, that say what an entry starts or reaches and with which credentials.
 /// All other keys are the client's own business, and a direct entry keeps them.
@@ -60,15 +64,73 @@ pub(super) fn starts_router(entry: &Value) -> bool {
     is_named_so || arguments.starts_with(&["connect", "--client"])
 }
 
+/// Whether an entry that starts the router says which client it is in.
+pub(super) fn names_client(entry: &Value) -> bool {
+    let words = command_line(entry);
+    words.iter().any(|word| word.starts_with("--client"))
+}
+
+/// Returns the object that has an entry's launch keys. Cline nests them when it saves its file.
+fn launch_keys(entry: &Value) -> &Value {
+    let nested = entry.get("transport").filter(|it| it.is_object());
+    nested.unwrap_or(entry)
+}
+
 /// Returns an entry's program and arguments, as they are written.
-pub(super) fn command_line(entry: &Value) -> Vec<&str> {
-    strings(&entry["command"])
-        .chain(strings(&entry["args"]))
-        .collect()
+fn command_line(entry: &Value) -> Vec<&str> {
+    let launch = launch_keys(entry);
+    let arguments = strings(&launch["args"]);
+    strings(&launch["command"]).chain(arguments).collect()
+}
+
+/// Returns the key under which a local server's launch has its variables.
+fn variables_key(launch: &Value) -> &'static str {
+    if launch["command"].is_array() {
+        "environment"
+    } else {
+        "env"
+    }
+}
+
+/// Returns a local server's variables.
+fn variables(entry: &Value) -> Json {
+    let launch = launch_keys(entry);
+    into_object(launch.get(variables_key(launch)).cloned())
+}
+
+/// Whether two local entries have the same command line and variables, in whatever form.
+pub(super) fn starts_alike(a: &Value, b: &Value) -> bool {
+    command_line(a) == command_line(b) && variables(a) == variables(b)
+}
+
+/// Returns the variables of a direct entry that `install` did not write.
+pub(super) fn added_variables(direct: &Value) -> Json {
+    let mut variables = variables(direct);
+    variables.retain(|name, _| {
+        !name.starts_with("MCP_ROUTER_") && !TIMEOUT_VARIABLES.contains(&name.as_str())
+    });
+    variables
+}
+
+/// Returns the entry that was there `before`, with what has been added to the router's since.
+pub(super) fn restored(now: &Value, before: &Value) -> Value {
+    let mut entry = with_launch_of(now, before);
+    let launch = match entry.get_mut("transport") {
+        Some(nested @ Value::Object(_)) => nested,
+        _ => &mut entry,
+    };
+    let key = variables_key(launch);
+    let added = added_variables(now);
+    if launch.get("command").is_some() && !added.is_empty() {
+        let mut variables = variables(launch);
+        variables.extend(added);
+        launch[key] = variables.into();
+    }
+    entry
 }
 
 /// Returns `entry` with the launch keys of `source` in place of its own.
-pub(super) fn with_launch_of(entry: &Value, source: &Value) -> Value {
+fn with_launch_of(entry: &Value, source: &Value) -> Value {
     let mut merged = into_object(source.clone());
     let entry = into_object(entry.clone());
     let is_launch = |key: &String| LAUNCH_KEYS.contains(&key.as_str());
@@ -81,6 +143,7 @@ pub(super) fn with_launch_of(entry: &Value, source: &Value) -> Value {
 pub(super) struct EntryWriter<'a> {
     pub client: &'static Client,
     pub client_id: &'a str,
+    pub shape: EntryShape,
     pub home: &'a Home,
     /// This binary.
     pub program: &'a Path,
@@ -90,8 +153,8 @@ impl EntryWriter<'_> {
     /// Rewrites a server's entry so that it starts the router as that server.
     ///
     /// The entry's `env` goes to the router's config with the server, so that it cannot configure
-    /// the shim or the daemon.
-    pub fn direct(&self, original: &Value, server: &Server) -> Value {
+    /// the shim or the daemon. What the user has `added` to the direct entry since stays there.
+    pub fn direct(&self, original: &Value, added: &Json, server: &Server) -> Value {
         let mut arguments = vec!["--direct", &server.name];
         if original["required"] == true {
             arguments.push("--wait");
@@ -101,6 +164,9 @@ impl EntryWriter<'_> {
             if let Some(value) = original["env"].get(name).or(original["headers"].get(name)) {
                 self.set_variable(&mut launch, name, value.clone());
             }
+        }
+        for (name, value) in added {
+            self.set_variable(&mut launch, name, value.clone());
         }
         with_launch_of(original, &launch.into())
     }
@@ -126,10 +192,13 @@ impl EntryWriter<'_> {
         has_read_only_tool: bool,
     ) -> Value {
         let mut words = Vec::from_iter(command_line(existing).into_iter().map(str::to_owned));
-        if Path::new(&words[0]).is_absolute() && !Path::new(&words[0]).exists() {
+        let program = Path::new(&words[0]);
+        // Another copy may be of a release that refuses the arguments which are added here.
+        let may_be_older = !names_client(existing) && canonical(program) != canonical(self.program);
+        if program.is_absolute() && (may_be_older || !program.exists()) {
             words[0] = self.program.to_string_lossy().into_owned();
         }
-        if !words.iter().any(|word| word.starts_with("--client")) {
+        if !names_client(existing) {
             if !words.iter().any(|word| word == "connect") {
                 words.insert(1, "connect".into());
             }
@@ -141,8 +210,12 @@ impl EntryWriter<'_> {
             words.retain(|word| word != "--read-only-tool");
         }
         let mut entry = into_object(existing.clone());
-        self.set_command_line(&mut entry, &words);
-        self.forward_variables(&mut entry, servers);
+        let launch = match entry.get_mut("transport") {
+            Some(Value::Object(nested)) => nested,
+            _ => &mut entry,
+        };
+        self.set_command_line(launch, &words);
+        self.forward_variables(launch, servers);
         self.extend_timeout(&mut entry, servers);
         entry.into()
     }
@@ -157,7 +230,7 @@ impl EntryWriter<'_> {
             words.extend(["--config", config]);
         }
         let mut entry = Json::new();
-        match self.client.shape {
+        match self.shape {
             EntryShape::Plain => {}
             EntryShape::Typed => entry.extend([("type".into(), json!("stdio"))]),
             EntryShape::CommandList => entry.extend([("type".into(), json!("local"))]),
@@ -171,7 +244,7 @@ impl EntryWriter<'_> {
     }
 
     fn set_command_line(&self, entry: &mut Json, words: &[impl serde::Serialize]) {
-        if self.client.shape == EntryShape::CommandList {
+        if self.shape == EntryShape::CommandList {
             entry.insert("command".into(), json!(words));
         } else {
             entry.insert("command".into(), json!(words[0]));
@@ -180,7 +253,7 @@ impl EntryWriter<'_> {
     }
 
     fn set_variable(&self, entry: &mut Json, name: &str, value: Value) {
-        let key = if self.client.shape == EntryShape::CommandList {
+        let key = if self.shape == EntryShape::CommandList {
             "environment"
         } else {
             "env"

@@ -35,6 +35,8 @@ pub(super) enum Effect {
 pub(super) enum Subject {
     /// The servers whose name matches this glob.
     Server(String),
+    /// The servers whose name matches none of these globs.
+    ServersOtherThan(Vec<String>),
     /// The tools whose full name, such as `mcp__git__push` or `git_push`, matches this glob.
     Tools(String),
     /// Some tools of any server, as a bare name does.
@@ -65,6 +67,7 @@ impl Rule {
     pub(super) fn may_name(&self, server: &str) -> bool {
         match &self.subject {
             Subject::Server(pattern) => matches(&simplified(pattern), &simplified(server)),
+            Subject::ServersOtherThan(allowed) => !allowed.iter().any(|it| matches(it, server)),
             Subject::Tools(pattern) => may_match_tools_of(&simplified(pattern), server),
             Subject::AnyTool | Subject::EveryCall => true,
             Subject::Command(_) | Subject::Url(_) | Subject::EveryLaunch => false,
@@ -100,6 +103,10 @@ impl Rule {
 
     /// Whether the meta-tools would let a model get around it for this server.
     pub(super) fn is_bypassed_for(&self, server: &str) -> bool {
+        // Such a list is about the client's own entries. Having the router on it admits the rest.
+        if matches!(self.subject, Subject::ServersOtherThan(_)) {
+            return false;
+        }
         self.effect != Effect::Approves && !self.is_catch_all() && self.may_name(server)
     }
 }

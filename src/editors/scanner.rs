@@ -318,34 +318,53 @@ fn subjects_of_matcher(matcher: &str, own_tools: &[&str]) -> Vec<Subject> {
     if ["", "*", ".*", ".+"].contains(&matcher.trim()) {
         return vec![Subject::EveryCall];
     }
-    // Within a group, `|` does not separate whole names. Only what precedes the group is certain.
-    let matcher = matcher.trim_start_matches('^').trim_end_matches('$');
-    let unwrapped = matcher
-        .strip_prefix('(')
-        .and_then(|inner| inner.strip_suffix(')'));
-    let matcher = unwrapped
-        .filter(|inner| !inner.contains(['(', ')', '?']))
-        .unwrap_or(matcher);
-    let mut targets = Vec::new();
-    for alternative in top_level_alternatives(matcher) {
-        let glob = alternative
-            .trim()
-            .trim_start_matches('^')
-            .trim_end_matches('$')
-            .replace(".*", "*")
-            .replace(".+", "*");
-        let glob = match glob.find(['(', '[', '\\', '.', '+', '{', '?']) {
-            // Any rest is marked as more than a wildcard, so that it is not taken for a catch-all.
-            Some(at) if glob[at..].starts_with(['?', '{']) => format!(
-                "{}*x",
-                &glob[..glob.floor_char_boundary(at.saturating_sub(1))]
-            ),
-            Some(at) => format!("{}*x", &glob[..at]),
-            None => glob,
-        };
-        targets.extend(subject_of_name(&glob, own_tools));
+    let is_list_of_names = matcher
+        .chars()
+        .all(|c| c.is_alphanumeric() || "_-|, ".contains(c));
+    let mut subjects = Vec::new();
+    for (alternative, is_anchored) in alternatives(matcher.trim()) {
+        let glob = glob_covering(alternative);
+        // A client's own tools start with a capital, or are in `own_tools`.
+        let may_be_inside_a_name = !is_list_of_names
+            && !is_anchored
+            && own_tools.is_empty()
+            && glob.starts_with(|c: char| c.is_lowercase() || c == '_')
+            && !glob.starts_with("mcp");
+        if may_be_inside_a_name {
+            subjects.push(Subject::AnyTool);
+        } else {
+            subjects.extend(subject_of_name(&glob, own_tools));
+        }
     }
-    targets
+    subjects
+}
+
+/// Splits a regular expression into its alternatives, and says of each whether `^` anchors it.
+fn alternatives(regex: &str) -> Vec<(&str, bool)> {
+    let bare = regex.trim_start_matches('^').trim_end_matches('$');
+    let group = bare.strip_prefix('(').and_then(|it| it.strip_suffix(')'));
+    let group = group.filter(|inner| !inner.contains(['(', ')', '?']));
+    let is_group_anchored = group.is_some() && regex.starts_with('^');
+    let mut alternatives = Vec::new();
+    for alternative in top_level_alternatives(group.unwrap_or(regex)).map(str::trim) {
+        let is_anchored = is_group_anchored || alternative.starts_with('^');
+        let bare = alternative.trim_start_matches('^').trim_end_matches('$');
+        alternatives.push((bare, is_anchored));
+    }
+    alternatives
+}
+
+/// Returns a glob that starts as a regular expression does. Only what precedes a group is certain.
+fn glob_covering(regex: &str) -> String {
+    let glob = regex.replace(".*", "*").replace(".+", "*");
+    let Some(mut end) = glob.find(['(', '[', '\\', '.', '+', '{', '?']) else {
+        return glob;
+    };
+    if glob[end..].starts_with(['?', '{']) {
+        end = glob.floor_char_boundary(end.saturating_sub(1));
+    }
+    // The rest is marked as more than a wildcard, so that it is not taken for a catch-all.
+    format!("{}*x", &glob[..end])
 }
 
 fn top_level_alternatives(regex: &str) -> impl Iterator<Item = &str> {
@@ -386,6 +405,8 @@ mod tests {
             "mcp__gits?__push",
             "(?i)MCP__GIT",
             ".*push",
+            "push.*",
+            "Bash|__push$",
         ] {
             assert!(hook_may_name(matcher, &[], "git"), "{matcher}");
         }

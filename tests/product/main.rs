@@ -41,15 +41,21 @@ mod sql;
 #[cfg(unix)]
 mod chaos;
 #[cfg(unix)]
+mod client_files;
+#[cfg(unix)]
 mod daemon;
 #[cfg(unix)]
 mod doctor;
 #[cfg(unix)]
 mod environment;
 #[cfg(unix)]
+mod exclusions;
+#[cfg(unix)]
 mod import;
 #[cfg(unix)]
 mod launch;
+#[cfg(unix)]
+mod modes;
 #[cfg(unix)]
 mod real;
 #[cfg(unix)]
@@ -64,5 +70,7 @@ mod setup;
 mod sharing;
 #[cfg(unix)]
 mod tool_lists;
+#[cfg(unix)]
+mod upgrade;
 #[cfg(unix)]
 mod workspaces;

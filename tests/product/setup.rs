@@ -129,6 +129,18 @@ fn init_moves_every_editors_servers_to_the_router() {
 }
 
 #[test]
+fn init_gives_no_verdict_on_savings_for_a_server_that_did_not_start() {
+    let scratch = Scratch::new();
+    scratch.configure(json!({}));
+    let cursor = json!({ "mcpServers": { "a": { "command": "no-such-program" } } });
+    scratch.write(".cursor/mcp.json", cursor);
+    assert_has(
+        &scratch.run(&["init", "--yes"]).ok(),
+        &["Cursor: the saving is not known yet"],
+    );
+}
+
+#[test]
 fn init_keeps_the_rest_of_an_editors_file() {
     let scratch = Scratch::new();
     editors_with_fixtures(&scratch);
@@ -203,23 +215,33 @@ fn uninstall_takes_only_the_router_out_of_a_list_of_allowed_servers() {
 fn install_moves_an_entry_only_with_its_rules() {
     let scratch = Scratch::new();
     scratch.serve(json!({ "a": { "command": "x" } }));
-    // The router's entry lacks the rules of the first two, and the key `twice` is ambiguous.
+    // The router's entry lacks the rules of the first two.
     let cursor = r#"{"mcpServers": {
         "asks": {"command": "x", "confirm": ["*"]},
         "reads": {"command": "x", "readOnly": true},
-        "twice": {"command": "y"},
-        "twice": {"command": "x"},
         "plain": {"command": "x"}
     }}"#;
     scratch.write(".cursor/mcp.json", cursor);
     assert_has(
         &scratch.run(&["install", "cursor", "--yes"]).ok(),
-        &["plain: the same as a", "twice: stays where it is"],
+        &["plain: the same as a"],
     );
-    assert_has(&scratch.read(".cursor/mcp.json"), &["\"y\""]);
     let servers = &scratch.report(&["check"])["servers"];
     assert_eq!(servers["asks"]["confirm"], json!(["*"]));
     assert_eq!(servers["reads"]["readOnly"], true);
+}
+
+#[test]
+fn an_entry_whose_key_is_given_twice_stays() {
+    let scratch = Scratch::new();
+    scratch.serve(json!({ "a": { "command": "x" } }));
+    let cursor = r#"{"mcpServers": {"twice": {"command": "y"}, "twice": {"command": "x"}}}"#;
+    scratch.write(".cursor/mcp.json", cursor);
+    assert_has(
+        &scratch.run(&["install", "cursor", "--yes"]).ok(),
+        &["twice: stays where it is"],
+    );
+    assert_has(&scratch.read(".cursor/mcp.json"), &["\"y\""]);
 }
 
 #[test]

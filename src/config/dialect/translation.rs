@@ -12,9 +12,10 @@ use crate::config::document::Place;
 use crate::wire::{into_object, str_field};
 
 /// Other clients' keys that mean nothing here.
-const IGNORED_KEYS: [&str; 23] = [
+const IGNORED_KEYS: [&str; 25] = [
     "alwaysAllow",
     "alwaysLoad",
+    "alwaysLoadTools",
     "autoApprove",
     "codemode",
     "description",
@@ -24,6 +25,7 @@ const IGNORED_KEYS: [&str; 23] = [
     "icon",
     "name",
     "oauth_resource",
+    "omit_tools_from",
     "pool",
     "remote",
     "required",

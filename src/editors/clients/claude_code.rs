@@ -81,7 +81,7 @@ fn read_rules(scanner: &mut Scanner<'_>) {
 /// Reads `deniedMcpServers` and `allowedMcpServers`, which go by name, command or URL.
 fn read_server_lists(scanner: &mut Scanner<'_>, file: &RuleFile) {
     for item in items(&file.root["deniedMcpServers"]) {
-        scanner.add_servers(file, Effect::Restricts, &item["serverName"]);
+        scanner.add_servers(file, Effect::SwitchesOff, &item["serverName"]);
         if item["serverCommand"].is_array() {
             let words = strings(&item["serverCommand"]).map(str::to_owned).collect();
             scanner.add(

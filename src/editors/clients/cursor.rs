@@ -8,6 +8,7 @@ pub static CLIENT: Client = Client {
     id: "cursor",
     name: "Cursor",
     tool_limit: Some(40),
+    handshake_name: Some("cursor-vscode"),
     user_files: &["~/.cursor/mcp.json"],
     project_files: &[".cursor/mcp.json"],
     forwarding: Forwarding::Reference("${env:", "}"),

@@ -126,6 +126,11 @@ pub(super) fn read_settings(scanner: &mut Scanner<'_>, file: &RuleFile) {
     }
     scanner.add_servers(file, Effect::SwitchesOff, &root["mcp"]["excluded"]);
     scanner.add_servers(file, Effect::Restricts, &root["mcp"]["allowed"]);
+    if root["mcp"]["allowed"].is_array() {
+        let allowed = strings(&root["mcp"]["allowed"]).map(str::to_owned);
+        let others = Subject::ServersOtherThan(allowed.collect());
+        scanner.add(&file.path, "mcp.allowed", Effect::SwitchesOff, others);
+    }
     scanner.add_hooks(file, &root["hooks"], &OWN_TOOLS);
     scanner.add_partial_entries(file, &root["mcpServers"]);
 }

@@ -11,6 +11,7 @@ pub static CLIENT: Client = Client {
     id: "vscode",
     name: "VS Code",
     tool_limit: Some(128),
+    handshake_name: Some("Visual Studio Code"),
     map: "servers",
     user_files: &["<config>/Code/User/mcp.json", SETTINGS],
     old_file_name: Some("settings.json"),

@@ -8,6 +8,7 @@ pub static CLIENT: Client = Client {
     id: "windsurf",
     name: "Windsurf",
     tool_limit: Some(100),
+    handshake_name: Some("windsurf-client"),
     user_files: &[
         "~/.codeium/windsurf/mcp_config.json",
         "~/.codeium/mcp_config.json",

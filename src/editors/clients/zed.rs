@@ -14,6 +14,7 @@ const PROJECT_FILE: &str = ".zed/settings.json";
 pub static CLIENT: Client = Client {
     id: "zed",
     name: "Zed",
+    handshake_name: Some("Zed"),
     dialect: Dialect::Zed,
     map: "context_servers",
     user_files: &USER_FILES,

@@ -1,0 +1,142 @@
+//! Checks the clients' files: their rules, their entries for the router, and their tool limits.
+
+use futures::{StreamExt, stream};
+
+use super::check::{Check, Verdict};
+use crate::base::home::Home;
+use crate::base::{limits, text};
+use crate::cli::trial::Trial;
+use crate::config::Config;
+use crate::config::launch::LaunchError;
+use crate::editors::{
+    ClientFile, Entry, Fault, Finding, Locations, Placement, Request, Role, Survey,
+};
+
+/// How many meta-tools a search entry lists, unless it asks for `execute_read_only` too.
+const META_TOOLS: usize = 5;
+
+/// Surveys every client that has a file.
+pub fn surveys(home: &Home) -> Vec<Survey> {
+    let locations = Locations::of_command();
+    let clients = ClientFile::of_every_client(home, &locations);
+    let survey = |files: &Vec<_>| Survey::plan(home, &locations, files, Request::default());
+    clients.iter().map(survey).collect()
+}
+
+/// Checks the files of one client.
+pub async fn check(trial: &Trial, config: &Config, survey: &Survey) -> Vec<Check> {
+    let subject = survey.client.name;
+    let mut checks = Vec::new();
+    for (_, error) in &survey.unreadable {
+        checks.push(Check::new(Verdict::Warning, subject, error));
+    }
+    for finding in survey.audit(config) {
+        checks.push(describe(subject, finding));
+    }
+    for file in &survey.files {
+        let entries = file.file.entries().unwrap_or_default();
+        if let Some(error) = lost_router(trial, &entries).await {
+            let finding = format!("cannot start the router: {error}");
+            let remedy = format!("mcp-router install {}", file.install_target());
+            checks.push(Check::new(Verdict::Problem, subject, finding).with_remedy(remedy));
+        }
+        if file.file.project.is_none() {
+            checks.extend(tool_limit(trial, config, &file.file, &entries).await);
+        }
+    }
+    checks
+}
+
+fn describe(subject: &str, finding: Finding) -> Check {
+    let (verdict, description) = match finding.fault {
+        Fault::BypassedRule {
+            server,
+            placement,
+            rule,
+        } => {
+            let cause = match placement {
+                Placement::Search => "which is behind the meta-tools",
+                Placement::Direct | Placement::InPlace => "whose entry now starts the router",
+            };
+            let description = format!("{rule} does not apply to {server}, {cause}");
+            (Verdict::Problem, description)
+        }
+        Fault::MissingServer(name) => (
+            Verdict::Problem,
+            format!("its entry {name} needs a server that the router's config no longer has"),
+        ),
+        Fault::NoClient { entry, file } => {
+            let file = file.display();
+            let risk = "so it may offer what the client's rules forbid";
+            let description = format!("{entry} in {file} has no --client, {risk}");
+            (Verdict::Warning, description)
+        }
+    };
+    let remedy = format!("mcp-router install {}", finding.install_target);
+    Check::new(verdict, subject, description).with_remedy(remedy)
+}
+
+/// Finds an entry for the router whose program has been moved or deleted.
+async fn lost_router(trial: &Trial, entries: &[Entry]) -> Option<LaunchError> {
+    for entry in entries.iter().filter(|entry| entry.role != Role::Server) {
+        if let Ok(server) = &entry.server
+            && let Err(error @ (LaunchError::NoCommand { .. } | LaunchError::NotExecutable(_))) =
+                trial.resolve(server).await
+        {
+            return Some(error);
+        }
+    }
+    None
+}
+
+/// Compares the number of tools that a client is offered with its limit, if it has one.
+async fn tool_limit(
+    trial: &Trial,
+    config: &Config,
+    file: &ClientFile,
+    entries: &[Entry],
+) -> Option<Check> {
+    let client = file.client;
+    let limit = client.tool_limit?;
+    let counts = stream::iter(entries)
+        .map(|entry| count_tools(trial, config, entry))
+        .buffered(limits::CONCURRENT_STARTS);
+    let counts: Vec<_> = counts.collect().await;
+    let count: usize = counts.into_iter().flatten().sum();
+    let tools = text::count(count, "tool");
+    if count <= limit {
+        let finding = format!("is offered {tools}, within its limit of {limit}");
+        return Some(Check::new(Verdict::Ok, client.name, finding));
+    }
+    let id = client.id;
+    let mut remedy = format!(
+        "run `mcp-router import {id}` and `mcp-router install {id}`, or lower expose.maxTools"
+    );
+    if entries.iter().any(|it| matches!(it.role, Role::Direct(_))) {
+        remedy += "; `--mode search` hides direct servers' tools too, and gives up their rules";
+    }
+    let finding = format!("is offered {tools}, over its limit of {limit}");
+    Some(Check::new(Verdict::Problem, client.name, finding).with_remedy(remedy))
+}
+
+/// Counts the tools of one entry, by starting its server. `None` if it does not start.
+async fn count_tools(trial: &Trial, config: &Config, entry: &Entry) -> Option<usize> {
+    let own = entry.server.as_ref().ok().filter(|it| it.is_runnable())?;
+    let server = match &entry.role {
+        Role::Server => own,
+        Role::Direct(name) => config.servers.get(name).filter(|it| it.is_runnable())?,
+        Role::Search => {
+            let has_read_only_tool = own.entry.args.iter().any(|it| it == "--read-only-tool");
+            let meta_tools = META_TOOLS + usize::from(has_read_only_tool);
+            let expose = &config.settings.expose;
+            let mut most = expose.max_tools;
+            if expose.tools.is_empty() {
+                most = most.min(meta_tools + expose.top);
+            }
+            return Some(most.max(meta_tools));
+        }
+    };
+    let launch = trial.resolve(server).await.ok()?;
+    let listing = trial.start(server, &launch).await.ok()?;
+    Some(listing.tools.len())
+}

@@ -1,0 +1,77 @@
+//! `doctor`: looks for the known faults, and gives each one's cause and remedy. It needs no daemon.
+
+mod check;
+mod clients;
+mod router;
+mod servers;
+
+use check::{Check, Verdict};
+use futures::{StreamExt, stream};
+use serde_json::json;
+
+use super::trial::Trial;
+use super::{CliError, Context, Outcome, output};
+use crate::base::{VERSION, limits, text};
+use crate::config::Config;
+
+/// The checks so far. Each is shown as it comes, unless the report is to be JSON.
+struct Report {
+    checks: Vec<Check>,
+    is_json: bool,
+}
+
+impl Report {
+    fn add(&mut self, checks: impl IntoIterator<Item = Check>) {
+        for check in checks {
+            if !self.is_json {
+                check.show();
+            }
+            self.checks.push(check);
+        }
+    }
+}
+
+/// Runs every check, and fails if one finds a problem.
+pub fn run(context: &Context) -> Outcome {
+    let mut report = Report {
+        checks: Vec::new(),
+        is_json: context.json,
+    };
+    // First, since using the home closes it.
+    report.add(router::permissions(context));
+    report.add(router::daemon(context));
+    let config = context.config();
+    report.add(router::config(&config));
+    if let Ok(config) = &config {
+        context.trial(async |trial| try_everything(context, config, trial, &mut report).await)?;
+    }
+
+    let checks = report.checks;
+    let is_problem = |check: &&Check| check.verdict == Verdict::Problem;
+    let problems = checks.iter().filter(is_problem).count();
+    let system = format!("{} {}", std::env::consts::OS, std::env::consts::ARCH);
+    let whole = json!({ "version": VERSION, "system": system, "checks": checks });
+    context.print(&whole, || {
+        let problems = text::count(problems, "problem");
+        output::say(format!("\nmcp-router {VERSION} on {system}: {problems}"));
+    });
+    config?;
+    if problems > 0 {
+        return Err(CliError::Reported);
+    }
+    Ok(())
+}
+
+/// Runs the checks that need a valid config.
+async fn try_everything(context: &Context, config: &Config, trial: &Trial, report: &mut Report) {
+    report.add(router::model(context, config, trial));
+    let mut tried = stream::iter(config.servers.values())
+        .map(|server| servers::try_server(trial, server))
+        .buffered(limits::CONCURRENT_STARTS);
+    while let Some(check) = tried.next().await {
+        report.add([check]);
+    }
+    for survey in clients::surveys(&context.home) {
+        report.add(clients::check(trial, config, &survey).await);
+    }
+}

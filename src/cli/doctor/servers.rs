@@ -1,0 +1,90 @@
+//! Starts each server once, and says why one fails.
+
+use std::sync::Arc;
+
+use super::check::{Check, Verdict};
+use crate::base::text;
+use crate::catalog::name_in;
+use crate::cli::trial::Trial;
+use crate::config::Server;
+use crate::config::launch::LaunchError;
+use crate::config::variables::VariableError;
+use crate::downstream::{Listing, StartError};
+
+/// Starts a server, and reports its tools or its failure.
+pub async fn try_server(trial: &Trial, server: &Arc<Server>) -> Check {
+    let name = &server.name;
+    if server.entry.disabled {
+        return Check::new(Verdict::Ok, name, "disabled");
+    }
+    let launch = match trial.resolve(server).await {
+        Ok(launch) => launch,
+        Err(LaunchError::Variable(VariableError::NoWorkspace)) => {
+            let check = Check::new(Verdict::Warning, name, "not tried, as it needs a workspace");
+            return check.with_remedy("run `mcp-router doctor` in a project folder");
+        }
+        Err(error) => {
+            return Check::new(Verdict::Problem, name, &error).with_remedy(launch_remedy(&error));
+        }
+    };
+    match trial.start(server, &launch).await {
+        Ok(listing) => describe_listing(server, &listing),
+        Err(error @ StartError::NeedsAuth) => {
+            let check = Check::new(Verdict::Problem, name, error);
+            check.with_remedy(format!("mcp-router login {name}"))
+        }
+        Err(error) => {
+            let check = Check::new(Verdict::Problem, name, format!("no handshake: {error}"));
+            check.with_remedy(handshake_remedy(server))
+        }
+    }
+}
+
+fn describe_listing(server: &Server, listing: &Listing) -> Check {
+    let is_tool = |name: &str| {
+        listing
+            .tools
+            .iter()
+            .any(|it| name_in(it).as_deref() == Some(name))
+    };
+    let tools = text::count(listing.tools.len(), "tool");
+    let mut remarks = vec![format!("{tools}, revision {}", listing.revision.as_str())];
+    remarks.extend(listing.warnings.clone());
+    remarks.extend(server.unknown_tool_warnings(is_tool));
+    let verdict = if remarks.len() == 1 {
+        Verdict::Ok
+    } else {
+        Verdict::Warning
+    };
+    Check::new(verdict, &server.name, remarks.join("; "))
+}
+
+fn handshake_remedy(server: &Server) -> &'static str {
+    if server.entry.url.is_some() {
+        return "check its `url` and `headers`, and that the server is up";
+    }
+    "run its command in a terminal, and check its `args` and `env`; give a slow one more \
+     timeouts.connectMs"
+}
+
+fn launch_remedy(error: &LaunchError) -> String {
+    match error {
+        LaunchError::NoCommand { command, .. } if command == "npx" || command == "node" => {
+            "install Node.js".into()
+        }
+        LaunchError::NoCommand { command, .. } if command == "uvx" || command == "uv" => {
+            "install uv".into()
+        }
+        LaunchError::NoCommand { .. } | LaunchError::NotExecutable(_) => {
+            "install it, or give its full path in `command`".into()
+        }
+        LaunchError::Variable(VariableError::Unset(name)) => format!(
+            "export {name} in your shell's profile, or use ${{secret:{name}}} and `mcp-router \
+             secret set {name}`"
+        ),
+        LaunchError::Variable(VariableError::NoSecret(name)) => {
+            format!("mcp-router secret set {name}")
+        }
+        _ => "correct its entry in the config".into(),
+    }
+}
