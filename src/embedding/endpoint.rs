@@ -14,6 +14,8 @@ use crate::secrets::Secret;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(3);
 const INDEXING_TIMEOUT: Duration = Duration::from_secs(60);
+/// The most texts in one request. Text Embeddings Inference refuses more by default.
+const MAX_INPUTS: usize = 32;
 
 /// An endpoint, as the settings give it.
 #[derive(Debug, Clone, PartialEq)]
@@ -73,6 +75,28 @@ impl EndpointClient {
         texts: &[String],
         priority: Priority,
     ) -> Result<Vec<Embedding>, EmbeddingError> {
+        let mut vectors = Vec::new();
+        for batch in texts.chunks(MAX_INPUTS) {
+            vectors.extend(self.request(batch, priority).await?);
+        }
+        let width = vectors.first().map_or(0, Vec::len);
+        let is_well_formed = |vector: &Vec<f32>| width > 0 && vector.len() == width;
+        if !vectors.iter().all(is_well_formed) {
+            return Err(EmbeddingError::BadReply);
+        }
+        let embeddings = vectors
+            .into_iter()
+            .map(|vector| Embedding::new(vector, Vec::new()))
+            .collect();
+        Ok(embeddings)
+    }
+
+    /// Sends one request, and gives its vectors in the order of `texts`.
+    async fn request(
+        &self,
+        texts: &[String],
+        priority: Priority,
+    ) -> Result<Vec<Vec<f32>>, EmbeddingError> {
         let timeout = match priority {
             Priority::Query => QUERY_TIMEOUT,
             Priority::Indexing => INDEXING_TIMEOUT,
@@ -84,19 +108,21 @@ impl EndpointClient {
             request = request.bearer_auth(key.expose());
         }
         let response = request.timeout(timeout).json(&body).send().await?;
-        let reply: Reply = response.error_for_status()?.json().await?;
+        let status = response.status();
+        if !status.is_success() {
+            return Err(EmbeddingError::from_response(response).await);
+        }
+        let body = response.bytes().await?;
+        // Some gateways report an error with the status 200.
+        let Ok(reply) = serde_json::from_slice::<Reply>(&body) else {
+            return Err(EmbeddingError::refused(&self.url, status, &body));
+        };
 
         let mut items = reply.data;
-        let width = items.first().map_or(0, |item| item.embedding.len());
-        let is_well_formed = |item: &ReplyItem| width > 0 && item.embedding.len() == width;
-        if items.len() != texts.len() || !items.iter().all(is_well_formed) {
+        if items.len() != texts.len() {
             return Err(EmbeddingError::BadReply);
         }
         items.sort_by_key(|item| item.index);
-        let embeddings = items
-            .into_iter()
-            .map(|item| Embedding::new(item.embedding, Vec::new()))
-            .collect();
-        Ok(embeddings)
+        Ok(items.into_iter().map(|item| item.embedding).collect())
     }
 }

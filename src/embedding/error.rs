@@ -1,9 +1,22 @@
 //! The reasons why a model is unavailable. Their messages are shown in `status`.
 
+use std::path::PathBuf;
+
+use reqwest::{Response, StatusCode};
+use serde_json::Value;
+
 use super::bert::ModelError;
 use crate::base::files::FileError;
-use crate::base::net;
 use crate::base::tasks::Panicked;
+use crate::base::{net, text};
+use crate::secrets::scrub;
+
+/// How much of a refusal's body is read.
+const MAX_REFUSAL_BYTES: usize = 64 << 10;
+/// How much of a service's reason a message quotes.
+const QUOTED_REASON_CHARS: usize = 300;
+/// Where services put the reason in a JSON body.
+const REASON_POINTERS: [&str; 4] = ["/error/message", "/error", "/message", "/detail"];
 
 /// A model could not be downloaded, loaded or run.
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +27,17 @@ pub enum EmbeddingError {
     File(#[from] FileError),
     #[error("{0}")]
     Http(String),
+    /// The service answered, but not with what was asked for.
+    #[error("{host}: HTTP {status}: {reason}")]
+    Refused {
+        host: String,
+        status: StatusCode,
+        reason: String,
+    },
+    #[error("{} is missing or damaged, and HF_HUB_OFFLINE forbids a download", .0.display())]
+    Offline(PathBuf),
+    #[error("the download of {0} ended early")]
+    Cut(&'static str),
     #[error("{0} is not a URL")]
     BadUrl(&'static str),
     #[error("the downloaded {0} has the wrong checksum")]
@@ -26,6 +50,38 @@ pub enum EmbeddingError {
     /// The worker's own task panicked.
     #[error(transparent)]
     Panicked(#[from] Panicked),
+}
+
+impl EmbeddingError {
+    /// Makes the error for a response with an unwelcome status, with the reason in its body.
+    pub async fn from_response(mut response: Response) -> Self {
+        let mut body = Vec::new();
+        while body.len() < MAX_REFUSAL_BYTES
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+        Self::refused(response.url(), response.status(), &body)
+    }
+
+    /// Makes the error for an answer from `url` whose `body` says what went wrong.
+    pub fn refused(url: &url::Url, status: StatusCode, body: &[u8]) -> Self {
+        let json: Value = serde_json::from_slice(body).unwrap_or_default();
+        let whole_body = String::from_utf8_lossy(body);
+        let stated = REASON_POINTERS
+            .iter()
+            .find_map(|pointer| json.pointer(pointer)?.as_str());
+        let reason = match stated.unwrap_or(&whole_body).trim() {
+            "" => "no reason given",
+            reason => reason,
+        };
+        Self::Refused {
+            host: url.host_str().unwrap_or_default().to_owned(),
+            status,
+            // Scrubbed first, since a key that is cut in two would not be recognised.
+            reason: text::one_line(&scrub(reason), QUOTED_REASON_CHARS),
+        }
+    }
 }
 
 impl From<reqwest::Error> for EmbeddingError {

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
 use super::bert::Encoder;
-use super::download::{self, BuiltInModel};
+use super::download::{self, BuiltInModel, Hub};
 use crate::search::vectors::Embedding;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -56,7 +56,8 @@ async fn load(model: &BuiltInModel) -> Encoder {
     let models = Path::new(ROOT).join("target/tmp/mcp-router/models");
     let folder = models.join(model.name);
     let mirror = std::env::var("HF_ENDPOINT").ok();
-    let download = model.download(&folder, mirror.as_deref(), |_| {});
+    let hub = Hub::new(mirror.as_deref());
+    let download = model.download(&folder, &hub, |_| {});
     download.await.expect("the model could not be downloaded");
     Encoder::load(&folder).unwrap()
 }

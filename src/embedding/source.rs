@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::download::{self, BuiltInModel};
+use super::download::{self, BuiltInModel, Hub};
 use super::endpoint::Endpoint;
 use crate::base::home::Home;
 use crate::config::{Multilingual, SearchMode, SearchSettings};
@@ -15,7 +15,7 @@ pub enum Source {
     BuiltIn {
         model: &'static BuiltInModel,
         folder: PathBuf,
-        mirror: Option<String>,
+        hub: Hub,
     },
     /// A model that the user has put in a folder.
     Folder(PathBuf),
@@ -32,9 +32,12 @@ impl Source {
         }
     }
 
-    /// Gives the model that has to be downloaded first, if any. Looks at the disk.
+    /// Gives the model that will be downloaded first, if any. Looks at the disk.
     pub fn pending_download(&self) -> Option<&'static BuiltInModel> {
         match self {
+            Self::BuiltIn {
+                hub: Hub::Offline, ..
+            } => None,
             Self::BuiltIn { model, folder, .. } if !download::is_complete(folder) => Some(model),
             _ => None,
         }
@@ -78,7 +81,7 @@ impl VariableSources {
             Source::BuiltIn {
                 model,
                 folder: models_folder.join(model.name),
-                mirror: settings.mirror.clone(),
+                hub: Hub::new(settings.mirror.as_deref()),
             }
         };
         let mut sources = Self {
@@ -150,7 +153,7 @@ pub fn planned_downloads(
             sentences.push(format!(
                 "Search will download {} ({} MB) {when}, to {}",
                 model.name,
-                model.weight_bytes.div_ceil(1_000_000),
+                model.weight_bytes().div_ceil(1_000_000),
                 models_folder.display()
             ));
         }

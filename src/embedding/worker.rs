@@ -5,10 +5,12 @@
 //!                            └─────────────┴──────────┴──> Failed ──later request──> …
 //! ```
 //!
-//! A model that is on disk skips `Downloading`. Only the multilingual model is ever unloaded.
+//! A model that is on disk skips `Downloading`, unless a file proves to be damaged. Only the
+//! multilingual model is ever unloaded.
 
 use std::convert::Infallible;
 use std::num::NonZeroUsize;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -19,7 +21,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::cache::VectorCache;
-use super::download;
+use super::download::{BuiltInModel, Hub};
 use super::error::EmbeddingError;
 use super::model::Model;
 use super::priority::Priority;
@@ -264,23 +266,32 @@ impl Worker {
         match &self.source {
             Source::Endpoint(endpoint) => Model::connect(endpoint.clone()).await,
             Source::Folder(folder) => Model::load(folder.clone()).await,
-            Source::BuiltIn {
-                model,
-                folder,
-                mirror,
-            } => {
-                if !download::is_complete(folder) {
-                    let on_progress = |percent| {
-                        self.state.send_replace(State::Downloading { percent });
-                    };
-                    model
-                        .download(folder, mirror.as_deref(), on_progress)
-                        .await?;
-                    self.state.send_replace(State::Loading);
+            Source::BuiltIn { model, folder, hub } => {
+                self.download(model, folder, hub).await?;
+                if let Ok(loaded) = Model::load(folder.clone()).await {
+                    return Ok(loaded);
                 }
+                // A file can be damaged and keep its size and its time of change.
+                model.distrust(folder);
+                self.download(model, folder, hub).await?;
                 Model::load(folder.clone()).await
             }
         }
+    }
+
+    /// Downloads what is missing or damaged of a built-in model, and shows that in the state.
+    async fn download(
+        &self,
+        model: &BuiltInModel,
+        folder: &Path,
+        hub: &Hub,
+    ) -> Result<(), EmbeddingError> {
+        let on_progress = |percent| {
+            self.state.send_replace(State::Downloading { percent });
+        };
+        model.download(folder, hub, on_progress).await?;
+        self.state.send_replace(State::Loading);
+        Ok(())
     }
 
     /// Embeds whatever lacks vectors, and does so again each time the index changes.
@@ -364,8 +375,6 @@ impl Worker {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Path;
-
     use super::*;
 
     /// Starts a worker for a model that `folder` does not have.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use axum::Json;
+use axum::http::StatusCode;
 use tokio::sync::oneshot;
 
 use crate::search::issue_tracker;
@@ -42,22 +43,34 @@ impl MockServer {
     }
 
     /// Starts an embedding endpoint for which "report a bug" means the same as "create".
+    ///
+    /// Like Text Embeddings Inference, it refuses more than 32 texts at a time.
     fn endpoint() -> Self {
         let count = Arc::new(AtomicUsize::new(0));
         let texts = Arc::clone(&count);
         let embed = async move |Json(request): Json<Value>| {
+            let inputs = request["input"].as_array().unwrap();
+            if inputs.len() > 32 {
+                return Err(StatusCode::PAYLOAD_TOO_LARGE);
+            }
             let mut data = Vec::new();
-            for input in request["input"].as_array().unwrap() {
+            for input in inputs {
                 texts.fetch_add(1, Relaxed);
                 let text = input.to_string();
                 let creates = text.contains("create") || text.contains("report a bug");
                 let lists = text.contains("list");
                 data.push(json!({ "embedding": [f32::from(creates), f32::from(lists)] }));
             }
-            Json(json!({ "data": data }))
+            Ok(Json(json!({ "data": data })))
         };
         let routes = axum::Router::new().route("/v1/embeddings", axum::routing::post(embed));
         Self::start(routes, count)
+    }
+
+    /// Starts a service that gives one answer to every request.
+    fn answering(status: StatusCode, body: String) -> Self {
+        let routes = axum::Router::new().fallback(async move || (status, body));
+        Self::start(routes, Arc::default())
     }
 
     /// Starts a model mirror that serves wrong bytes for every file.
@@ -125,6 +138,48 @@ fn keywords_answer_when_the_endpoint_fails() {
     );
 }
 
+#[test]
+fn many_tools_are_embedded_in_small_requests() {
+    let endpoint = MockServer::endpoint();
+    let scratch = Scratch::new();
+    let mut tools: Vec<_> = (0..70)
+        .map(|number| tool(&format!("list_{number}"), "Shows things"))
+        .collect();
+    tools.insert(50, tool("create_issue", "Opens an issue"));
+    let offers = scratch.offer_tools(json!(tools));
+    let server = scratch.fixture("a", json!({ "offersFile": offers }));
+    use_endpoint(&scratch, &endpoint, json!({ "a": server }));
+    let mut window = scratch.window().settled();
+    window.until("71 tools; search: hybrid");
+    assert_eq!(window.search("report a bug")[0], "a::create_issue");
+}
+
+#[test]
+fn a_failure_shows_the_endpoints_reason_without_the_key() {
+    let key = "sk-4f1c9a7be2d04c58a6b3";
+    let reason = format!("no credit is left on {key}");
+    for (status, body) in [
+        (
+            StatusCode::TOO_MANY_REQUESTS,
+            json!({ "error": { "message": reason } }).to_string(),
+        ),
+        (StatusCode::OK, json!({ "error": reason }).to_string()),
+        (StatusCode::BAD_GATEWAY, reason.clone()),
+    ] {
+        let endpoint = MockServer::answering(status, body);
+        let scratch = Scratch::new();
+        scratch.configure(json!({
+            "search": { "endpoint": endpoint.origin, "apiKey": key },
+            "mcpServers": { "a": issue_tracker(&scratch) },
+        }));
+        let report = scratch.window().until("search.endpoint is unavailable");
+        assert_has(
+            &report,
+            &[&format!("{status}: no credit is left on [redacted]")],
+        );
+    }
+}
+
 // On Windows the cache folder cannot be moved to a scratch home, and may hold the model.
 #[cfg(unix)]
 mod downloads {
@@ -144,6 +199,33 @@ mod downloads {
         use_mirror(&scratch, &mirror, "keyword");
         scratch.window().settled().search("文件");
         assert_eq!(mirror.count.load(Relaxed), 0);
+    }
+
+    #[test]
+    fn nothing_is_downloaded_offline() {
+        let mirror = MockServer::bad_mirror();
+        let scratch = Scratch::new();
+        use_mirror(&scratch, &mirror, "hybrid");
+        let mut window = scratch.window_in("project", &[("HF_HUB_OFFLINE", "1")]);
+        assert_has(&window.until("HF_HUB_OFFLINE"), &["search: keyword"]);
+        assert_eq!(mirror.count.load(Relaxed), 0);
+    }
+
+    #[test]
+    fn a_damaged_model_in_the_cache_is_fetched_again() {
+        let mirror = MockServer::bad_mirror();
+        let scratch = Scratch::new();
+        let cache = if cfg!(target_os = "macos") {
+            "Library/Caches"
+        } else {
+            ".cache"
+        };
+        for name in ["config.json", "tokenizer.json", "model.safetensors"] {
+            let path = format!("{cache}/mcp-router/models/all-MiniLM-L6-v2/{name}");
+            scratch.write(&path, "damaged");
+        }
+        use_mirror(&scratch, &mirror, "hybrid");
+        scratch.window().until("the downloaded config.json");
     }
 
     #[test]
