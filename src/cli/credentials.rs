@@ -1,14 +1,7 @@
 //! `secret`, `login` and `logout`.
 
-use std::future::IntoFuture;
 use std::io::IsTerminal;
-use std::net::Ipv4Addr;
 use std::sync::Arc;
-use std::time::Duration;
-
-use axum::http::Uri;
-use tokio::net::TcpListener;
-use tokio::sync::{mpsc, oneshot};
 
 use super::arguments::{Browser, SecretCommand};
 use super::{CliError, Context, Outcome, output, terminal};
@@ -19,8 +12,6 @@ use crate::config::launch::{Launch, Remote, Target};
 use crate::downstream::oauth::{self, PendingSignIn};
 use crate::ipc::ControlRequest;
 use crate::secrets::{Secret, Vault};
-
-const SIGN_IN_WAIT: Duration = Duration::from_secs(10 * 60);
 
 pub fn secret(context: &Context, command: SecretCommand) -> Outcome {
     context.home.create()?;
@@ -38,7 +29,8 @@ pub fn secret(context: &Context, command: SecretCommand) -> Outcome {
                     .all(|c| c.is_alphanumeric() || "_-./".contains(c))
             {
                 return Err(CliError::Usage(
-                    "a secret's name takes letters, digits and _ - . /; its value is asked for, or read from stdin"
+                    "a secret's name takes letters, digits and _ - . /; \
+                     its value is asked for, or read from stdin"
                         .into(),
                 ));
             }
@@ -90,70 +82,33 @@ fn remote_of<'a>(launch: &'a Launch, name: &str) -> Outcome<&'a Remote> {
     }
 }
 
+/// Signs the user in to a server. For one with client credentials, it only tries those.
 pub fn login(context: &Context, name: &str, browser: Browser) -> Outcome {
     let server = server_named(context, name)?;
-    context.trial(async |trial| {
+    let message = context.trial(async |trial| -> Outcome<String> {
         let launch = trial.resolve(&server).await?;
         let remote = remote_of(&launch, name)?;
         // Its refusal names the issuer and the scopes.
-        let _ = trial.start(&server, &launch).await;
-        sign_in(context, remote, browser).await
+        let started = trial.start(&server, &launch).await;
+        if remote.oauth.uses_client_credentials() {
+            started.map_err(|error| CliError::Failed(format!("{name}: {error}")))?;
+            return Ok(format!("{name} needs no login: it has client credentials."));
+        }
+        sign_in(context, remote, browser).await?;
+        Ok(format!("Signed in to {name}."))
     })??;
-    output::say(format!("Signed in to {name}."));
+    output::say(message);
     renew(context, name)
 }
 
 async fn sign_in(context: &Context, remote: &Remote, browser: Browser) -> Outcome {
-    let listener =
-        TcpListener::bind((Ipv4Addr::LOCALHOST, remote.oauth.callback_port.unwrap_or(0))).await?;
-    let origin = format!("http://{}", listener.local_addr()?);
-    let pending =
-        PendingSignIn::begin(&context.home, remote, &format!("{origin}/callback")).await?;
-    // Any other scheme would have the server choose a program to run.
-    if !["http://", "https://"]
-        .iter()
-        .any(|scheme| pending.authorization_url.starts_with(scheme))
-    {
-        return Err(CliError::Failed(
-            "the server's sign-in page is not a web address".into(),
-        ));
+    let pending = PendingSignIn::begin(&context.home, remote).await?;
+    for warning in &pending.warnings {
+        output::complain("warning", warning);
     }
-    let (arrivals, mut arrived) = mpsc::channel(1);
-    let callback = async move |uri: Uri| {
-        let (reply, verdict) = oneshot::channel::<&str>();
-        let _ = arrivals.send((uri, reply)).await;
-        verdict.await.unwrap_or_default()
-    };
-    let (done, is_done) = oneshot::channel::<()>();
-    let serving = axum::serve(
-        listener,
-        axum::Router::new().route("/callback", axum::routing::get(callback)),
-    );
-    let serving = crate::base::tasks::spawn(
-        "sign-in callback",
-        serving
-            .with_graceful_shutdown(async { drop(is_done.await) })
-            .into_future(),
-    );
-
     output::say(format!("Sign in at:\n{}", pending.authorization_url));
     terminal::open_in_browser(&pending.authorization_url, browser);
-    let arrival = tokio::time::timeout(SIGN_IN_WAIT, arrived.recv())
-        .await
-        .ok()
-        .flatten();
-    let (uri, reply) = arrival.ok_or_else(|| {
-        CliError::Failed("the browser did not come back within 10 minutes".into())
-    })?;
-    let outcome = pending.finish(&format!("{origin}{uri}")).await;
-    let _ = reply.send(if outcome.is_ok() {
-        "Signed in. You can close this tab."
-    } else {
-        "The sign-in failed. The terminal says why."
-    });
-    drop(done);
-    let _ = tokio::time::timeout(Duration::from_secs(1), serving).await;
-    Ok(outcome?)
+    Ok(pending.finish().await?)
 }
 
 pub fn logout(context: &Context, name: &str) -> Outcome {

@@ -10,10 +10,11 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use url::Url;
 
 use super::globs::Globs;
 use super::settings::TimeoutOverrides;
-use crate::base::Json;
+use crate::base::{Json, net};
 use crate::secrets::Secret;
 use crate::wire::Revision;
 
@@ -93,7 +94,8 @@ pub enum TransportKind {
     Sse,
 }
 
-// How `login` identifies the router to a remote server's issuer.
+// How the router identifies itself to a remote server's issuer. Fields that the first release
+// lacked are left out when unset, so that launch digests stay the same.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OAuthEntry {
@@ -103,9 +105,34 @@ pub struct OAuthEntry {
     /// The URL of a client ID metadata document, for issuers that take one.
     pub client_metadata_url: Option<String>,
     pub scopes: Vec<String>,
-    /// The loopback port of the redirect URI, where the registration fixes it.
+    /// The port of the redirect URI http://127.0.0.1:PORT/callback. `redirectUri` wins over it.
     pub callback_port: Option<u16>,
+    /// The exact redirect URI: http, on localhost or a loopback address. Port 0 is any free port.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redirect_uri: Option<String>,
+    /// `client_credentials` gets tokens without a user or `login`. Default: `authorization_code`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant_type: Option<GrantType>,
+    /// For `client_credentials`, in place of `clientSecret`: an RSA, P-256 or P-384 key as PEM.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private_key: Option<String>,
 }
+
+// How tokens are obtained: by a user in a browser, or by the client alone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum GrantType {
+    AuthorizationCode,
+    ClientCredentials,
+}
+
+// Why `oauth.redirectUri` cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "`oauth.redirectUri` must be a loopback address that `login` can listen on, such as \
+     http://localhost:8080/callback, and `{0}` is not"
+)]
+pub struct BadRedirectUri(String);
 
 // Which windows share one instance: all, those of one workspace, or none. The variants' names are
 // part of a launch digest.
@@ -144,6 +171,38 @@ impl TransportKind {
             Self::Http => "http",
             Self::Sse => "sse",
         }
+    }
+}
+
+impl OAuthEntry {
+    /// Whether the router gets its tokens by itself, with the client's own credentials.
+    pub fn uses_client_credentials(&self) -> bool {
+        self.grant_type == Some(GrantType::ClientCredentials)
+    }
+
+    /// Parses a redirect URI, and checks that only this machine can receive what is sent to it.
+    pub fn parse_redirect_uri(text: &str) -> Result<Url, BadRedirectUri> {
+        let is_usable =
+            |url: &Url| url.scheme() == "http" && net::is_loopback(url) && url.fragment().is_none();
+        let url = Url::parse(text).ok().filter(is_usable);
+        url.ok_or_else(|| BadRedirectUri(text.to_owned()))
+    }
+
+    /// Checks that it has the keys that its grant needs.
+    pub(super) fn check_grant(&self) -> Result<(), &'static str> {
+        let has_key = self.private_key.is_some();
+        if !self.uses_client_credentials() {
+            if has_key {
+                return Err("`privateKey` works only with the `grantType` client_credentials");
+            }
+            return Ok(());
+        }
+        if self.client_id.is_none() || self.client_secret.is_some() == has_key {
+            return Err(
+                "client_credentials needs a `clientId`, and either `clientSecret` or `privateKey`",
+            );
+        }
+        Ok(())
     }
 }
 
@@ -244,7 +303,7 @@ impl fmt::Debug for ServerEntry {
     }
 }
 
-/// Hides the client's secret.
+/// Hides the client's secret and its key.
 impl fmt::Debug for OAuthEntry {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
@@ -257,6 +316,9 @@ impl fmt::Debug for OAuthEntry {
             .field("client_metadata_url", &self.client_metadata_url)
             .field("scopes", &self.scopes)
             .field("callback_port", &self.callback_port)
+            .field("redirect_uri", &self.redirect_uri)
+            .field("grant_type", &self.grant_type)
+            .field("private_key", &self.private_key.as_ref().map(Secret::new))
             .finish()
     }
 }
@@ -286,5 +348,22 @@ fn rewrite_strings(value: &mut Value, rewrite: &dyn Fn(&str) -> String) {
             }
         }
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unset_oauth_keys_that_are_new_leave_the_launch_digest_alone() {
+        let first_release = json!({
+            "clientId": null,
+            "clientSecret": null,
+            "clientMetadataUrl": null,
+            "scopes": [],
+            "callbackPort": null,
+        });
+        assert_eq!(json!(OAuthEntry::default()), first_release);
     }
 }

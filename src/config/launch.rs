@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::entry::{OAuthEntry, TransportKind};
+use super::entry::TransportKind;
+pub use super::entry::{BadRedirectUri, OAuthEntry};
 use super::inheritance::{self, Inheritance};
 use super::server::Server;
 use super::variables::{VariableError, VariableSources};
@@ -279,12 +280,18 @@ fn resolve_remote(
     headers.sort();
 
     let mut oauth = server.entry.oauth.clone().unwrap_or_default();
-    if let Some(client_id) = &mut oauth.client_id {
-        *client_id = expand(client_id)?;
+    for text in [&mut oauth.client_id, &mut oauth.redirect_uri]
+        .into_iter()
+        .flatten()
+    {
+        *text = expand(text)?;
     }
-    if let Some(client_secret) = &mut oauth.client_secret {
-        *client_secret = expand(client_secret)?;
-        conceal(client_secret);
+    for secret in [&mut oauth.client_secret, &mut oauth.private_key]
+        .into_iter()
+        .flatten()
+    {
+        *secret = expand(secret)?;
+        conceal(secret);
     }
     Ok(Remote {
         url,

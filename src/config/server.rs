@@ -9,6 +9,7 @@ use super::globs::FolderGlobs;
 use super::settings::{RestartSettings, Settings, TimeoutOverrides, Timeouts};
 use super::{credentials, unknown_keys};
 use crate::base::{ToolId, digest};
+use crate::secrets::conceal;
 
 /// The name of the server whose tools the router itself provides.
 pub const BUILT_IN: &str = "router";
@@ -66,7 +67,7 @@ impl Server {
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
         check_name(&raw.name).map_err(|problem| document.error(&raw.place, problem))?;
-        let fault = report_problems(&raw, document, warnings);
+        let mut fault = report_problems(&raw, document, warnings);
         let name = raw.name;
         let place = raw.place;
 
@@ -75,6 +76,18 @@ impl Server {
             entry
                 .check_transport()
                 .map_err(|problem| document.error(&place, problem))?;
+        }
+        if let Some(oauth) = &entry.oauth {
+            if let Some(key) = &oauth.private_key
+                && !key.contains("${")
+            {
+                conceal(key);
+            }
+            if fault.is_none()
+                && let Err(problem) = oauth.check_grant()
+            {
+                fault = Some(document.remark(&child_place(&place, "oauth"), problem));
+            }
         }
         let folder = document.folder().to_owned();
         let workspaces = match &entry.workspaces {

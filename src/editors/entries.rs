@@ -121,13 +121,6 @@ impl ClientFile {
         if let Some(fault) = &raw.fault {
             return Err(fault.clone());
         }
-        if raw
-            .fields
-            .get("oauth")
-            .is_some_and(|oauth| oauth.get("redirectUri").is_some())
-        {
-            return Err("its sign-in needs an exact `redirectUri`, which is not supported".into());
-        }
         let alone = json!({ "mcpServers": { "entry": raw.fields } }).to_string();
         let reason = match Config::parse(&self.path.with_extension("json"), alone) {
             Err(error) => error.to_string(),

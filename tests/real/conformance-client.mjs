@@ -17,6 +17,9 @@ const home = mkdtempSync(join(process.env.HOME, "home-"));
 const env = { ...process.env, MCP_ROUTER_HOME: home };
 const clientMetadataUrl = "https://conformance-test.local/client-metadata.json";
 const oauth = { clientId: context.client_id, clientSecret: context.client_secret, clientMetadataUrl };
+if (process.env.MCP_CONFORMANCE_SCENARIO?.startsWith("auth/client-credentials-")) {
+  Object.assign(oauth, { grantType: "client_credentials", privateKey: context.private_key_pem });
+}
 const config = { search: { mode: "keyword" }, timeouts: { connectMs: 120_000 }, mcpServers: { s: { url, oauth } } };
 writeFileSync(join(home, "config.json"), JSON.stringify(config));
 

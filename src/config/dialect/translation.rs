@@ -56,7 +56,7 @@ pub fn translate(name: &str, place: Place, written: &Value, dialect: Dialect) ->
     rules::translate(&mut entry);
     variables::translate(&mut entry.fields, dialect);
     // After the variables, so that those it writes are not translated again.
-    auth::translate(&mut entry);
+    auth::translate(&mut entry, dialect);
     if entry.fault.is_none() {
         entry.fault = unsupported_feature(&entry.fields, written).map(str::to_owned);
     }

@@ -48,7 +48,7 @@ impl Endpoint {
         let authorizer = if has_credentials {
             None
         } else {
-            Some(Authorizer::load(home, &remote.url).await)
+            Some(Authorizer::load(home, remote).await)
         };
         Ok(Self {
             url: remote.url.clone(),
@@ -80,13 +80,14 @@ impl Endpoint {
         let token = authorizer.token();
         let mut response = send_with(token.as_ref()).await?;
         if response.status() == StatusCode::UNAUTHORIZED
-            && let Some(fresh) = authorizer.replace_token(token).await?
+            && let Some(fresh) = authorizer
+                .replace_token(token, sign_in_challenge(&response))
+                .await?
         {
             response = send_with(Some(&fresh)).await?;
         }
         if let Some(challenge) = sign_in_challenge(&response) {
-            authorizer.remember_challenge(challenge);
-            return Err(HttpError::NeedsAuth);
+            return Err(authorizer.refusal(response.status(), challenge));
         }
         Ok(response)
     }

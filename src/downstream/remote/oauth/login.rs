@@ -1,36 +1,54 @@
 //! Signing in and out, for `mcp-router login` and `logout`.
 
+use reqwest::{Method, Request, StatusCode};
 use rmcp::transport::auth::{
-    AuthError, AuthorizationCallback, AuthorizationManager, WWWAuthenticateParams,
+    AuthError, AuthorizationCallback, AuthorizationManager, OAuthClientConfig,
+    WWWAuthenticateParams,
 };
 use url::Url;
 
+use super::callback::CallbackListener;
 use super::error::SignInError;
 use super::issuer::Issuer;
+use super::replies;
 use super::store::{SignIn, SignInStore};
+use crate::base::Json;
 use crate::base::home::Home;
 use crate::config::launch::Remote;
 use crate::secrets::VaultError;
 
+const NO_PKCE_WARNING: &str = "the issuer names no PKCE methods. The router sends an S256 \
+                               challenge, but cannot tell whether the issuer checks it";
+
 /// A sign-in that waits for the user's browser.
 pub struct PendingSignIn {
     manager: AuthorizationManager,
+    listener: CallbackListener,
     /// The page on which the user signs in.
     pub authorization_url: String,
+    /// What the user should know before that.
+    pub warnings: Vec<String>,
 }
 
 impl PendingSignIn {
     /// Finds the server's issuer, registers a client if need be, and prepares the page to open.
-    pub async fn begin(
-        home: &Home,
-        remote: &Remote,
-        redirect_uri: &str,
-    ) -> Result<Self, SignInError> {
+    pub async fn begin(home: &Home, remote: &Remote) -> Result<Self, SignInError> {
+        let oauth = &remote.oauth;
+        let default_uri = callback_uri("127.0.0.1", oauth.callback_port.unwrap_or(0));
+        let redirect_uri = oauth.redirect_uri.as_ref().unwrap_or(&default_uri);
+        let mut listener = CallbackListener::bind(redirect_uri).await?;
+
         let store = SignInStore::new(home, &remote.url);
         let challenge = store.read_challenge();
-        let mut issuer = Issuer::discover(&remote.url, challenge.as_deref()).await?;
+        let mut issuer = Issuer::discover(remote, challenge.as_deref()).await?;
+        let mut warnings = Vec::new();
+        match &issuer.metadata.code_challenge_methods_supported {
+            Some(methods) if methods.iter().any(|method| method == "S256") => {}
+            Some(methods) => return Err(SignInError::NoS256(methods.clone())),
+            None => warnings.push(NO_PKCE_WARNING.to_owned()),
+        }
 
-        let mut scopes = remote.oauth.scopes.clone();
+        let mut scopes = oauth.scopes.clone();
         if scopes.is_empty() {
             scopes = issuer.manager.select_initial_scopes(&[]).await;
         }
@@ -41,37 +59,104 @@ impl PendingSignIn {
 
         let client = match configured_client(remote, &issuer) {
             Some(client) => client,
-            None => register_client(&mut issuer, redirect_uri, &scopes).await?,
+            None => register_client(&mut issuer, &listener.redirect_uri, &scopes).await?,
         };
+        // The entry may have been pasted from Claude Code, where the same key means `localhost`.
+        if oauth.client_id.is_some()
+            && oauth.redirect_uri.is_none()
+            && let Some(port) = oauth.callback_port.filter(|port| *port != 0)
+        {
+            let by_name = callback_uri("localhost", port);
+            if refuses(&mut issuer, &client, &default_uri, &scopes).await?
+                && !refuses(&mut issuer, &client, &by_name, &scopes).await?
+            {
+                drop(listener);
+                listener = CallbackListener::bind(&by_name).await?;
+            } else {
+                warnings.push(format!(
+                    "the redirect URI is {default_uri}. If the client is registered for another, \
+                     such as {by_name}, set `oauth.redirectUri`"
+                ));
+            }
+        }
+
         let sign_in = SignIn {
             client_id: client.id,
             client_secret: client.secret,
-            redirect_uri: redirect_uri.to_owned(),
+            redirect_uri: listener.redirect_uri.clone(),
             challenge,
             credentials: None,
         };
         let mut manager = issuer.manager;
         manager.configure_client(sign_in.client())?;
         manager.set_credential_store(store.credential_store(sign_in));
-        let authorization_url = manager.get_authorization_url(&scopes).await?;
+        let authorization_url = sign_in_page(&manager, &scopes).await?.into();
         Ok(Self {
             manager,
+            listener,
             authorization_url,
+            warnings,
         })
     }
 
-    /// Exchanges the code for tokens and stores them, given the whole URL the browser came back to.
-    pub async fn finish(self, redirected_to: &str) -> Result<(), SignInError> {
-        let callback = AuthorizationCallback::from_redirect_url(redirected_to)?;
-        self.manager
-            .exchange_code_for_token_with_issuer(
-                &callback.code,
-                &callback.csrf_token,
-                callback.issuer.as_deref(),
-            )
-            .await?;
-        Ok(())
+    /// Waits for the browser, exchanges the code that it brings for tokens, and stores them.
+    pub async fn finish(self) -> Result<(), SignInError> {
+        let manager = self.manager;
+        let redeem = async |redirected_to| redeem_code(&manager, &redirected_to).await;
+        self.listener.serve(redeem).await
     }
+}
+
+fn callback_uri(host: &str, port: u16) -> String {
+    format!("http://{host}:{port}/callback")
+}
+
+/// Gives the address of the page on which the user signs in.
+async fn sign_in_page(manager: &AuthorizationManager, scopes: &[&str]) -> Result<Url, SignInError> {
+    let page = manager.get_authorization_url(scopes).await?;
+    // Any other scheme would have the server choose a program to run.
+    let is_web_page = |url: &Url| matches!(url.scheme(), "http" | "https");
+    let page = Url::parse(&page).ok().filter(is_web_page);
+    page.ok_or(SignInError::NotAWebPage)
+}
+
+/// Whether the sign-in page turns `redirect_uri` down at once, as it must one that is unregistered.
+async fn refuses(
+    issuer: &mut Issuer,
+    client: &Client,
+    redirect_uri: &str,
+    scopes: &[&str],
+) -> Result<bool, SignInError> {
+    let config = OAuthClientConfig::new(&client.id, redirect_uri);
+    issuer.manager.configure_client(config)?;
+    let page = sign_in_page(&issuer.manager, scopes).await?;
+    let reply = issuer
+        .http
+        .send(Request::new(Method::GET, page), false)
+        .await;
+    Ok(reply.is_ok_and(|reply| {
+        reply.status().is_client_error() && reply.status() != StatusCode::TOO_MANY_REQUESTS
+    }))
+}
+
+/// Exchanges the code for tokens, given the whole URL that the browser came back to.
+async fn redeem_code(
+    manager: &AuthorizationManager,
+    redirected_to: &Url,
+) -> Result<(), SignInError> {
+    let mut fields = Json::new();
+    for (name, value) in redirected_to.query_pairs() {
+        fields.insert(name.into_owned(), value.into());
+    }
+    if !fields.contains_key("code") {
+        return Err(SignInError::Refused(replies::describe_error(&fields)));
+    }
+    let callback = AuthorizationCallback::from_redirect_url(redirected_to.as_str())?;
+    let issuer = callback.issuer.as_deref();
+    manager
+        .exchange_code_for_token_with_issuer(&callback.code, &callback.csrf_token, issuer)
+        .await?;
+    Ok(())
 }
 
 /// Forgets the sign-in for the server at `url`, and returns whether there was one. Blocks.
@@ -115,7 +200,7 @@ fn configured_client(remote: &Remote, issuer: &Issuer) -> Option<Client> {
     let oauth = &remote.oauth;
     let id = match &oauth.client_id {
         Some(id) => id,
-        None if issuer.takes_metadata_url => oauth.client_metadata_url.as_ref()?,
+        None if issuer.takes_metadata_url() => oauth.client_metadata_url.as_ref()?,
         None => return None,
     };
     Some(Client {

@@ -1,0 +1,85 @@
+//! Issuers that bend the rules.
+
+use super::*;
+
+/// Asserts that a user can sign in to an issuer with `quirks`, and that the token is refreshed.
+fn assert_signs_in_and_refreshes(quirks: Value) {
+    let scratch = Scratch::new();
+    let (_server, origin) = quirky_server(&scratch, quirks, json!({}));
+    let mut window = signed_in_window(&scratch);
+    expire_token(&origin);
+    assert_eq!(window.whoami("a")["label"], "a");
+    assert_eq!(scratch.journal("a", "refresh_token").len(), 1);
+}
+
+#[test]
+fn a_token_reply_may_have_fields_of_the_wrong_type() {
+    let tokens = json!({ "expires_in": "3600", "token_type": null, "scope": ["a", "b"] });
+    assert_signs_in_and_refreshes(json!({ "tokens": tokens }));
+}
+
+#[test]
+fn a_token_reply_may_be_a_form() {
+    assert_signs_in_and_refreshes(json!({ "answersWithForms": true }));
+}
+
+#[test]
+fn an_issuers_name_may_differ_by_a_trailing_slash() {
+    for (listed, own) in [("", "/"), ("/tenant/", "/tenant"), ("/tenant", "/tenant/")] {
+        assert_signs_in_and_refreshes(json!({ "listedPath": listed, "ownPath": own }));
+    }
+}
+
+#[test]
+fn an_issuer_with_another_name_is_refused() {
+    let scratch = Scratch::new();
+    let quirks = json!({ "listedPath": "/ours", "ownPath": "/theirs" });
+    let _server = quirky_server(&scratch, quirks, json!({}));
+    assert_login_fails(&scratch, &["/ours", "/theirs"]);
+}
+
+#[test]
+fn an_issuer_without_s256_is_refused() {
+    let scratch = Scratch::new();
+    let quirks = json!({ "metadata": { "code_challenge_methods_supported": ["plain"] } });
+    let _server = quirky_server(&scratch, quirks, json!({}));
+    assert_login_fails(&scratch, &["plain", "needs S256"]);
+}
+
+#[test]
+fn an_issuer_that_names_no_pkce_methods_draws_a_warning() {
+    let scratch = Scratch::new();
+    let quirks = json!({ "metadata": { "code_challenge_methods_supported": null } });
+    let _server = quirky_server(&scratch, quirks, json!({}));
+    let login = log_in(&scratch);
+    assert_has(&login.err, &["warning", "no PKCE methods"]);
+    assert_has(&login.ok(), &["code_challenge_method=S256"]);
+}
+
+#[test]
+fn a_denied_sign_in_shows_the_issuers_reason() {
+    let scratch = Scratch::new();
+    let _server = quirky_server(&scratch, json!({ "denies": true }), json!({}));
+    assert_login_fails(&scratch, &["access_denied: not today"]);
+}
+
+#[test]
+fn an_error_with_the_status_200_shows_the_issuers_reason() {
+    let scratch = Scratch::new();
+    let quirks = json!({ "answersWithForms": true, "tokenError": "bad_code" });
+    let _server = quirky_server(&scratch, quirks, json!({}));
+    assert_login_fails(&scratch, &["bad_code: ask an admin"]);
+}
+
+#[test]
+fn a_refresh_that_is_refused_in_other_words_asks_for_a_sign_in() {
+    let scratch = Scratch::new();
+    let (_server, origin) = protected_server(&scratch);
+    let mut window = signed_in_window(&scratch);
+    set_quirks(&origin, json!({ "tokenError": "bad_refresh_token" }));
+    expire_token(&origin);
+    assert_has(
+        &window.refusal("a::whoami", json!({})),
+        &["mcp-router login a"],
+    );
+}
