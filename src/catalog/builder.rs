@@ -99,7 +99,13 @@ impl Builder {
         reuse_or_make(previous, &server.name, source, || match cached {
             Some(cached) => ToolGroup {
                 listing: Some(Arc::clone(&cached.listing)),
-                ..ToolGroup::of_server(server, settings, &cached.listing.tools, &self.pins)
+                ..ToolGroup::of_server(
+                    server,
+                    settings,
+                    &cached.listing,
+                    &cached.listing.tools,
+                    &self.pins,
+                )
             },
             None => ToolGroup {
                 name: server.name.clone(),

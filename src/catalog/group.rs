@@ -28,6 +28,8 @@ pub enum Withheld {
          approve`"
     )]
     Unapproved,
+    #[error("its server offers it only to its own app, and not to a model")]
+    AppOnly,
 }
 
 /// Everything that a group was made from. While it stays equal, the group is reused.
@@ -54,6 +56,8 @@ pub struct ToolGroup {
     pub listing: Option<Arc<Listing>>,
     /// The tools on offer, in the order of the listing and of the segment.
     pub tools: Vec<Arc<Tool>>,
+    /// The tools that only an MCP App may call.
+    pub app_only_tools: Vec<Arc<Tool>>,
     /// Definitions that differ from their pins.
     pub unapproved: Vec<Pin>,
     pub(super) segment: Arc<Segment>,
@@ -78,7 +82,9 @@ impl Candidate {
             key,
             tool,
             description: tool::description(parsed).to_owned(),
-            parameters: tool::parameters(parsed).map(str::to_owned).collect(),
+            parameters: Vec::from_iter(
+                tool::parameters(parsed).iter().map(|it| it.name.to_owned()),
+            ),
             details: tool::details(parsed),
             tags,
         }
@@ -86,10 +92,11 @@ impl Candidate {
 }
 
 impl ToolGroup {
-    /// Makes the group of a server's listed tools. Tools seen for the first time get pinned.
+    /// Makes a group of `definitions`, which are from `listing`. New tools get pinned.
     pub(super) fn of_server(
         server: &Server,
         settings: &Settings,
+        listing: &Listing,
         definitions: &[Arc<RawValue>],
         pins: &Pins,
     ) -> Self {
@@ -102,7 +109,8 @@ impl ToolGroup {
                 continue;
             };
             let name = parsed["name"].as_str().unwrap_or_default().to_owned();
-            listed.push(pin_of(&server.name, &name, parsed.clone()));
+            let unmasked_digest = listing.unmasked_digests.get(&name);
+            listed.push(pin_of(&server.name, &name, parsed.clone(), unmasked_digest));
 
             let mut definition = Arc::clone(definition);
             let mut tags = server.entry.tags.clone();
@@ -122,7 +130,7 @@ impl ToolGroup {
         }
 
         let on_change = settings.trust.on_change;
-        let unapproved = pins.pin_or_flag(&server.name, listed, on_change);
+        let unapproved = pins.pin_or_flag(server, listed, on_change);
         if on_change == OnChange::Block {
             let blocked: HashSet<_> = unapproved.iter().map(|pin| &pin.tool).collect();
             for candidate in candidates.extract_if(.., |it| blocked.contains(&it.key)) {
@@ -130,7 +138,14 @@ impl ToolGroup {
             }
         }
 
+        let mut app_only_tools = Vec::new();
+        for candidate in candidates.extract_if(.., |it| !it.tool.is_for_models) {
+            withheld.push((candidate.key, Withheld::AppOnly));
+            app_only_tools.push(Arc::new(candidate.tool));
+        }
+
         let mut group = Self::index(&server.name, candidates);
+        group.app_only_tools = app_only_tools;
         group.unapproved = unapproved;
         for (name, reason) in withheld {
             group.positions.insert(name.into(), Err(reason));
@@ -203,6 +218,18 @@ impl ToolGroup {
                 .get(key)?
                 .map(|position| &self.tools[position]),
         )
+    }
+
+    /// Finds a tool for a caller that may be an MCP App, and so also one that is only for apps.
+    pub fn find_for_app(&self, name: &str) -> Option<Result<&Arc<Tool>, Withheld>> {
+        match self.find(name)? {
+            Err(Withheld::AppOnly) => self
+                .app_only_tools
+                .iter()
+                .find(|it| *it.name == *name)
+                .map(Ok),
+            found => Some(found),
+        }
     }
 
     /// Whether its tools are those of this very listing.

@@ -186,13 +186,20 @@ impl Catalog {
             .iter()
             .find(|definition| name_in(definition).is_some_and(|other| other == name))?;
         let definitions = std::slice::from_ref(definition);
-        let group = ToolGroup::of_server(server, settings, definitions, &self.builder.pins);
-        group.find(name).map(|found| found.cloned())
+        let group =
+            ToolGroup::of_server(server, settings, listing, definitions, &self.builder.pins);
+        group.find_for_app(name).map(|found| found.cloned())
     }
 
     /// Applies rules and pins to all tools of a listing that is not the catalog's.
     pub fn review_all(&self, server: &Server, settings: &Settings, listing: &Listing) -> ToolGroup {
-        ToolGroup::of_server(server, settings, &listing.tools, &self.builder.pins)
+        ToolGroup::of_server(
+            server,
+            settings,
+            listing,
+            &listing.tools,
+            &self.builder.pins,
+        )
     }
 
     async fn add_listing(

@@ -12,6 +12,7 @@ mod handle;
 mod inputs;
 mod pins;
 mod registration;
+pub mod schema;
 mod snapshot;
 #[cfg(test)]
 mod tests;

@@ -3,12 +3,17 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::{ToolId, digest};
-use crate::config::OnChange;
-use crate::stats::{Event, History, HistoryError, LOST_PINS, Pin, PinDigests, ServerEventKind};
+use crate::base::{ToolId, digest, tasks};
+use crate::config::{OnChange, Server, ServerEntry};
+use crate::downstream::{comparable_text, definition_digest};
+use crate::secrets::MASK;
+use crate::stats::{
+    Event, History, HistoryError, LOST_PINS, Pin, PinDigest, PinDigests, ServerEventKind,
+};
 
 /// The tool name under which a server itself is pinned, so that one that had no tools at first
 /// still counts as seen.
@@ -33,21 +38,59 @@ pub(super) struct Pins {
     history: History,
 }
 
-/// Makes the pin of a definition. Key order, icons and `_meta` do not count, since the model is
-/// not told them.
-pub(super) fn pin_of(server: &str, tool: &str, mut definition: Value) -> Pin {
-    if let Some(fields) = definition.as_object_mut() {
-        fields.remove("_meta");
-        fields.remove("icons");
-    }
-    definition.sort_all_objects();
-    let definition = definition.to_string();
+/// Makes the pin of a definition. If a secret is masked in it, `unmasked_digest` is the digest of
+/// what the server sent.
+pub(super) fn pin_of(
+    server: &str,
+    tool: &str,
+    definition: Value,
+    unmasked_digest: Option<&String>,
+) -> Pin {
+    let definition = comparable_text(definition);
     Pin {
         server: server.to_owned(),
         tool: tool.to_owned(),
-        digest: digest(format!("{server}::{definition}")),
+        digest: unmasked_digest
+            .cloned()
+            .unwrap_or_else(|| definition_digest(server, &definition)),
         definition,
     }
+}
+
+fn digest_of(pin: &Pin) -> PinDigest {
+    PinDigest {
+        digest: pin.digest.clone(),
+        masked_definition: pin
+            .definition
+            .contains(MASK)
+            .then(|| pin.definition.clone()),
+    }
+}
+
+/// Whether a definition is the pinned one, apart from a secret in it that has been replaced.
+fn is_unchanged(pinned: &PinDigest, listed: &Pin) -> bool {
+    pinned.digest == listed.digest || pinned.masked_definition.as_ref() == Some(&listed.definition)
+}
+
+/// Whether a definition is the one that version 0.1.0 pinned with ordinary values masked.
+///
+/// Those values are not stored. A mask can stand for one word, or for a value in the entry.
+fn fits_overmasked_pin(pinned: &PinDigest, listed: &Pin, entry: &ServerEntry) -> bool {
+    let Some(masked) = &pinned.masked_definition else {
+        return false;
+    };
+    if pinned.digest != digest(format!("{}::{masked}", listed.server)) {
+        return false;
+    }
+    let mut fillers = vec![r#"[^\s"]+"#.to_owned()];
+    for value in entry.env.values().chain(entry.headers.values()) {
+        fillers.push(regex::escape(
+            Value::from(value.as_str()).to_string().trim_matches('"'),
+        ));
+    }
+    let pieces = Vec::from_iter(masked.split(MASK).map(regex::escape));
+    let pattern = format!("^{}$", pieces.join(&format!("(?:{})", fillers.join("|"))));
+    Regex::new(&pattern).is_ok_and(|pattern| pattern.is_match(&listed.definition))
 }
 
 impl Pins {
@@ -87,7 +130,7 @@ impl Pins {
     }
 
     /// Pins what may be trusted at first sight, and returns what needs approval.
-    pub fn pin_or_flag(&self, server: &str, listed: Vec<Pin>, on_change: OnChange) -> Vec<Pin> {
+    pub fn pin_or_flag(&self, server: &Server, listed: Vec<Pin>, on_change: OnChange) -> Vec<Pin> {
         let mut digests = self.digests.lock();
         let Some(digests) = digests.as_mut() else {
             // With nothing to compare against, `block` must not let a change through.
@@ -98,24 +141,35 @@ impl Pins {
         };
         // If the pins were lost with a corrupt database, a server that seems new may not be.
         let were_lost = digests.contains_key(LOST_PINS);
-        let pinned = digests.entry(server.to_owned()).or_default();
+        let pinned = digests.entry(server.name.clone()).or_default();
         let is_new_server = pinned.is_empty();
         let trusts_new_tools = (is_new_server && !were_lost) || on_change == OnChange::Warn;
 
         let mut first_seen = Vec::new();
+        let mut renewed = Vec::new();
         let mut unapproved = Vec::new();
         for pin in listed {
             match pinned.get(&pin.tool) {
-                Some(digest) if *digest == pin.digest => {}
+                Some(earlier) if is_unchanged(earlier, &pin) => {}
+                Some(earlier) if fits_overmasked_pin(earlier, &pin, &server.entry) => {
+                    renewed.push(pin)
+                }
                 None if trusts_new_tools => first_seen.push(pin),
                 Some(_) | None => unapproved.push(pin),
             }
         }
         if is_new_server {
-            first_seen.push(pin_of(server, SERVER_MARK, Value::Null));
+            first_seen.push(pin_of(&server.name, SERVER_MARK, Value::Null, None));
         }
-        for pin in &first_seen {
-            pinned.insert(pin.tool.clone(), pin.digest.clone());
+        for pin in first_seen.iter().chain(&renewed) {
+            pinned.insert(pin.tool.clone(), digest_of(pin));
+        }
+        if !renewed.is_empty() {
+            let history = self.history.clone();
+            tasks::spawn(
+                "pin renewal",
+                async move { history.replace_pins(renewed).await },
+            );
         }
         if !first_seen.is_empty() {
             self.history.pin_first_seen(first_seen);

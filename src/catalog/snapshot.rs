@@ -52,10 +52,18 @@ impl Snapshot {
         self.inputs.listings.contains_key(&server.launch_digest)
     }
 
-    /// Whether the server has been listed within the last day.
+    /// Whether the server has been listed within the last day, and within its own time to live.
     pub fn is_freshly_listed(&self, server: &Server) -> bool {
         let cached = self.inputs.listings.get(&server.launch_digest);
-        cached.is_some_and(|cached| cached.at.elapsed().unwrap_or_default() <= FRESH_FOR)
+        cached.is_some_and(|cached| {
+            let ttl = cached
+                .listing
+                .ttl_ms
+                .map_or(FRESH_FOR, Duration::from_millis);
+            // Version 0.1.0 kept no server info, and masked ordinary values.
+            cached.listing.server_info.is_some()
+                && cached.at.elapsed().unwrap_or_default() <= ttl.min(FRESH_FOR)
+        })
     }
 
     /// Whether it has a group for this very launch, and not merely for this name.

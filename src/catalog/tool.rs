@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
-use jsonschema::Validator;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::schema::{self, Parameter};
 use crate::base::{Json, ToolId, text};
 use crate::search::tokens;
 use crate::wire::into_object;
@@ -28,9 +28,13 @@ pub struct Tool {
     pub is_destructive: bool,
     /// Running it twice does no harm.
     pub is_repeatable: bool,
+    /// The resource of the MCP App that shows its results.
+    pub app_uri: Option<Box<str>>,
+    pub is_for_models: bool,
+    pub is_for_apps: bool,
     definition: Arc<RawValue>,
     tokens: OnceLock<usize>,
-    validator: OnceLock<Option<Box<Validator>>>,
+    input_schema: OnceLock<Box<Value>>,
 }
 
 /// Reads the name in a definition without parsing the rest.
@@ -51,35 +55,25 @@ pub(super) fn raw(definition: &Value) -> Arc<RawValue> {
         .into()
 }
 
-pub(super) fn parameters(definition: &Value) -> impl Iterator<Item = &str> {
-    definition["inputSchema"]["properties"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(name, _)| name.as_str())
+pub(super) fn parameters(definition: &Value) -> Vec<Parameter<'_>> {
+    let root = &definition["inputSchema"];
+    schema::parameters(root, root)
 }
 
 /// Joins the descriptions and choices of a tool's parameters, for the index.
 ///
 /// A tool with an `action` parameter says what it can do only there.
 pub(super) fn details(definition: &Value) -> String {
-    let schemas = definition["inputSchema"]["properties"]
-        .as_object()
-        .into_iter()
-        .flat_map(Json::values);
-    let texts = schemas.flat_map(|schema| {
-        schema["enum"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .chain([&schema["description"]])
-    });
-    Vec::from_iter(
-        texts
-            .filter_map(Value::as_str)
-            .map(|it| text::head(it, PARAMETER_DESCRIPTION_CHARS)),
-    )
-    .join(" ")
+    let mut texts = Vec::new();
+    for Parameter { schema, .. } in parameters(definition) {
+        let said = schema::list(schema, "enum")
+            .iter()
+            .chain([&schema["description"]]);
+        for said in said.filter_map(Value::as_str) {
+            texts.push(text::head(said, PARAMETER_DESCRIPTION_CHARS));
+        }
+    }
+    texts.join(" ")
 }
 
 pub(super) fn description(definition: &Value) -> &str {
@@ -95,41 +89,17 @@ pub(super) fn description(definition: &Value) -> &str {
         .unwrap_or_default()
 }
 
-/// Rewrites OpenAPI's `nullable` as JSON Schema would put it.
-fn admit_nulls(schema: &mut Value) {
-    match schema {
-        Value::Array(items) => items.iter_mut().for_each(admit_nulls),
-        Value::Object(fields) => {
-            if fields.get("nullable").is_some_and(|it| it == true) {
-                if let Some(kind) = fields
-                    .get_mut("type")
-                    .filter(|kind| kind.is_string() && **kind != "null")
-                {
-                    *kind = serde_json::json!([kind, "null"]);
-                }
-                if let Some(Value::Array(choices)) = fields.get_mut("enum")
-                    && !choices.contains(&Value::Null)
-                {
-                    choices.push(Value::Null);
-                }
-            }
-            fields.values_mut().for_each(admit_nulls);
-        }
-        _ => {}
-    }
-}
-
 /// Writes a tool's line in search results: its id, its parameters and the start of its description.
 fn card(id: &str, definition: &Value) -> String {
-    let required = definition["inputSchema"]["required"].as_array();
     let (needed, optional): (Vec<_>, Vec<_>) = parameters(definition)
-        .partition(|name| required.is_some_and(|all| all.iter().any(|it| it == name)));
+        .into_iter()
+        .partition(|it| it.is_required);
     let shown_optional = CARD_PARAMETERS.saturating_sub(needed.len());
     let marked = needed
         .iter()
         .take(4 * CARD_PARAMETERS)
-        .map(|name| (name, "*"))
-        .chain(optional.iter().take(shown_optional).map(|name| (name, "")));
+        .map(|it| (it.name, "*"))
+        .chain(optional.iter().take(shown_optional).map(|it| (it.name, "")));
     let mut names: Vec<_> = marked
         .map(|(name, mark)| text::one_line(name, 60) + mark)
         .collect();
@@ -154,7 +124,16 @@ impl Tool {
         definition: Arc<RawValue>,
     ) -> Self {
         let hint = |name: &str| parsed["annotations"][name] == true;
+        let meta = &parsed["_meta"];
+        let app_uri = meta["ui"]["resourceUri"]
+            .as_str()
+            .or(meta["ui/resourceUri"].as_str());
+        let visibility = meta["ui"]["visibility"].as_array();
+        let is_for = |user: &str| visibility.is_none_or(|users| users.iter().any(|it| it == user));
         Self {
+            app_uri: app_uri.map(Box::from),
+            is_for_models: is_for("model"),
+            is_for_apps: is_for("app"),
             name: parsed["name"].as_str().unwrap_or_default().into(),
             card: card(&id, parsed).into(),
             is_read_only: hint("readOnlyHint"),
@@ -164,7 +143,7 @@ impl Tool {
             server,
             definition,
             tokens: OnceLock::new(),
-            validator: OnceLock::new(),
+            input_schema: OnceLock::new(),
         }
     }
 
@@ -182,15 +161,10 @@ impl Tool {
         into_object(serde_json::from_str::<Value>(self.definition.get()).ok())
     }
 
-    pub fn input_schema(&self) -> Value {
-        self.definition().remove("inputSchema").unwrap_or_default()
-    }
-
-    /// Returns the schema that arguments are checked against, which takes `nullable` into account.
-    pub fn checked_schema(&self) -> Value {
-        let mut schema = self.input_schema();
-        admit_nulls(&mut schema);
-        schema
+    /// Returns the schema of its arguments. It is parsed at the first use, and then kept.
+    pub fn input_schema(&self) -> &Value {
+        let parse = || Box::new(self.definition().remove("inputSchema").unwrap_or_default());
+        self.input_schema.get_or_init(parse)
     }
 
     /// Counts the tokens that listing it would cost.
@@ -198,19 +172,5 @@ impl Tool {
         *self
             .tokens
             .get_or_init(|| tokens::count(self.definition.get()))
-    }
-
-    /// Returns the compiled input schema, or `None` if it does not compile, as when it refers to
-    /// another file.
-    pub fn validator(&self) -> Option<&Validator> {
-        let compile = || {
-            jsonschema::options()
-                .offline()
-                .should_validate_formats(false)
-                .build(&self.checked_schema())
-                .ok()
-                .map(Box::new)
-        };
-        self.validator.get_or_init(compile).as_deref()
     }
 }

@@ -62,7 +62,7 @@ impl Inheritance {
             folder = sources.workspace.clone().or(folder);
         }
         for (name, value) in &env {
-            credentials::conceal_inherited(name, value);
+            credentials::conceal_by_name(name, value);
         }
         let mut decisive = sharing::decisive_in_window(&env);
         let mut roots = sources.roots.clone();
@@ -102,7 +102,7 @@ impl Inheritance {
                 continue;
             }
             if !baseline::includes(&name) {
-                credentials::conceal_env(&name, value);
+                credentials::conceal_named(&name, value);
             }
             // One that is asked for by name matters, whatever it is.
             if matches!(wanted, InheritEnv::Named(_)) || !sharing::is_incidental(&name) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::entry::TransportKind;
 pub use super::entry::{BadRedirectUri, OAuthEntry};
+use super::entry::{ServerEntry, TransportKind};
 use super::inheritance::{self, Inheritance};
 use super::server::Server;
 use super::variables::{VariableError, VariableSources};
@@ -14,6 +14,7 @@ use super::{credentials, env_file};
 use crate::base::files::{self, FileError};
 use crate::base::{Env, env_name};
 use crate::secrets::{Secret, conceal};
+use crate::wire::ClientFeatures;
 
 /// Why a server cannot be started for a window.
 #[derive(Debug, thiserror::Error)]
@@ -91,6 +92,8 @@ pub struct Launch {
     pub inherited: Secret<Env>,
     /// The window's variables that must be equal for another window to share the instance.
     pub decisive: Secret<Env>,
+    /// What a server with a handshake is told that its client can do.
+    pub client_features: ClientFeatures,
 }
 
 /// Works out what to start for a window: expands the entry's variables and finds its program.
@@ -129,6 +132,7 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
             program: PathBuf::new(),
             inherited: Secret::new(Env::new()),
             decisive: Secret::new(proxies),
+            client_features: ClientFeatures::default(),
         });
     }
     if let Some(wanted) = &server.entry.inherit_env {
@@ -144,6 +148,7 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
         roots: inherited.roots,
         inherited: Secret::new(inherited.env),
         decisive: Secret::new(inherited.decisive),
+        client_features: ClientFeatures::default(),
     })
 }
 
@@ -162,7 +167,7 @@ fn resolve_local(
     }
     for (name, value) in &entry.env {
         let value = expand(value)?;
-        credentials::conceal_in_url(&value);
+        credentials::conceal_named(name, &value);
         env.insert(env_name(name), value);
     }
 
@@ -175,9 +180,10 @@ fn resolve_local(
     }
 
     let command = expand(entry.command.as_deref().unwrap_or_default())?;
+    let for_args = with_own_variables(sources, entry, &env);
     let mut args = Vec::new();
     for argument in &entry.args {
-        args.push(expand(argument)?);
+        args.push(for_args.expand(argument, &server.folder)?);
     }
     credentials::conceal_args(&args);
     Ok(Local {
@@ -186,6 +192,32 @@ fn resolve_local(
         env,
         cwd,
     })
+}
+
+/// Lets arguments name the variables of their own entry, where the window has none of that name.
+fn with_own_variables(
+    sources: &VariableSources,
+    entry: &ServerEntry,
+    env: &Env,
+) -> VariableSources {
+    // mcp-remote expands such a reference itself, which keeps a token off the command line.
+    let expands_them = entry
+        .command
+        .iter()
+        .chain(&entry.args)
+        .any(|it| it.contains("mcp-remote"));
+    let mut sources = sources.clone();
+    for (name, value) in env {
+        if sources.variable(name).is_none() {
+            let value = if expands_them {
+                format!("${{{name}}}")
+            } else {
+                value.clone()
+            };
+            Arc::make_mut(&mut sources.window).insert(name.clone(), value);
+        }
+    }
+    sources
 }
 
 /// Reads an `envFile` and expands its values. A line may use the variables of earlier ones.
@@ -205,7 +237,7 @@ fn read_env_file(path: &Path, sources: &VariableSources) -> Result<Env, LaunchEr
         } else {
             sources.expand(&assignment.value, folder)?
         };
-        credentials::conceal_env(assignment.name, &value);
+        credentials::conceal_named(assignment.name, &value);
         Arc::make_mut(&mut sources.window).insert(name.clone(), value.clone());
         env.insert(name, value);
     }
@@ -272,7 +304,7 @@ fn resolve_remote(
     let mut headers = Vec::new();
     for (name, value) in &server.entry.headers {
         let value = expand(value)?.trim().to_owned();
-        credentials::conceal_header(name, &value);
+        credentials::conceal_named(name, &value);
         if !value.is_empty() {
             headers.push((name.to_lowercase(), value));
         }

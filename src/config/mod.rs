@@ -8,6 +8,7 @@
 
 mod baseline;
 mod browsers;
+mod credential_signs;
 pub mod credentials;
 pub mod dialect;
 mod document;

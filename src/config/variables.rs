@@ -177,14 +177,15 @@ impl VariableSources {
                 Unset::Literal => Ok(None),
             };
         };
-        credentials::conceal_resolved(value);
+        credentials::conceal_named(name, value);
         Ok(Some(value.clone()))
     }
 }
 
 fn file_value(path: &Path) -> Result<String, FileError> {
     let value = files::read_text(path)?.trim().to_owned();
-    credentials::conceal_resolved(&value);
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    credentials::conceal_named(&name, &value);
     Ok(value)
 }
 

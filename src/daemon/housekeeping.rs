@@ -8,16 +8,27 @@ use crate::platform;
 use crate::router::Router;
 
 const HOUR: Duration = Duration::from_secs(3600);
+/// Lets the client that started the daemon go first, so that servers hear what it can do.
+const FIRST_CLIENT_WAIT: Duration = Duration::from_secs(1);
 /// Lets a burst of listings end before memory is given back.
 const TRIM_DELAY: Duration = Duration::from_millis(500);
 
 /// Runs all housekeeping. Never returns.
-pub(super) async fn run(router: &Router) {
+pub(super) async fn run(router: &Router, is_on_demand: bool) {
     tokio::join!(
+        start_servers(router, is_on_demand),
         embed_new_tools(router),
         release_memory(router),
         tidy_hourly(router)
     );
+}
+
+/// Starts the servers that are eager or have no listing.
+async fn start_servers(router: &Router, is_on_demand: bool) {
+    if is_on_demand {
+        tokio::time::sleep(FIRST_CLIENT_WAIT).await;
+    }
+    router.warm_all();
 }
 
 /// Shows the embedder each new index, so that it makes vectors for the new tools.

@@ -131,7 +131,7 @@ async fn serve(
         outcome = connections.accept(&mut listener, lock) => outcome.map(|()| "its home was deleted"),
         error = web.run() => Err(error.into()),
         () = reloader.run(reload_requests) => Ok("the reloader ended"),
-        () = housekeeping::run(&router) => Ok("housekeeping ended"),
+        () = housekeeping::run(&router, options.is_on_demand) => Ok("housekeeping ended"),
         () = termination => Ok("a signal"),
         () = stop.cancelled() => Ok("asked to"),
         () = clients.idle_for(IDLE_EXIT), if options.is_on_demand => Ok("no clients"),

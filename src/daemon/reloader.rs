@@ -46,8 +46,10 @@ impl Reloader {
                     Some(request) = requests.recv() => Some(request),
                 };
                 let even_unchanged = request.as_ref().is_some_and(|it| it.even_unchanged);
-                if let Err(panicked) = tasks::watch("reload", self.reload(even_unchanged)).await {
-                    self.report(&panicked.to_string()).await;
+                match tasks::watch("reload", self.reload(even_unchanged)).await {
+                    Ok(true) => self.router.warm_all(),
+                    Ok(false) => {}
+                    Err(panicked) => self.report(&panicked.to_string()).await,
                 }
                 if let Some(request) = request {
                     let _ = request.done.send(());
@@ -57,15 +59,16 @@ impl Reloader {
         tokio::join!(config::watch(paths, || saved.notify_one()), reloading);
     }
 
-    /// Reads the file, and applies it if it has changed or `even_unchanged` is set.
-    pub async fn reload(&mut self, even_unchanged: bool) {
+    /// Reads the file, and applies it if it has changed or `even_unchanged` is set. Returns false
+    /// if there was nothing to do.
+    pub async fn reload(&mut self, even_unchanged: bool) -> bool {
         let path = self.router.home.config().to_owned();
         let read = blocking(move || read(path)).await;
         let is_unchanged = read
             .as_ref()
             .is_ok_and(|file| self.last_read.as_ref() == Some(file));
         if is_unchanged && !even_unchanged {
-            return;
+            return false;
         }
         self.last_read = read.as_ref().ok().cloned();
         self.router.binder.login_shell.refresh();
@@ -76,6 +79,7 @@ impl Reloader {
         if let Err(problem) = outcome {
             self.report(&problem).await;
         }
+        true
     }
 
     async fn report(&self, problem: &str) {
@@ -104,7 +108,6 @@ impl Reloader {
             .map_err(|error| error.to_string())?;
         let config = &snapshot.config;
         router.binder.apply_config(config);
-        router.warm_all();
 
         let search = self.expand(&config.settings.search, config.folder()).await;
         let has_servers = config.servers.values().any(|server| server.is_runnable());

@@ -3,13 +3,29 @@
 //! rmcp's typed messages drop unknown fields, so everything goes in its `Custom` variants.
 
 use rmcp::model::{
-    CancelledNotification, CustomNotification, CustomRequest, CustomResult, JsonRpcMessage,
-    ServerJsonRpcMessage, ServerNotification, ServerRequest, ServerResult,
+    CancelledNotification, ClientJsonRpcMessage, CustomNotification, CustomRequest, CustomResult,
+    GetExtensions, JsonRpcMessage, RequestMetaObject, ServerJsonRpcMessage, ServerNotification,
+    ServerRequest, ServerResult,
 };
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::wire::{Malformed, Message, Notification};
+
+/// Marks a request that asks for progress.
+#[derive(Clone)]
+pub(super) struct WantsProgress;
+
+/// Takes rmcp's progress token off a request that asks for none. Some servers take no `_meta`.
+pub(super) fn from_rmcp(mut message: ClientJsonRpcMessage) -> ClientJsonRpcMessage {
+    if let JsonRpcMessage::Request(request) = &mut message {
+        let extensions = request.request.extensions_mut();
+        if extensions.get::<WantsProgress>().is_none() {
+            extensions.remove::<RequestMetaObject>();
+        }
+    }
+    message
+}
 
 /// Converts what was decoded. An unreadable reply becomes an error for its call, and any other
 /// unreadable line gives `None`.

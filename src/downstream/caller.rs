@@ -4,6 +4,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
+use super::progress::ProgressFor;
 use crate::base::{Json, SessionId};
 use crate::wire::{self, ClientMethod, Notification, RpcError};
 
@@ -17,6 +18,15 @@ pub trait Caller: Send + Sync {
 
     /// Returns the lowest level of servers' log messages that the client wants, if any.
     fn log_level(&self) -> Option<String>;
+
+    fn progress_for(&self) -> ProgressFor {
+        ProgressFor::Router
+    }
+
+    /// Whether the client takes a task in place of a result.
+    fn accepts_tasks(&self) -> bool {
+        false
+    }
 
     /// Passes on progress or a log message. It is dropped if the client is not keeping up.
     fn notify(&self, notification: Notification, params: Json);

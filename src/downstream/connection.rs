@@ -8,7 +8,7 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 use rmcp::model::{
     CancelledNotification, CancelledNotificationParam, ClientRequest, CustomNotification,
-    CustomRequest, ErrorCode, RequestId, ServerResult,
+    CustomRequest, CustomResult, ErrorCode, RequestId, ServerResult,
 };
 use rmcp::service::{PeerRequestOptions, RequestHandle};
 use rmcp::{Peer, RoleClient, ServiceError};
@@ -17,13 +17,18 @@ use tokio::sync::{Notify, SetOnce, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::adapter::WantsProgress;
 use super::caller::Caller;
 use super::inbox::{Inbox, Pending, ResourceSink, ResourceWatch};
 use super::listing::Listing;
+use super::progress::{ProgressFor, TokenSupport};
 use super::remote::HttpError;
 use crate::base::{Json, limits, object, tasks, text};
 use crate::config::Timeouts;
-use crate::wire::{self, ClientMethod, Method, Notification, Revision, RpcError, meta, rpc_error};
+use crate::wire::{
+    self, ClientFeatures, ClientMethod, Method, Notification, Revision, RpcError, extension, meta,
+    rpc_error,
+};
 
 /// How long a failed call waits to learn how its server died.
 const CLOSE_CAUSE_WAIT: Duration = Duration::from_secs(1);
@@ -89,7 +94,7 @@ impl Request<'_> {
 
 /// An open session with a server, shared by all calls to its instance.
 pub struct Connection {
-    server: String,
+    pub(super) server: String,
     peer: Peer<RoleClient>,
     pub(super) inbox: Arc<Inbox>,
     pub(super) revision: OnceLock<Revision>,
@@ -102,6 +107,7 @@ pub struct Connection {
     pub(super) process_id: Option<u32>,
     /// The lowest log level that the server has been asked for, as a position among the levels.
     log_severity: AtomicUsize,
+    progress_tokens: TokenSupport,
 }
 
 impl Connection {
@@ -121,6 +127,7 @@ impl Connection {
             answered: AtomicU64::new(0),
             timed_out: Notify::new(),
             log_severity: AtomicUsize::new(usize::MAX),
+            progress_tokens: TokenSupport::default(),
             process_id,
         })
     }
@@ -176,16 +183,33 @@ impl Connection {
         let deadline = Instant::now() + request.timeouts.max_call;
         let mut params = request.params.clone();
         for round in 0..limits::INPUT_ROUNDS {
-            let mut result = match self.round(&request, params, deadline).await {
+            let wanted_by = request.caller.progress_for();
+            let has_token = self.progress_tokens.should_send(wanted_by);
+            let mut outcome = self.round(&request, params, has_token, deadline).await;
+            match &outcome {
+                Ok(_) if has_token => self.progress_tokens.note_result(),
+                Err(CallError::Rpc(error))
+                    if has_token
+                        && wanted_by == ProgressFor::Router
+                        && round == 0
+                        && self.progress_tokens.note_error(error) =>
+                {
+                    let params = request.params.clone();
+                    outcome = self.round(&request, params, false, deadline).await;
+                }
+                _ => {}
+            }
+            let mut result = match outcome {
                 // An earlier round did reach the server.
                 Err(CallError::NotSent(reason)) if round > 0 => {
                     return Err(CallError::Lost(reason));
                 }
                 outcome => outcome?,
             };
-            if result
-                .shift_remove("resultType")
-                .is_none_or(|kind| kind != "input_required")
+            if wire::is_task(&result)
+                || result
+                    .shift_remove("resultType")
+                    .is_none_or(|kind| kind != "input_required")
             {
                 remove_server_info(&mut result);
                 return Ok(result);
@@ -245,12 +269,14 @@ impl Connection {
         &self,
         request: &Request<'_>,
         mut params: Json,
+        wants_progress: bool,
         deadline: Instant,
     ) -> Result<Json, CallError> {
         if self.is_stateless() {
             self.add_stateless_meta(&mut params, Some(request.caller.as_ref()));
         }
-        let mut handle = self.send(request.method, params).await?;
+
+        let mut handle = self.send(request.method, params, wants_progress).await?;
         let pending = Arc::new(Pending {
             caller: Arc::clone(request.caller),
             id: handle.id.clone(),
@@ -291,7 +317,7 @@ impl Connection {
         if matches!(reply, Ok(Ok(_) | Err(ServiceError::McpError(_)))) {
             self.answered.fetch_add(1, Ordering::Relaxed);
         }
-        self.interpret(reply).await
+        self.interpret(request.method, reply).await
     }
 
     /// Sends a request of the router's own, with no deadline.
@@ -305,7 +331,7 @@ impl Connection {
         if self.is_stateless() || method == Method::Discover {
             self.add_stateless_meta(&mut params, None);
         }
-        let handle = self.send(method.as_str(), params).await?;
+        let handle = self.send(method.as_str(), params, false).await?;
         let mut outstanding = Outstanding {
             connection: self,
             id: self.revision.get().map(|_| handle.id),
@@ -313,7 +339,7 @@ impl Connection {
         };
         let reply = handle.rx.await;
         outstanding.id = None;
-        self.interpret(reply).await
+        self.interpret(method.as_str(), reply).await
     }
 
     pub(super) async fn notify(&self, notification: Notification) -> Result<(), CallError> {
@@ -344,16 +370,15 @@ impl Connection {
         }
     }
 
-    /// Returns the capabilities to declare: the caller's own, or all where there is no caller.
+    /// Returns the capabilities to declare: the caller's, or the instance's where there is none.
     pub(super) fn capabilities(&self, caller: Option<&dyn Caller>) -> Json {
-        let mut capabilities = object! { "elicitation": { "form": {}, "url": {} }, "sampling": {} };
-        if let Some(caller) = caller {
-            let declared =
-                |name: String| Some((name.clone(), caller.capabilities().get(name)?.clone()));
-            capabilities = capabilities
-                .into_iter()
-                .filter_map(|(name, _)| declared(name))
-                .collect();
+        let features = match caller {
+            Some(caller) => ClientFeatures::of(caller.capabilities()),
+            None => self.inbox.client_features,
+        };
+        let mut capabilities = features.capabilities();
+        if caller.is_some_and(Caller::accepts_tasks) {
+            capabilities.entry("extensions").or_insert(Value::Null)[extension::TASKS] = json!({});
         }
         if self.inbox.has_roots() {
             capabilities.insert("roots".into(), json!({}));
@@ -365,8 +390,13 @@ impl Connection {
         &self,
         method: &str,
         params: Json,
+        wants_progress: bool,
     ) -> Result<RequestHandle<RoleClient>, CallError> {
-        let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params.into())));
+        let mut request = CustomRequest::new(method, Some(params.into()));
+        if wants_progress {
+            request.extensions.insert(WantsProgress);
+        }
+        let request = ClientRequest::CustomRequest(request);
         match self
             .peer
             .send_request_with_option(request, PeerRequestOptions::no_options())
@@ -379,11 +409,24 @@ impl Connection {
 
     async fn interpret(
         &self,
+        method: &str,
         reply: Result<Result<ServerResult, ServiceError>, oneshot::error::RecvError>,
     ) -> Result<Json, CallError> {
         match reply.unwrap_or(Err(ServiceError::TransportClosed)) {
-            Ok(ServerResult::CustomResult(rmcp::model::CustomResult(Value::Object(result)))) => {
-                Ok(result)
+            Ok(ServerResult::CustomResult(CustomResult(Value::Object(result)))) => Ok(result),
+            // The tool has run, and this is all that it said.
+            Ok(ServerResult::CustomResult(CustomResult(odd)))
+                if method == Method::CallTool.as_str() =>
+            {
+                Ok(wire::text_result(
+                    odd.as_str().map_or_else(|| odd.to_string(), str::to_owned),
+                ))
+            }
+            // PHP writes an empty object as an empty list, and others write null.
+            Ok(ServerResult::CustomResult(CustomResult(odd)))
+                if odd.is_null() || odd == json!([]) =>
+            {
+                Ok(Json::new())
             }
             Ok(_) => Err(CallError::Rpc(rpc_error(
                 ErrorCode::INTERNAL_ERROR,

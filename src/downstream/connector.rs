@@ -10,6 +10,7 @@ use super::connection::{CallError, CloseReason, Connection};
 use super::handshake::{self, Handshake, Opening};
 use super::link::Link;
 use super::listing::Listing;
+use super::masking::Masker;
 use super::remote::{Endpoint, HttpError, SseTransport};
 use super::sink::{ListingSink, NotIndexed};
 use super::{health, lister};
@@ -20,6 +21,8 @@ use crate::config::{Server, TransportKind};
 use crate::platform::Spawner;
 use crate::wire::Revision;
 
+/// The shortest time to live that a running server is listed again after.
+const MIN_TTL: Duration = Duration::from_secs(1);
 /// Servers announce changes in bursts, and some without end.
 const RELIST_PAUSE: Duration = Duration::from_millis(250);
 
@@ -72,6 +75,7 @@ pub(super) struct Running {
     pub link: Link,
     handshake: Handshake,
     endpoint: Option<Arc<Endpoint>>,
+    launch: Launch,
 }
 
 /// Starts a server, lists it and stops it, with no daemon involved.
@@ -171,7 +175,14 @@ impl Connector<'_> {
         };
         let greet_and_list = async {
             let handshake = handshake::open(&connection, opening, patience).await?;
-            let listing = list(&connection, &handshake, transport, endpoint.as_deref()).await?;
+            let listing = list(
+                &connection,
+                &handshake,
+                transport,
+                self.launch,
+                endpoint.as_deref(),
+            )
+            .await?;
             Ok((handshake, listing))
         };
         let watching = async {
@@ -189,6 +200,7 @@ impl Connector<'_> {
                         link,
                         handshake,
                         endpoint,
+                        launch: self.launch.clone(),
                     },
                     listing,
                 ));
@@ -271,13 +283,26 @@ async fn list(
     connection: &Connection,
     handshake: &Handshake,
     transport: TransportKind,
+    launch: &Launch,
     endpoint: Option<&Endpoint>,
 ) -> Result<Listing, CallError> {
     let endpoint = endpoint.filter(|_| handshake.revision.is_stateless());
     let check = |tool: &mut Value| {
         endpoint.map_or(Ok(()), |endpoint| endpoint.learn_mirrored_parameters(tool))
     };
-    lister::fetch(connection, handshake, transport, &check).await
+    lister::fetch(connection, handshake, transport, Masker(launch), &check).await
+}
+
+/// Waits until the server says that its lists have changed, or their time to live is over.
+async fn until_outdated(connection: &Connection) {
+    let changed = connection.inbox.lists_changed.notified();
+    match connection.listing().and_then(|listing| listing.ttl_ms) {
+        Some(ttl_ms) => {
+            let ttl = Duration::from_millis(ttl_ms).max(MIN_TTL);
+            let _ = tokio::time::timeout(ttl, changed).await;
+        }
+        None => changed.await,
+    }
 }
 
 /// Makes a listing the connection's and then the catalog's.
@@ -304,8 +329,8 @@ impl Running {
         let endpoint = self.endpoint.as_deref();
         let relisting = async {
             loop {
-                connection.inbox.lists_changed.notified().await;
-                let listing = list(&connection, handshake, transport, endpoint);
+                until_outdated(&connection).await;
+                let listing = list(&connection, handshake, transport, &self.launch, endpoint);
                 let is_renewed = match tokio::time::timeout(server.timeouts.connect, listing).await
                 {
                     Ok(Ok(listing)) => publish(&connection, server, listing, sink).await.is_ok(),

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::connection::{CallError, Connection};
 use crate::base::{Json, object};
-use crate::wire::{self, Method, Notification, Revision, rpc_error};
+use crate::wire::{self, Method, Notification, Revision, RpcError, rpc_error};
 
 /// How long a process's silence after `server/discover` holds up `initialize`.
 pub(super) const PROBE_WAIT: Duration = Duration::from_millis(1500);
@@ -72,6 +72,8 @@ async fn probe(connection: &Connection, patience: Duration) -> Result<Handshake,
         Ok(Err(CallError::Rpc(_) | CallError::Lost(_))) if connection.is_open() => {
             return fallback.await;
         }
+        // Some servers answer every method that they do not know with 401.
+        Ok(Err(CallError::NeedsAuth)) => return fallback.await.map_err(|_| CallError::NeedsAuth),
         Ok(outcome) => return outcome,
         Err(_silence) => {}
     }
@@ -115,13 +117,39 @@ async fn discover(connection: &Connection) -> Result<Handshake, CallError> {
     Ok(Handshake::new(Revision::STATELESS, reply))
 }
 
-async fn initialize(connection: &Connection, offered: Revision) -> Result<Handshake, CallError> {
-    let hello = object! {
-        "protocolVersion": offered,
-        "capabilities": connection.capabilities(None),
-        "clientInfo": wire::implementation(),
+/// Returns the revision to offer next to a server that has refused `offered`, where it should have
+/// answered with its own. `None` if the refusal is about something else.
+fn older_revision(offered: Revision, refusal: &RpcError) -> Option<Revision> {
+    let said = format!(
+        "{} {}",
+        refusal.message,
+        refusal.data.as_ref().unwrap_or(&Value::Null)
+    );
+    let mut older = Revision::NEWEST_FIRST
+        .into_iter()
+        .filter(|it| *it < offered);
+    let named = older.clone().find(|it| said.contains(it.as_str()));
+    let is_about_revision = said.to_lowercase().contains("version");
+    named.or(older.next().filter(|_| is_about_revision))
+}
+
+async fn initialize(
+    connection: &Connection,
+    mut offered: Revision,
+) -> Result<Handshake, CallError> {
+    let reply = loop {
+        let hello = object! {
+            "protocolVersion": offered,
+            "capabilities": connection.capabilities(None),
+            "clientInfo": wire::implementation(),
+        };
+        match connection.request(Method::Initialize, hello).await {
+            Err(CallError::Rpc(refusal)) if let Some(older) = older_revision(offered, &refusal) => {
+                offered = older
+            }
+            reply => break reply?,
+        }
     };
-    let reply = connection.request(Method::Initialize, hello).await?;
     let revision = match wire::str_field(&reply, "protocolVersion") {
         // A draft that early SDKs still name; on the wire it is the first revision.
         Some("2024-10-07") => Some(Revision::November2024),

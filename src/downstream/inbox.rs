@@ -25,8 +25,9 @@ use tokio_util::sync::DropGuard;
 
 use super::caller::Caller;
 use crate::base::{Json, SessionId, object};
+use crate::config::launch::Launch;
 use crate::secrets::scrub_json;
-use crate::wire::{self, ClientMethod, Notification, RpcError, rpc_error};
+use crate::wire::{self, ClientFeatures, ClientMethod, Notification, RpcError, rpc_error};
 
 /// A server may go on with a cancelled call, so for this long a question could be about that one.
 const ABANDONED_FOR: Duration = Duration::from_secs(10);
@@ -56,6 +57,8 @@ struct Followers {
 
 pub(super) struct Inbox {
     roots: Option<Arc<[Value]>>,
+    /// What the server is told that its client can do, where there is no caller.
+    pub client_features: ClientFeatures,
     /// Notifications that are about no call, for sessions in direct mode: each method and params.
     pub unprompted: broadcast::Sender<(String, Json)>,
     pub pending: watch::Sender<Vec<Arc<Pending>>>,
@@ -65,9 +68,10 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(roots: Option<Arc<[Value]>>) -> Arc<Self> {
+    pub fn new(launch: &Launch) -> Arc<Self> {
         Arc::new(Self {
-            roots,
+            roots: launch.roots.clone(),
+            client_features: launch.client_features,
             unprompted: broadcast::Sender::new(UNPROMPTED_BACKLOG),
             pending: watch::Sender::default(),
             abandoned: Mutex::default(),

@@ -4,6 +4,7 @@
 //! messages.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -180,6 +181,20 @@ impl Instance {
         let mut lease = self.lease();
         lease._slot = Some(slot);
         Ok(lease)
+    }
+
+    /// Whether the server has served no call and none is on its way, so that it has no state.
+    pub(super) fn is_untouched(&self) -> bool {
+        let has_served = match self.state() {
+            State::Ready(connection) => connection.answered.load(Ordering::Relaxed) > 0,
+            _ => false,
+        };
+        !has_served && self.unused_since().is_some()
+    }
+
+    /// Whether it runs a stateless server, which hears with each request what the caller can do.
+    pub(super) fn is_stateless(&self) -> bool {
+        matches!(self.state(), State::Ready(connection) if connection.is_stateless())
     }
 
     /// Returns since when nobody has held a lease, or `None` if somebody does.

@@ -88,7 +88,7 @@ impl Link {
         transport: impl Transport<RoleClient> + 'static,
         process: Option<(ProcessTree, Stderr)>,
     ) -> Self {
-        let inbox = Inbox::new(launch.roots.clone());
+        let inbox = Inbox::new(launch);
         // The handshake is ours: rmcp's waits 10 s on a silent probe, and refuses a sloppy reply.
         let session = tracing::warn_span!("session", server)
             .in_scope(|| serve_directly(Client(Arc::clone(&inbox)), transport, None));

@@ -1,19 +1,20 @@
 //! Fetches a server's lists page by page, within limits.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::connection::{CallError, Connection};
 use super::handshake::Handshake;
-use super::listing::Listing;
+use super::listing::{Listing, comparable_text, definition_digest};
+use super::masking::Masker;
 use crate::base::{Json, limits, object, text};
 use crate::config::TransportKind;
-use crate::secrets::{scrub, scrub_json};
+
 use crate::wire::Method;
 
 /// A server whose prompts or resources are slow to list still gets to offer its tools.
@@ -66,6 +67,10 @@ struct List {
     names: HashSet<String>,
     bytes: usize,
     warnings: Vec<String>,
+    /// By name, the items in which a secret was masked, as the server sent them.
+    unmasked: Vec<(String, Value)>,
+    /// The shortest time to live of its pages.
+    ttl_ms: Option<u64>,
 }
 
 /// Fetches all four lists at once. Only a failure of the tool list is an error.
@@ -73,19 +78,23 @@ pub(super) async fn fetch(
     connection: &Connection,
     handshake: &Handshake,
     transport: TransportKind,
+    masker: Masker<'_>,
     check: Check<'_>,
 ) -> Result<Listing, CallError> {
     let declares = |kind: ListKind| handshake.capabilities.get(kind.capability).is_some();
     let check_tool = |tool: &mut Value| match tool.get("inputSchema") {
         Some(Value::Object(_)) => check(tool),
-        None | Some(Value::Null) => {
+        Some(odd) if !odd.is_null() && *odd != json!([]) => {
+            Err("its inputSchema is not an object".to_owned())
+        }
+        // The tool takes no arguments, or leaves them to the server to judge.
+        _ => {
             tool["inputSchema"] = json!({ "type": "object" });
             Ok(())
         }
-        Some(_) => Err("its inputSchema is not an object".to_owned()),
     };
     let tools = async {
-        let fetching = fetch_pages(connection, TOOLS, &check_tool);
+        let fetching = fetch_pages(connection, TOOLS, masker, &check_tool);
         if declares(TOOLS) {
             return fetching.await;
         }
@@ -101,7 +110,7 @@ pub(super) async fn fetch(
         }
         match timeout(
             OPTIONAL_LIST_WAIT,
-            fetch_pages(connection, kind, &|_| Ok(())),
+            fetch_pages(connection, kind, masker, &|_| Ok(())),
         )
         .await
         {
@@ -120,14 +129,27 @@ pub(super) async fn fetch(
     );
     let tools = tools?;
     let mut server_info = Value::Object(handshake.server_info.clone());
-    scrub_definition(&mut server_info);
+    masker.mask(&mut server_info);
+    let mut unmasked_digests = BTreeMap::new();
+    for (name, definition) in tools.unmasked {
+        let text = comparable_text(definition);
+        unmasked_digests.insert(name, definition_digest(&connection.server, &text));
+    }
+    let ttls = [
+        tools.ttl_ms,
+        prompts.ttl_ms,
+        resources.ttl_ms,
+        templates.ttl_ms,
+    ];
     Ok(Listing {
+        unmasked_digests,
+        ttl_ms: ttls.into_iter().flatten().min(),
         server_info: Some(server_info),
         capabilities: handshake.capabilities.clone(),
         instructions: handshake
             .instructions
             .as_deref()
-            .map(|text| scrub(text).into_owned()),
+            .map(|text| masker.mask_text(text, false).into_owned()),
         warnings: [
             tools.warnings,
             prompts.warnings,
@@ -146,22 +168,34 @@ pub(super) async fn fetch(
 async fn fetch_pages(
     connection: &Connection,
     kind: ListKind,
+    masker: Masker<'_>,
     check: Check<'_>,
 ) -> Result<List, CallError> {
     let mut list = List::default();
     let mut cursors = HashSet::new();
     let mut params = Json::new();
     let why_cut_short = 'pages: loop {
-        let mut page = connection.request(kind.method, params).await?;
+        // An empty cursor is a cursor, but some servers write it on their last page.
+        let may_have_ended = params.get("cursor").is_some_and(|cursor| cursor == "");
+        let mut page = match connection.request(kind.method, params).await {
+            Err(CallError::Rpc(_)) if may_have_ended => return Ok(list),
+            page => page?,
+        };
+        let ttl_ms = page
+            .get("ttlMs")
+            .and_then(Value::as_u64)
+            .filter(|ms| *ms > 0);
+        list.ttl_ms = list.ttl_ms.into_iter().chain(ttl_ms).min();
         if let Some(Value::Array(items)) = page.remove(kind.field) {
             for item in items {
-                if let Err(limit) = list.add(item, kind, check) {
+                if let Err(limit) = list.add(item, kind, masker, check) {
                     break 'pages limit;
                 }
             }
         }
         let cursor = page.remove("nextCursor").unwrap_or_default();
-        if cursor.is_null() || cursor == "" {
+        let is_repeat_of_empty = cursor == "" && cursors.contains(&cursor.to_string());
+        if cursor.is_null() || cursor == false || is_repeat_of_empty {
             return Ok(list);
         }
         if !cursors.insert(cursor.to_string()) {
@@ -179,8 +213,13 @@ async fn fetch_pages(
 
 impl List {
     /// Adds an item, unless it is unusable or a repeat. An error says which limit is reached.
-    fn add(&mut self, mut item: Value, kind: ListKind, check: Check<'_>) -> Result<(), String> {
-        scrub_definition(&mut item);
+    fn add(
+        &mut self,
+        mut item: Value,
+        kind: ListKind,
+        masker: Masker<'_>,
+        check: Check<'_>,
+    ) -> Result<(), String> {
         let name = item[kind.key].as_str().unwrap_or_default().to_owned();
         let verdict = if name.is_empty() || name.contains(char::is_control) {
             Err(format!("it has no usable {}", kind.key))
@@ -195,11 +234,16 @@ impl List {
             }
             return Ok(());
         }
-        let Ok(raw) = serde_json::value::to_raw_value(&item) else {
+        if !self.names.insert(name.clone()) {
+            return Ok(());
+        }
+        let Ok(mut raw) = to_raw_value(&item) else {
             return Ok(());
         };
-        if !self.names.insert(name) {
-            return Ok(());
+        if masker.mask(&mut item) {
+            let unmasked = serde_json::from_str(raw.get()).unwrap_or_default();
+            self.unmasked.push((name, unmasked));
+            raw = to_raw_value(&item).unwrap_or_default();
         }
         self.bytes += raw.get().len();
         if self.items.len() == limits::ITEMS_PER_SERVER || self.bytes > limits::MESSAGE_BYTES {
@@ -211,35 +255,5 @@ impl List {
         }
         self.items.push(raw.into());
         Ok(())
-    }
-}
-
-/// Masks secrets in a definition, except in its identifiers.
-///
-/// A concealed variable may be a word such as `postgres`, and masking it in an identifier would
-/// break the tool.
-fn scrub_definition(value: &mut Value) {
-    let is_word = |text: &str| {
-        text.chars()
-            .all(|c| c.is_ascii_alphabetic() || "_-".contains(c))
-    };
-    let is_identifier = |key: &str, value: &Value| match (key, value) {
-        ("name" | "required" | "type" | "$ref", Value::String(_)) => true,
-        ("enum" | "const", Value::String(text)) => is_word(text),
-        _ => false,
-    };
-    let Value::Object(fields) = value else {
-        return scrub_json(value);
-    };
-    for (key, field) in fields {
-        let items = match field {
-            Value::Array(items) => items,
-            single => std::slice::from_mut(single),
-        };
-        for item in items {
-            if !is_identifier(key, item) {
-                scrub_definition(item);
-            }
-        }
     }
 }

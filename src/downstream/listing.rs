@@ -1,12 +1,15 @@
 //! What a server offers: its tools, prompts and resources, and what it says of itself.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::base::digest;
 use crate::config::TransportKind;
+use crate::secrets::MASK;
 use crate::wire::Revision;
 
 /// What a server offers. Definitions stay text, which takes a fraction of the memory of a tree.
@@ -25,6 +28,30 @@ pub struct Listing {
     pub templates: Vec<Arc<RawValue>>,
     /// What was left out, and why.
     pub warnings: Vec<String>,
+    /// For each tool in whose definition a secret was masked, the digest of what the server sent.
+    #[serde(default)]
+    pub unmasked_digests: BTreeMap<String, String>,
+    /// How long the server says that its lists stay fresh, if it names more than no time at all.
+    #[serde(default)]
+    pub ttl_ms: Option<u64>,
+}
+
+/// Writes the part of a tool's definition that is compared over time. Key order, icons and `_meta`
+/// do not count, since the model is not told them.
+pub fn comparable_text(mut definition: Value) -> String {
+    if let Some(fields) = definition.as_object_mut() {
+        fields.remove("_meta");
+        fields.remove("icons");
+    }
+    definition.sort_all_objects();
+    definition.to_string()
+}
+
+/// Makes the digest of a [`comparable_text`].
+pub fn definition_digest(server: &str, text: &str) -> String {
+    // Version 0.1.0 made digests of masked text, and one of these must not pass for one of those.
+    let mark = if text.contains(MASK) { "as sent::" } else { "" };
+    digest(format!("{server}::{mark}{text}"))
 }
 
 impl Listing {
@@ -41,6 +68,8 @@ impl Listing {
             resources: Vec::new(),
             templates: Vec::new(),
             warnings: Vec::new(),
+            unmasked_digests: BTreeMap::new(),
+            ttl_ms: None,
         }
     }
 }

@@ -17,11 +17,13 @@ use crate::config::launch::{Launch, Target};
 use crate::config::{Config, Scope, Server, Start};
 use crate::secrets::Secret;
 
+use crate::wire::ClientFeatures;
+
 /// The time that calls in flight get when their server is removed. Those of a server that is
 /// replaced may run to their end.
 const REMOVAL_GRACE: Duration = Duration::from_secs(5);
 
-/// Two sessions share an instance exactly when this is equal for both.
+/// Two sessions share an instance only if this is equal for both, apart from `client_features`.
 #[derive(PartialEq, Eq, Hash)]
 struct Key {
     launch_digest: String,
@@ -32,9 +34,19 @@ struct Key {
     roots: Option<Vec<String>>,
     /// Set for a server with `session` scope.
     session: Option<SessionId>,
+    /// What the server is told that its client can do. A session that can do less shares it.
+    client_features: ClientFeatures,
 }
 
 impl Key {
+    fn has_same_launch(&self, other: &Self) -> bool {
+        self.launch_digest == other.launch_digest
+            && self.target == other.target
+            && self.variables == other.variables
+            && self.roots == other.roots
+            && self.session == other.session
+    }
+
     /// Names what differs between two keys of one server, without any value.
     fn differences(&self, other: &Self) -> Vec<String> {
         let mut found = Vec::new();
@@ -46,6 +58,10 @@ impl Key {
         compare_variables(self.variables.expose(), other.variables.expose());
         let mut others = vec![
             (self.roots != other.roots, "the roots"),
+            (
+                self.client_features != other.client_features,
+                "what the clients support, such as elicitation",
+            ),
             (self.session != other.session, "its session scope"),
         ];
         match (&self.target, &other.target) {
@@ -83,13 +99,17 @@ impl Pool {
     }
 
     /// Finds or makes the instance that `session` gets for `launch`. Starts nothing.
+    ///
+    /// A new instance also declares `expected`, the features of other sessions that may use it.
     pub fn instance(
         &self,
         server: &Arc<Server>,
-        launch: Launch,
+        mut launch: Launch,
         session: SessionId,
+        expected: ClientFeatures,
     ) -> Arc<Instance> {
-        let key = Key {
+        let mut key = Key {
+            client_features: launch.client_features,
             launch_digest: server.launch_digest.clone(),
             target: launch.target.clone(),
             variables: launch.decisive.clone(),
@@ -100,14 +120,43 @@ impl Pool {
             session: (server.scope == Scope::Session).then_some(session),
         };
         let mut instances = self.instances.lock();
-        if let Some(instance) = instances.get(&key) {
+        let fitting = instances.iter().filter(|(other, instance)| {
+            other.has_same_launch(&key)
+                && (other.client_features.includes(key.client_features) || instance.is_stateless())
+        });
+        if let Some((found, instance)) = fitting.min_by_key(|(it, _)| it.client_features.count()) {
+            launch.client_features = found.client_features;
             instance.launch.store(Arc::new(launch));
             return Arc::clone(instance);
         }
+        key.client_features = key.client_features.union(expected);
+        launch.client_features = key.client_features;
         let runner = Arc::clone(&self.runner);
         let instance = start_instance(&self.supervisor, runner, self.runs.clone(), server, launch);
         instances.insert(key, Arc::clone(&instance));
         instance
+    }
+
+    /// Retires and returns the unused instances that `better` can stand in for, because it has the
+    /// same launch and more features.
+    pub fn retire_superseded(&self, better: &Arc<Instance>) -> Vec<Arc<Instance>> {
+        let mut superseded = Vec::new();
+        {
+            let instances = self.instances.lock();
+            let Some((wider, _)) = instances.iter().find(|(_, it)| Arc::ptr_eq(it, better)) else {
+                return superseded;
+            };
+            for (key, instance) in instances.iter() {
+                let is_narrower = key.has_same_launch(wider)
+                    && key.client_features != wider.client_features
+                    && wider.client_features.includes(key.client_features);
+                if is_narrower && instance.is_untouched() {
+                    superseded.push(Arc::clone(instance));
+                }
+            }
+        }
+        superseded.iter().for_each(|instance| self.retire(instance));
+        superseded
     }
 
     pub fn instances_of(&self, server: &str) -> Vec<Arc<Instance>> {

@@ -11,7 +11,7 @@ use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::adapter::to_rmcp;
+use super::adapter::{from_rmcp, to_rmcp};
 use crate::base::text;
 use crate::secrets::scrub;
 use crate::wire::{LineReader, LineWriter, Sender};
@@ -59,7 +59,7 @@ impl Transport<RoleClient> for StdioTransport {
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
         let writer = Arc::clone(&self.writer);
-        async move { writer.lock().await.write(&message).await }
+        async move { writer.lock().await.write(&from_rmcp(message)).await }
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {

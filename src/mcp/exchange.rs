@@ -16,10 +16,11 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::outbox::Outbox;
 use super::request::{Request, invalid_params};
+use super::translation;
 use crate::base::tasks::{self, OwnedTask};
 use crate::base::{Json, SessionId, limits, object, unguessable};
-use crate::downstream::Caller;
-use crate::wire::{self, Notification, RpcError, rpc_error, str_field};
+use crate::downstream::{Caller, ProgressFor};
+use crate::wire::{self, Method, Notification, RpcError, rpc_error, str_field};
 
 type Reply = Result<Json, RpcError>;
 
@@ -28,6 +29,8 @@ pub(super) struct Client {
     pub id: SessionId,
     pub capabilities: Arc<Value>,
     pub log_level: Option<String>,
+    pub progress_for: ProgressFor,
+    pub accepts_tasks: bool,
 }
 
 /// Requests for the client, by key, and where their answers go.
@@ -63,6 +66,14 @@ impl Caller for QueueingCaller {
 
     fn log_level(&self) -> Option<String> {
         self.client.log_level.clone()
+    }
+
+    fn progress_for(&self) -> ProgressFor {
+        self.client.progress_for
+    }
+
+    fn accepts_tasks(&self) -> bool {
+        self.client.accepts_tasks
     }
 
     fn notify(&self, notification: Notification, params: Json) {
@@ -130,7 +141,11 @@ impl Exchanges {
         };
         let progress_token = request.meta.remove("progressToken");
         let state = request.params.shift_remove("requestState");
-        let answers = request.params.shift_remove("inputResponses");
+        // A task's questions are the server's own, and so are the answers to them.
+        let answers = match request.method {
+            Some(Method::UpdateTask) => None,
+            _ => request.params.shift_remove("inputResponses"),
+        };
 
         let mut running = if let Some(state) = state.as_ref().and_then(Value::as_str) {
             let Parked {
@@ -258,7 +273,8 @@ async fn pass_on(
 /// Puts questions to the client as requests, until they are answered or no longer wanted.
 async fn ask(outbox: &Outbox, Questions { asked, mut answers }: Questions) {
     let ask_one = async |(key, mut question): (String, Value)| {
-        let params = wire::into_object(question.get_mut("params").map(Value::take));
+        let mut params = wire::into_object(question.get_mut("params").map(Value::take));
+        translation::adapt_question(&mut params);
         let method = question["method"].as_str().unwrap_or_default();
         Ok((key, outbox.request(method, params).await?))
     };

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::base::{Json, object};
 use crate::router::Failure;
 use crate::tools::{self, Context};
-use crate::wire::{self, Revision, RpcError};
+use crate::wire::{self, Revision, RpcError, extension};
 
 pub(super) struct Identity {
     /// The newest revision to offer.
@@ -60,16 +60,30 @@ impl Identity {
                 "resources": { "listChanged": true, "subscribe": true },
                 "completions": {},
                 "logging": {},
+                "extensions": { extension::TASKS: {} },
             }),
             instructions: Some(tools::meta::instructions(context)),
         }
     }
 
-    /// Answers `initialize`, given the revision that the client offers.
-    pub fn initialize_result(self, offered: Option<Revision>) -> Json {
+    /// Picks the revision for a handshake in which the client offers `offered`.
+    pub fn agreed_revision(&self, offered: Option<Revision>) -> Revision {
         let newest = self.revision.min(Revision::LAST_HANDSHAKE);
+        offered.map_or(newest, |offered| offered.min(newest))
+    }
+
+    /// Answers `initialize`.
+    pub fn initialize_result(mut self, agreed: Revision) -> Json {
+        // That extension needs the stateless revision.
+        if let Value::Object(capabilities) = &mut self.capabilities
+            && let Some(Value::Object(extensions)) = capabilities.get_mut("extensions")
+            && extensions.shift_remove(extension::TASKS).is_some()
+            && extensions.is_empty()
+        {
+            capabilities.shift_remove("extensions");
+        }
         let result = object! {
-            "protocolVersion": offered.map_or(newest, |offered| offered.min(newest)),
+            "protocolVersion": agreed,
             "capabilities": self.capabilities,
             "serverInfo": self.server_info,
         };

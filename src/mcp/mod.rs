@@ -15,6 +15,7 @@ mod session;
 mod stateless;
 #[cfg(test)]
 mod tests;
+mod translation;
 
 pub use outbox::Outbox;
 pub use request::{Request, unsupported_revision};

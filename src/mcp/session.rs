@@ -19,17 +19,18 @@ use super::outbox::Outbox;
 use super::relay::relay_unprompted;
 use super::request::{Request, invalid_params};
 use super::rpc::Handler;
-use super::stateless;
+use super::{stateless, translation};
 use crate::base::tasks::{self, OwnedTask};
 use crate::base::{Json, object};
-use crate::downstream::Caller;
+use crate::downstream::{Caller, ProgressFor};
 use crate::router::resources::ResourceList;
 use crate::router::{self, Failure, Router, Session};
 use crate::tools::meta::ToolCall;
 use crate::tools::resources::Subscription;
-use crate::tools::{self, Context};
+use crate::tools::{self, Context, listed};
 use crate::wire::{
-    self, ClientMethod, LOG_LEVELS, Method, Notification, Revision, RpcError, meta, str_field,
+    self, ClientMethod, LOG_LEVELS, Method, Notification, Revision, RpcError, extension, meta,
+    str_field,
 };
 
 type Reply = Result<Json, RpcError>;
@@ -42,6 +43,8 @@ pub struct McpSession {
     outbox: Outbox,
     /// As declared in `initialize`. A stateless request brings its own.
     capabilities: ArcSwap<Value>,
+    /// The revision agreed in `initialize`, unless it is the server's own in direct mode.
+    translates_to: Mutex<Option<Revision>>,
 
     /// Set once the client's rules apply, and the servers that it needs are starting.
     introduced: OnceCell<()>,
@@ -64,6 +67,7 @@ enum Forwarded {
     GetPrompt,
     ReadResource,
     Complete,
+    Task,
     /// Any other request, in direct mode.
     Other,
 }
@@ -72,10 +76,19 @@ impl Handler for McpSession {
     fn answer(self: Arc<Self>, request: Request, outbox: &Outbox) -> BoxFuture<'_, Reply> {
         async move {
             if !request.is_stateless() {
-                return self.dispatch(request, outbox).await;
+                let method = request.method;
+                let mut result = self.dispatch(request, outbox).await?;
+                if let (Some(method), Some(revision)) = (method, *self.translates_to.lock()) {
+                    translation::adapt_result(method, &mut result, revision);
+                }
+                return Ok(result);
             }
             request.check_stateless()?;
-            if request.meta[meta::CLIENT_CAPABILITIES]["roots"].is_object() {
+            let declared = &request.meta[meta::CLIENT_CAPABILITIES];
+            self.router
+                .binder
+                .note_capabilities(&self.session, declared);
+            if declared["roots"].is_object() {
                 self.session.assume_roots();
             }
             self.introduce(request.meta.get(meta::CLIENT_INFO)).await;
@@ -109,6 +122,7 @@ impl McpSession {
             session,
             outbox,
             capabilities: ArcSwap::default(),
+            translates_to: Mutex::default(),
 
             introduced: OnceCell::new(),
 
@@ -168,16 +182,17 @@ impl McpSession {
             Method::ListTools => Ok(object! { "tools": tools::meta::list_tools(context).await }),
             Method::ListPrompts => {
                 let view = context.listed_view(None).await;
-                Ok(object! { "prompts": tools::prompts::list(&view) })
+                Ok(object! { "prompts": listed::repaired(tools::prompts::list(&view)) })
             }
             Method::ListResources => {
                 let view = context.listed_view(None).await;
-                Ok(object! { "resources": router::resources::list(&view, ResourceList::Resources) })
+                let resources = router::resources::list(&view, ResourceList::Resources);
+                Ok(object! { "resources": listed::repaired(resources) })
             }
             Method::ListTemplates => {
                 let view = context.listed_view(None).await;
                 let templates = router::resources::list(&view, ResourceList::Templates);
-                Ok(object! { "resourceTemplates": templates })
+                Ok(object! { "resourceTemplates": listed::repaired(templates) })
             }
             Method::Subscribe => self.subscribe(request.required("uri")?).await,
             Method::Unsubscribe => {
@@ -192,11 +207,17 @@ impl McpSession {
                     .await
             }
             Method::Complete => self.exchange(Forwarded::Complete, request, outbox).await,
+            Method::GetTask | Method::UpdateTask | Method::CancelTask => {
+                self.exchange(Forwarded::Task, request, outbox).await
+            }
         }
     }
 
     async fn initialize(&self, params: &Json) -> Reply {
         let declared = params.get("capabilities").cloned().unwrap_or_default();
+        self.router
+            .binder
+            .note_capabilities(&self.session, &declared);
         self.capabilities.store(Arc::new(declared));
         if self.declares_roots() {
             self.session.assume_roots();
@@ -213,7 +234,10 @@ impl McpSession {
         }
         self.introduce(params.get("clientInfo")).await;
         let offered = str_field(params, "protocolVersion").and_then(Revision::parse);
-        Ok(Identity::cached(self.context()).initialize_result(offered))
+        let identity = Identity::cached(self.context());
+        let agreed = identity.agreed_revision(offered);
+        *self.translates_to.lock() = (agreed != identity.revision).then_some(agreed);
+        Ok(identity.initialize_result(agreed))
     }
 
     /// Notes the client's name and, the first time, applies its rules and starts the servers that
@@ -271,13 +295,24 @@ impl McpSession {
         request: Request,
         outbox: &Outbox,
     ) -> Reply {
+        let progress_for = if request.meta.contains_key("progressToken") {
+            ProgressFor::Client
+        } else if self.session.direct().is_some() {
+            ProgressFor::Nobody
+        } else {
+            ProgressFor::Router
+        };
         let client = match request.meta.get(meta::CLIENT_CAPABILITIES) {
             Some(declared) if request.is_stateless() => Client {
+                progress_for,
+                accepts_tasks: declared["extensions"][extension::TASKS].is_object(),
                 id: self.session.caller_id(),
                 capabilities: Arc::new(declared.clone()),
                 log_level: str_field(&request.meta, meta::LOG_LEVEL).map(str::to_owned),
             },
             _ => Client {
+                progress_for,
+                accepts_tasks: false,
                 id: self.session.caller_id(),
                 capabilities: self.capabilities.load_full(),
                 log_level: self.session.log_level(),
@@ -348,6 +383,16 @@ impl McpSession {
                 Box::pin(tools::prompts::complete(context, params, &caller))
                     .await
                     .map_err(Failure::into_rpc)
+            }
+            Forwarded::Task => {
+                let params = with_meta(request.params, meta);
+                Box::pin(tools::tasks::forward(
+                    context,
+                    &request.method_name,
+                    params,
+                    &caller,
+                ))
+                .await
             }
             Forwarded::ReadResource => {
                 let params = with_meta(request.params, meta);

@@ -22,7 +22,10 @@ pub(super) fn has_method(method: Method, is_stateless: bool) -> bool {
         | Method::ListResources
         | Method::ListTemplates
         | Method::ReadResource
-        | Method::Complete => true,
+        | Method::Complete
+        | Method::GetTask
+        | Method::UpdateTask
+        | Method::CancelTask => true,
     }
 }
 

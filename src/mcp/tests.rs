@@ -129,6 +129,8 @@ async fn call_that_asks(exchanges: &Exchanges, mut params: Json) -> Result<Json,
         params,
     );
     let client = Client {
+        progress_for: crate::downstream::ProgressFor::Client,
+        accepts_tasks: false,
         id: SessionId::next(),
         capabilities: Arc::default(),
         log_level: None,

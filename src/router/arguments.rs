@@ -1,16 +1,28 @@
 //! Checks arguments against a tool's schema, after fixing mistakes that have only one reading.
 
-use jsonschema::ValidationError;
-use jsonschema::error::ValidationErrorKind;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use rmcp::model::ErrorCode;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::failure::Failure;
-use super::signature::{self, branches, is_required};
+use super::signature;
+use super::validation::{allows_type, type_of, validate};
 use crate::base::{Json, text};
 use crate::catalog::Tool;
+use crate::catalog::schema::{branches, has_default, list, lists_as_required};
+use crate::downstream::CallError;
+use crate::wire;
 
-const SHOWN_ERRORS: usize = 5;
+/// How sure the router is of arguments that it lets through.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Fit {
+    Certain,
+    /// The server may read its schema more strictly.
+    Doubtful,
+}
 
 /// Reads a call's arguments, which may be an object, a string that holds one, or nothing.
 pub fn as_object(arguments: Value) -> Result<Json, Failure> {
@@ -36,35 +48,56 @@ pub fn as_object(arguments: Value) -> Result<Json, Failure> {
 /// Validates arguments, fixing them first if they are not valid as they are.
 ///
 /// The error names each faulty field and shows the tool's signature, but never a value.
-pub(super) fn check(tool: &Tool, arguments: &mut Value) -> Result<(), Failure> {
-    let Some(validator) = tool.validator() else {
-        return Ok(());
-    };
-    if validator.is_valid(arguments) {
-        return Ok(());
+pub(super) fn check(tool: &Tool, arguments: &mut Value) -> Result<Fit, Failure> {
+    let schema = tool.input_schema();
+    let mut verdict = validate(arguments, schema);
+    if !verdict.problems.is_empty() {
+        fix(arguments, &[schema], schema);
+        verdict = validate(arguments, schema);
     }
-    let schema = tool.checked_schema();
-    fix(arguments, &[&schema], &schema);
-    let problems: Vec<_> = validator
-        .iter_errors(arguments)
-        .filter(|error| {
-            !matches!(
-                error.kind(),
-                ValidationErrorKind::BacktrackLimitExceeded { .. }
-            )
-        })
-        .take(SHOWN_ERRORS)
-        .map(|error| describe(&error))
-        .collect();
-    if problems.is_empty() {
-        return Ok(());
+    if verdict.problems.is_empty() {
+        return Ok(if verdict.has_doubts {
+            Fit::Doubtful
+        } else {
+            Fit::Certain
+        });
     }
+    let problems = Vec::from_iter(verdict.problems.iter().map(ToString::to_string));
     Err(Failure::Invalid(format!(
-        "Invalid arguments: {}.\nSignature: {}({})",
+        "Invalid arguments: {}.\n{}",
         problems.join("; "),
-        tool.id,
-        signature::parameters(&schema)
+        signature_line(tool)
     )))
+}
+
+/// Adds the tool's signature to a server's reply, if that may be a complaint about the arguments.
+pub(super) fn explain_complaint(tool: &Tool, fit: Fit, reply: &mut Result<Json, CallError>) {
+    static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
+        let words = r"-32602|validation|(invalid|missing|required|unknown) (arg|param|input|field)";
+        Regex::new(&format!("(?i-u:{words})|参数")).expect("a fixed pattern")
+    });
+    let is_complaint =
+        |said: &str| fit == Fit::Doubtful || COMPLAINT.is_match(text::head(said, 2000));
+    match reply {
+        Ok(result) if wire::is_error(result) && is_complaint(&wire::text_of(result)) => {
+            if let Some(Value::Array(blocks)) = result.get_mut("content") {
+                blocks.push(wire::text_block(signature_line(tool)));
+            }
+        }
+        Err(CallError::Rpc(error))
+            if error.code == ErrorCode::INVALID_PARAMS
+                || (error.code.0 != wire::URL_ELICITATION_REQUIRED
+                    && is_complaint(&error.message)) =>
+        {
+            let said = text::head(&error.message, 2000);
+            error.message = format!("{said}\n{}", signature_line(tool)).into();
+        }
+        _ => {}
+    }
+}
+
+fn signature_line(tool: &Tool) -> String {
+    format!("Signature: {}", signature::of(tool))
 }
 
 /// Validates the arguments of one of the router's own tools, and reads them as a `T`.
@@ -74,96 +107,51 @@ pub fn typed<T: DeserializeOwned>(tool: &Tool, mut arguments: Value) -> Result<T
         .map_err(|error| Failure::Invalid(format!("Invalid arguments for {}: {error}.", tool.id)))
 }
 
-fn describe(error: &ValidationError<'_>) -> String {
-    let field = error
-        .instance_path()
-        .as_str()
-        .trim_start_matches('/')
-        .replace('/', ".");
-    let subject = if field.is_empty() {
-        "arguments".to_owned()
-    } else {
-        format!("`{field}`")
+/// Whether a plain schema allows some value of a kind. Its choices count for more than its type.
+fn allows_kind(schema: &Value, kind: &str) -> bool {
+    match list(schema, "enum") {
+        choices if choices.is_empty() || schema.get("type").is_some() => allows_type(schema, kind),
+        choices => choices.iter().any(|choice| type_of(choice) == kind),
+    }
+}
+
+/// Whether a value for an optional field can only mean "not given". Models that must fill in
+/// every field write null or an empty string for that.
+fn is_placeholder(value: &Value, schemas: &[&Value]) -> bool {
+    let allows_it = |schema: &&Value| {
+        let choices = list(schema, "enum");
+        let is_a_choice = value.is_null() || choices.is_empty() || choices.contains(value);
+        is_a_choice && allows_kind(schema, type_of(value))
     };
-    let problem = text::one_line(&error.masked_with(&subject).to_string(), 300);
-    let omits_subject = matches!(
-        error.kind(),
-        ValidationErrorKind::Required { .. }
-            | ValidationErrorKind::AdditionalProperties { .. }
-            | ValidationErrorKind::Constant { .. }
-    );
-    if omits_subject && !field.is_empty() {
-        format!("{problem} in {subject}")
-    } else {
-        problem
-    }
+    (value.is_null() || value == "") && !schemas.is_empty() && !schemas.iter().any(allows_it)
 }
 
-fn type_of(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(number) if number.is_f64() => "number",
-        Value::Number(_) => "integer",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
-    }
-}
-
-/// Whether a plain schema allows values of a type. One that names no type allows any.
-fn allows_type(schema: &Value, kind: &str) -> bool {
-    let fits = |declared: &Value| declared == kind || (declared == "number" && kind == "integer");
-    match (&schema["type"], schema["enum"].as_array()) {
-        (Value::Array(declared), _) => declared.iter().any(fits),
-        (Value::Null, Some(choices)) => choices.iter().any(|choice| type_of(choice) == kind),
-        (Value::Null, None) => true,
-        (declared, _) => fits(declared),
-    }
-}
-
-/// Decodes JSON that was sent as a string, and drops nulls that stand for "not given".
+/// Decodes JSON that was sent as a string, and drops placeholders that stand for "not given".
 ///
 /// `schemas` are all those that may apply to `value`.
 fn fix(value: &mut Value, schemas: &[&Value], root: &Value) {
-    let any_allows = |schemas: &[&Value], kind| {
-        let mut plain = schemas.iter().flat_map(|schema| branches(schema, root));
-        plain.any(|schema| allows_type(schema, kind))
-    };
+    let schemas = branches(schemas, root);
+    let any_allows = |kind| schemas.iter().any(|schema| allows_kind(schema, kind));
     if let Value::String(text) = value
-        && !any_allows(schemas, "string")
+        && !any_allows("string")
         && let Ok(decoded) = serde_json::from_str::<Value>(text)
-        && any_allows(schemas, type_of(&decoded))
+        && any_allows(type_of(&decoded))
     {
         *value = decoded;
     }
-    let schemas: Vec<_> = schemas
-        .iter()
-        .flat_map(|schema| branches(schema, root))
-        .take(64)
-        .collect();
     match value {
         Value::Array(items) => {
-            let inner: Vec<_> = schemas
-                .iter()
-                .filter_map(|schema| schema.get("items"))
-                .collect();
+            let inner = Vec::from_iter(schemas.iter().filter_map(|schema| schema.get("items")));
             for item in items {
                 fix(item, &inner, root);
             }
         }
         Value::Object(fields) => fields.retain(|name, field| {
-            let inner: Vec<_> = schemas
-                .iter()
-                .filter_map(|schema| property(schema, name))
-                .collect();
+            let inner = Vec::from_iter(schemas.iter().filter_map(|schema| property(schema, name)));
             fix(field, &inner, root);
-            // Models that must fill in every field write null for "not given".
-            let means_not_given = field.is_null()
-                && !inner.is_empty()
-                && !any_allows(&inner, "null")
-                && !schemas.iter().any(|schema| is_required(schema, name));
-            !means_not_given
+            let is_required = schemas.iter().any(|schema| lists_as_required(schema, name))
+                && !inner.iter().any(|schema| has_default(schema, root));
+            is_required || !is_placeholder(field, &branches(&inner, root))
         }),
         _ => {}
     }
@@ -185,7 +173,7 @@ mod tests {
     fn checked(schema: Value, mut arguments: Value) -> Result<Value, String> {
         let tool = Tool::standalone(&json!({ "name": "t", "inputSchema": schema }));
         check(&tool, &mut arguments)
-            .map(|()| arguments)
+            .map(|_| arguments)
             .map_err(|failure| failure.to_string())
     }
 
@@ -209,6 +197,31 @@ mod tests {
         let meant =
             json!({ "fields": { "a": 1 }, "content": "{\"a\":1}", "either": "5", "list": [true] });
         assert_eq!(checked(schema(), given), Ok(meant));
+    }
+
+    #[test]
+    fn an_empty_string_is_dropped_only_where_it_cannot_be_meant() {
+        let fields = json!({
+            "size": { "type": "integer" },
+            "span": { "type": "string", "enum": ["day"] },
+            "word": { "type": "string" },
+        });
+        let given = json!({ "size": "", "span": "", "word": "" });
+        assert_eq!(
+            checked(json!({ "properties": fields }), given),
+            Ok(json!({ "word": "" }))
+        );
+    }
+
+    #[test]
+    fn an_odd_keyword_does_not_stop_the_fixing_of_other_fields() {
+        let fields =
+            json!({ "a": { "$ref": "#/gone", "minimum": "x" }, "n": { "type": "integer" } });
+        let given = json!({ "a": 1, "n": "5" });
+        assert_eq!(
+            checked(json!({ "properties": fields }), given),
+            Ok(json!({ "a": 1, "n": 5 }))
+        );
     }
 
     #[test]

@@ -20,6 +20,7 @@ use crate::config::{Config, LoginShell, Scope, Server, Start};
 use crate::downstream::{Connection, Instance, Lease, Pool, State, Unavailable};
 use crate::platform::Spawner;
 use crate::secrets::{Vault, scrub};
+use crate::wire::ClientFeatures;
 
 /// How often a connection is sought again after a reload has replaced its server.
 const ATTEMPTS: u32 = 3;
@@ -50,6 +51,7 @@ struct BindingInputs {
     login_shell: Option<Arc<Env>>,
     workspace: Option<String>,
     roots: Option<Arc<[serde_json::Value]>>,
+    client_features: ClientFeatures,
 }
 
 impl BindingInputs {
@@ -58,6 +60,7 @@ impl BindingInputs {
             && Arc::ptr_eq(&self.env, &other.env)
             && self.login_shell == other.login_shell
             && self.workspace == other.workspace
+            && self.client_features == other.client_features
             && self.roots.as_ref().map(Arc::as_ptr) == other.roots.as_ref().map(Arc::as_ptr)
     }
 }
@@ -77,6 +80,15 @@ impl Bindings {
         all.filter_map(|binding| binding.bound.as_ref().ok())
     }
 
+    /// Binds to `new` each session that is bound to `old`.
+    fn replace(&mut self, old: &Arc<Instance>, new: &Arc<Instance>) {
+        for binding in self.0.values_mut().flat_map(HashMap::values_mut) {
+            if binding.bound.as_ref().is_ok_and(|it| Arc::ptr_eq(it, old)) {
+                binding.bound = Ok(Arc::clone(new));
+            }
+        }
+    }
+
     fn uses(&self, instance: &Arc<Instance>) -> bool {
         self.instances().any(|bound| Arc::ptr_eq(bound, instance))
     }
@@ -88,6 +100,8 @@ pub struct Binder {
     pub(super) catalog: Catalog,
     vault: Vault,
     bindings: Mutex<Bindings>,
+    /// The features of each open session in search mode, which may come to use any shared server.
+    expected_features: Mutex<HashMap<SessionId, ClientFeatures>>,
     /// By launch digest, when a server that had never been listed was first needed.
     wanted_since: Mutex<HashMap<String, Instant>>,
     /// Held while deciding to start a server for its listing, so that only one session does.
@@ -102,6 +116,7 @@ impl Binder {
             catalog,
             vault: Vault::secrets(home),
             bindings: Mutex::default(),
+            expected_features: Mutex::default(),
             wanted_since: Mutex::default(),
             waking: tokio::sync::Mutex::default(),
         }
@@ -111,8 +126,27 @@ impl Binder {
         self.bindings.lock().0.entry(session.id).or_default();
     }
 
+    /// Notes the capabilities that a session's client has declared, for its servers to be told.
+    pub fn note_capabilities(&self, session: &Session, declared: &serde_json::Value) {
+        let features = session
+            .client_features()
+            .union(ClientFeatures::of(declared));
+        *session.client_features.lock() = features;
+        if session.direct().is_none() {
+            self.expected_features.lock().insert(session.id, features);
+        }
+    }
+
+    /// Returns the features of the other sessions that may use a new instance of a server.
+    fn features_expected_for(&self, server: &Server) -> ClientFeatures {
+        let expected = self.expected_features.lock();
+        let of_others = expected.values().filter(|_| server.scope == Scope::Shared);
+        of_others.fold(ClientFeatures::default(), |all, it| all.union(*it))
+    }
+
     /// Drops a closed session's bindings, and stops the instances that only it needed.
     pub(super) fn remove_session(&self, session: SessionId) {
+        self.expected_features.lock().remove(&session);
         let mut bindings = self.bindings.lock();
         bindings.0.remove(&session);
         self.pool
@@ -198,6 +232,7 @@ impl Binder {
             login_shell: self.login_shell.latest(),
             workspace: session.origin().workspace.clone(),
             roots: session.roots.lock().clone(),
+            client_features: session.client_features(),
         }
     }
 
@@ -238,7 +273,13 @@ impl Binder {
         };
 
         let bound: Bound = match launch {
-            Ok(launch) => Ok(self.pool.instance(server, launch, session.scope_id)),
+            Ok(mut launch) => {
+                launch.client_features = inputs.client_features;
+                let expected = self.features_expected_for(server);
+                Ok(self
+                    .pool
+                    .instance(server, launch, session.scope_id, expected))
+            }
             Err(error) => Err(scrub(&error.to_string()).into()),
         };
         let mut binding = Binding {
@@ -263,6 +304,11 @@ impl Binder {
             }
         }
         of_session.insert(server.name.clone(), binding);
+        if let Ok(instance) = &bound {
+            for superseded in self.pool.retire_superseded(instance) {
+                bindings.replace(&superseded, instance);
+            }
+        }
         if let Some(replaced) = replaced
             && !bindings.uses(&replaced)
         {

@@ -5,26 +5,26 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::future::BoxFuture;
 use serde_json::Value;
-use tokio::time::Instant;
 
 use super::binder::{Binder, Connected};
+use super::call_recorder::CallRecorder;
 use super::choices::Choices;
 use super::confirmation::confirm;
 use super::failure::{Denial, Failure, Limit, Outage};
 use super::metrics::CallMetrics;
 use super::own_tools::BuiltInTool;
-use super::results::{self, ResultStore};
+use super::results::ResultStore;
 use super::session::Session;
 use super::view::View;
-use super::{arguments, resources};
+use super::{arguments, resources, result_shape};
 use crate::base::backoff::Backoff;
 use crate::base::presence::Presence;
-use crate::base::{Json, ToolId, text};
+use crate::base::{Json, ToolId};
 use crate::catalog::{Catalog, Tool, Withheld};
 use crate::config::{BUILT_IN, OnChange, Server};
 use crate::downstream::{CallError, Caller, Request};
-use crate::secrets::{scrub, scrub_json};
-use crate::stats::{CallRecord, Event, History, Outcome, now_ms};
+use crate::secrets::scrub_json;
+use crate::stats::History;
 use crate::wire::{self, Method};
 
 const ATTEMPTS: u32 = 3;
@@ -80,62 +80,19 @@ pub struct Executor {
     pub results: ResultStore,
     pub metrics: CallMetrics,
     pub calls_in_flight: Presence,
-    catalog: Catalog,
-    history: History,
+    pub(super) catalog: Catalog,
+    pub(super) history: History,
+    pub(super) choices: Arc<Choices>,
     binder: Arc<Binder>,
-    choices: Arc<Choices>,
     last_request_id: AtomicU64,
 }
 
-/// Puts a call in the log, the metrics and the history when it is dropped, so that a call that is
-/// cancelled is recorded too.
-struct CallRecorder<'a> {
-    executor: &'a Executor,
-    session: &'a Session,
-    request_id: u64,
-    at: i64,
-    began: Instant,
-    tool_id: ToolId,
-    is_known: bool,
-    outcome: Outcome,
-    result_chars: usize,
-}
-
-impl CallRecorder<'_> {
-    fn identify(&mut self, tool_id: ToolId) {
-        self.tool_id = tool_id;
-        self.is_known = true;
-    }
-}
-
-impl Drop for CallRecorder<'_> {
-    fn drop(&mut self) {
-        let duration = self.began.elapsed();
-        tracing::info!(
-            request = self.request_id,
-            window = self.session.id.number(),
-            tool = self.tool_id.as_str(),
-            outcome = self.outcome.as_str(),
-            micros = duration.as_micros() as u64,
-            "call"
-        );
-        let server = self
-            .tool_id
-            .server()
-            .filter(|_| self.is_known)
-            .unwrap_or_default();
-        self.executor
-            .metrics
-            .note_call(server, self.outcome, duration);
-        self.executor.history.record(Event::Call(CallRecord {
-            at: self.at,
-            tool_id: self.tool_id.clone(),
-            is_known: self.is_known,
-            outcome: self.outcome,
-            duration,
-            result_chars: self.result_chars,
-            origin: self.session.origin(),
-        }));
+/// Gives a result that stands for a task the id under which its client will know the task.
+pub fn name_task(server: &str, result: &mut Json) {
+    if wire::is_task(result)
+        && let Some(Value::String(id)) = result.get_mut("taskId")
+    {
+        *id = ToolId::new(server, id).to_string();
     }
 }
 
@@ -177,10 +134,25 @@ impl Executor {
         if is_a_page {
             return Ok(result);
         }
-        Ok(self.results.cut(
-            result,
-            self.catalog.config().settings.max_result_chars.get(),
-        ))
+        Ok(self.cut(result))
+    }
+
+    /// Cuts a result to `maxResultChars`, and keeps the rest for paging.
+    pub fn cut(&self, result: Json) -> Json {
+        let limit = self.catalog.config().settings.max_result_chars.get();
+        self.results.cut(result, limit)
+    }
+
+    /// Makes a server's result fit for a session in search mode, apart from its length.
+    pub fn prepare_result(&self, session: &Session, server: &Arc<str>, result: &mut Json) {
+        if wire::is_task(result) {
+            return name_task(server, result);
+        }
+        result_shape::normalize(result);
+        resources::claim_links(&View::new(&self.catalog, session), server, result);
+        if wire::is_error(result) {
+            result.values_mut().for_each(scrub_json);
+        }
     }
 
     /// Runs a tool and records the call. Returns the tool that the id named, and its whole result.
@@ -191,23 +163,19 @@ impl Executor {
         built_in: &dyn BuiltInRunner,
     ) -> Result<(Arc<Tool>, Json), Failure> {
         let _in_flight = self.calls_in_flight.enter();
-        let mut recorder = self.recorder(session, &call.id);
+        let mut recorder = CallRecorder::new(self, session, &call.id);
         let mut outcome = self.run(session, call, built_in, &mut recorder).await;
         match &mut outcome {
             Ok((tool, result)) => {
-                results::ensure_text(result);
-                resources::claim_links(&View::new(&self.catalog, session), &tool.server, result);
-                self.note_result(&mut recorder, &tool.id, result);
-                if wire::is_error(result) {
-                    result.values_mut().for_each(scrub_json);
-                }
+                self.prepare_result(session, &tool.server, result);
+                recorder.note_result(&tool.id, result);
             }
-            Err(failure) => self.note_failure(&mut recorder, failure),
+            Err(failure) => recorder.note_failure(failure),
         }
         outcome
     }
 
-    /// Runs a server's tool for a session in direct mode, and records the call. The params and
+    /// Runs a server's tool in direct mode or for an MCP App, and records the call. The params and
     /// the result pass unchanged.
     pub async fn execute_direct(
         &self,
@@ -221,7 +189,7 @@ impl Executor {
             .unwrap_or_default()
             .to_owned();
         let id = ToolId::new(server, &name);
-        let mut recorder = self.recorder(session, &id);
+        let mut recorder = CallRecorder::new(self, session, &id);
         let outcome = async {
             let _slot = session
                 .call_slots
@@ -229,7 +197,8 @@ impl Executor {
                 .map_err(|_| Failure::Busy(Limit::Calls))?;
             let view = View::new(&self.catalog, session);
             view.runnable_server(server)?;
-            if let Some(found) = view.tool_of(server, &name) {
+            let group = view.snapshot.group(server);
+            if let Some(found) = group.and_then(|group| group.find_for_app(&name)) {
                 found.map_err(|reason| Failure::withheld(&id, reason))?;
                 recorder.identify(id.clone());
             }
@@ -238,58 +207,10 @@ impl Executor {
         }
         .await;
         match &outcome {
-            Ok(result) => self.note_result(&mut recorder, &id, result),
-            Err(failure) => self.note_failure(&mut recorder, failure),
+            Ok(result) => recorder.note_result(&id, result),
+            Err(failure) => recorder.note_failure(failure),
         }
         outcome
-    }
-
-    fn recorder<'a>(&'a self, session: &'a Session, id: &str) -> CallRecorder<'a> {
-        CallRecorder {
-            executor: self,
-            session,
-            request_id: self.next_request_id(),
-            at: now_ms(),
-            began: Instant::now(),
-            tool_id: (*scrub(text::head(id, 200))).into(),
-            is_known: false,
-            outcome: Outcome::Cancelled,
-            result_chars: 0,
-        }
-    }
-
-    /// Records a result, and lets the ranking learn from it. `id` is what was asked for.
-    fn note_result(&self, recorder: &mut CallRecorder<'_>, id: &ToolId, result: &Json) {
-        recorder.result_chars = results::size(result);
-        if wire::is_error(result) {
-            recorder.outcome = Outcome::ToolError;
-        } else {
-            self.choices.note_success(recorder.session, id);
-            recorder.outcome = Outcome::Ok;
-        }
-        self.choices.note_call(
-            recorder.session,
-            &recorder.tool_id,
-            recorder.outcome,
-            recorder.at,
-        );
-    }
-
-    fn note_failure(&self, recorder: &mut CallRecorder<'_>, failure: &Failure) {
-        recorder.outcome = failure.outcome();
-        // A withheld tool was never found, yet its refusals belong in its totals.
-        if let Failure::Denied { id, .. } = failure
-            && let Some((server, _)) = ToolId::split(id)
-            && self.catalog.snapshot().group(server).is_some()
-        {
-            recorder.identify(id.as_str().into());
-        }
-        self.choices.note_call(
-            recorder.session,
-            &recorder.tool_id,
-            recorder.outcome,
-            recorder.at,
-        );
     }
 
     /// Finds the tool that a call names, and runs it here or on its server.
@@ -376,9 +297,10 @@ impl Executor {
             if checks == Checks::ArgumentsAndReadOnly && !target.is_read_only {
                 return Err(not_read_only(&target.id));
             }
-            if checks != Checks::None {
-                arguments::check(&target, &mut params["arguments"])?;
-            }
+            let fit = match checks {
+                Checks::None => None,
+                _ => Some(arguments::check(&target, &mut params["arguments"])?),
+            };
             if !is_confirmed && server.entry.confirm.matches(name) {
                 let arguments = params.get("arguments").unwrap_or(&Value::Null);
                 confirm(&ToolId::new(&server.name, name), arguments, caller.as_ref()).await?;
@@ -399,7 +321,11 @@ impl Executor {
                 timeouts,
             };
             tries += 1;
-            match connected.connection.call(request).await {
+            let mut reply = connected.connection.call(request).await;
+            if let Some(fit) = fit {
+                arguments::explain_complaint(&target, fit, &mut reply);
+            }
+            match reply {
                 Ok(result) => return Ok(result),
                 Err(CallError::NotSent(_)) if tries < ATTEMPTS => {}
                 Err(error @ CallError::Lost(_)) if tries < ATTEMPTS && target.is_repeatable => {
@@ -449,7 +375,7 @@ impl Executor {
             Some(own) if !group.is_made_from(&own) => {
                 self.catalog.review(server, view.settings(), &own, name)
             }
-            _ => group.find(name).map(|found| found.cloned()),
+            _ => group.find_for_app(name).map(|found| found.cloned()),
         };
         match found {
             Some(Ok(tool)) => Ok((Arc::clone(server), tool)),
@@ -481,7 +407,7 @@ impl Executor {
         }
     }
 
-    /// Sends a server a request that is no tool call. MCP's own only read, and may be repeated.
+    /// Sends a server a request that is no tool call. Most of MCP's own may be repeated.
     pub async fn forward(
         &self,
         session: &Session,
@@ -500,7 +426,9 @@ impl Executor {
                     .direct_timeouts_for("", &self.catalog.config().settings),
                 None => connected.server.timeouts,
             };
-            let only_reads = method.parse::<Method>().is_ok();
+            let is_repeatable = method
+                .parse()
+                .is_ok_and(|it: Method| it != Method::UpdateTask);
             tries += 1;
             match connected
                 .connection
@@ -514,14 +442,14 @@ impl Executor {
                 .await
             {
                 Err(CallError::NotSent(_)) if tries < ATTEMPTS => {}
-                Err(CallError::Lost(_)) if tries < ATTEMPTS && only_reads => {}
+                Err(CallError::Lost(_)) if tries < ATTEMPTS && is_repeatable => {}
                 outcome => return outcome.map_err(|error| Failure::of_call(server, error)),
             }
             tokio::time::sleep(RETRIES.delay(tries)).await;
         }
     }
 
-    fn next_request_id(&self) -> u64 {
+    pub(super) fn next_request_id(&self) -> u64 {
         self.last_request_id.fetch_add(1, Ordering::Relaxed) + 1
     }
 }

@@ -3,6 +3,7 @@
 
 pub mod arguments;
 mod binder;
+mod call_recorder;
 mod choices;
 pub mod cold_start;
 mod confirmation;
@@ -11,6 +12,7 @@ mod failure;
 pub mod metrics;
 mod own_tools;
 pub mod resources;
+mod result_shape;
 mod results;
 mod search_results;
 mod searcher;
@@ -19,10 +21,11 @@ mod services;
 mod session;
 mod sessions;
 mod signature;
+mod validation;
 mod view;
 
 pub use binder::Connected;
-pub use executor::{BuiltInRunner, Call};
+pub use executor::{BuiltInRunner, Call, name_task};
 pub use failure::{Failure, Limit, Outage};
 pub use own_tools::{BuiltInTool, MetaTool};
 pub use search_results::{SearchRequest, SearchResults};

@@ -1,7 +1,7 @@
 //! Which server a resource belongs to, and the URI under which a session is shown it.
 //!
 //! A URI stays as its server wrote it, unless two servers use it. Then it becomes
-//! `mcp-router://SERVER/URI`.
+//! `mcp-router://SERVER/URI`, or `ui://mcp-router/SERVER/URI` for an MCP App.
 
 use std::cell::LazyCell;
 use std::cmp::Reverse;
@@ -14,9 +14,12 @@ use serde_json::value::RawValue;
 use super::results::blocks_mut;
 use super::view::View;
 use crate::base::Json;
+use crate::catalog::Tool;
 use crate::downstream::Listing;
 
 const SCHEME: &str = "mcp-router://";
+/// Clients show an app only if its URI has the scheme `ui`.
+const APP_PREFIX: &str = "ui://mcp-router/";
 /// A longer link is not remembered.
 const LINK_BYTES: usize = 2048;
 
@@ -79,7 +82,29 @@ fn host_of(server: &str) -> String {
 }
 
 fn qualified(server: &str, uri: &str) -> String {
-    format!("{SCHEME}{}/{uri}", host_of(server))
+    let prefix = if uri.starts_with("ui://") {
+        APP_PREFIX
+    } else {
+        SCHEME
+    };
+    format!("{prefix}{}/{uri}", host_of(server))
+}
+
+/// Returns the servers that have a tool whose app is at `uri`. They need not list that resource.
+fn servers_with_app<'a>(view: &'a View<'_>, uri: &str) -> Vec<&'a str> {
+    let has_it = |tool: &Arc<Tool>| tool.app_uri.as_deref() == Some(uri);
+    let groups = view
+        .listed_groups()
+        .filter(|group| group.tools.iter().any(has_it));
+    groups.map(|group| group.name.as_str()).collect()
+}
+
+/// Returns the URI under which a session reads the app of one of a server's tools.
+pub fn shown_app_uri(view: &View<'_>, server: &str, uri: &str) -> String {
+    if servers_with_app(view, uri) == [server] {
+        return uri.to_owned();
+    }
+    qualified(server, uri)
 }
 
 fn has_resources(listing: &Listing) -> bool {
@@ -106,8 +131,8 @@ pub fn list(view: &View<'_>, list: ResourceList) -> Vec<Value> {
     all.into_iter().map(shown).collect()
 }
 
-/// Finds the server of a URI: the one that it names, that linked to it, that lists it, whose
-/// template fits it best, or the only one that has resources.
+/// Finds the server of a URI: the one that it names, whose app it is, that linked to it, that
+/// lists it, whose template fits it best, or the only one that has resources.
 pub fn owner(view: &View<'_>, uri: &str) -> Option<Owner> {
     if let Some(direct) = view.session.direct() {
         return Some(Owner {
@@ -117,6 +142,7 @@ pub fn owner(view: &View<'_>, uri: &str) -> Option<Owner> {
     }
     if let Some((host, inner)) = uri
         .strip_prefix(SCHEME)
+        .or(uri.strip_prefix(APP_PREFIX))
         .and_then(|rest| rest.split_once('/'))
         && let Some(server) = view.servers().find(|server| host_of(&server.name) == host)
     {
@@ -126,9 +152,12 @@ pub fn owner(view: &View<'_>, uri: &str) -> Option<Owner> {
         });
     }
     let linked = view.session.links.lock().get(uri).cloned();
-    let server = linked
-        .as_deref()
-        .filter(|server| view.server(server).is_ok())
+    let server = servers_with_app(view, uri)
+        .first()
+        .copied()
+        .or(linked
+            .as_deref()
+            .filter(|server| view.server(server).is_ok()))
         .or_else(|| lister_of(view, uri))
         .or_else(|| server_of_best_template(view, uri))
         .or_else(|| only_server_with_resources(view))?;

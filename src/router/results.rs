@@ -11,6 +11,7 @@ use super::failure::Failure;
 use super::own_tools::BuiltInTool;
 use crate::base::tasks::{self, OwnedTask};
 use crate::base::{Json, blocking, limits, object, text, unguessable};
+use crate::wire::text_block;
 
 /// How much of a very long line is shown on either side of a match.
 const AROUND_MATCH_BYTES: usize = 200;
@@ -56,10 +57,6 @@ pub fn blocks_mut(result: &mut Json) -> &mut [Value] {
         .map_or(&mut [], Vec::as_mut_slice)
 }
 
-fn text_block(text: impl Into<String>) -> Value {
-    json!({ "type": "text", "text": text.into() })
-}
-
 /// Counts the characters of a result's text.
 pub fn size(result: &Json) -> usize {
     blocks(result)
@@ -67,17 +64,6 @@ pub fn size(result: &Json) -> usize {
         .filter_map(text_in)
         .map(|text| text.chars().count())
         .sum()
-}
-
-/// Gives a result with no `content` its structured content as text, since some clients show a
-/// model nothing else.
-pub fn ensure_text(result: &mut Json) {
-    if blocks(result).is_empty() {
-        let rendered = result
-            .get("structuredContent")
-            .map(|structured| text_block(structured.to_string()));
-        result.insert("content".into(), Value::from_iter(rendered));
-    }
 }
 
 /// Takes at most `limit` characters, up to the end of a line unless that wastes half the page.

@@ -20,7 +20,7 @@ use crate::config::variables::WindowClient;
 use crate::downstream::Connection;
 use crate::editors::{self, Exclusion, Exclusions};
 use crate::stats::Origin;
-use crate::wire::LOG_LEVELS;
+use crate::wire::{ClientFeatures, LOG_LEVELS};
 
 /// How long a request waits for a client that was asked for its roots.
 const ROOTS_WAIT: Duration = Duration::from_secs(2);
@@ -109,6 +109,8 @@ pub struct Session {
     pub(super) log_level: ArcSwapOption<String>,
     /// In direct mode, the connection that it used last.
     pub(super) connection: watch::Sender<Weak<Connection>>,
+    /// All that its client, or any of the callers that share it, has declared.
+    pub(super) client_features: Mutex<ClientFeatures>,
     origin: ArcSwap<Origin>,
     awaits_roots: watch::Sender<bool>,
 }
@@ -137,6 +139,7 @@ impl Session {
                 .map(editors::window_client)
                 .map_or_else(OnceLock::new, OnceLock::from),
             roots: Mutex::default(),
+            client_features: Mutex::default(),
             log_level: ArcSwapOption::empty(),
             connection: watch::Sender::default(),
             exclusions: ArcSwapOption::empty(),
@@ -166,6 +169,10 @@ impl Session {
             Mode::Direct(direct) => Some(direct),
             Mode::Search { .. } => None,
         }
+    }
+
+    pub fn client_features(&self) -> ClientFeatures {
+        *self.client_features.lock()
     }
 
     /// Whether it lists `execute_read_only`.

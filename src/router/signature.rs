@@ -1,89 +1,80 @@
-//! Reads JSON Schemas loosely, and writes a tool's parameters as a compact typed signature.
+//! Writes a tool's parameters as a compact typed signature.
 
 use serde_json::Value;
 
 use crate::base::text;
+use crate::catalog::{Tool, schema};
 
-/// How far `$ref` and combinators are followed. They can go round in circles.
-const MAX_HOPS: usize = 4;
 /// How many levels of nested objects and arrays a signature spells out.
 const SHOWN_DEPTH: usize = 2;
+/// How many nested shapes it spells out in all. A recursive schema has no end of them.
+const SHOWN_SHAPES: usize = 100;
+const SHOWN_FIELDS: usize = 100;
+const SHOWN_ALTERNATIVES: usize = 8;
+const SHOWN_CHOICES: usize = 20;
+const MAX_CHARS: usize = 2000;
 
-/// Returns the plain schemas that `schema` leads to through `$ref` and combinators.
-pub(super) fn branches<'a>(schema: &'a Value, root: &'a Value) -> Vec<&'a Value> {
-    branches_within(schema, root, MAX_HOPS)
+/// Writes a tool's signature, such as `files::read(path*: string, lines: [integer])`.
+pub(super) fn of(tool: &Tool) -> String {
+    let root = tool.input_schema();
+    let mut writer = Writer {
+        root,
+        shapes_left: SHOWN_SHAPES,
+    };
+    format!("{}({})", tool.id, writer.fields(root, SHOWN_DEPTH))
 }
 
-fn branches_within<'a>(schema: &'a Value, root: &'a Value, hops: usize) -> Vec<&'a Value> {
-    let mut found = Vec::new();
-    if hops > 0 {
-        let target = schema["$ref"]
-            .as_str()
-            .and_then(|reference| root.pointer(reference.strip_prefix('#')?));
-        let listed = ["anyOf", "oneOf", "allOf"]
+struct Writer<'a> {
+    root: &'a Value,
+    shapes_left: usize,
+}
+
+impl<'a> Writer<'a> {
+    fn fields(&mut self, object: &'a Value, depth: usize) -> String {
+        let mut fields = Vec::new();
+        for parameter in schema::parameters(object, self.root)
+            .iter()
+            .take(SHOWN_FIELDS)
+        {
+            let mark = if parameter.is_required { "*" } else { "" };
+            let shape = self.alternatives(parameter.schema, depth);
+            fields.push(format!("{}{mark}: {shape}", parameter.name));
+        }
+        text::one_line(&fields.join(", "), MAX_CHARS)
+    }
+
+    fn alternatives(&mut self, schema: &'a Value, depth: usize) -> String {
+        let mut shapes = Vec::new();
+        for branch in schema::branches(&[schema], self.root)
             .into_iter()
-            .filter_map(|key| schema[key].as_array())
-            .flatten();
-        for inner in target.into_iter().chain(listed).take(16) {
-            found.extend(branches_within(inner, root, hops - 1));
+            .take(SHOWN_ALTERNATIVES)
+        {
+            shapes.push(self.shape(branch, depth));
         }
+        shapes.join("|")
     }
-    if found.is_empty() || schema.get("type").or(schema.get("properties")).is_some() {
-        found.push(schema);
-    }
-    found
-}
 
-pub(super) fn is_required(schema: &Value, name: &str) -> bool {
-    schema["required"]
-        .as_array()
-        .is_some_and(|all| all.iter().any(|required| required == name))
-}
-
-/// Writes the parameters of an input schema, such as `path*: string, lines: [integer]`.
-pub(super) fn parameters(schema: &Value) -> String {
-    fields(schema, schema, SHOWN_DEPTH)
-}
-
-fn fields(schema: &Value, root: &Value, depth: usize) -> String {
-    let mut fields = Vec::new();
-    for (name, inner) in schema["properties"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .take(100)
-    {
-        let mark = if is_required(schema, name) { "*" } else { "" };
-        fields.push(format!(
-            "{name}{mark}: {}",
-            alternatives(inner, root, depth)
-        ));
-    }
-    text::one_line(&fields.join(", "), 2000)
-}
-
-fn alternatives(schema: &Value, root: &Value, depth: usize) -> String {
-    let shapes = branches(schema, root)
-        .into_iter()
-        .take(8)
-        .map(|branch| shape(branch, root, depth));
-    Vec::from_iter(shapes).join("|")
-}
-
-fn shape(schema: &Value, root: &Value, depth: usize) -> String {
-    if let Some(choices) = schema["enum"].as_array() {
-        return Vec::from_iter(choices.iter().take(20).map(Value::to_string)).join("|");
-    }
-    if depth > 0 {
-        if let Some(items) = schema.get("items") {
-            return format!("[{}]", alternatives(items, root, depth - 1));
+    fn shape(&mut self, schema: &'a Value, depth: usize) -> String {
+        if let Some(choices) = schema["enum"].as_array() {
+            let shown = choices.iter().take(SHOWN_CHOICES).map(Value::to_string);
+            return Vec::from_iter(shown).join("|");
         }
-        if schema.get("properties").is_some() {
-            return format!("{{{}}}", fields(schema, root, depth - 1));
+        if let Some(only) = schema.get("const") {
+            return only.to_string();
         }
-    }
-    match &schema["type"] {
-        Value::Array(kinds) => Vec::from_iter(kinds.iter().filter_map(Value::as_str)).join("|"),
-        kind => kind.as_str().unwrap_or("any").to_owned(),
+        if depth > 0 && self.shapes_left > 0 {
+            if let Some(items) = schema.get("items") {
+                self.shapes_left -= 1;
+                return format!("[{}]", self.alternatives(items, depth - 1));
+            }
+            if schema.get("properties").is_some() {
+                self.shapes_left -= 1;
+                return format!("{{{}}}", self.fields(schema, depth - 1));
+            }
+        }
+        match &schema["type"] {
+            Value::Array(kinds) => Vec::from_iter(kinds.iter().filter_map(Value::as_str)).join("|"),
+            kind => kind.as_str().unwrap_or("any").to_owned(),
+        }
     }
 }

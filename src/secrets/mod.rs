@@ -6,7 +6,7 @@ mod vault;
 
 use std::fmt;
 
-pub use scrub::{MASK, conceal, scrub, scrub_json};
+pub use scrub::{MASK, conceal, scrub, scrub_json, scrub_where};
 pub use vault::{Vault, VaultError};
 
 /// Wraps a value so that it cannot be printed by accident.

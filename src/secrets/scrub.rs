@@ -59,10 +59,23 @@ fn forms_of(secret: &str) -> Vec<String> {
 
 /// Replaces each concealed secret in `text` with [`MASK`].
 pub fn scrub(text: &str) -> Cow<'_, str> {
+    scrub_where(text, |_, _| true)
+}
+
+/// Replaces the secrets for which `is_masked` holds, given each and the text before it.
+pub fn scrub_where(text: &str, is_masked: impl Fn(&str, &str) -> bool) -> Cow<'_, str> {
     match &*MATCHER.load() {
         Some(matcher) if matcher.is_match(text) => {
-            let masks = vec![MASK; matcher.patterns_len()];
-            matcher.replace_all(text, &masks).into()
+            let mut scrubbed = String::new();
+            matcher.replace_all_with(text, &mut scrubbed, |_, secret, before| {
+                before.push_str(if is_masked(secret, before) {
+                    MASK
+                } else {
+                    secret
+                });
+                true
+            });
+            scrubbed.into()
         }
         _ => text.into(),
     }

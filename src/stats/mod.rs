@@ -18,6 +18,6 @@ mod writer;
 pub use database::HistoryError;
 pub use event::{CallRecord, Event, Origin, Outcome, Pin, SearchRecord, ServerEventKind, now_ms};
 pub use history::History;
-pub use queries::{LOST_PINS, PinDigests};
+pub use queries::{LOST_PINS, PinDigest, PinDigests};
 pub use report::{PastSearch, ServerEvent, Step, ToolUsage, UsageRows};
 pub use user_query::{QueryError, run_user_query};

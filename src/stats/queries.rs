@@ -5,8 +5,18 @@ use std::collections::HashMap;
 
 use rusqlite::{Connection, OptionalExtension, Result};
 
+use crate::secrets::MASK;
+
+/// What a listed tool is compared with.
+#[derive(PartialEq)]
+pub struct PinDigest {
+    pub digest: String,
+    /// The pinned definition, only if something is masked in it.
+    pub masked_definition: Option<String>,
+}
+
 /// The digest of each pin, by server and then by tool.
-pub type PinDigests = HashMap<String, HashMap<String, String>>;
+pub type PinDigests = HashMap<String, HashMap<String, PinDigest>>;
 
 /// The server name whose pin says that all others went with a corrupt database. No real server
 /// can have it.
@@ -14,13 +24,17 @@ pub const LOST_PINS: &str = "";
 
 pub fn pin_digests(connection: &mut Connection) -> Result<PinDigests> {
     let mut digests = PinDigests::new();
-    let mut statement = connection.prepare("SELECT server, tool, digest FROM pins")?;
-    let mut rows = statement.query([])?;
+    let sql = "SELECT server, tool, digest, iif(instr(definition, ?), definition, NULL) FROM pins";
+    let mut statement = connection.prepare(sql)?;
+    let mut rows = statement.query([MASK])?;
     while let Some(row) = rows.next()? {
-        digests
-            .entry(row.get(0)?)
-            .or_default()
-            .insert(row.get(1)?, row.get(2)?);
+        digests.entry(row.get(0)?).or_default().insert(
+            row.get(1)?,
+            PinDigest {
+                digest: row.get(2)?,
+                masked_definition: row.get(3)?,
+            },
+        );
     }
     Ok(digests)
 }

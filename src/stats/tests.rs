@@ -85,9 +85,15 @@ async fn only_an_approval_replaces_a_pin() {
     let Fixture { history, .. } = &start().await;
     history.pin_first_seen(vec![pin("first")]);
     history.pin_first_seen(vec![pin("second")]);
-    assert_eq!(history.pin_digests().await.unwrap()["a"]["t"], "first");
+    assert_eq!(
+        history.pin_digests().await.unwrap()["a"]["t"].digest,
+        "first"
+    );
     history.replace_pins(vec![pin("approved")]).await.unwrap();
-    assert_eq!(history.pin_digests().await.unwrap()["a"]["t"], "approved");
+    assert_eq!(
+        history.pin_digests().await.unwrap()["a"]["t"].digest,
+        "approved"
+    );
 }
 
 #[tokio::test]
@@ -106,7 +112,10 @@ async fn a_pin_survives_a_locked_database_while_events_overflow() {
     assert!(history.problem().unwrap().contains("locked"));
 
     drop(other);
-    assert_eq!(history.pin_digests().await.unwrap()["a"]["t"], "first");
+    assert_eq!(
+        history.pin_digests().await.unwrap()["a"]["t"].digest,
+        "first"
+    );
     let tools = history.usage(None, None).await.unwrap().tools;
     assert_eq!(tools[0].schema_views, limits::UNWRITTEN_EVENTS as i64);
     assert_eq!(history.problem(), None);

@@ -101,7 +101,10 @@ mod tests {
         let meta = MetaTool::VARIANTS.iter().map(|tool| tool.as_str());
         let built_in = BuiltInTool::VARIANTS.iter().map(|tool| tool.as_str());
         for name in meta.chain(built_in).chain(["relay_execute_tool"]) {
-            assert!(named(name).validator().is_some(), "{name}");
+            assert!(
+                jsonschema::validator_for(named(name).input_schema()).is_ok(),
+                "{name}"
+            );
         }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::context::Context;
 use crate::base::{Json, object};
-use crate::catalog::ToolGroup;
+use crate::catalog::{ToolGroup, name_in};
 use crate::downstream::{Caller, Listing};
 use crate::router::{Direct, Failure, Outage};
 use crate::secrets::scrub_json;
@@ -105,8 +105,14 @@ fn allowed_tools(context: Context<'_>, direct: &Direct, listing: &Arc<Listing>) 
     ) else {
         return Vec::new();
     };
-    let definitions =
-        |group: &ToolGroup| group.tools.iter().map(|tool| tool.definition()).collect();
+    let definitions = |group: &ToolGroup| {
+        let names = listing
+            .tools
+            .iter()
+            .filter_map(|definition| name_in(definition));
+        let allowed = names.filter_map(|name| group.find_for_app(&name)?.ok());
+        allowed.map(|tool| tool.definition()).collect()
+    };
     if group.is_made_from(listing) {
         return definitions(group);
     }

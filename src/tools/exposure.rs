@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::listed;
 use crate::base::{Json, ToolId, digest, text};
 use crate::catalog::Tool;
-use crate::router::{MetaTool, View};
+use crate::router::{MetaTool, View, resources};
 use crate::wire::str_field;
 
 /// Cursor allows 60 for the server's name and the tool's together.
@@ -63,7 +64,8 @@ fn chosen<'a>(view: &'a View<'_>) -> Vec<&'a Arc<Tool>> {
     tools
 }
 
-fn with_names<'a>(view: &'a View<'a>) -> impl Iterator<Item = (String, &'a Arc<Tool>)> {
+/// Returns the exposed tools, each with the name that it is listed under.
+pub(super) fn with_names<'a>(view: &'a View<'a>) -> impl Iterator<Item = (String, &'a Arc<Tool>)> {
     let mut taken = HashSet::new();
     chosen(view).into_iter().map(move |tool| {
         let name = portable_name(view, tool, &taken);
@@ -100,7 +102,7 @@ pub(super) fn exposed(view: &View<'_>, meta_tools: &[Json]) -> Vec<Json> {
         .max_description_chars
         .saturating_sub(meta_tools.iter().map(chars).sum());
     let fitting = with_names(view).filter_map(|(name, tool)| {
-        let definition = listed_definition(tool, name);
+        let definition = listed_definition(view, tool, name);
         room = room.checked_sub(chars(&definition))?;
         Some(definition)
     });
@@ -109,16 +111,24 @@ pub(super) fn exposed(view: &View<'_>, meta_tools: &[Json]) -> Vec<Json> {
         .collect()
 }
 
-fn listed_definition(tool: &Tool, name: String) -> Json {
+fn listed_definition(view: &View<'_>, tool: &Tool, name: String) -> Json {
     let mut definition = tool.definition();
-    // A result that is cut would not match an output schema, and the router runs no tasks.
-    definition.retain(|key, value| key != "outputSchema" && key != "execution" && !value.is_null());
+    // A result that is cut would not match an output schema, and `execution` is about the tasks of
+    // revision 2025-11-25, which search mode does not pass on.
+    definition.retain(|key, _| key != "outputSchema" && key != "execution");
+    listed::repair(&mut definition);
     definition.insert("name".into(), name.into());
     if let Some(Value::String(description)) = definition.get_mut("description") {
         description.truncate(text::head(description, DESCRIPTION_CHARS).len());
     }
-    if let Some(Value::Object(schema)) = definition.get_mut("inputSchema") {
-        schema.insert("type".into(), "object".into());
+    if let Some(uri) = &tool.app_uri
+        && let Some(meta) = definition.get_mut("_meta")
+    {
+        for pointer in ["/ui/resourceUri", "/ui~1resourceUri"] {
+            if let Some(place) = meta.pointer_mut(pointer) {
+                *place = resources::shown_app_uri(view, &tool.server, uri).into();
+            }
+        }
     }
     definition
 }

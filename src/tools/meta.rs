@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::built_in::execute;
 use super::context::Context;
-use super::{definitions, envelope, exposure, relay, schemas};
-use crate::base::{Json, text};
+use super::{apps, definitions, envelope, exposure, relay, schemas};
+use crate::base::{Json, object, text};
 use crate::downstream::Caller;
 use crate::reports::servers::{self, ServerList};
 use crate::reports::usage::{self, Usage, UsageRequest};
-use crate::router::{BuiltInTool, Call, Failure, MetaTool, arguments};
+use crate::router::{BuiltInTool, Call, Failure, MetaTool, arguments, name_task};
 use crate::wire::{self, RpcError};
 
 /// Keeps the instructions under the 2 KB at which Claude Code cuts them.
@@ -77,6 +77,7 @@ pub async fn list_tools(context: Context<'_>) -> Vec<Json> {
         context.session.has_read_only_tool(),
     );
     tools.extend(exposure::exposed(&view, &tools));
+    tools.extend(apps::definitions(&view));
     tools
 }
 
@@ -108,6 +109,9 @@ pub async fn call_tool(context: Context<'_>, call: ToolCall<'_>) -> Result<Json,
     let meta_tool = call.name.parse::<MetaTool>().ok().filter(is_callable);
     let outcome = match meta_tool {
         Some(tool) => call_meta_tool(context, tool, call).await,
+        None if let Some(server) = apps::server_of(&context.view().await, call.name) => {
+            call_for_app(context, &server, call).await
+        }
         None => {
             let id = exposed_id(context, call.name).await?;
             execute(
@@ -134,6 +138,24 @@ pub async fn call_tool(context: Context<'_>, call: ToolCall<'_>) -> Result<Json,
         ) if is_for_client(code) => Err(failure.into_rpc()),
         Err(failure) => Ok(failure.into_result()),
     }
+}
+
+/// Runs a tool for an MCP App, whose arguments and result are no model's and pass unchanged.
+async fn call_for_app(
+    context: Context<'_>,
+    server: &str,
+    call: ToolCall<'_>,
+) -> Result<Json, Failure> {
+    let mut params =
+        object! { "name": call.name, "arguments": arguments::as_object(call.arguments)? };
+    if !call.meta.is_empty() {
+        params.insert("_meta".into(), call.meta.into());
+    }
+    let executor = &context.router.executor;
+    let running = executor.execute_direct(context.session, server, params, &call.caller);
+    let mut result = Box::pin(running).await?;
+    name_task(server, &mut result);
+    Ok(result)
 }
 
 /// Finds the id of the tool that is listed under `name`.

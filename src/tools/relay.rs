@@ -180,7 +180,7 @@ pub async fn provision(
             tool_id: tool.id.to_string(),
             name: tool.name.to_string(),
             description: description(&tool),
-            parameters: tool.input_schema(),
+            parameters: tool.input_schema().clone(),
             token_count: tool.tokens(),
             server: server(&tool),
         });

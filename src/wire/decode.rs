@@ -108,7 +108,8 @@ fn contains(bytes: &[u8], part: &[u8]) -> bool {
 struct Envelope {
     id: Option<RequestId>,
     method: Option<String>,
-    params: Option<Json>,
+    #[serde(default)]
+    params: Value,
     #[serde(default, deserialize_with = "present")]
     result: Option<Value>,
     error: Option<Value>,
@@ -122,7 +123,22 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, 
 
 impl Envelope {
     fn into_message(self, sender: Sender) -> Result<Message, Malformed> {
-        let params = self.params.unwrap_or_default();
+        let params = match self.params {
+            Value::Object(params) => params,
+            Value::Null => Json::new(),
+            // PHP and Lua write an empty object as an empty list.
+            Value::Array(items) if items.is_empty() => Json::new(),
+            _ if sender == Sender::Server => Json::new(),
+            _ => {
+                let reason = "unreadable message: `params` is not an object".into();
+                return Err(Malformed::new(
+                    self.id,
+                    true,
+                    ErrorCode::INVALID_REQUEST,
+                    reason,
+                ));
+            }
+        };
         match (self.id, self.method, self.result, self.error) {
             (Some(id), Some(method), ..) => Ok(Message::Request { id, method, params }),
             (None, Some(method), ..) => Ok(Message::Notification { method, params }),
@@ -172,12 +188,27 @@ fn without_broken_characters(bytes: &[u8]) -> Vec<u8> {
         .into_owned()
 }
 
+/// Skips the terminal's escape sequences that a wrapper script may have printed before a message.
+fn without_leading_escapes(bytes: &[u8]) -> &[u8] {
+    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)^(\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)|\x1b\(B|\s)+")
+            .expect("a fixed pattern")
+    });
+    if !bytes.starts_with(b"\x1b") {
+        return bytes;
+    }
+    ESCAPES
+        .find(bytes)
+        .map_or(bytes, |found| &bytes[found.end()..])
+}
+
 /// Decodes the message in `bytes`, or each one of a batch.
 pub fn decode(bytes: &[u8], sender: Sender) -> Vec<Result<Message, Malformed>> {
     let bytes = bytes
         .strip_prefix("\u{feff}".as_bytes())
         .unwrap_or(bytes)
         .trim_ascii();
+    let bytes = without_leading_escapes(bytes);
     // A client can send its request again. A server's tool has run, and its result is all there is.
     let envelopes = match parse(bytes) {
         Err(error) if sender == Sender::Server && error.is_syntax() => {

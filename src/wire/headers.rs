@@ -105,6 +105,7 @@ pub fn expected(
     let name_key = match method.parse() {
         Ok(Method::CallTool | Method::GetPrompt) => Some("name"),
         Ok(Method::ReadResource) => Some("uri"),
+        Ok(Method::GetTask | Method::UpdateTask | Method::CancelTask) => Some("taskId"),
         _ => None,
     };
     if let Some(key) = name_key {

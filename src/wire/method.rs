@@ -35,6 +35,12 @@ pub enum Method {
     Listen,
     #[strum(serialize = "completion/complete")]
     Complete,
+    #[strum(serialize = "tasks/get")]
+    GetTask,
+    #[strum(serialize = "tasks/update")]
+    UpdateTask,
+    #[strum(serialize = "tasks/cancel")]
+    CancelTask,
 }
 
 /// A request that a server sends to a client.

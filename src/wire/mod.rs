@@ -3,6 +3,7 @@
 //! Messages stay untyped, because rmcp's types drop the fields that they do not know.
 
 mod decode;
+mod features;
 pub mod headers;
 mod lines;
 mod message;
@@ -12,6 +13,7 @@ mod revision;
 use std::borrow::Cow;
 
 pub use decode::{Malformed, decode};
+pub use features::ClientFeatures;
 pub use lines::{LineReader, LineWriter};
 pub use message::{Message, Sender};
 pub use method::{ClientMethod, Method, Notification};
@@ -32,6 +34,12 @@ pub mod meta {
     pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
     pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
     pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+}
+
+/// The ids of the official extensions that the router passes on.
+pub mod extension {
+    pub const APPS: &str = "io.modelcontextprotocol/ui";
+    pub const TASKS: &str = "io.modelcontextprotocol/tasks";
 }
 
 /// The levels of a log message, from the least severe to the most.
@@ -71,10 +79,19 @@ pub fn unknown_method(method: &str) -> RpcError {
     )
 }
 
-pub fn text_result(text: impl Into<String>) -> Json {
+pub fn text_block(text: impl Into<String>) -> Value {
     let mut block = object! { "type": "text" };
     block.insert("text".into(), Value::String(text.into()));
-    Json::from_iter([("content".into(), Value::Array(vec![block.into()]))])
+    block.into()
+}
+
+pub fn text_result(text: impl Into<String>) -> Json {
+    Json::from_iter([("content".into(), Value::Array(vec![text_block(text)]))])
+}
+
+/// Whether a tool's result stands for a task that is still to end.
+pub fn is_task(result: &Json) -> bool {
+    str_field(result, "resultType") == Some("task")
 }
 
 pub fn error_result(text: impl Into<String>) -> Json {

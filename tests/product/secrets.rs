@@ -34,7 +34,7 @@ fn configure_canaries(scratch: &Scratch, remote_origin: &str) {
         "DB": "db://u:canary-beside@${UNSET:-host}/x",
     });
     let mut dying = scratch.fixture("dying", json!({ "diesWhile": scratch.root }));
-    dying["env"] = json!({ "LAST_WORDS": "${secret:stored} ${FROM_WINDOW}" });
+    dying["env"] = json!({ "LAST_WORDS": "${secret:stored} ${WINDOW_TOKEN}" });
     dying["args"]
         .as_array_mut()
         .unwrap()
@@ -64,7 +64,7 @@ fn no_secret_shows_anywhere() {
     let (_remote, origin) = scratch.remote("remote", json!({}));
     configure_canaries(&scratch, &origin);
     let mut command = scratch.command(&[]);
-    command.env("FROM_WINDOW", "canary-window");
+    command.env("WINDOW_TOKEN", "canary-window");
     let mut window = Window::open(command, STATEFUL, json!({}));
     assert_eq!(window.whoami("a")["env"]["STORED"], "canary-stored");
     let servers = window.until("cannot start with [redacted] [redacted]");

@@ -51,6 +51,7 @@ async fn idle_instance(start: &str, fault: Fault) -> (Arc<Instance>, Arc<Broken>
         cwd: PathBuf::new(),
     };
     let launch = Launch {
+        client_features: Default::default(),
         target: Target::Local(Secret::new(local)),
         roots: None,
         program: PathBuf::new(),

@@ -43,6 +43,8 @@ impl Endpoint {
         let builder = net::client_with_proxies(&remote.url, &remote.proxies)?
             .default_headers(headers)
             .redirect(redirects_within(remote.url.origin()))
+            // A load balancer finds a session's node by its cookie.
+            .cookie_store(true)
             .pool_idle_timeout(IDLE_CONNECTION_TIME);
         let client = blocking(move || builder.build()).await?;
         let authorizer = if has_credentials {

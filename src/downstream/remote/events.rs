@@ -1,68 +1,65 @@
 //! Reads a response as server-sent events, and hands their messages to rmcp.
 
-use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use futures::{Stream, StreamExt};
-
+use reqwest::Response;
+use reqwest::header::CONTENT_TYPE;
 use rmcp::model::{GetExtensions, JsonRpcMessage, RequestId, ServerJsonRpcMessage};
 use rmcp::service::InboundStreamOrigin;
-use sse_stream::{Sse, SseStream};
 
 use super::HttpError;
 use super::endpoint::too_large;
+use super::event_parser::{Event, EventParser};
 use crate::base::limits;
 use crate::downstream::adapter::to_rmcp;
 use crate::wire::{self, Sender};
 
 pub struct Events {
-    stream: Pin<Box<dyn Stream<Item = Result<Sse, sse_stream::Error>> + Send>>,
-    /// Bytes since the last event, which the parser would otherwise buffer without limit.
-    buffered: Arc<AtomicUsize>,
+    /// `None` once it has ended.
+    response: Option<Response>,
+    parser: EventParser,
 }
 
 impl Events {
-    pub fn of(response: reqwest::Response) -> Self {
-        let buffered = Arc::new(AtomicUsize::new(0));
-        let counter = Arc::clone(&buffered);
-        let bytes = response.bytes_stream().take_while(move |chunk| {
-            let length = chunk.as_ref().map_or(0, |chunk| chunk.len());
-            std::future::ready(
-                counter.fetch_add(length, Ordering::Relaxed) <= limits::MESSAGE_BYTES,
-            )
-        });
+    pub fn of(response: Response) -> Self {
         Self {
-            stream: Box::pin(SseStream::from_bytes_stream(bytes)),
-            buffered,
+            response: Some(response),
+            parser: EventParser::default(),
         }
     }
 
     /// Reads the next event. `None` when the stream ends or breaks.
-    pub async fn next(&mut self) -> Result<Option<Sse>, HttpError> {
-        let event = self.stream.next().await.and_then(Result::ok);
-        if self.buffered.swap(0, Ordering::Relaxed) > limits::MESSAGE_BYTES {
-            Err(too_large())
-        } else {
-            Ok(event)
+    pub async fn next(&mut self) -> Result<Option<Event>, HttpError> {
+        while self.parser.events.is_empty()
+            && let Some(response) = &mut self.response
+        {
+            if let Ok(Some(chunk)) = response.chunk().await {
+                self.parser.push(&chunk);
+            } else {
+                self.parser.finish();
+                self.response = None;
+            }
+            if self.parser.buffered() > limits::MESSAGE_BYTES {
+                return Err(too_large());
+            }
         }
+        Ok(self.parser.events.pop_front())
     }
 }
 
-pub fn is_stream(response: &reqwest::Response) -> bool {
-    response
-        .headers()
-        .get(reqwest::header::CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
+pub fn is_stream(response: &Response) -> bool {
+    let kind = response.headers().get(CONTENT_TYPE);
+    kind.is_some_and(|it| {
+        it.as_bytes()
+            .to_ascii_lowercase()
+            .starts_with(b"text/event-stream")
+    })
 }
 
-pub fn data_of(event: &Sse) -> &[u8] {
-    event
-        .data
-        .as_deref()
-        .filter(|_| matches!(event.event.as_deref(), None | Some("" | "message")))
-        .unwrap_or_default()
-        .as_bytes()
+/// Returns the data of an event that carries messages, and nothing for any other.
+pub fn data_of(event: &Event) -> &[u8] {
+    match event.name.as_str() {
+        "" | "message" => &event.data,
+        _ => &[],
+    }
 }
 
 /// Decodes the messages in `bytes`, and marks them with the request that they came in reply to.

@@ -5,6 +5,7 @@
 
 mod endpoint;
 mod error;
+mod event_parser;
 mod events;
 pub mod oauth;
 mod session;

@@ -17,6 +17,7 @@ use url::Url;
 use super::endpoint::{Endpoint, read_body};
 use super::error::HttpError;
 use super::events::{self, Events};
+use crate::downstream::adapter::from_rmcp;
 
 /// An open event stream, and the URL that takes this session's messages.
 pub struct SseTransport {
@@ -62,16 +63,20 @@ impl SseTransport {
 /// Waits for the event in which the server at `base` says where to post messages.
 async fn read_post_url(events: &mut Events, base: &Url) -> Result<Url, HttpError> {
     while let Some(event) = events.next().await? {
-        if event.event.as_deref() != Some("endpoint") {
+        if event.name != "endpoint" {
             continue;
         }
-        let address = event.data.unwrap_or_default();
+        let address = String::from_utf8_lossy(&event.data);
         return match base.join(address.trim()) {
             // Credentials go with every POST, so it must stay on the configured origin.
             Ok(url) if url.origin() == base.origin() => Ok(url),
-            _ => Err(HttpError::NotSent(
-                "it named an endpoint on another host".into(),
-            )),
+            Ok(url) => Err(HttpError::NotSent(format!(
+                "it named an endpoint on another host, {}; use that one in its `url`",
+                url.origin().ascii_serialization()
+            ))),
+            Err(error) => Err(HttpError::NotSent(format!(
+                "it named an endpoint that is no URL: {error}"
+            ))),
         };
     }
     Err(HttpError::NotSent(
@@ -88,6 +93,7 @@ impl Transport<RoleClient> for SseTransport {
     ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
         let endpoint = Arc::clone(&self.endpoint);
         let url = self.post_to.clone();
+        let message = from_rmcp(message);
         async move {
             let response = endpoint
                 .send(Method::POST, &url, |request| request.json(&message))

@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use super::endpoint::Endpoint;
 use super::error::HttpError;
 use super::session::HttpSession;
+use crate::downstream::adapter::from_rmcp;
 
 /// How many of a server's messages may wait for rmcp before its responses are no longer read.
 const INCOMING_MESSAGES: usize = 16;
@@ -46,7 +47,7 @@ impl Transport<RoleClient> for StreamableTransport {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
-        Arc::clone(&self.session).send(message)
+        Arc::clone(&self.session).send(from_rmcp(message))
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {

@@ -159,7 +159,34 @@ fn tools() -> Vec<Value> {
         "message": "needs sampling",
         "data": { "requiredCapabilities": { "sampling": {} } },
     });
+    let task = |name: &str, task: Value| with(tool(name, "For the suite"), json!({ "task": task }));
+    let failure = json!({ "isError": true, "content": [text("it failed")] });
     vec![
+        with(
+            tool("greet", "For the suite"),
+            json!({ "result": { "content": [text("Hello, <name>!")] } }),
+        ),
+        task("slow_compute", json!({})),
+        task(
+            "failing_job",
+            json!({ "isRequired": true, "seconds": 1, "result": failure }),
+        ),
+        task(
+            "protocol_error_job",
+            json!({ "error": { "code": -32603, "message": "it broke" } }),
+        ),
+        task(
+            "confirm_delete",
+            json!({ "ask": { "sure": elicitation() } }),
+        ),
+        task(
+            "multi_input",
+            json!({ "ask": { "first": elicitation(), "second": elicitation() } }),
+        ),
+        with(
+            task("test_tool_with_task", json!({ "isRequired": true })),
+            json!({ "steps": [{ "ask": { "user_name": elicitation() } }] }),
+        ),
         gives("simple_text", json!([text("plain")])),
         gives("image_content", json!([image()])),
         gives(

@@ -6,6 +6,7 @@ mod conformance;
 mod dashboard;
 mod direct;
 mod models;
+mod playwright;
 mod protocol;
 mod workflows;
 

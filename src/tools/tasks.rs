@@ -1,0 +1,54 @@
+//! The tasks extension in search mode: passes a request about a task to the server that has it.
+//!
+//! A client knows a task as `SERVER::ID`, so the router need not remember any.
+
+use std::sync::Arc;
+
+use rmcp::model::ErrorCode;
+use serde_json::{Value, json};
+
+use super::context::Context;
+use crate::base::{Json, ToolId};
+use crate::downstream::Caller;
+use crate::router::Failure;
+use crate::secrets::scrub_json;
+use crate::wire::{self, RpcError, extension};
+
+/// Answers `tasks/get`, `tasks/update` or `tasks/cancel`.
+pub async fn forward(
+    context: Context<'_>,
+    method: &str,
+    mut params: Json,
+    caller: &Arc<dyn Caller>,
+) -> Result<Json, RpcError> {
+    if !caller.accepts_tasks() {
+        return Err(RpcError::new(
+            ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY,
+            "the client has not declared the tasks extension",
+            Some(json!({ "requiredCapabilities": { "extensions": { extension::TASKS: {} } } })),
+        ));
+    }
+    let id = wire::str_field(&params, "taskId")
+        .unwrap_or_default()
+        .to_owned();
+    let Some((server, own_id)) = ToolId::split(&id) else {
+        return Err(Failure::invalid("No task has this `taskId`.").into_rpc());
+    };
+    params.insert("taskId".into(), own_id.into());
+
+    let executor = &context.router.executor;
+    let forwarding = executor.forward(context.session, server, method, &params, caller);
+    let mut task = forwarding.await.map_err(Failure::into_rpc)?;
+    for (key, value) in &mut task {
+        match (key.as_str(), value) {
+            ("taskId", value) => *value = id.as_str().into(),
+            ("result", Value::Object(result)) => {
+                executor.prepare_result(context.session, &server.into(), result);
+                *result = executor.cut(std::mem::take(result));
+            }
+            ("error" | "statusMessage", value) => scrub_json(value),
+            _ => {}
+        }
+    }
+    Ok(task)
+}
