@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 const [major, revision, command] = process.argv.slice(2);
 const say = (message) => console.log(JSON.stringify(message));
 const identity = { name: `typescript-${major}`, version: "1" };
-const capabilities = { elicitation: { form: {} }, sampling: {} };
+const capabilities = { elicitation: { form: {}, url: {} }, sampling: {} };
 const elicit = () => ({ action: "accept", content: { name: "Lovelace" } });
 const sample = () => ({ role: "assistant", model: "m", content: { type: "text", text: "forty-two" } });
 const options = { onprogress: (params) => say({ method: "notifications/progress", params }) };
