@@ -98,8 +98,8 @@ class Router:
             servers[name] = {"command": SERVER[0], "args": [*SERVER[1:], str(listing)]}
         return servers
 
-    def window(self) -> Client:
-        return Client([ROUTER], self.env)
+    def window(self, *words: str) -> Client:
+        return Client([ROUTER, *words], self.env)
 
     def run(self, *words: str) -> str:
         return subprocess.run([ROUTER, *words], env=self.env, capture_output=True, text=True, check=True).stdout
@@ -157,4 +157,4 @@ def megabytes(pid: int, *fields: str) -> float:
 
 
 def report(name: str, **figures: float) -> None:
-    print(name, *(f"{key}={value:.{3 if value < 1 else 1}f}" for key, value in figures.items()), flush=True)
+    print(name, *(f"{key}={value:.{3 if value < 1 else 2 if value < 10 else 1}f}" for key, value in figures.items()), flush=True)

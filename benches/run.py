@@ -4,11 +4,12 @@
 import argparse
 from pathlib import Path
 
+import bystander
 import quality
 import scale
 import speed
 
-PLAIN = [speed.call, speed.throughput, speed.large_result, speed.start_up, scale.history]
+PLAIN = [speed.call, speed.throughput, speed.large_result, speed.start_up, scale.history, bystander.bystander]
 WITH_SUITE = [quality.retrieval, quality.learning, speed.search, scale.growth, scale.memory, scale.soak]
 
 

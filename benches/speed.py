@@ -1,6 +1,9 @@
 """Delay and throughput, as ratios to doing without the router in the same run."""
 
+import json
 import os
+import shlex
+import shutil
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -24,13 +27,42 @@ from harness import (
     serving,
 )
 
+# Two processes that only copy bytes, as a shim and a daemon must at the least.
+RELAYED_SERVER = ["sh", "-c", f"cat | cat | {shlex.join(SERVER)} | cat | cat"]
+
 
 def call() -> None:
-    with Client(SERVER) as direct, serving({}, KEYWORD) as (_, window):
-        pair = partial(direct.call, "echo", HELLO), partial(window.execute, "probe::echo", HELLO)
-        times = [[milliseconds(action) for action in pair] for _ in range(5000)]
-        floor, routed = map(statistics.median, zip(*times[500:]))
-        report("call", direct_ms=floor, routed_ms=routed, ratio=routed / floor)
+    """Each routed call follows a direct one, so that both meet the same state of the machine."""
+    with Client(SERVER) as direct, serving({}, KEYWORD) as (router, window), ExitStack() as stack:
+        own_names = stack.enter_context(router.window("connect", "--direct", "probe"))
+        ways = {
+            "search mode": partial(window.execute, "probe::echo", HELLO),
+            "direct mode": partial(own_names.call, "echo", HELLO),
+            "two bare relays": partial(stack.enter_context(Client(RELAYED_SERVER)).call, "echo", HELLO),
+        }
+        if shutil.which("mcp-gateway"):
+            invocation = {"server": "probe", "tool": "echo", "arguments": HELLO}
+            ways["mcp-gateway"] = partial(stack.enter_context(gateway(router.home)).call, "gateway_invoke", invocation)
+        times: dict[str, list[list[float]]] = {name: [] for name in ways}
+        for _ in range(10):
+            for name, routed in ways.items():
+                pair = partial(direct.call, "echo", HELLO), routed
+                times[name] += [[milliseconds(action) for action in pair] for _ in range(600)][100:]
+        for name, pairs in times.items():
+            floor, routed_ms = map(statistics.median, zip(*pairs))
+            report(f"call, {name}", direct_ms=floor, routed_ms=routed_ms, ratio=routed_ms / floor)
+
+
+def gateway(home: Path) -> Client:
+    """Starts the `mcp-gateway` crate's program in front of the same server, with no cache and no rate limit."""
+    config = {
+        "cache": {"enabled": False},
+        "failsafe": {"rate_limit": {"enabled": False}},
+        "backends": {"probe": {"command": shlex.join(SERVER)}},
+    }
+    (home / "gateway.yaml").write_text(json.dumps(config))
+    command = ["mcp-gateway", "--config", str(home / "gateway.yaml"), "serve", "--stdio"]
+    return Client(command, {"HOME": str(home), "PATH": os.environ["PATH"]})
 
 
 def search(suite: Path) -> None:

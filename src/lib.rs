@@ -16,11 +16,12 @@ mod mcp;
 mod platform;
 mod reports;
 mod router;
-mod script;
+
 mod search;
 mod secrets;
 mod stats;
 mod tools;
 mod wire;
+mod worker;
 
 pub use cli::run;

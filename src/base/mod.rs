@@ -7,6 +7,7 @@ pub mod home;
 mod ids;
 pub mod limits;
 pub mod net;
+pub mod offload;
 pub mod presence;
 pub mod supervision;
 pub mod tasks;

@@ -1,7 +1,7 @@
 //! Background tasks whose panics are noticed.
 //!
 //! Tokio keeps a task's panic in its `JoinHandle`, where nobody may look. So clippy.toml forbids
-//! `tokio::spawn`, and every task starts here.
+//! `tokio::spawn`, and every task starts here. Each can leave the shared thread; see `offload.rs`.
 
 use std::panic::AssertUnwindSafe;
 
@@ -41,7 +41,7 @@ pub fn spawn<T: Send + 'static>(
     task: &'static str,
     work: impl Future<Output = T> + Send + 'static,
 ) -> JoinHandle<Result<T, Panicked>> {
-    tokio::spawn(watch(task, work))
+    tokio::spawn(super::offload::movable(watch(task, work)))
 }
 
 /// Starts a watched task that ends when the handle is dropped.

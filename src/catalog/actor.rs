@@ -88,7 +88,9 @@ impl CatalogActor {
     fn publish(&self, snapshot: Arc<Snapshot>, state: &mut State) {
         // The build may have added listings from the cache on disk.
         state.inputs = snapshot.inputs.clone();
-        self.snapshots.send_replace(Arc::clone(&snapshot));
+        let outdated = self.snapshots.send_replace(Arc::clone(&snapshot));
+        // Freeing a large catalog takes a while.
+        tasks::spawn("catalog", blocking(move || drop(outdated)));
         for waiter in state.building_for.drain(..) {
             let _ = waiter.send(Arc::clone(&snapshot));
         }

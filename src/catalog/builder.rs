@@ -6,9 +6,9 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::cache::ListingCache;
+use super::cache::{CachedListing, ListingCache};
 use super::group::{Source, ToolGroup};
-use super::inputs::Inputs;
+use super::inputs::{Inputs, InstanceListing};
 use super::pins::Pins;
 use super::registration::Registration;
 use super::snapshot::Snapshot;
@@ -28,6 +28,7 @@ impl Builder {
     /// Builds the snapshot that follows `previous`. Blocks.
     pub fn build(&self, mut inputs: Inputs, previous: &Snapshot) -> Snapshot {
         let config = Arc::clone(&inputs.config);
+        inputs.forget_ended_instances();
         let mut groups = Vec::new();
         let mut by_name = HashMap::new();
         for server in config
@@ -38,14 +39,27 @@ impl Builder {
             if !previous.has_launch(server) {
                 self.load_cached_listing(server, &mut inputs);
             }
-            by_name.insert(server.name.clone(), groups.len());
-            groups.push(self.server_group(server, &inputs, previous));
+            let first = groups.len();
+            let latest = inputs.listings.get(&server.launch_digest);
+            groups.push(self.server_group(server, latest, &config.settings, previous));
+            for InstanceListing { cached, .. } in inputs.listings_of_instances(server) {
+                let has_group = |it: &Arc<ToolGroup>| it.is_made_from(&cached.listing);
+                if !groups[first..].iter().any(has_group) {
+                    groups.push(self.server_group(
+                        server,
+                        Some(cached),
+                        &config.settings,
+                        previous,
+                    ));
+                }
+            }
+            by_name.insert(server.name.clone(), first..groups.len());
         }
 
         let mut registered = IndexMap::<&str, Vec<Registration>>::new();
         for registration in inputs.registrations.iter() {
             let server = registration.server.as_deref().unwrap_or_default();
-            let group = by_name.get(server).map(|&position| &*groups[position]);
+            let group = by_name.get(server).map(|range| &*groups[range.start]);
             let of_server = registered.entry(server).or_default();
             if !is_hidden(registration, &config, group) {
                 of_server.push(registration.clone());
@@ -59,7 +73,7 @@ impl Builder {
 
         let own = (self.built_in)(&config.settings);
         let source = Source::BuiltIn(own.clone());
-        by_name.insert(BUILT_IN.to_owned(), groups.len());
+        by_name.insert(BUILT_IN.to_owned(), groups.len()..groups.len() + 1);
         groups.push(reuse_or_make(previous, BUILT_IN, source, || {
             ToolGroup::of_built_in(&own)
         }));
@@ -84,11 +98,13 @@ impl Builder {
     fn server_group(
         &self,
         server: &Server,
-        inputs: &Inputs,
+        cached: Option<&CachedListing>,
+        settings: &Settings,
         previous: &Snapshot,
     ) -> Arc<ToolGroup> {
-        let settings = &inputs.config.settings;
-        let cached = inputs.listings.get(&server.launch_digest);
+        if let Some(cached) = cached {
+            cached.listing.summary();
+        }
         let source = Source::Server {
             launch_digest: server.launch_digest.clone(),
             entry: Box::new(server.entry.clone()),

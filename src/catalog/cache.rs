@@ -17,6 +17,8 @@ pub(super) struct CachedListing {
     pub digest: String,
     /// When the server gave it.
     pub at: SystemTime,
+    /// Those of the instance that gave it. They are not stored on disk.
+    pub credentials: Option<u64>,
 }
 
 pub(super) struct ListingCache {
@@ -45,6 +47,7 @@ impl ListingCache {
                 listing: serde_json::from_slice(&bytes).ok()?,
                 digest: digest(&bytes),
                 at,
+                credentials: None,
             })
         });
         self.hits.note(cached.is_some(), 1);
@@ -61,6 +64,7 @@ impl ListingCache {
             listing,
             digest: digest(&bytes),
             at: SystemTime::now(),
+            credentials: None,
         }
     }
 }

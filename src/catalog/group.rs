@@ -11,7 +11,7 @@ use super::registration::Registration;
 use super::tool::{self, Tool};
 use crate::base::ToolId;
 use crate::config::{BUILT_IN, OnChange, Rule, Server, ServerEntry, Settings};
-use crate::downstream::Listing;
+use crate::downstream::{Listing, hash_of};
 use crate::search::{Document, Segment};
 use crate::stats::Pin;
 
@@ -60,6 +60,8 @@ pub struct ToolGroup {
     pub app_only_tools: Vec<Arc<Tool>>,
     /// Definitions that differ from their pins.
     pub unapproved: Vec<Pin>,
+    /// Changes when a definition on offer does.
+    pub tools_hash: u64,
     pub(super) segment: Arc<Segment>,
     pub(super) source: Source,
     /// Positions in `tools`, by name. Registered tools go by id.
@@ -145,6 +147,8 @@ impl ToolGroup {
         }
 
         let mut group = Self::index(&server.name, candidates);
+        let offered = group.tools.iter().chain(&app_only_tools);
+        group.tools_hash = hash_of(offered.map(|tool| tool.raw_definition()));
         group.app_only_tools = app_only_tools;
         group.unapproved = unapproved;
         for (name, reason) in withheld {

@@ -1,5 +1,6 @@
 //! The handle through which the rest of the daemon reads and changes the catalog.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -17,10 +18,10 @@ use super::snapshot::Snapshot;
 use super::tool::{Tool, name_in};
 use crate::base::home::Home;
 use crate::base::supervision::{Mailbox, Supervisor};
-use crate::base::{HitRate, ToolId, blocking, limits};
+use crate::base::{HitRate, ToolId, blocking, limits, offload};
 use crate::config::{Config, Server, Settings};
-use crate::downstream::{Listing, ListingSink, NotIndexed};
-use crate::stats::{Event, History, HistoryError, ServerEventKind};
+use crate::downstream::{Listing, ListingOwner, ListingSink, NotIndexed};
+use crate::stats::{Event, History, HistoryError, Pin, ServerEventKind};
 use crate::wire::Revision;
 
 #[derive(Debug, thiserror::Error)]
@@ -111,7 +112,6 @@ impl Catalog {
 
     /// Puts `config` in force, and reads again what other daemons of this home may have stored.
     pub async fn reload(&self, config: Config) -> Result<Arc<Snapshot>, CatalogError> {
-        self.builder.pins.load().await;
         let stored = self.read_stored().await.ok();
         self.change(Change::Config {
             config: Arc::new(config),
@@ -120,15 +120,34 @@ impl Catalog {
         .await
     }
 
+    /// Whether the pins and the registered tools are known. They are not while the history has been
+    /// unreadable from the start.
+    pub fn has_read_history(&self) -> bool {
+        self.builder.pins.are_loaded()
+    }
+
+    /// Tries again to read the pins and the registered tools, and puts them in force.
+    pub async fn read_history(&self) -> Result<(), CatalogError> {
+        let stored = self.read_stored().await?;
+        self.change(Change::Stored(stored)).await.map(drop)
+    }
+
     async fn read_stored(&self) -> Result<Stored, HistoryError> {
-        let texts = self.history.registrations().await?;
-        let registrations = texts
-            .iter()
-            .filter_map(|text| serde_json::from_str(text).ok());
-        Ok(Stored {
-            registrations: registrations.collect(),
-            most_used: self.history.most_used().await?,
-        })
+        let this = self.clone();
+        let reading = async move {
+            let texts = this.history.registrations().await?;
+            let most_used = this.history.most_used().await?;
+            this.builder.pins.load().await;
+            offload::leave_shared_thread().await;
+            let parsed = texts
+                .iter()
+                .filter_map(|text| serde_json::from_str(text).ok());
+            Ok(Stored {
+                registrations: parsed.collect(),
+                most_used,
+            })
+        };
+        offload::movable(reading).await
     }
 
     /// Notes why the config file cannot be used. The last good config stays in force.
@@ -151,6 +170,7 @@ impl Catalog {
 
     /// Describes each tool whose definition differs from its pin.
     pub async fn changes(&self) -> Result<Vec<ToolChange>, HistoryError> {
+        offload::leave_shared_thread().await;
         let unapproved = self.snapshot().unapproved().cloned().collect();
         self.builder.pins.describe(unapproved).await
     }
@@ -160,7 +180,9 @@ impl Catalog {
     /// A definition that changed again after the user saw it has another digest, and so stays
     /// unapproved.
     pub async fn approve(&self, digests: &[String]) -> Result<usize, CatalogError> {
+        offload::leave_shared_thread().await;
         let snapshot = self.snapshot();
+        let digests: HashSet<_> = digests.iter().collect();
         let chosen = snapshot
             .unapproved()
             .filter(|pin| digests.contains(&pin.digest));
@@ -173,7 +195,7 @@ impl Catalog {
 
     /// Applies rules and pins to one tool of a listing that is not the catalog's.
     ///
-    /// Two instances of a server can list different tools, and the catalog has only the latest.
+    /// A connection has its new listing a moment before the catalog does.
     pub fn review(
         &self,
         server: &Server,
@@ -205,35 +227,40 @@ impl Catalog {
     async fn add_listing(
         self,
         server: Arc<Server>,
+        owner: ListingOwner,
         listing: Arc<Listing>,
     ) -> Result<Arc<Listing>, NotIndexed> {
         let builder = Arc::clone(&self.builder);
         let launch_digest = server.launch_digest.clone();
-        let ours = blocking(move || builder.cache.store(&launch_digest, listing)).await;
+        let mut ours = blocking(move || builder.cache.store(&launch_digest, listing)).await;
+        ours.credentials = Some(owner.credentials);
 
         let before = self.snapshot();
         let change = Change::Listing {
             launch_digest: server.launch_digest.clone(),
+            instance: owner.downgrade(),
             listing: ours.clone(),
         };
         let after = self.change(change).await.map_err(|_| NotIndexed)?;
         self.record_changed_tools(&server.name, &before, &after)
             .await;
 
-        let in_force = after.inputs.listings.get(&server.launch_digest);
-        let equal = in_force.filter(|in_force| in_force.digest == ours.digest);
+        let in_force = after
+            .inputs
+            .listings_of_instances(&server)
+            .iter()
+            .map(|it| &it.cached);
+        let equal = in_force.into_iter().find(|it| it.digest == ours.digest);
         Ok(Arc::clone(&equal.unwrap_or(&ours).listing))
     }
 
     /// Adds an event to the history for each definition that has just come to need approval.
     async fn record_changed_tools(&self, server: &str, before: &Snapshot, after: &Snapshot) {
-        let unapproved = |snapshot: &Snapshot| match snapshot.group(server) {
-            Some(group) => group.unapproved.clone(),
-            None => Vec::new(),
-        };
-        let reported = unapproved(before);
-        let mut changed = unapproved(after);
-        changed.retain(|pin| reported.iter().all(|earlier| earlier.digest != pin.digest));
+        let of_server = |pin: &&Pin| pin.server == server;
+        let reported = before.unapproved().filter(of_server);
+        let reported: HashSet<_> = reported.map(|pin| &pin.digest).collect();
+        let is_new = |pin: &&Pin| of_server(pin) && !reported.contains(&pin.digest);
+        let changed = Vec::from_iter(after.unapproved().filter(is_new).cloned());
         if changed.is_empty() {
             return;
         }
@@ -277,9 +304,10 @@ impl ListingSink for Catalog {
     fn listed(
         &self,
         server: Arc<Server>,
+        owner: ListingOwner,
         listing: Arc<Listing>,
     ) -> BoxFuture<'static, Result<Arc<Listing>, NotIndexed>> {
-        self.clone().add_listing(server, listing).boxed()
+        self.clone().add_listing(server, owner, listing).boxed()
     }
 
     fn last_revision(&self, server: &Server) -> Option<Revision> {

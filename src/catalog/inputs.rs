@@ -1,20 +1,28 @@
 //! What a snapshot is built from, and the changes that can be made to it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::cache::CachedListing;
 use super::registration::Registration;
-use crate::config::Config;
+use crate::config::{Config, Server};
 
 #[derive(Clone, Default)]
 pub(super) struct Inputs {
     pub config: Arc<Config>,
     pub config_problem: Option<String>,
-    /// By launch digest.
+    /// The latest of each server, by launch digest.
     pub listings: HashMap<String, CachedListing>,
+    /// The latest of each instance, by the launch digest of its server.
+    pub instance_listings: HashMap<String, Vec<InstanceListing>>,
     pub registrations: Arc<Vec<Registration>>,
     pub most_used: Arc<[String]>,
+}
+
+#[derive(Clone)]
+pub(super) struct InstanceListing {
+    pub instance: Weak<()>,
+    pub cached: CachedListing,
 }
 
 /// What the history holds for the catalog. Other daemons of the home may have added to it.
@@ -34,14 +42,32 @@ pub(super) enum Change {
     /// A server has been listed.
     Listing {
         launch_digest: String,
+        instance: Weak<()>,
         listing: CachedListing,
     },
+    /// The history has been read, after it could not be at first.
+    Stored(Stored),
     Registration(Registration),
     /// Pins have changed, so the same definitions may get other verdicts.
     Pins,
 }
 
 impl Inputs {
+    /// Drops the listings of instances that are gone.
+    pub fn forget_ended_instances(&mut self) {
+        self.instance_listings.retain(|launch_digest, all| {
+            all.retain(|it| it.instance.strong_count() > 0);
+            !all.is_empty() && self.listings.contains_key(launch_digest)
+        });
+    }
+
+    /// Returns the listings of a server's instances.
+    pub fn listings_of_instances(&self, server: &Server) -> &[InstanceListing] {
+        let all = self.instance_listings.get(&server.launch_digest);
+        all.map_or(&[], Vec::as_slice)
+    }
+
+    /// Makes a change.
     pub fn apply(&mut self, change: Change) {
         match change {
             Change::Config { config, stored } => {
@@ -54,21 +80,34 @@ impl Inputs {
                 self.config = config;
                 self.config_problem = None;
                 if let Some(stored) = stored {
-                    self.registrations = Arc::new(stored.registrations);
-                    self.most_used = stored.most_used.into();
+                    self.apply(Change::Stored(stored));
                 }
+            }
+            Change::Stored(stored) => {
+                self.registrations = Arc::new(stored.registrations);
+                self.most_used = stored.most_used.into();
             }
             Change::ConfigProblem(problem) => self.config_problem = Some(problem),
             Change::Listing {
                 launch_digest,
+                instance,
                 mut listing,
             } => {
+                let of_instances = self
+                    .instance_listings
+                    .entry(launch_digest.clone())
+                    .or_default();
                 // Equal listings share one allocation, so that they compare by pointer.
-                if let Some(earlier) = self.listings.get(&launch_digest)
-                    && earlier.digest == listing.digest
-                {
-                    listing.listing = Arc::clone(&earlier.listing);
+                let mut earlier = of_instances
+                    .iter()
+                    .map(|it| &it.cached)
+                    .chain(self.listings.get(&launch_digest));
+                if let Some(equal) = earlier.find(|it| it.digest == listing.digest) {
+                    listing.listing = Arc::clone(&equal.listing);
                 }
+                of_instances.retain(|it| !it.instance.ptr_eq(&instance));
+                let cached = listing.clone();
+                of_instances.push(InstanceListing { instance, cached });
                 self.listings.insert(launch_digest, listing);
             }
             Change::Registration(registration) => {

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::{ToolId, digest, tasks};
+use crate::base::{ToolId, digest, offload, tasks};
 use crate::config::{OnChange, Server, ServerEntry};
 use crate::downstream::{comparable_text, definition_digest};
 use crate::secrets::MASK;
@@ -18,6 +18,9 @@ use crate::stats::{
 /// The tool name under which a server itself is pinned, so that one that had no tools at first
 /// still counts as seen.
 const SERVER_MARK: &str = "";
+
+/// After this long, a diff is finished roughly.
+const DIFF_TIME: std::time::Duration = std::time::Duration::from_millis(200);
 
 /// How a tool's definition differs from its pin.
 #[derive(Debug, Serialize, Deserialize)]
@@ -107,11 +110,18 @@ impl Pins {
         self.version.load(Ordering::Relaxed)
     }
 
+    /// Whether the stored pins have been read.
+    pub fn are_loaded(&self) -> bool {
+        self.version() > 0
+    }
+
     /// Reads the stored pins. They are merged with ours, which may not have been written yet.
     pub async fn load(&self) {
         let Ok(stored) = self.history.pin_digests().await else {
             return;
         };
+        // A build may hold the lock, and there may be many pins to merge.
+        offload::leave_shared_thread().await;
         let mut digests = self.digests.lock();
         let mut is_changed = digests.is_none();
         let digests = digests.get_or_insert_default();
@@ -210,7 +220,9 @@ fn diff(before: &str, after: &str) -> String {
         Ok(value) => format!("{value:#}\n"),
         Err(_) => String::new(),
     };
-    similar::TextDiff::from_lines(pretty(before), pretty(after))
+    similar::TextDiff::configure()
+        .timeout(DIFF_TIME)
+        .diff_lines(pretty(before), pretty(after))
         .unified_diff()
         .context_radius(2)
         .to_string()

@@ -1,6 +1,7 @@
 //! The config and the tools at one moment. A request that reads one never sees half a reload.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use super::group::{Source, ToolGroup};
 use super::inputs::Inputs;
 use super::tool::Tool;
 use crate::config::{Config, Server};
+use crate::downstream::ListingOwner;
 use crate::search::{Index, Place};
 use crate::stats::Pin;
 
@@ -21,8 +23,9 @@ pub struct Snapshot {
     /// segment for each, in the same order.
     pub groups: Vec<Arc<ToolGroup>>,
     pub index: Arc<Index>,
-    /// Positions in `groups` of the servers and of the router's own tools.
-    pub(super) by_name: HashMap<String, usize>,
+    /// Positions in `groups` of the servers and of the router's own tools. A server has a group for
+    /// its latest listing, and then one for each other listing that an instance of it has.
+    pub(super) by_name: HashMap<String, Range<usize>>,
     pub(super) inputs: Inputs,
 }
 
@@ -37,9 +40,34 @@ impl Snapshot {
         &self.inputs.most_used
     }
 
-    /// Returns the tools of a runnable server, or the router's own.
+    /// Returns the tools of a runnable server as it was last listed, or the router's own.
     pub fn group(&self, server: &str) -> Option<&Arc<ToolGroup>> {
-        self.groups.get(*self.by_name.get(server)?)
+        self.groups.get(self.by_name.get(server)?.start)
+    }
+
+    /// Whether a server's instances differ in what they list.
+    pub fn has_several_groups(&self, server: &str) -> bool {
+        self.by_name.get(server).is_some_and(|all| all.len() > 1)
+    }
+
+    /// Returns the tools that one instance has listed, or else another with the same credentials.
+    pub fn group_of(&self, server: &str, owner: &ListingOwner) -> Option<&Arc<ToolGroup>> {
+        let all = self
+            .inputs
+            .listings_of_instances(self.config.servers.get(server)?);
+        let own = all.iter().find(|it| owner.is(&it.instance));
+        let alike = || {
+            all.iter()
+                .rfind(|it| it.cached.credentials == Some(owner.credentials))
+        };
+        let listing = &own.or_else(alike)?.cached.listing;
+        let groups = &self.groups[self.by_name.get(server)?.clone()];
+        groups.iter().find(|group| group.is_made_from(listing))
+    }
+
+    /// Returns the credentials that a server was last listed with, if this daemon listed it.
+    pub fn latest_credentials(&self, server: &Server) -> Option<u64> {
+        self.inputs.listings.get(&server.launch_digest)?.credentials
     }
 
     /// Returns the tool at a place in the index.
@@ -76,6 +104,8 @@ impl Snapshot {
 
     /// Returns every definition that differs from its pin.
     pub(super) fn unapproved(&self) -> impl Iterator<Item = &Pin> {
-        self.groups.iter().flat_map(|group| &group.unapproved)
+        let mut seen = HashSet::new();
+        let all = self.groups.iter().flat_map(|group| &group.unapproved);
+        all.filter(move |pin| seen.insert(&pin.digest))
     }
 }

@@ -55,7 +55,7 @@ impl Fixture {
         };
         let server = Arc::clone(&self.catalog.config().servers[server]);
         self.catalog
-            .listed(server, Arc::new(listing))
+            .listed(server, Default::default(), Arc::new(listing))
             .await
             .unwrap()
     }

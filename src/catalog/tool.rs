@@ -157,6 +157,15 @@ impl Tool {
         )
     }
 
+    /// Returns the size of its definition.
+    pub fn bytes(&self) -> usize {
+        self.definition.get().len()
+    }
+
+    pub(super) fn raw_definition(&self) -> &Arc<RawValue> {
+        &self.definition
+    }
+
     pub fn definition(&self) -> Json {
         into_object(serde_json::from_str::<Value>(self.definition.get()).ok())
     }

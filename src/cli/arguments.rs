@@ -191,6 +191,8 @@ pub enum Command {
     Reaper,
     #[command(hide = true)]
     Environment,
+    #[command(hide = true)]
+    Worker,
 }
 
 #[derive(Args, Default)]

@@ -28,14 +28,14 @@ use error::{CliError, Outcome};
 use crate::base::home::Home;
 use crate::config::{self, Config};
 use crate::daemon;
-use crate::ipc::{self, ControlRequest, Hello};
+use crate::ipc::{self, ControlRequest, Hello, Stopped};
 use crate::wire;
 use crate::{editors, platform};
 
 /// What every command starts from.
 struct Context {
     home: Home,
-    /// This binary. RawEntry once, since an upgrade may replace the file.
+    /// This binary. Looked up once, since an upgrade may replace the file.
     program: PathBuf,
     json: bool,
 }
@@ -67,6 +67,7 @@ fn execute(
     };
     match command {
         Command::Reaper => platform::reap(),
+        Command::Worker => crate::worker::run()?,
         Command::Environment => config::print_environment(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -156,7 +157,10 @@ fn execute(
             terminal::open_in_browser(url, browser);
         }
         Command::Stop => match ipc::stop(&context()?.home)? {
-            Some(daemon) => output::say(format!("Stopped the daemon (pid {}).", daemon.pid)),
+            Some(Stopped::Gently(id)) => output::say(format!("Stopped the daemon (pid {id}).")),
+            Some(Stopped::ByForce(id)) => output::say(format!(
+                "Killed the daemon (pid {id}), which did not answer."
+            )),
             None => output::say("No daemon is running."),
         },
     }

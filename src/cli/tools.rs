@@ -10,7 +10,7 @@ use crate::base::{Json, files, text};
 use crate::ipc::{ControlRequest, LinkError};
 use crate::router::MetaTool;
 use crate::router::{SearchRequest, SearchResults};
-use crate::wire::{self, Method};
+use crate::wire::{Method, Payload};
 
 pub fn search(
     context: &Context,
@@ -68,11 +68,12 @@ pub fn schema(context: &Context, ids: &[String]) -> Outcome {
         json!({ "name": MetaTool::GetToolSchema.as_str(), "arguments": arguments }),
         None,
     )?;
-    let text = wire::text_of(&result);
+    let result = Payload::from(result);
+    let text = result.text();
     let Ok(schemas) = serde_json::from_str::<Value>(&text) else {
         return Err(CliError::Failed(text));
     };
-    if !wire::is_error(&result) {
+    if !result.is_error() {
         output::json(&schemas);
     }
     let errors = Vec::from_iter(
@@ -112,18 +113,14 @@ pub fn call(context: &Context, id: &str, arguments: Option<String>) -> Outcome {
                 CliError::CallLost(error)
             }
         })?;
-    if wire::is_error(&result) && !context.json {
-        return Err(CliError::Failed(wire::text_of(&result)));
+    let result = Payload::from(result);
+    if result.is_error() && !context.json {
+        return Err(CliError::Failed(result.text()));
     }
     context.print(&result, || {
-        result
-            .get("content")
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .for_each(show_block)
+        result.items("content").for_each(|block| show_block(&block))
     });
-    if wire::is_error(&result) {
+    if result.is_error() {
         Err(CliError::Reported)
     } else {
         Ok(())

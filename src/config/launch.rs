@@ -1,5 +1,6 @@
 //! From a server's entry and a window's variables to exactly what is started.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -56,6 +57,29 @@ impl LaunchError {
 pub enum Target {
     Local(Secret<Local>),
     Remote(Secret<Remote>),
+}
+
+impl Target {
+    /// Hashes the values that say whom the server acts for: all that the entry gives it, apart from
+    /// those that name its folder.
+    pub fn credentials_hash(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        match self {
+            Self::Local(local) => {
+                let Local { args, env, cwd, .. } = local.expose();
+                let folder = cwd.to_string_lossy();
+                let values = args.iter().chain(env.values());
+                for value in values.filter(|value| !value.contains(&*folder)) {
+                    value.hash(&mut hasher);
+                }
+            }
+            Self::Remote(remote) => {
+                let Remote { url, headers, .. } = remote.expose();
+                (url, headers).hash(&mut hasher);
+            }
+        }
+        hasher.finish()
+    }
 }
 
 /// A local server's process, with every variable expanded.

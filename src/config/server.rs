@@ -26,6 +26,8 @@ pub struct Server {
     pub restart: RestartSettings,
     /// Equal for two entries that start the same thing in the same way, whatever their rules.
     pub launch_digest: String,
+    /// Whether two windows can give it different values, and so be offered different tools.
+    pub has_variables: bool,
     /// Why this server cannot run, although the rest of the file can.
     pub fault: Option<String>,
     /// Where relative paths start.
@@ -116,6 +118,7 @@ impl Server {
             .with(entry.timeouts);
         credentials::conceal_literals(&entry);
         Ok(Self {
+            has_variables: launch.contains("${") || entry.env_file.is_some(),
             name,
             entry,
             place,

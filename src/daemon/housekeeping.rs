@@ -10,6 +10,7 @@ use crate::router::Router;
 const HOUR: Duration = Duration::from_secs(3600);
 /// Lets the client that started the daemon go first, so that servers hear what it can do.
 const FIRST_CLIENT_WAIT: Duration = Duration::from_secs(1);
+const HISTORY_RETRY: Duration = Duration::from_millis(500);
 /// Lets a burst of listings end before memory is given back.
 const TRIM_DELAY: Duration = Duration::from_millis(500);
 
@@ -17,6 +18,7 @@ const TRIM_DELAY: Duration = Duration::from_millis(500);
 pub(super) async fn run(router: &Router, is_on_demand: bool) {
     tokio::join!(
         start_servers(router, is_on_demand),
+        read_history_once_it_is_back(router),
         embed_new_tools(router),
         release_memory(router),
         tidy_hourly(router)
@@ -29,6 +31,17 @@ async fn start_servers(router: &Router, is_on_demand: bool) {
         tokio::time::sleep(FIRST_CLIENT_WAIT).await;
     }
     router.warm_all();
+}
+
+/// Reads the pins and the rest, if the database was locked or unreadable at the start.
+async fn read_history_once_it_is_back(router: &Router) {
+    while !router.catalog.has_read_history() {
+        tokio::time::sleep(HISTORY_RETRY).await;
+        if router.catalog.read_history().await.is_ok() {
+            let config = router.catalog.config();
+            router.choices.recall(&config.settings).await;
+        }
+    }
 }
 
 /// Shows the embedder each new index, so that it makes vectors for the new tools.

@@ -39,6 +39,8 @@ const DRAIN: Duration = Duration::from_millis(4000);
 /// How often the daemon checks that its lock and its socket are still there.
 const HOME_CHECK: Duration = Duration::from_secs(1);
 const WAITING_RELOADS: usize = 16;
+/// The threads for large requests, files and the database. They start only as they are needed.
+const WORKER_THREADS: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DaemonError {
@@ -71,6 +73,7 @@ pub fn run(home: &Home, program: &Path, options: &Options) -> Result<(), DaemonE
     // One thread: a request is less work than waking another thread would be.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
+        .max_blocking_threads(WORKER_THREADS)
         .build()?;
     let outcome = runtime.block_on(serve(home, Spawner::new(program), options, &lock));
     runtime.shutdown_background();

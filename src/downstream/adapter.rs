@@ -1,6 +1,7 @@
 //! Hands a server's messages to rmcp, which runs the client side of each session.
 //!
-//! rmcp's typed messages drop unknown fields, so everything goes in its `Custom` variants.
+//! rmcp's typed messages drop unknown fields, so everything goes in its `Custom` variants. A result
+//! travels there as a string of JSON, so that it need not become a tree.
 
 use rmcp::model::{
     CancelledNotification, ClientJsonRpcMessage, CustomNotification, CustomRequest, CustomResult,
@@ -39,12 +40,21 @@ pub(super) fn to_rmcp(decoded: Result<Message, Malformed>) -> Option<ServerJsonR
             JsonRpcMessage::notification(notification(method, params.into()))
         }
         Ok(Message::Response { id, result }) => {
-            JsonRpcMessage::response(ServerResult::CustomResult(CustomResult(result)), id)
+            let json = Value::String(Box::<str>::from(result).into());
+            JsonRpcMessage::response(ServerResult::CustomResult(CustomResult(json)), id)
         }
         Ok(Message::Error { id, error }) => JsonRpcMessage::error(error, id),
         Err(Malformed::Reply(id, error)) => JsonRpcMessage::error(error, Some(id)),
         Err(Malformed::Request(..)) => return None,
     })
+}
+
+/// Returns the JSON of a result that [`to_rmcp`] has wrapped.
+pub(super) fn result_text(result: ServerResult) -> String {
+    match result {
+        ServerResult::CustomResult(CustomResult(Value::String(json))) => json,
+        _ => String::new(),
+    }
 }
 
 fn notification(method: String, params: Value) -> ServerNotification {

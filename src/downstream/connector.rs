@@ -6,13 +6,14 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::connection::{CallError, CloseReason, Connection};
+use super::call::CallError;
+use super::connection::{CloseReason, Connection};
 use super::handshake::{self, Handshake, Opening};
 use super::link::Link;
 use super::listing::Listing;
 use super::masking::Masker;
 use super::remote::{Endpoint, HttpError, SseTransport};
-use super::sink::{ListingSink, NotIndexed};
+use super::sink::{ListingOwner, ListingSink, NotIndexed};
 use super::{health, lister};
 use crate::base::home::Home;
 use crate::base::{Json, tasks, text};
@@ -309,20 +310,28 @@ async fn until_outdated(connection: &Connection) {
 pub(super) async fn publish(
     connection: &Connection,
     server: &Arc<Server>,
+    owner: &ListingOwner,
     listing: Listing,
     sink: &dyn ListingSink,
 ) -> Result<(), NotIndexed> {
     // Calls are checked against the connection's listing, so it must never be the older one.
     let listing = Arc::new(listing);
     connection.listing.store(Some(Arc::clone(&listing)));
-    let in_force = sink.listed(Arc::clone(server), listing).await?;
+    let in_force = sink
+        .listed(Arc::clone(server), owner.clone(), listing)
+        .await?;
     connection.listing.store(Some(in_force));
     Ok(())
 }
 
 impl Running {
     /// Keeps the listing fresh and watches the server's health, until the connection ends.
-    pub async fn serve(&mut self, server: &Arc<Server>, sink: &dyn ListingSink) -> CloseReason {
+    pub async fn serve(
+        &mut self,
+        server: &Arc<Server>,
+        owner: &ListingOwner,
+        sink: &dyn ListingSink,
+    ) -> CloseReason {
         let connection = Arc::clone(&self.link.connection);
         let handshake = &self.handshake;
         let transport = self.link.transport;
@@ -333,7 +342,9 @@ impl Running {
                 let listing = list(&connection, handshake, transport, &self.launch, endpoint);
                 let is_renewed = match tokio::time::timeout(server.timeouts.connect, listing).await
                 {
-                    Ok(Ok(listing)) => publish(&connection, server, listing, sink).await.is_ok(),
+                    Ok(Ok(listing)) => publish(&connection, server, owner, listing, sink)
+                        .await
+                        .is_ok(),
                     Ok(Err(_)) | Err(_) => false,
                 };
                 if !is_renewed {

@@ -7,7 +7,8 @@ use rmcp::model::ErrorCode;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::connection::{CallError, Connection};
+use super::call::CallError;
+use super::connection::Connection;
 use crate::base::{Json, object};
 use crate::wire::{self, Method, Notification, Revision, RpcError, rpc_error};
 
@@ -111,6 +112,7 @@ async fn discover(connection: &Connection) -> Result<Handshake, CallError> {
         }
         reply => reply?,
     };
+    let reply = reply.into_tree();
     if !offers_ours(reply.get("supportedVersions")) {
         return Err(unsupported(reply.get("supportedVersions")));
     }
@@ -147,7 +149,7 @@ async fn initialize(
             Err(CallError::Rpc(refusal)) if let Some(older) = older_revision(offered, &refusal) => {
                 offered = older
             }
-            reply => break reply?,
+            reply => break reply?.into_tree(),
         }
     };
     let revision = match wire::str_field(&reply, "protocolVersion") {

@@ -4,8 +4,7 @@
 //! refused if that could be more than one client. Only what is about no call at all goes to every
 //! session that has the server in direct mode.
 
-use std::collections::{BTreeMap, HashMap};
-
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -19,12 +18,13 @@ use rmcp::service::{InboundStreamOrigin, NotificationContext, RequestContext};
 use rmcp::{RoleClient, Service};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::{Notify, broadcast, watch};
+use tokio::sync::{Notify, Semaphore, broadcast, watch};
 use tokio::time::Instant;
-use tokio_util::sync::DropGuard;
 
 use super::caller::Caller;
-use crate::base::{Json, SessionId, object};
+use super::health::Liveness;
+use super::subscriptions::Subscriptions;
+use crate::base::{Json, SessionId, limits, object, offload};
 use crate::config::launch::Launch;
 use crate::secrets::scrub_json;
 use crate::wire::{self, ClientFeatures, ClientMethod, Notification, RpcError, rpc_error};
@@ -40,19 +40,11 @@ pub(super) struct Pending {
     pub caller: Arc<dyn Caller>,
     pub id: RequestId,
     pub token: ProgressToken,
+    pub sent: Instant,
     /// Woken by progress and by answers, which restart the call's clock.
     pub alive: Notify,
     /// While the client is being asked, the call's clock does not run out.
     pub open_questions: AtomicUsize,
-}
-
-/// Takes the params of each update of a resource.
-pub type ResourceSink = Arc<dyn Fn(Json) + Send + Sync>;
-
-/// The clients that follow one resource, and the subscription at the server that they share.
-struct Followers {
-    sinks: BTreeMap<u64, ResourceSink>,
-    _subscription: DropGuard,
 }
 
 pub(super) struct Inbox {
@@ -63,7 +55,10 @@ pub(super) struct Inbox {
     pub unprompted: broadcast::Sender<(String, Json)>,
     pub pending: watch::Sender<Vec<Arc<Pending>>>,
     abandoned: Mutex<HashMap<SessionId, Instant>>,
-    followers: Mutex<HashMap<String, Followers>>,
+    /// One permit for each question that may still be put to a client.
+    question_slots: Semaphore,
+    pub subscriptions: Subscriptions,
+    pub liveness: Liveness,
     pub lists_changed: Notify,
 }
 
@@ -75,7 +70,9 @@ impl Inbox {
             unprompted: broadcast::Sender::new(UNPROMPTED_BACKLOG),
             pending: watch::Sender::default(),
             abandoned: Mutex::default(),
-            followers: Mutex::default(),
+            question_slots: Semaphore::new(limits::QUESTIONS_PER_SERVER),
+            subscriptions: Subscriptions::default(),
+            liveness: Liveness::default(),
             lists_changed: Notify::new(),
         })
     }
@@ -130,6 +127,12 @@ impl Inbox {
         params: Value,
         origin: Option<&InboundStreamOrigin>,
     ) -> Result<Value, RpcError> {
+        let Ok(_slot) = self.question_slots.try_acquire() else {
+            let limit = limits::QUESTIONS_PER_SERVER;
+            let reason = format!("{limit} questions are open, which is the router's limit");
+            return Err(rpc_error(ErrorCode::INTERNAL_ERROR, reason));
+        };
+        offload::if_large(offload::size_of_value(&params)).await;
         let calls = self.addressees(origin);
         let Some(call) = calls.last() else {
             return Err(rpc_error(
@@ -169,7 +172,7 @@ impl Inbox {
                     let _ = self.unprompted.send((method.to_owned(), scrubbed(params)));
                 }
             }
-            Ok(Notification::ResourceUpdated) => self.deliver_update(&params),
+            Ok(Notification::ResourceUpdated) => self.subscriptions.deliver(&params),
             Ok(
                 Notification::ToolsChanged
                 | Notification::PromptsChanged
@@ -196,47 +199,9 @@ impl Inbox {
             .iter()
             .find(|call| Some(&call.token) == token.as_ref())
         {
+            self.liveness.note_sign_of_life();
             call.alive.notify_one();
             call.caller.notify(Notification::Progress, scrubbed(params));
-        }
-    }
-
-    fn deliver_update(&self, params: &Json) {
-        let uri = wire::str_field(params, "uri").unwrap_or_default();
-        for (followed, followers) in self.followers.lock().iter() {
-            // An update may name a part of what was subscribed to.
-            let is_covered = uri.strip_prefix(followed).is_some_and(|rest| {
-                rest.is_empty() || rest.starts_with(['/', '#', '?']) || followed.ends_with('/')
-            });
-            if is_covered {
-                for sink in followers.sinks.values() {
-                    sink(params.clone());
-                }
-            }
-        }
-    }
-
-    /// Adds a follower of `uri`. For the first one, `subscribe` is called, and returns what ends
-    /// the subscription at the server.
-    pub fn follow(
-        self: &Arc<Self>,
-        uri: &str,
-        sink: ResourceSink,
-        subscribe: impl FnOnce() -> DropGuard,
-    ) -> ResourceWatch {
-        let key = fastrand::u64(..);
-        let mut followers = self.followers.lock();
-        let entry = followers
-            .entry(uri.to_owned())
-            .or_insert_with(|| Followers {
-                sinks: BTreeMap::new(),
-                _subscription: subscribe(),
-            });
-        entry.sinks.insert(key, sink);
-        ResourceWatch {
-            inbox: Arc::clone(self),
-            uri: uri.to_owned(),
-            key,
         }
     }
 }
@@ -244,24 +209,6 @@ impl Inbox {
 fn scrubbed(mut params: Json) -> Json {
     params.values_mut().for_each(scrub_json);
     params
-}
-
-/// Keeps a resource's updates coming until it is dropped.
-pub struct ResourceWatch {
-    inbox: Arc<Inbox>,
-    uri: String,
-    key: u64,
-}
-
-impl Drop for ResourceWatch {
-    fn drop(&mut self) {
-        self.inbox.followers.lock().retain(|uri, followers| {
-            if *uri == self.uri {
-                followers.sinks.remove(&self.key);
-            }
-            !followers.sinks.is_empty()
-        });
-    }
 }
 
 /// Stops the clocks of calls while their client is being asked something.
@@ -301,11 +248,14 @@ impl Service<RoleClient> for Client {
             Ok(ClientMethod::Ping) => json!({}),
             Ok(ClientMethod::ListRoots) => self.0.roots(),
             Ok(ClientMethod::Elicit | ClientMethod::Sample) => {
-                let relayed = self.0.relay_question(
-                    request.method,
-                    request.params.unwrap_or_default(),
-                    context.extensions.get(),
-                );
+                let inbox = Arc::clone(&self.0);
+                let origin = context.extensions.get().cloned();
+                let params = request.params.unwrap_or_default();
+                let relayed = offload::movable(async move {
+                    inbox
+                        .relay_question(request.method, params, origin.as_ref())
+                        .await
+                });
                 context
                     .ct
                     .run_until_cancelled(relayed)

@@ -13,6 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SetOnce, oneshot, watch};
 use tokio::time::Instant;
 
 use super::connection::{CloseReason, Connection};
+use super::sink::ListingOwner;
 use crate::base::supervision::Mailbox;
 use crate::base::{limits, text};
 use crate::config::Server;
@@ -90,6 +91,7 @@ pub struct Instance {
     pub(super) server: ArcSwap<Server>,
     /// Replaced by each session that binds to this instance, so that a restart has a current PATH.
     pub(super) launch: ArcSwap<Launch>,
+    pub owner: ListingOwner,
     pub(super) mailbox: Mailbox<Message>,
     /// Set when the pool gives the instance up, to the time that calls in flight still get.
     pub(super) retirement: SetOnce<Duration>,
@@ -131,6 +133,7 @@ impl Instance {
         status: watch::Receiver<Status>,
     ) -> Self {
         Self {
+            owner: ListingOwner::new(launch.target.credentials_hash()),
             server: ArcSwap::new(server),
             launch: ArcSwap::from_pointee(launch),
             mailbox: Mailbox::default(),

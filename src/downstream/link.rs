@@ -16,6 +16,7 @@ use super::inbox::{Client, Inbox};
 use super::remote::{Endpoint, SseTransport, StreamableTransport};
 use super::stderr::Stderr;
 use super::stdio::StdioTransport;
+use super::transport::Bounded;
 use crate::config::TransportKind;
 use crate::config::launch::{Launch, Local};
 use crate::platform::{ProcessTree, Spawner};
@@ -46,7 +47,7 @@ impl Link {
             .envs(launch.inherited.expose())
             .envs(&local.env);
         let (tree, pipes) = spawner.spawn(command)?;
-        let transport = StdioTransport::new(pipes.stdout, pipes.stdin);
+        let transport = StdioTransport::new(server, pipes.stdout, pipes.stdin);
         let process = Some((tree, Stderr::capture(server.to_owned(), pipes.stderr)));
         Ok(Self::over(
             server,
@@ -90,6 +91,7 @@ impl Link {
     ) -> Self {
         let inbox = Inbox::new(launch);
         // The handshake is ours: rmcp's waits 10 s on a silent probe, and refuses a sloppy reply.
+        let transport = Bounded::new(transport, Arc::clone(&inbox));
         let session = tracing::warn_span!("session", server)
             .in_scope(|| serve_directly(Client(Arc::clone(&inbox)), transport, None));
         let connection = Connection::new(

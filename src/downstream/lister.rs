@@ -8,11 +8,12 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::connection::{CallError, Connection};
+use super::call::CallError;
+use super::connection::Connection;
 use super::handshake::Handshake;
 use super::listing::{Listing, comparable_text, definition_digest};
 use super::masking::Masker;
-use crate::base::{Json, limits, object, text};
+use crate::base::{Json, limits, object, offload, text};
 use crate::config::TransportKind;
 
 use crate::wire::Method;
@@ -182,18 +183,17 @@ async fn fetch_pages(
             page => page?,
         };
         let ttl_ms = page
-            .get("ttlMs")
-            .and_then(Value::as_u64)
+            .take("ttlMs")
+            .and_then(|ms| ms.as_u64())
             .filter(|ms| *ms > 0);
         list.ttl_ms = list.ttl_ms.into_iter().chain(ttl_ms).min();
-        if let Some(Value::Array(items)) = page.remove(kind.field) {
-            for item in items {
-                if let Err(limit) = list.add(item, kind, masker, check) {
-                    break 'pages limit;
-                }
+        for item in page.items(kind.field) {
+            if let Err(limit) = list.add(item.into_owned(), kind, masker, check) {
+                break 'pages limit;
             }
         }
-        let cursor = page.remove("nextCursor").unwrap_or_default();
+        offload::if_large(list.bytes).await;
+        let cursor = page.take("nextCursor").unwrap_or_default();
         let is_repeat_of_empty = cursor == "" && cursors.contains(&cursor.to_string());
         if cursor.is_null() || cursor == false || is_repeat_of_empty {
             return Ok(list);
@@ -221,7 +221,8 @@ impl List {
         check: Check<'_>,
     ) -> Result<(), String> {
         let name = item[kind.key].as_str().unwrap_or_default().to_owned();
-        let verdict = if name.is_empty() || name.contains(char::is_control) {
+        let is_too_long = kind.key == "name" && name.len() > limits::NAME_BYTES;
+        let verdict = if name.is_empty() || is_too_long || name.contains(char::is_control) {
             Err(format!("it has no usable {}", kind.key))
         } else {
             check(&mut item)

@@ -1,7 +1,8 @@
 //! What a server offers: its tools, prompts and resources, and what it says of itself.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -34,6 +35,28 @@ pub struct Listing {
     /// How long the server says that its lists stay fresh, if it names more than no time at all.
     #[serde(default)]
     pub ttl_ms: Option<u64>,
+    #[serde(skip)]
+    pub summary: OnceLock<Summary>,
+}
+
+/// What requests need to know of a listing without reading it.
+#[derive(Debug)]
+pub struct Summary {
+    /// Of all its definitions.
+    pub bytes: usize,
+    pub prompts_hash: u64,
+    /// Of its resources and templates.
+    pub resources_hash: u64,
+    pub resource_uris: HashSet<Box<str>>,
+}
+
+/// Hashes definitions, so that two lists can be compared within this process.
+pub fn hash_of<'a>(definitions: impl IntoIterator<Item = &'a Arc<RawValue>>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for definition in definitions {
+        definition.get().hash(&mut hasher);
+    }
+    hasher.finish()
 }
 
 /// Writes the part of a tool's definition that is compared over time. Key order, icons and `_meta`
@@ -70,6 +93,27 @@ impl Listing {
             warnings: Vec::new(),
             unmasked_digests: BTreeMap::new(),
             ttl_ms: None,
+            summary: OnceLock::new(),
         }
+    }
+
+    /// Returns its summary. The first call reads the whole listing, so the catalog's build makes it.
+    pub fn summary(&self) -> &Summary {
+        #[derive(Deserialize)]
+        struct Resource {
+            uri: Box<str>,
+        }
+
+        self.summary.get_or_init(|| {
+            let lists = [&self.tools, &self.prompts, &self.resources, &self.templates];
+            let parsed = |it: &Arc<RawValue>| serde_json::from_str::<Resource>(it.get()).ok();
+            let resources = self.resources.iter().filter_map(parsed);
+            Summary {
+                bytes: lists.into_iter().flatten().map(|it| it.get().len()).sum(),
+                prompts_hash: hash_of(&self.prompts),
+                resources_hash: hash_of(self.resources.iter().chain(&self.templates)),
+                resource_uris: resources.map(|resource| resource.uri).collect(),
+            }
+        })
     }
 }

@@ -5,6 +5,7 @@
 //! through the actor.
 
 mod adapter;
+mod call;
 mod caller;
 mod connection;
 mod connector;
@@ -16,6 +17,7 @@ mod lifecycle;
 mod link;
 mod lister;
 mod listing;
+mod log_quota;
 mod masking;
 mod pool;
 mod progress;
@@ -24,15 +26,18 @@ mod runner;
 mod sink;
 mod stderr;
 mod stdio;
+mod subscriptions;
+mod transport;
 
+pub use call::{CallError, Request};
 pub use caller::{Caller, Unattended};
-pub use connection::{CallError, Connection, Request};
+pub use connection::Connection;
 pub use connector::{StartError, try_once};
-pub use inbox::{ResourceSink, ResourceWatch};
 pub use instance::{Instance, Lease, State, Unavailable};
-pub use listing::{Listing, comparable_text, definition_digest};
+pub use listing::{Listing, comparable_text, definition_digest, hash_of};
 pub use pool::Pool;
 pub use progress::ProgressFor;
 pub use remote::oauth;
 pub use runner::RunContext;
-pub use sink::{ListingSink, NotIndexed};
+pub use sink::{ListingOwner, ListingSink, NotIndexed};
+pub use subscriptions::{ResourceSink, ResourceWatch};

@@ -13,7 +13,7 @@ use super::connection::CloseReason;
 use super::connector::{Connector, Running, StartError, publish};
 use super::instance::Message;
 use super::lifecycle::{Run, Runner};
-use super::sink::ListingSink;
+use super::sink::{ListingOwner, ListingSink};
 use crate::base::home::Home;
 use crate::base::limits;
 use crate::config::Server;
@@ -83,7 +83,7 @@ impl ServerRunner {
         let mut running = tokio::select! {
             biased;
             _ = &mut stopped => return,
-            outcome = self.start(&server, &launch, is_fresh) => match outcome {
+            outcome = self.start(&server, &launch, &instance.owner, is_fresh) => match outcome {
                 Ok(running) => running,
                 Err(StartError::NeedsAuth) => return report_end(CloseReason::NeedsAuth),
                 Err(StartError::Failed(cause)) => return report_end(CloseReason::Failed(cause)),
@@ -96,7 +96,7 @@ impl ServerRunner {
 
         let grace = tokio::select! {
             grace = &mut stopped => grace,
-            reason = running.serve(&server, self.context.sink.as_ref()) => {
+            reason = running.serve(&server, &instance.owner, self.context.sink.as_ref()) => {
                 report_end(reason);
                 // Over HTTP, one request's failure says nothing of the others in flight.
                 match connection.process_id {
@@ -118,6 +118,7 @@ impl ServerRunner {
         &self,
         server: &Arc<Server>,
         launch: &Launch,
+        owner: &ListingOwner,
         is_fresh: bool,
     ) -> Result<Running, StartError> {
         let RunContext {
@@ -145,9 +146,15 @@ impl ServerRunner {
             Ok(outcome) => outcome?,
             Err(_) => starting.await?,
         };
-        publish(&running.link.connection, server, listing, sink.as_ref())
-            .await
-            .map_err(|error| StartError::Failed(error.to_string()))?;
+        publish(
+            &running.link.connection,
+            server,
+            owner,
+            listing,
+            sink.as_ref(),
+        )
+        .await
+        .map_err(|error| StartError::Failed(error.to_string()))?;
         Ok(running)
     }
 }

@@ -1,6 +1,6 @@
-//! Where servers' listings go. The catalog implements this from the layer above.
+//! Where listings go: the seam between running servers and the catalog above them.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use futures::future::BoxFuture;
 
@@ -8,18 +8,44 @@ use super::listing::Listing;
 use crate::config::Server;
 use crate::wire::Revision;
 
-/// A listing could not be put in force.
+/// The catalog could not take a listing.
 #[derive(Debug, thiserror::Error)]
 #[error("an internal error kept its tools from being indexed; see `mcp-router logs`")]
 pub struct NotIndexed;
 
-pub trait ListingSink: Send + Sync {
-    /// Puts a listing in force, and returns it. Equal listings come back as one allocation.
-    ///
-    /// An instance takes calls only after this, so none runs on an unchecked definition.
+/// Says whose a listing is. Two instances of one server can list different tools.
+#[derive(Clone, Default)]
+pub struct ListingOwner {
+    /// Stands for one instance, whose listing is kept for as long as this exists.
+    instance: Arc<()>,
+    /// Equal for instances that were given the same tokens and other values.
+    pub credentials: u64,
+}
+
+impl ListingOwner {
+    pub(super) fn new(credentials: u64) -> Self {
+        Self {
+            instance: Arc::default(),
+            credentials,
+        }
+    }
+
+    /// Returns a reference to the instance that does not keep its listing.
+    pub fn downgrade(&self) -> Weak<()> {
+        Arc::downgrade(&self.instance)
+    }
+
+    pub fn is(&self, instance: &Weak<()>) -> bool {
+        std::ptr::eq(Arc::as_ptr(&self.instance), instance.as_ptr())
+    }
+}
+
+pub trait ListingSink: Send + Sync + 'static {
+    /// Takes a listing. Resolves, once searches see it, to the equal listing that is in force.
     fn listed(
         &self,
         server: Arc<Server>,
+        owner: ListingOwner,
         listing: Arc<Listing>,
     ) -> BoxFuture<'static, Result<Arc<Listing>, NotIndexed>>;
 

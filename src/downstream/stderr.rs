@@ -4,20 +4,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
-use tokio::time::Instant;
-
+use super::log_quota::LogQuota;
 use crate::base::tasks::{self, OwnedTask};
 use crate::base::text;
 use crate::secrets;
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 /// Far more than is shown, so that a secret is whole when it is scrubbed.
 const READ_BYTES: u64 = 16 << 10;
 const SHOWN_CHARS: usize = 500;
 const TAIL_LINES: usize = 6;
-/// One flooding server must not push every other line out of the log.
-const LOGGED_LINES_PER_MINUTE: usize = 2000;
 
 pub(super) struct Stderr {
     tail: Arc<Mutex<VecDeque<String>>>,
@@ -51,8 +48,7 @@ async fn drain(server: String, stream: impl AsyncRead + Unpin, tail: Arc<Mutex<V
     let mut stream = BufReader::new(stream);
     let mut bytes = Vec::new();
     let mut is_mid_line = false;
-    let mut minute = Instant::now();
-    let mut logged = 0;
+    let mut log_quota = LogQuota::new("stderr");
     while let Ok(1..) = (&mut stream)
         .take(READ_BYTES)
         .read_until(b'\n', &mut bytes)
@@ -65,17 +61,8 @@ async fn drain(server: String, stream: impl AsyncRead + Unpin, tail: Arc<Mutex<V
                 &secrets::scrub(&String::from_utf8_lossy(&bytes)),
                 SHOWN_CHARS,
             );
-            if minute.elapsed() > Duration::from_secs(60) {
-                minute = Instant::now();
-                logged = 0;
-            }
-            logged += 1;
-            match logged.cmp(&LOGGED_LINES_PER_MINUTE) {
-                std::cmp::Ordering::Less => tracing::info!(server, line, "stderr"),
-                std::cmp::Ordering::Equal => {
-                    tracing::warn!(server, "stderr is flooding; not logging it for a minute")
-                }
-                std::cmp::Ordering::Greater => {}
+            if log_quota.allows(&server, line.len()) {
+                tracing::info!(server, line, "stderr");
             }
             let mut tail = tail.lock();
             if tail.len() == TAIL_LINES {

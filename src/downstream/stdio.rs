@@ -11,15 +11,18 @@ use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::adapter::{from_rmcp, to_rmcp};
+use super::adapter::to_rmcp;
+use super::log_quota::LogQuota;
+use super::transport::Departure;
 use crate::base::text;
 use crate::secrets::scrub;
-use crate::wire::{LineReader, LineWriter, Sender};
+use crate::wire::{LineReader, LineWriter, Sender, to_line};
 
-/// Far more than is logged, so that a secret is whole when it is scrubbed.
-const SCRUBBED_BYTES: usize = 16 << 10;
+const SHOWN_CHARS: usize = 300;
 
 pub(super) struct StdioTransport {
+    server: String,
+    log_quota: LogQuota,
     reader: LineReader,
     writer: Arc<Mutex<LineWriter>>,
     decoded: VecDeque<ServerJsonRpcMessage>,
@@ -27,8 +30,10 @@ pub(super) struct StdioTransport {
 }
 
 impl StdioTransport {
-    pub fn new(stdout: ChildStdout, stdin: ChildStdin) -> Self {
+    pub fn new(server: &str, stdout: ChildStdout, stdin: ChildStdin) -> Self {
         Self {
+            server: server.to_owned(),
+            log_quota: LogQuota::new("stdout"),
             reader: LineReader::new(stdout, Sender::Server),
             writer: Arc::new(Mutex::new(LineWriter::new(stdin))),
             decoded: VecDeque::new(),
@@ -41,13 +46,15 @@ impl StdioTransport {
         self.ended.clone()
     }
 
-    fn log_stray_line(&self) {
-        let line = self.reader.last_line();
-        let line = String::from_utf8_lossy(&line[..line.len().min(SCRUBBED_BYTES)]);
-        tracing::info!(
-            line = text::one_line(&scrub(&line), 300),
-            "stdout is not MCP"
-        );
+    fn log_stray_line(&mut self) {
+        let line = self.reader.start_of_last_line();
+        if self
+            .log_quota
+            .allows(&self.server, line.len().min(SHOWN_CHARS))
+        {
+            let line = text::one_line(&scrub(&String::from_utf8_lossy(line)), SHOWN_CHARS);
+            tracing::info!(line, "stdout is not MCP");
+        }
     }
 }
 
@@ -59,7 +66,18 @@ impl Transport<RoleClient> for StdioTransport {
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
         let writer = Arc::clone(&self.writer);
-        async move { writer.lock().await.write(&from_rmcp(message)).await }
+        let departure = Departure::of(&message);
+        async move {
+            let turn = departure.given_up.run_until_cancelled(writer.lock()).await;
+            match turn {
+                Some(mut writer) if departure.leave() => {
+                    let line = to_line(&message);
+                    drop(message);
+                    writer.write(line).await
+                }
+                Some(_) | None => Err(io::ErrorKind::Interrupted.into()),
+            }
+        }
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {

@@ -7,30 +7,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::sse::{Event, KeepAlive};
-use axum::response::{IntoResponse, Response, Sse};
+use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use futures::{Stream, StreamExt, stream};
 use rmcp::model::{ErrorCode, RequestId};
 use serde_json::json;
-use tokio::sync::mpsc;
 
 use super::guard::text_header;
 use super::sessions::HttpSession;
 use super::state::AppState;
-use crate::base::limits;
-use crate::mcp::{Request, unsupported_revision};
+use crate::base::{limits, offload};
+use crate::mcp::{Queue, Request, unsupported_revision};
+use crate::router::Failure;
 use crate::tools;
 use crate::wire::{
-    self, Malformed, Message, Method, Revision, RpcError, Sender, headers, rpc_error,
+    self, Encoded, Kind, Malformed, Message, Method, Revision, RpcError, Sender, headers, rpc_error,
 };
 
 /// A slower reply becomes an event stream, since clients and proxies give up on a response that
 /// has not begun.
 const PLAIN_REPLY_WAIT: Duration = Duration::from_secs(3);
+
+/// An event stream that is silent for this long gets a comment, so that no proxy closes it.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 type App = State<Arc<AppState>>;
 
@@ -53,6 +55,14 @@ impl Refusal {
             status,
             id: None,
             error: rpc_error(ErrorCode::INVALID_REQUEST, reason),
+        }
+    }
+
+    fn unavailable(request: &Request, failure: Failure) -> Self {
+        Self {
+            status: StatusCode::SERVICE_UNAVAILABLE,
+            id: Some(request.id.clone()),
+            error: failure.into_rpc(),
         }
     }
 
@@ -93,13 +103,26 @@ fn session_of(
     })
 }
 
-fn event_stream(messages: impl Stream<Item = Message> + Send + 'static) -> Response {
-    let events = messages.map(|message| {
-        let data = serde_json::to_string(&message).unwrap_or_default();
-        Ok::<_, Infallible>(Event::default().data(data))
+/// Sends messages as events. Their bytes are not copied, since they can be many.
+fn event_stream(messages: impl Stream<Item = Encoded> + Send + 'static) -> Response {
+    let events = stream::unfold(Box::pin(messages), async |mut messages| {
+        let event = match tokio::time::timeout(KEEP_ALIVE, messages.next()).await {
+            Ok(message) => ["data: ".into(), message?.line.into(), "\n".into()],
+            Err(_silence) => [":", "\n", "\n"].map(Bytes::from),
+        };
+        Some((stream::iter(event), messages))
     });
-    let body = Sse::new(events).keep_alive(KeepAlive::default());
-    ([("x-accel-buffering", "no")], body).into_response()
+    let headers = [
+        ("content-type", "text/event-stream"),
+        ("cache-control", "no-cache"),
+        ("x-accel-buffering", "no"),
+    ];
+    let body = Body::from_stream(events.flatten().map(Ok::<Bytes, Infallible>));
+    (headers, body).into_response()
+}
+
+fn plain_reply(reply: Encoded) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], reply.line).into_response()
 }
 
 /// DELETE: ends a session.
@@ -124,7 +147,7 @@ async fn listen(State(state): App, given: HeaderMap) -> Result<Response, Refusal
     let messages = stream::unfold(
         (Arc::clone(&session.queue), in_use),
         async |(queue, in_use)| {
-            let message = queue.lock().await.recv().await?;
+            let message = queue.lock().await.next().await?;
             Some((message, (queue, in_use)))
         },
     );
@@ -139,7 +162,9 @@ async fn receive(State(state): App, given: HeaderMap, body: Bytes) -> Result<Res
         let rule = "Content-Type must be application/json";
         return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, rule));
     }
+    offload::if_large(body.len()).await;
     let (mut requests, others) = decode(&body)?;
+    drop(body);
 
     let claims_stateless =
         text_header(&given, headers::VERSION) == Some(Revision::STATELESS.as_str());
@@ -153,11 +178,7 @@ async fn receive(State(state): App, given: HeaderMap, body: Bytes) -> Result<Res
             let (id, session) = state
                 .sessions
                 .open(&state.clients)
-                .map_err(|failure| Refusal {
-                    status: StatusCode::SERVICE_UNAVAILABLE,
-                    id: Some(request.id.clone()),
-                    error: failure.into_rpc(),
-                })?;
+                .map_err(|failure| Refusal::unavailable(request, failure))?;
             (session, Some([(headers::SESSION, id)]))
         }
         _ => (session_of(&state, &given, StatusCode::BAD_REQUEST)?, None),
@@ -177,7 +198,7 @@ async fn receive(State(state): App, given: HeaderMap, body: Bytes) -> Result<Res
     }
     drop(outbox);
     let response = match first_message(&mut queue).await {
-        Some(reply) if is_alone && is_reply(&reply) => Json(reply).into_response(),
+        Some(reply) if is_alone && reply.is_reply() => plain_reply(reply),
         first => stream_rest(first, queue, ()),
     };
     Ok((new_id, response).into_response())
@@ -213,11 +234,18 @@ async fn answer_stateless(
     if let Err(error) = check_stateless(state, given, &request).await {
         return Err(Refusal::bad_request(Some(request.id), error));
     }
-    let session = state.sessions.stateless();
+    let client = request.meta.get(wire::meta::CLIENT_INFO);
+    let name = client.and_then(|client| client["name"].as_str());
+    let session = state
+        .sessions
+        .stateless(name)
+        .map_err(|failure| Refusal::unavailable(&request, failure))?;
     let (outbox, mut queue) = session.outbox.sibling();
     let cancel_on_drop = session.rpc.start(request, outbox).drop_guard();
     Ok(match first_message(&mut queue).await {
-        Some(reply) if is_reply(&reply) => (stateless_status(&reply), Json(reply)).into_response(),
+        Some(reply) if reply.is_reply() => {
+            (stateless_status(&reply), plain_reply(reply)).into_response()
+        }
         first => stream_rest(first, queue, (cancel_on_drop, state.clients.enter())),
     })
 }
@@ -253,37 +281,26 @@ async fn check_stateless(
     request.check_stateless()
 }
 
-fn stateless_status(reply: &Message) -> StatusCode {
-    let Message::Error { error, .. } = reply else {
-        return StatusCode::OK;
-    };
-    match error.code {
-        ErrorCode::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
-        ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY => StatusCode::BAD_REQUEST,
+fn stateless_status(reply: &Encoded) -> StatusCode {
+    match reply.kind {
+        Kind::Error(ErrorCode::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+        Kind::Error(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY) => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
     }
 }
 
-fn is_reply(message: &Message) -> bool {
-    matches!(message, Message::Response { .. } | Message::Error { .. })
-}
-
 /// Waits for the first message for as long as a plain reply may take.
-async fn first_message(queue: &mut mpsc::Receiver<Message>) -> Option<Message> {
-    tokio::time::timeout(PLAIN_REPLY_WAIT, queue.recv())
+async fn first_message(queue: &mut Queue) -> Option<Encoded> {
+    tokio::time::timeout(PLAIN_REPLY_WAIT, queue.next())
         .await
         .ok()
         .flatten()
 }
 
 /// Streams `first` and all that follows it. `held` is dropped when the stream is.
-fn stream_rest(
-    first: Option<Message>,
-    queue: mpsc::Receiver<Message>,
-    held: impl Send + 'static,
-) -> Response {
+fn stream_rest(first: Option<Encoded>, queue: Queue, held: impl Send + 'static) -> Response {
     let rest = stream::unfold((queue, held), async |(mut queue, held)| {
-        let message = queue.recv().await?;
+        let message = queue.next().await?;
         Some((message, (queue, held)))
     });
     event_stream(stream::iter(first).chain(rest))

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::error::ApiError;
 use super::state::AppState;
-use crate::base::{self, VERSION, limits};
+use crate::base::{self, VERSION, limits, offload};
 use crate::catalog::Registration;
 use crate::downstream::Unattended;
 use crate::reports::metrics;
@@ -25,6 +25,7 @@ use crate::reports::usage::UsageRequest;
 use crate::router::{Call, Failure, SearchRequest, SearchResults};
 use crate::tools::relay::{self, DiscoverReply, DiscoverRequest, ProvisionReply, ProvisionRequest};
 use crate::tools::{self, schemas};
+use crate::wire::Payload;
 
 type Reply<T> = Result<Json<T>, ApiError>;
 type App = State<Arc<AppState>>;
@@ -41,7 +42,8 @@ struct ExecuteRequest {
 #[derive(Serialize, JsonSchema)]
 struct ExecuteReply {
     /// The tool's MCP result. A tool's own failure has `isError`.
-    result: base::Json,
+    #[schemars(with = "base::Json")]
+    result: Payload,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -170,6 +172,7 @@ async fn execute(
     State(state): App,
     Json(ExecuteRequest { tool_id, arguments }): Json<ExecuteRequest>,
 ) -> Reply<ExecuteReply> {
+    offload::if_large(offload::size_of_value(&arguments)).await;
     let call = Call::new(tool_id, arguments, Arc::new(Unattended::new()));
     Ok(Json(ExecuteReply {
         result: tools::execute(state.context(), call).await?,
@@ -206,5 +209,7 @@ async fn preview(
 
 async fn definition(State(state): App, Query(ToolId { id }): Query<ToolId>) -> Reply<base::Json> {
     let view = state.dashboard_context().view_now();
-    Ok(Json(schemas::schema_of(view.tool(&id)?)))
+    let tool = view.tool(&id)?;
+    offload::if_large(tool.bytes()).await;
+    Ok(Json(schemas::schema_of(tool)))
 }

@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use axum::extract::Request;
 use axum::http::StatusCode;
-use axum::middleware;
+use axum::middleware::{self, Next};
 use axum::serve::ListenerExt;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
@@ -19,6 +20,7 @@ use super::error::{self, ApiError, WebError};
 use super::sessions::HttpSessions;
 use super::state::AppState;
 use super::{guard, mcp, pages, rest};
+use crate::base::offload;
 use crate::base::presence::Presence;
 use crate::base::tasks::{self, OwnedTask};
 use crate::router::Router;
@@ -171,6 +173,9 @@ fn routes(state: &Arc<AppState>) -> axum::Router {
         .merge(mcp::routes())
         .merge(pages::routes())
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "no such route; /docs lists them"))
+        .layer(middleware::from_fn(|request: Request, next: Next| {
+            offload::movable(next.run(request))
+        }))
         .layer(middleware::map_response(error::always_json))
         .layer(middleware::from_fn_with_state(
             Arc::clone(state),

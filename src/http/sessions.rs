@@ -4,14 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+
 use tokio_util::sync::CancellationToken;
 
 use crate::base::presence::Presence;
-use crate::base::{current_env, limits, tasks, unguessable};
-use crate::mcp::{McpSession, Outbox, RpcSession};
+use crate::base::{current_env, limits, tasks, text, unguessable};
+use crate::mcp::{McpSession, Outbox, Queue, RpcSession};
 use crate::router::{Failure, Router, Session, SessionKind, SessionOptions};
-use crate::wire::Message;
 
 /// Messages that may wait on one event stream.
 const STREAM_BUFFER: usize = 32;
@@ -21,7 +20,7 @@ pub struct HttpSession {
     /// Takes what belongs to no request.
     pub outbox: Outbox,
     /// What `outbox` has queued, for the client's GET.
-    pub queue: Arc<tokio::sync::Mutex<mpsc::Receiver<Message>>>,
+    pub queue: Arc<tokio::sync::Mutex<Queue>>,
     /// Ends the current GET, which a newer one replaces.
     pub listener: Mutex<CancellationToken>,
     mcp: Arc<McpSession>,
@@ -48,23 +47,39 @@ impl HttpSession {
 
 pub struct HttpSessions {
     router: Arc<Router>,
-    by_id: Arc<Mutex<HashMap<String, Arc<HttpSession>>>>,
-    /// The one session of all stateless callers.
-    stateless: Mutex<Arc<HttpSession>>,
+    by_id: SessionMap,
+    /// One for the stateless clients of each name, so that the history can tell them apart.
+    by_client_name: SessionMap,
+    /// The session of stateless clients that give no name.
+    nameless: Mutex<Arc<HttpSession>>,
 }
+
+type SessionMap = Arc<Mutex<HashMap<String, Arc<HttpSession>>>>;
 
 impl HttpSessions {
     pub fn new(router: &Arc<Router>) -> Self {
-        let stateless = HttpSession::new(router, Arc::clone(router.sessions.own()));
+        let nameless = HttpSession::new(router, Arc::clone(router.sessions.own()));
         Self {
             router: Arc::clone(router),
             by_id: Arc::default(),
-            stateless: Mutex::new(stateless),
+            by_client_name: Arc::default(),
+            nameless: Mutex::new(nameless),
         }
     }
 
-    pub fn stateless(&self) -> Arc<HttpSession> {
-        Arc::clone(&self.stateless.lock())
+    /// Finds or opens the session of the stateless clients that give this name.
+    pub fn stateless(&self, name: Option<&str>) -> Result<Arc<HttpSession>, Failure> {
+        let Some(name) = name.map(|name| text::one_line(name, 100)) else {
+            return Ok(Arc::clone(&self.nameless.lock()));
+        };
+        let mut by_name = self.by_client_name.lock();
+        if let Some(session) = by_name.get(&name).filter(|it| !it.rpc.ended.is_cancelled()) {
+            return Ok(Arc::clone(session));
+        }
+        let session =
+            self.open_until_unused(SessionKind::Daemon, &self.by_client_name, &name, ())?;
+        by_name.insert(name, Arc::clone(&session));
+        Ok(session)
     }
 
     /// Finds a session that has not ended.
@@ -80,34 +95,50 @@ impl HttpSessions {
     ///
     /// It counts among `clients` until it is ended or has long been unused.
     pub fn open(&self, clients: &Presence) -> Result<(String, Arc<HttpSession>), Failure> {
-        let options = SessionOptions::new(SessionKind::Client, current_env());
-        let session = HttpSession::new(&self.router, self.router.open_session(options)?);
         let id = unguessable();
-        self.by_id.lock().insert(id.clone(), Arc::clone(&session));
-        let opened = (id.clone(), Arc::clone(&session));
-
-        let by_id = Arc::clone(&self.by_id);
         let present = clients.enter();
+        let session = self.open_until_unused(SessionKind::Client, &self.by_id, &id, present)?;
+        self.by_id.lock().insert(id.clone(), Arc::clone(&session));
+        Ok((id, session))
+    }
+
+    /// Opens a session. Once it is ended or has long been unused, it is taken from under `key` in
+    /// `map`, and `held` is dropped.
+    fn open_until_unused(
+        &self,
+        kind: SessionKind,
+        map: &SessionMap,
+        key: &str,
+        held: impl Send + 'static,
+    ) -> Result<Arc<HttpSession>, Failure> {
+        let options = SessionOptions::new(kind, current_env());
+        let opened = HttpSession::new(&self.router, self.router.open_session(options)?);
+        let session = Arc::clone(&opened);
+        let map = Arc::clone(map);
+        let key = key.to_owned();
         tasks::spawn("http session", async move {
             let unused = session
                 .rpc
                 .requests
                 .idle_for(limits::HTTP_SESSION_IDLE_TIME);
             session.rpc.ended.run_until_cancelled(unused).await;
-            by_id.lock().remove(&id);
+            map.lock()
+                .retain(|other_key, other| *other_key != key || !Arc::ptr_eq(other, &session));
             session.end();
-            drop(present);
+            drop(held);
         });
         Ok(opened)
     }
 
     /// Ends every session and every stateless request, as when the token has changed.
     pub fn end_all(&self) {
-        for session in self.by_id.lock().values() {
-            session.rpc.ended.cancel();
+        for map in [&self.by_id, &self.by_client_name] {
+            for session in map.lock().values() {
+                session.rpc.ended.cancel();
+            }
         }
-        let mut stateless = self.stateless.lock();
-        stateless.end();
-        *stateless = HttpSession::new(&self.router, Arc::clone(self.router.sessions.own()));
+        let mut nameless = self.nameless.lock();
+        nameless.end();
+        *nameless = HttpSession::new(&self.router, Arc::clone(self.router.sessions.own()));
     }
 }

@@ -1,6 +1,8 @@
 //! A connection to the daemon. It blocks, so that a shim or a command needs no runtime.
 
 use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+use std::time::Duration;
 
 use rmcp::model::RequestId;
 use serde::Serialize;
@@ -13,7 +15,10 @@ use crate::base::files::FileError;
 use crate::base::home::Home;
 use crate::base::{Json, object};
 use crate::platform;
-use crate::wire::{self, ClientMethod, Message, Method, RpcError};
+use crate::wire::{self, ClientMethod, Encoded, Method, RpcError};
+
+/// How long a command waits for a running daemon to answer at all.
+pub(super) const ANSWER_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
@@ -23,6 +28,8 @@ pub enum LinkError {
     NotStarted(String),
     #[error("the daemon (pid {0}) did not stop")]
     NotStopped(u32),
+    #[error("the daemon does not answer; `mcp-router stop` ends it")]
+    Frozen,
     #[error("the daemon ended the connection")]
     Closed,
     #[error("{}", .0.message)]
@@ -33,6 +40,18 @@ pub enum LinkError {
     Io(#[from] io::Error),
     #[error(transparent)]
     File(#[from] FileError),
+}
+
+/// Runs `talk` on a thread, and gives up on it after `patience`. Windows pipes have no timeouts.
+pub(super) fn within<T: Send + 'static>(
+    patience: Duration,
+    talk: impl FnOnce() -> Result<T, LinkError> + Send + 'static,
+) -> Result<T, LinkError> {
+    let (finish, outcome) = std::sync::mpsc::channel();
+    std::thread::Builder::new().spawn(move || drop(finish.send(talk())))?;
+    outcome
+        .recv_timeout(patience)
+        .map_err(|_| LinkError::Frozen)?
 }
 
 /// The two directions of a connection.
@@ -53,16 +72,31 @@ type Elicitor<'a> = Option<&'a dyn Fn(&Value) -> Value>;
 impl Client {
     /// Connects to the daemon and says hello. Starts no daemon.
     pub fn connect(home: &Home, hello: &Hello) -> Result<(Self, Welcome), LinkError> {
+        Self::connect_within(home, hello, ANSWER_WAIT)
+    }
+
+    /// Connects, and gives the daemon `patience` to answer the hello.
+    pub fn connect_within(
+        home: &Home,
+        hello: &Hello,
+        patience: Duration,
+    ) -> Result<(Self, Welcome), LinkError> {
+        let endpoint = home.endpoint();
+        let request = object! { "method": HELLO, "params": hello };
+        within(patience, move || Self::greet(&endpoint, request))
+    }
+
+    fn greet(endpoint: &Path, request: Json) -> Result<(Self, Welcome), LinkError> {
         use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound};
 
         let greet = || {
-            let (reader, writer) = platform::connect(&home.endpoint())?;
+            let (reader, writer) = platform::connect(endpoint)?;
             let reader = BufReader::with_capacity(64 << 10, reader);
             let mut client = Self {
                 link: Link { reader, writer },
                 last_id: 0,
             };
-            let welcome = client.exchange(object! { "method": HELLO, "params": hello }, None)?;
+            let welcome = client.exchange(request, None)?;
             Ok((client, welcome))
         };
         greet().map_err(|error| match error {
@@ -127,7 +161,9 @@ impl Client {
                     }
                     _ => Err(wire::unknown_method(method)),
                 };
-                self.send(&Message::reply(id, answer))?;
+                self.link
+                    .writer
+                    .write_all(&Encoded::reply(&id, &answer).line)?;
             }
         }
     }

@@ -7,9 +7,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::client::{Client, LinkError};
+use super::client::{ANSWER_WAIT, Client, LinkError, within};
 use super::control::ControlRequest;
-use super::hello::{Hello, Welcome, own_version};
+use super::hello::{Hello, own_version};
 use crate::base::files::{self, AtPath};
 use crate::base::home::Home;
 use crate::base::{Json, text};
@@ -22,7 +22,7 @@ const POLL: Duration = Duration::from_millis(1);
 ///
 /// `program` is this binary.
 pub fn reach(home: &Home, program: &Path, hello: &Hello) -> Result<Client, LinkError> {
-    let current = || match Client::connect(home, hello) {
+    let current = || match Client::connect_within(home, hello, PATIENCE) {
         Ok((client, welcome)) => Ok((welcome.version >= own_version()).then_some(client)),
         Err(LinkError::NotRunning) => Ok(None),
         Err(error) => Err(error),
@@ -40,7 +40,7 @@ pub fn reach(home: &Home, program: &Path, hello: &Hello) -> Result<Client, LinkE
     let mut launcher = own_command(home, program, "launch");
     platform::prepare_detached(&mut launcher);
     let launched = launcher.stderr(Stdio::piped()).output().at(program)?;
-    match Client::connect(home, hello) {
+    match Client::connect_within(home, hello, PATIENCE) {
         Err(LinkError::NotRunning) => Err(LinkError::NotStarted(startup_errors(
             home,
             &launched.stderr,
@@ -100,25 +100,54 @@ pub fn launch(home: &Home, program: &Path) -> Result<(), LinkError> {
     Ok(())
 }
 
+/// How a daemon was ended, and its process id.
+pub enum Stopped {
+    Gently(u32),
+    /// It did not answer, or did not leave.
+    ByForce(u32),
+}
+
 /// Stops the daemon, and returns once it has gone. `None` if there was none.
-pub fn stop(home: &Home) -> Result<Option<Welcome>, LinkError> {
-    let (mut client, welcome) = match Client::connect(home, &Hello::of_command()) {
-        Err(LinkError::NotRunning) => return Ok(None),
-        outcome => outcome?,
+pub fn stop(home: &Home) -> Result<Option<Stopped>, LinkError> {
+    // Asked first, since on Windows a frozen daemon takes only one more connection.
+    let listener = platform::listener_id(&home.endpoint());
+    let id = match Client::connect(home, &Hello::of_command()) {
+        Ok((mut client, welcome)) => {
+            let request = move || client.control::<Json>(ControlRequest::Stop {});
+            let is_frozen = matches!(within(ANSWER_WAIT, request), Err(LinkError::Frozen));
+            if !is_frozen && wait_for_exit(home, welcome.pid)? {
+                return Ok(Some(Stopped::Gently(welcome.pid)));
+            }
+            listener?
+        }
+        Err(LinkError::NotRunning) if listener.is_err() || !is_locked(home)? => return Ok(None),
+        Err(LinkError::NotRunning) if wait_for_exit(home, 0)? => return Ok(None),
+        Err(LinkError::Frozen | LinkError::NotRunning) => listener?,
+        Err(error) => return Err(error),
     };
-    let _ = client.control::<Json>(ControlRequest::Stop {});
-    drop(client);
+    platform::kill(id)?;
+    if !wait_for_exit(home, id)? {
+        return Err(LinkError::NotStopped(id));
+    }
+    Ok(Some(Stopped::ByForce(id)))
+}
+
+fn is_locked(home: &Home) -> Result<bool, LinkError> {
     let lock = files::lock_file(&home.run_file("lock"))?;
+    Ok(matches!(lock.try_lock(), Err(TryLockError::WouldBlock)))
+}
+
+/// Waits for the daemon with this process id to give up its lock, and says whether it did in time.
+fn wait_for_exit(home: &Home, id: u32) -> Result<bool, LinkError> {
     let deadline = Instant::now() + PATIENCE;
     // A busy window may start a successor before we ever see the lock free.
-    let has_successor = || {
-        Client::connect(home, &Hello::of_command()).is_ok_and(|(_, other)| other.pid != welcome.pid)
-    };
-    while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) && !has_successor() {
+    let has_successor =
+        || Client::connect(home, &Hello::of_command()).is_ok_and(|(_, other)| other.pid != id);
+    while is_locked(home)? && !has_successor() {
         if Instant::now() > deadline {
-            return Err(LinkError::NotStopped(welcome.pid));
+            return Ok(false);
         }
         std::thread::sleep(5 * POLL);
     }
-    Ok(Some(welcome))
+    Ok(true)
 }

@@ -10,5 +10,5 @@ pub mod shim;
 pub use client::{Client, Link, LinkError};
 pub use control::ControlRequest;
 pub use hello::{EntryOptions, Hello};
-pub use launcher::{launch, reach, stop};
+pub use launcher::{Stopped, launch, reach, stop};
 pub use server::{Control, serve};

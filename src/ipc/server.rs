@@ -9,19 +9,21 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use rmcp::model::RequestId;
 use serde::Deserialize;
-use serde_json::json;
+
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
-use tokio::sync::mpsc;
+
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::control::ControlRequest;
 use super::hello::{HELLO, Hello, Welcome, own_version};
 use crate::base::{Json, limits};
-use crate::mcp::{Handler, McpSession, Outbox, Request, RpcSession};
+use crate::mcp::{Handler, McpSession, Outbox, Queue, Request, RpcSession};
 use crate::router::{Router, SessionKind};
 use crate::tools::Context;
-use crate::wire::{LineReader, LineWriter, Malformed, Message, Notification, RpcError, Sender};
+use crate::wire::{
+    Encoded, LineReader, LineWriter, Malformed, Message, Notification, Payload, RpcError, Sender,
+};
 
 /// `socat` ends its output as soon as its input ends, and then waits this long for replies.
 const LAST_REPLIES: Duration = Duration::from_millis(500);
@@ -72,11 +74,8 @@ pub async fn serve(
     let session = match router.open_session(hello.into_session_options()) {
         Ok(session) => session,
         Err(failure) => {
-            let refusal = Message::Error {
-                id: hello_id,
-                error: failure.into_rpc(),
-            };
-            return writer.write(&refusal).await;
+            let refusal = Encoded::error(hello_id.as_ref(), &failure.into_rpc());
+            return writer.write(refusal.line).await;
         }
     };
     if let Some(id) = hello_id {
@@ -85,12 +84,7 @@ pub async fn serve(
             pid: std::process::id(),
         };
         // A failure shows as the end of input, which closes the session.
-        let _ = writer
-            .write(&Message::Response {
-                id,
-                result: json!(welcome),
-            })
-            .await;
+        let _ = writer.write(Encoded::reply(&id, &Ok(welcome)).line).await;
     }
 
     router.apply_client_rules(&session, None).await;
@@ -140,7 +134,7 @@ async fn read_messages(mut reader: LineReader, rpc: &RpcSession, outbox: &Outbox
                     outbox,
                 ),
                 Err(Malformed::Request(id, error)) => {
-                    outbox.send(Message::Error { id, error }).await
+                    outbox.send(Encoded::error(id.as_ref(), &error)).await
                 }
             }
         }
@@ -148,17 +142,13 @@ async fn read_messages(mut reader: LineReader, rpc: &RpcSession, outbox: &Outbox
 }
 
 /// Writes queued messages until the session has ended and the queue is empty.
-async fn write_messages(
-    mut queue: mpsc::Receiver<Message>,
-    mut writer: LineWriter,
-    ended: CancellationToken,
-) {
+async fn write_messages(mut queue: Queue, mut writer: LineWriter, ended: CancellationToken) {
     loop {
         tokio::select! {
             biased;
             // After a failure the client's input ends too, and that ends the session.
-            Some(message) = queue.recv() => {
-                let _ = writer.write(&message).await;
+            Some(message) = queue.next() => {
+                let _ = writer.write(message.line).await;
             }
             () = ended.cancelled() => return,
         }
@@ -176,13 +166,17 @@ impl Handler for CommandHandler {
         self: Arc<Self>,
         request: Request,
         outbox: &Outbox,
-    ) -> BoxFuture<'_, Result<Json, RpcError>> {
+    ) -> BoxFuture<'_, Result<Payload, RpcError>> {
         if !request.method_name.starts_with(ControlRequest::PREFIX) {
             return Arc::clone(&self.mcp).answer(request, outbox);
         }
         async move {
             let request = ControlRequest::parse(&request.method_name, request.params)?;
-            self.control.answer(self.mcp.context(), request).await
+            Ok(self
+                .control
+                .answer(self.mcp.context(), request)
+                .await?
+                .into())
         }
         .boxed()
     }

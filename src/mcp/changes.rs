@@ -1,5 +1,6 @@
 //! Tells a client when its lists have changed, and when resources that it follows have.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,11 +10,11 @@ use tokio::sync::broadcast;
 
 use super::outbox::Outbox;
 use super::request::{Request, invalid_params};
-use crate::base::{Json, digest, limits, object};
+use crate::base::{Json, limits, object};
 use crate::downstream::ResourceSink;
-use crate::router::resources::{self, ResourceList};
+
 use crate::tools::{self, Context};
-use crate::wire::{Method, Notification, RpcError, meta};
+use crate::wire::{Notification, RpcError, meta};
 
 /// Servers are listed one after another, and a client fetches a list again for each notice.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -108,12 +109,14 @@ pub(super) async fn announce(
         if let Some(label) = label {
             params.insert("_meta".into(), label.clone());
         }
-        outbox.notify(notification, params).await;
+        outbox
+            .notify(Notification::as_str(notification), params)
+            .await;
     };
     let mut snapshots = context.router.catalog.subscribe();
     let mut workspace_changes = context.session.workspace_changes();
     let mut updates = updates.0.subscribe();
-    let mut known = list_digests(context, filter).await;
+    let mut known = list_hashes(context, filter).await;
     if label.is_some() {
         let params = object! { "notifications": filter };
         notify(Notification::SubscriptionAcknowledged, params).await;
@@ -129,8 +132,8 @@ pub(super) async fn announce(
             Ok(()) = snapshots.changed() => {}
             Ok(()) = workspace_changes.changed() => {}
         }
-        let current = list_digests(context, filter).await;
-        for (notification, _) in current.iter().filter(|digest| !known.contains(digest)) {
+        let current = list_hashes(context, filter).await;
+        for (notification, _) in current.iter().filter(|hash| !known.contains(hash)) {
             notify(*notification, Json::new()).await;
         }
         known = current;
@@ -138,46 +141,51 @@ pub(super) async fn announce(
     }
 }
 
-/// Makes a digest of each list that the filter names, with the notification for its change.
-async fn list_digests(context: Context<'_>, filter: &Filter) -> Vec<(Notification, String)> {
-    let mut digests = Vec::new();
-    let mut add =
-        |notification, list: Value| digests.push((notification, digest(list.to_string())));
-    if let Some(direct) = context.session.direct() {
-        let listing = tools::direct::known_listing(context, direct);
-        let list = |method| tools::direct::cached_list(context, direct, listing.as_ref()?, method);
-        if filter.tools_list_changed {
-            add(Notification::ToolsChanged, json!(list(Method::ListTools)));
-        }
-        if filter.prompts_list_changed {
-            add(
-                Notification::PromptsChanged,
-                json!(list(Method::ListPrompts)),
-            );
-        }
-        if filter.resources_list_changed {
-            let lists = [Method::ListResources, Method::ListTemplates].map(list);
-            add(Notification::ResourcesChanged, json!(lists));
-        }
-        return digests;
-    }
+/// Hashes each list that the filter names, and pairs that with the notification for its change.
+///
+/// Every window does this after every snapshot, so it goes by hashes that the catalog has made.
+async fn list_hashes(context: Context<'_>, filter: &Filter) -> Vec<(Notification, u64)> {
+    let mut hashes = Vec::new();
     if filter.tools_list_changed {
-        add(
-            Notification::ToolsChanged,
-            json!(tools::meta::list_tools(context).await),
-        );
+        hashes.push((Notification::ToolsChanged, tools_hash(context).await));
+    }
+    let view = match context.session.direct() {
+        Some(_) => context.view_now(),
+        None => context.view().await,
+    };
+    let mut prompts = DefaultHasher::new();
+    let mut resources = DefaultHasher::new();
+    for group in view.groups() {
+        let Some(listing) = &group.listing else {
+            continue;
+        };
+        let summary = listing.summary();
+        if !listing.prompts.is_empty() {
+            let prefix = view.server(&group.name).ok().map(|server| server.prefix());
+            let prefix = prefix.filter(|_| context.session.direct().is_none());
+            (prefix, summary.prompts_hash).hash(&mut prompts);
+        }
+        if !listing.resources.is_empty() || !listing.templates.is_empty() {
+            (&group.name, summary.resources_hash).hash(&mut resources);
+        }
     }
     if filter.prompts_list_changed {
-        add(
-            Notification::PromptsChanged,
-            tools::prompts::list(&context.view().await).into(),
-        );
+        hashes.push((Notification::PromptsChanged, prompts.finish()));
     }
     if filter.resources_list_changed {
-        let view = context.view().await;
-        let lists = [ResourceList::Resources, ResourceList::Templates]
-            .map(|list| resources::list(&view, list));
-        add(Notification::ResourcesChanged, json!(lists));
+        hashes.push((Notification::ResourcesChanged, resources.finish()));
     }
-    digests
+    hashes
+}
+
+async fn tools_hash(context: Context<'_>) -> u64 {
+    if let Some(direct) = context.session.direct() {
+        let view = context.view_now();
+        let group = view.group(&direct.server).filter(|it| view.shows(it));
+        return group.map_or(0, |group| group.tools_hash);
+    }
+    let mut hasher = DefaultHasher::new();
+    let tools = tools::meta::list_tools(context).await;
+    json!(tools).to_string().hash(&mut hasher);
+    hasher.finish()
 }

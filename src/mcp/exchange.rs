@@ -18,11 +18,13 @@ use super::outbox::Outbox;
 use super::request::{Request, invalid_params};
 use super::translation;
 use crate::base::tasks::{self, OwnedTask};
-use crate::base::{Json, SessionId, limits, object, unguessable};
+use crate::base::{Json, SessionId, limits, object, offload, unguessable};
 use crate::downstream::{Caller, ProgressFor};
-use crate::wire::{self, Method, Notification, RpcError, rpc_error, str_field};
+use crate::wire::{self, Method, Notification, Payload, RpcError, rpc_error, str_field};
 
-type Reply = Result<Json, RpcError>;
+type Reply = Result<Payload, RpcError>;
+/// A client's answers, under the keys of the questions.
+type Answers = Result<Json, RpcError>;
 
 /// What a server may know of the client behind a request.
 pub(super) struct Client {
@@ -36,7 +38,7 @@ pub(super) struct Client {
 /// Requests for the client, by key, and where their answers go.
 struct Questions {
     asked: Json,
-    answers: oneshot::Sender<Reply>,
+    answers: oneshot::Sender<Answers>,
 }
 
 /// Something that a server sends before its reply.
@@ -87,7 +89,7 @@ impl Caller for QueueingCaller {
         }
     }
 
-    fn ask(&self, asked: Json) -> BoxFuture<'_, Reply> {
+    fn ask(&self, asked: Json) -> BoxFuture<'_, Answers> {
         async move {
             let (answers, answered) = oneshot::channel();
             let questions = Interim::Questions(Questions { asked, answers });
@@ -199,7 +201,7 @@ impl Exchanges {
     }
 
     /// Sets a running request aside, and returns the `input_required` result for its client.
-    fn park(&self, subject: String, running: Running, questions: Questions) -> Json {
+    fn park(&self, subject: String, running: Running, questions: Questions) -> Payload {
         let state = unguessable();
         let result = object! {
             "resultType": "input_required",
@@ -216,7 +218,12 @@ impl Exchanges {
         });
         // In a task, so that its deadlines keep running.
         let task = tasks::spawn_owned("parked call", running.work);
-        let work = tasks::join(task).map(|joined| joined.unwrap_or_else(|_| Err(call_ended())));
+        let work = async {
+            let reply = tasks::join(task).await;
+            // The reply may be large, and comes from another task.
+            offload::leave_shared_thread().await;
+            reply.unwrap_or_else(|_| Err(call_ended()))
+        };
         let running = Running {
             work: work.boxed(),
             interims: running.interims,
@@ -230,7 +237,7 @@ impl Exchanges {
                 _expiry: expiry,
             },
         );
-        result
+        result.into()
     }
 
     fn unpark(&self, state: &str, subject: &str) -> Result<Parked, RpcError> {
@@ -267,7 +274,7 @@ async fn pass_on(
         };
         params.insert("progressToken".into(), token.clone());
     }
-    outbox.notify(notification, params).await;
+    outbox.notify(notification.as_str(), params).await;
 }
 
 /// Puts questions to the client as requests, until they are answered or no longer wanted.

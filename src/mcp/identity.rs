@@ -33,7 +33,6 @@ impl Identity {
         };
         let view = context.view_now();
         let listing = view
-            .snapshot
             .group(&direct.server)
             .and_then(|it| it.listing.as_deref());
         let mut server_info = wire::into_object(listing.and_then(|it| it.server_info.clone()));

@@ -17,7 +17,7 @@ mod stateless;
 mod tests;
 mod translation;
 
-pub use outbox::Outbox;
+pub use outbox::{Outbox, Queue};
 pub use request::{Request, unsupported_revision};
 pub use rpc::{Handler, RpcSession};
 pub use session::McpSession;

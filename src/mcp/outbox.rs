@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use parking_lot::Mutex;
 use rmcp::model::{ErrorCode, RequestId};
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
+use serde_json::value::RawValue;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use crate::base::{Json, object};
-use crate::wire::{Message, Notification, RpcError, rpc_error};
+use crate::base::{Json, limits, object, offload};
+use crate::wire::{self, Encoded, Notification, RpcError, rpc_error};
 
-type Answer = Result<Value, RpcError>;
+type Answer = Result<Box<RawValue>, RpcError>;
 
 /// The router's requests that a client has not answered yet.
 #[derive(Default)]
@@ -30,61 +31,72 @@ impl OpenQuestions {
     }
 }
 
+/// A queued message, and its share of the queue's bytes.
+type Queued = (Encoded, Option<OwnedSemaphorePermit>);
+
 /// Sends messages to a client. A socket has one; over HTTP each event stream has its own.
 #[derive(Clone)]
 pub struct Outbox {
-    messages: mpsc::Sender<Message>,
+    messages: mpsc::Sender<Queued>,
+    /// One permit for each byte that may still be queued.
+    room: Arc<Semaphore>,
     pub(super) questions: Arc<OpenQuestions>,
 }
 
+/// The end of an [`Outbox`] that its transport reads.
+pub struct Queue(mpsc::Receiver<Queued>);
+
+impl Queue {
+    /// Waits for the next message. `None` once no outbox is left. Safe to cancel.
+    pub async fn next(&mut self) -> Option<Encoded> {
+        self.0.recv().await.map(|(message, _room)| message)
+    }
+}
+
 impl Outbox {
-    /// Makes the first outbox of a session, and the queue that its transport reads.
-    pub fn new(capacity: usize) -> (Self, mpsc::Receiver<Message>) {
-        let (messages, queue) = mpsc::channel(capacity);
-        (
-            Self {
-                messages,
-                questions: Arc::default(),
-            },
-            queue,
-        )
+    /// Makes the first outbox of a session, for `capacity` messages.
+    pub fn new(capacity: usize) -> (Self, Queue) {
+        Self::with_questions(capacity, Arc::default())
     }
 
     /// Makes another outbox to the same client, with a queue of its own.
-    pub fn sibling(&self) -> (Self, mpsc::Receiver<Message>) {
-        let (messages, queue) = mpsc::channel(self.messages.max_capacity());
-        (
-            Self {
-                messages,
-                questions: Arc::clone(&self.questions),
-            },
-            queue,
-        )
+    pub fn sibling(&self) -> (Self, Queue) {
+        Self::with_questions(self.messages.max_capacity(), Arc::clone(&self.questions))
+    }
+
+    fn with_questions(capacity: usize, questions: Arc<OpenQuestions>) -> (Self, Queue) {
+        let (messages, queue) = mpsc::channel(capacity);
+        let outbox = Self {
+            messages,
+            room: Arc::new(Semaphore::new(limits::UNSENT_BYTES)),
+            questions,
+        };
+        (outbox, Queue(queue))
     }
 
     /// Queues a message, waiting for room. It is dropped if the client has gone.
-    pub async fn send(&self, message: Message) {
-        let _ = self.messages.send(message).await;
+    pub async fn send(&self, message: Encoded) {
+        let bytes = message.line.len().min(limits::UNSENT_BYTES) as u32;
+        let room = Arc::clone(&self.room).acquire_many_owned(bytes).await;
+        let _ = self.messages.send((message, room.ok())).await;
     }
 
     /// Waits until the queue has room, so that a transport can stop reading from a client that
     /// does not read.
     pub async fn has_room(&self) {
+        let _ = self.room.acquire().await;
         let _ = self.messages.reserve().await;
     }
 
-    pub(super) async fn notify(&self, notification: Notification, params: Json) {
-        self.send(Message::Notification {
-            method: notification.to_string(),
-            params,
-        })
-        .await;
+    pub(super) async fn notify(&self, method: &str, params: Json) {
+        offload::if_large(offload::size_of_object(&params)).await;
+        self.send(Encoded::call(None, method, &params)).await;
     }
 
     /// Asks the client something, and waits for its answer. Dropping the future withdraws the
     /// question, so that the client can close its dialog.
-    pub(super) async fn request(&self, method: &str, params: Json) -> Answer {
-        let gone = || rpc_error(ErrorCode::INTERNAL_ERROR, "the client has gone");
+    pub(super) async fn request(&self, method: &str, params: Json) -> Result<Value, RpcError> {
+        let failure = |reason: String| rpc_error(ErrorCode::INTERNAL_ERROR, reason);
         let id = RequestId::Number(self.questions.last_id.fetch_add(1, Ordering::Relaxed) + 1);
         let (waiter, answer) = oneshot::channel();
         self.questions.waiting.lock().insert(id.clone(), waiter);
@@ -92,13 +104,16 @@ impl Outbox {
             outbox: self,
             id: id.clone(),
         };
-        let request = Message::Request {
-            id,
-            method: method.to_owned(),
-            params,
+        offload::if_large(offload::size_of_object(&params)).await;
+        self.send(Encoded::call(Some(&id), method, &params)).await;
+        let answer = if self.messages.is_closed() {
+            None
+        } else {
+            answer.await.ok()
         };
-        self.messages.send(request).await.map_err(|_| gone())?;
-        answer.await.map_err(|_| gone())?
+        let answer = answer.ok_or_else(|| failure("the client has gone".into()))??;
+        offload::if_large(answer.get().len()).await;
+        wire::parse_tree(answer.get()).map_err(|error| failure(error.to_string()))
     }
 }
 
@@ -110,18 +125,11 @@ struct Withdrawal<'a> {
 
 impl Drop for Withdrawal<'_> {
     fn drop(&mut self) {
-        if self
-            .outbox
-            .questions
-            .waiting
-            .lock()
-            .remove(&self.id)
-            .is_some()
-        {
-            let _ = self.outbox.messages.try_send(Message::Notification {
-                method: Notification::Cancelled.to_string(),
-                params: object! { "requestId": self.id },
-            });
+        let was_open = self.outbox.questions.waiting.lock().remove(&self.id);
+        if was_open.is_some() {
+            let params = object! { "requestId": self.id };
+            let notice = Encoded::call(None, Notification::Cancelled.as_str(), &params);
+            let _ = self.outbox.messages.try_send((notice, None));
         }
     }
 }

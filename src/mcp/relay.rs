@@ -7,7 +7,7 @@ use tokio::sync::broadcast::error::RecvError;
 use super::outbox::Outbox;
 use crate::downstream::Connection;
 use crate::router::Session;
-use crate::wire::{self, Message, Notification};
+use crate::wire::{self, Notification};
 
 /// Relays the notifications of whichever connection the session used last. Never returns.
 pub(super) async fn relay_unprompted(session: &Session, outbox: &Outbox) {
@@ -36,7 +36,7 @@ async fn relay(connection: Option<Arc<Connection>>, session: &Session, outbox: &
         let is_log = method.parse() == Ok(Notification::Log);
         let level = wire::str_field(&params, "level");
         if !is_log || wire::is_log_wanted(level, session.log_level().as_deref()) {
-            outbox.send(Message::Notification { method, params }).await;
+            outbox.notify(&method, params).await;
         }
     }
 }

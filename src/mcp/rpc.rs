@@ -10,14 +10,14 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use rmcp::model::{ErrorCode, RequestId};
 use serde::Deserialize;
-use serde_json::Value;
+
 use tokio_util::sync::CancellationToken;
 
 use super::outbox::Outbox;
 use super::request::Request;
 use crate::base::presence::Presence;
-use crate::base::{Json, tasks};
-use crate::wire::{Message, Notification, RpcError, rpc_error};
+use crate::base::{Json, limits, offload, tasks};
+use crate::wire::{Encoded, Message, Notification, Payload, RpcError, rpc_error};
 
 /// Answers a client's requests, and takes its notifications.
 pub trait Handler: Send + Sync {
@@ -26,7 +26,7 @@ pub trait Handler: Send + Sync {
         self: Arc<Self>,
         request: Request,
         outbox: &Outbox,
-    ) -> BoxFuture<'_, Result<Json, RpcError>>;
+    ) -> BoxFuture<'_, Result<Payload, RpcError>>;
 
     fn notified(self: Arc<Self>, notification: Notification);
 }
@@ -80,17 +80,18 @@ impl RpcSession {
         let in_flight = Arc::clone(&self.in_flight);
         let handler = Arc::clone(&self.handler);
         let running = self.requests.enter();
+        let is_over_limit = self.requests.count() > limits::REQUESTS_PER_WINDOW;
         let token = cancelled.clone();
         tasks::spawn("request", async move {
             let replying = async {
-                let outcome = match tasks::watch("request", handler.answer(request, &outbox)).await
-                {
-                    Ok(outcome) => outcome.map(Value::Object),
-                    Err(panicked) => {
-                        Err(rpc_error(ErrorCode::INTERNAL_ERROR, panicked.to_string()))
-                    }
+                let outcome = if is_over_limit {
+                    Err(too_many_requests())
+                } else {
+                    answer(handler, request, &outbox).await
                 };
-                outbox.send(Message::reply(id.clone(), outcome)).await;
+                let reply = Encoded::reply(&id, &outcome);
+                drop(outcome);
+                outbox.send(reply).await;
             };
             cancelled.run_until_cancelled(replying).await;
             // The client may have used the id again since it cancelled this request.
@@ -112,4 +113,21 @@ impl RpcSession {
             request.cancel();
         }
     }
+}
+
+async fn answer(
+    handler: Arc<dyn Handler>,
+    request: Request,
+    outbox: &Outbox,
+) -> Result<Payload, RpcError> {
+    let size = offload::size_of_object(&request.params) + offload::size_of_object(&request.meta);
+    offload::if_large(size).await;
+    let outcome = tasks::watch("request", handler.answer(request, outbox)).await;
+    outcome.map_err(|panicked| rpc_error(ErrorCode::INTERNAL_ERROR, panicked.to_string()))?
+}
+
+fn too_many_requests() -> RpcError {
+    let limit = limits::REQUESTS_PER_WINDOW;
+    let reason = format!("this window has {limit} requests in flight, which is the limit");
+    rpc_error(ErrorCode::INTERNAL_ERROR, reason)
 }

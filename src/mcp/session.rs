@@ -29,11 +29,14 @@ use crate::tools::meta::ToolCall;
 use crate::tools::resources::Subscription;
 use crate::tools::{self, Context, listed};
 use crate::wire::{
-    self, ClientMethod, LOG_LEVELS, Method, Notification, Revision, RpcError, extension, meta,
-    str_field,
+    self, ClientMethod, LOG_LEVELS, Method, Notification, Payload, Revision, RpcError, extension,
+    meta, str_field,
 };
 
-type Reply = Result<Json, RpcError>;
+type Reply = Result<Payload, RpcError>;
+
+/// A reply that the router writes itself.
+type OwnReply = Result<Json, RpcError>;
 
 /// The protocol state of one client.
 pub struct McpSession {
@@ -162,6 +165,31 @@ impl McpSession {
             }
             Some(_) | None => return Err(wire::unknown_method(&request.method_name)),
         };
+        let forwarded = match method {
+            Method::CallTool => Forwarded::CallTool,
+            Method::GetPrompt => Forwarded::GetPrompt,
+            Method::ReadResource => Forwarded::ReadResource,
+            Method::Complete => Forwarded::Complete,
+            Method::GetTask | Method::UpdateTask | Method::CancelTask => Forwarded::Task,
+            Method::ListPrompts | Method::ListResources | Method::ListTemplates
+                if let Some(direct) = direct
+                    && tools::direct::is_listed_live(context, direct, &request.params) =>
+            {
+                Forwarded::Other
+            }
+            // Boxed, so that a tool call's future need not have room for it.
+            _ => {
+                return Ok(Box::pin(self.answer_here(method, &request, outbox))
+                    .await?
+                    .into());
+            }
+        };
+        self.exchange(forwarded, request, outbox).await
+    }
+
+    /// Answers a request that is not passed on to a server.
+    async fn answer_here(&self, method: Method, request: &Request, outbox: &Outbox) -> OwnReply {
+        let context = self.context();
         // Prompts and resources wait for listings, since some clients list them only once.
         match method {
             Method::Initialize => self.initialize(&request.params).await,
@@ -170,11 +198,8 @@ impl McpSession {
             | Method::ListPrompts
             | Method::ListResources
             | Method::ListTemplates
-                if let Some(direct) = direct =>
+                if let Some(direct) = self.session.direct() =>
             {
-                if tools::direct::is_listed_live(context, direct, method, &request.params) {
-                    return self.exchange(Forwarded::Other, request, outbox).await;
-                }
                 tools::direct::list(context, direct, method).await
             }
             Method::Ping => Ok(Json::new()),
@@ -199,21 +224,18 @@ impl McpSession {
                 self.subscriptions.lock().remove(request.required("uri")?);
                 Ok(Json::new())
             }
-            Method::Listen => changes::listen(context, &request, outbox).await,
-            Method::CallTool => self.exchange(Forwarded::CallTool, request, outbox).await,
-            Method::GetPrompt => self.exchange(Forwarded::GetPrompt, request, outbox).await,
-            Method::ReadResource => {
-                self.exchange(Forwarded::ReadResource, request, outbox)
-                    .await
-            }
-            Method::Complete => self.exchange(Forwarded::Complete, request, outbox).await,
-            Method::GetTask | Method::UpdateTask | Method::CancelTask => {
-                self.exchange(Forwarded::Task, request, outbox).await
-            }
+            Method::Listen => changes::listen(context, request, outbox).await,
+            Method::CallTool
+            | Method::GetPrompt
+            | Method::ReadResource
+            | Method::Complete
+            | Method::GetTask
+            | Method::UpdateTask
+            | Method::CancelTask => Err(wire::unknown_method(&request.method_name)),
         }
     }
 
-    async fn initialize(&self, params: &Json) -> Reply {
+    async fn initialize(&self, params: &Json) -> OwnReply {
         let declared = params.get("capabilities").cloned().unwrap_or_default();
         self.router
             .binder
@@ -262,7 +284,7 @@ impl McpSession {
         }
     }
 
-    async fn set_log_level(&self, params: &Json) -> Reply {
+    async fn set_log_level(&self, params: &Json) -> OwnReply {
         let level = str_field(params, "level")
             .filter(|level| LOG_LEVELS.contains(level))
             .ok_or_else(|| invalid_params("unknown log level"))?;
@@ -278,7 +300,7 @@ impl McpSession {
         Ok(Json::new())
     }
 
-    async fn subscribe(&self, uri: &str) -> Reply {
+    async fn subscribe(&self, uri: &str) -> OwnReply {
         changes::check_subscription_count(self.subscriptions.lock().len() + 1)?;
         let subscription =
             tools::resources::subscribe(self.context(), uri, self.updates.sink()).await?;

@@ -3,8 +3,7 @@
 use rmcp::model::ErrorCode;
 use serde_json::{Value, json};
 
-use crate::base::Json;
-use crate::wire::{Method, RpcError, meta};
+use crate::wire::{Method, Payload, RpcError, meta};
 
 /// Whether a method exists in the stateless revision, or in those with a handshake.
 pub(super) fn has_method(method: Method, is_stateless: bool) -> bool {
@@ -41,8 +40,17 @@ pub(super) fn adapt_error(error: RpcError) -> RpcError {
 }
 
 /// Adds to a result what the stateless revision asks for.
-pub(super) fn adapt_result(method: Option<Method>, mut result: Json, server_info: Value) -> Json {
-    let is_complete = result.entry("resultType").or_insert("complete".into()) == "complete";
+pub(super) fn adapt_result(
+    method: Option<Method>,
+    mut result: Payload,
+    server_info: Value,
+) -> Payload {
+    if !result.has("resultType") {
+        result.insert("resultType", "complete");
+    }
+    let is_complete = result
+        .get("resultType")
+        .is_some_and(|kind| *kind == "complete");
     let is_cacheable = matches!(
         method,
         Some(
@@ -56,10 +64,15 @@ pub(super) fn adapt_result(method: Option<Method>, mut result: Json, server_info
     );
     if is_complete && is_cacheable {
         // The config can change at any moment, and what a session sees is its own.
-        result.entry("ttlMs").or_insert(0.into());
-        result.insert("cacheScope".into(), "private".into());
+        if !result.has("ttlMs") {
+            result.insert("ttlMs", 0);
+        }
+        result.insert("cacheScope", "private");
     }
-    if let Value::Object(fields) = result.entry("_meta").or_insert_with(|| json!({})) {
+    if !result.has("_meta") {
+        result.insert("_meta", json!({}));
+    }
+    if let Some(Value::Object(fields)) = result.get_mut("_meta") {
         fields.insert(meta::SERVER_INFO.into(), server_info);
     }
     result

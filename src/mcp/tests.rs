@@ -4,13 +4,12 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
 
 use super::exchange::{Client, Exchanges};
 use super::*;
 use crate::base::{Json, SessionId, object};
 use crate::downstream::Caller;
-use crate::wire::{self, Message, Notification, Revision, RpcError, Sender, meta};
+use crate::wire::{self, Notification, Payload, Revision, RpcError, Sender, meta};
 
 /// Does what the method's name says.
 struct Scripted;
@@ -20,11 +19,13 @@ impl Handler for Scripted {
         self: Arc<Self>,
         request: Request,
         outbox: &Outbox,
-    ) -> BoxFuture<'_, Result<Json, RpcError>> {
+    ) -> BoxFuture<'_, Result<Payload, RpcError>> {
         async move {
             match request.method_name.as_str() {
-                "echo" => Ok(request.params),
-                "ask" => Ok(object! { "answer": outbox.request("question", Json::new()).await? }),
+                "echo" => Ok(request.params.into()),
+                "ask" => {
+                    Ok(object! { "answer": outbox.request("question", Json::new()).await? }.into())
+                }
                 "hang" => std::future::pending().await,
                 _ => panic!("on purpose"),
             }
@@ -38,7 +39,7 @@ impl Handler for Scripted {
 struct Peer {
     session: RpcSession,
     outbox: Outbox,
-    queue: mpsc::Receiver<Message>,
+    queue: Queue,
 }
 
 impl Peer {
@@ -62,11 +63,10 @@ impl Peer {
 
     /// Returns the next message for the client, or null if none comes.
     async fn next(&mut self) -> Value {
-        json!(
-            tokio::time::timeout(Duration::from_secs(60), self.queue.recv())
-                .await
-                .ok()
-        )
+        match tokio::time::timeout(Duration::from_secs(60), self.queue.next()).await {
+            Ok(Some(message)) => serde_json::from_slice(&message.line).unwrap(),
+            Ok(None) | Err(_) => Value::Null,
+        }
     }
 }
 
@@ -88,6 +88,17 @@ async fn a_cancelled_request_ends_without_a_reply() {
     peer.cancel(1);
     assert_eq!(peer.next().await, Value::Null);
     assert_eq!(peer.session.requests.count(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_past_the_limit_is_refused() {
+    let mut peer = Peer::new();
+    for id in 0..=crate::base::limits::REQUESTS_PER_WINDOW {
+        peer.send(json!({ "id": id, "method": "hang" }));
+    }
+    let refusal = peer.next().await["error"]["message"].to_string();
+    assert!(refusal.contains("which is the limit"), "{refusal}");
+    assert_eq!(peer.next().await, Value::Null);
 }
 
 #[tokio::test(start_paused = true)]
@@ -135,11 +146,13 @@ async fn call_that_asks(exchanges: &Exchanges, mut params: Json) -> Result<Json,
         capabilities: Arc::default(),
         log_level: None,
     };
-    let work =
-        |_, caller: Arc<dyn Caller>| async move { caller.ask(object! { "q": {} }).await }.boxed();
-    exchanges
+    let work = |_, caller: Arc<dyn Caller>| {
+        async move { Ok(caller.ask(object! { "q": {} }).await?.into()) }.boxed()
+    };
+    let reply = exchanges
         .run(request, client, &Outbox::new(1).0, work)
-        .await
+        .await;
+    reply.map(Payload::into_tree)
 }
 
 fn repeated(name: &str, parked: &Json) -> Json {

@@ -3,21 +3,23 @@
 use serde_json::{Value, json};
 
 use crate::base::{Json, unguessable};
-use crate::wire::{self, Method, Revision, text_block};
+use crate::router::repeats;
+use crate::wire::{self, Method, Payload, Revision, text_block};
 
 /// Rewrites the parts of a result that a client of `revision`, which has a handshake, would refuse.
-pub(super) fn adapt_result(method: Method, result: &mut Json, revision: Revision) {
+pub(super) fn adapt_result(method: Method, result: &mut Payload, revision: Revision) {
     match method {
         Method::CallTool => adapt_tool_result(result, revision),
-        Method::GetPrompt => {
-            let messages = items_mut(result, "messages").iter_mut();
+        Method::GetPrompt if revision < Revision::June2025 => {
+            let messages = result.items_mut("messages").iter_mut();
             for block in messages.filter_map(|message| message.get_mut("content")) {
                 adapt_block(block, revision);
             }
         }
         Method::ListTools => {
             // Only the stateless revision has structured content that is no object.
-            for tool in items_mut(result, "tools")
+            for tool in result
+                .items_mut("tools")
                 .iter_mut()
                 .filter_map(Value::as_object_mut)
             {
@@ -28,7 +30,8 @@ pub(super) fn adapt_result(method: Method, result: &mut Json, revision: Revision
         | Method::ListResources
         | Method::ListTemplates
         | Method::ReadResource => {
-            result.retain(|key, _| key != "ttlMs" && key != "cacheScope");
+            result.remove("ttlMs");
+            result.remove("cacheScope");
         }
         _ => {}
     }
@@ -43,29 +46,31 @@ pub(super) fn adapt_question(params: &mut Json) {
     }
 }
 
-fn items_mut<'a>(object: &'a mut Json, key: &str) -> &'a mut [Value] {
-    match object.get_mut(key) {
-        Some(Value::Array(items)) => items,
-        _ => &mut [],
+fn adapt_tool_result(result: &mut Payload, revision: Revision) {
+    if revision < Revision::June2025 {
+        for block in result.items_mut("content") {
+            adapt_block(block, revision);
+        }
     }
-}
-
-fn adapt_tool_result(result: &mut Json, revision: Revision) {
-    for block in items_mut(result, "content") {
-        adapt_block(block, revision);
-    }
-    if result.get("structuredContent").is_none_or(Value::is_object) {
+    if result.has_object("structuredContent") {
         return;
     }
-    let structured = result.shift_remove("structuredContent").unwrap_or_default();
+    let Some(structured) = result.json_of("structuredContent") else {
+        return;
+    };
+    result.remove("structuredContent");
+    let string = serde_json::from_str::<String>(&structured).ok();
     let repeats_it = |block: &Value| {
         let text = block["text"].as_str().unwrap_or_default();
-        structured == text || serde_json::from_str::<Value>(text).is_ok_and(|it| it == structured)
+        string.as_deref() == Some(text) || repeats(text, &structured)
     };
-    if let Value::Array(blocks) = result.entry("content").or_insert_with(|| json!([]))
+    if !result.has("content") {
+        result.insert("content", json!([]));
+    }
+    if let Some(Value::Array(blocks)) = result.get_mut("content")
         && !blocks.iter().any(repeats_it)
     {
-        blocks.push(text_block(structured.to_string()));
+        blocks.push(text_block(structured));
     }
 }
 

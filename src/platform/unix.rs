@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::process::{Resource, Rlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -77,6 +77,40 @@ pub fn connect(endpoint: &Path) -> io::Result<(Reader, Writer)> {
     }
     let stream = UnixStream::connect(endpoint)?;
     Ok((Reader(stream.try_clone()?), stream))
+}
+
+/// Asks the system which process listens at `endpoint`. That works even if the process is frozen.
+pub fn listener_id(endpoint: &Path) -> io::Result<u32> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()?;
+    let stream = runtime.block_on(tokio::net::UnixStream::connect(endpoint))?;
+    let peer = stream.peer_cred()?;
+    let id = peer.pid().filter(|_| peer.uid() == user_id());
+    id.and_then(|id| u32::try_from(id).ok())
+        .filter(|id| *id > 0)
+        .ok_or_else(|| io::Error::other("the system does not tell the daemon's process id"))
+}
+
+/// Ends a process at once.
+pub fn kill(id: u32) -> io::Result<()> {
+    let process = i32::try_from(id).ok().and_then(Pid::from_raw);
+    let process = process.ok_or(io::ErrorKind::InvalidInput)?;
+    Ok(rustix::process::kill_process(process, Signal::KILL)?)
+}
+
+/// Makes this process fail, rather than take more memory than `bytes`. Only Linux enforces it.
+pub fn limit_own_memory(bytes: u64) {
+    let limit = Rlimit {
+        current: Some(bytes),
+        maximum: Some(bytes),
+    };
+    let _ = rustix::process::setrlimit(Resource::Data, limit);
+}
+
+/// Returns what tells the file at `path` from another that later takes its place.
+pub fn file_identity(path: &Path) -> io::Result<u64> {
+    Ok(fs::metadata(path)?.ino())
 }
 
 /// The daemon's socket.

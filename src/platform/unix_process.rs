@@ -3,7 +3,7 @@
 //! Each child leads a process group, and the [`Reaper`] is told of each.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Instant;
@@ -30,6 +30,15 @@ impl Spawner {
         Self {
             reaper: Arc::new(Mutex::new(Reaper::new(program))),
         }
+    }
+
+    /// Returns a path that runs this binary. On Linux it does so even after an upgrade.
+    pub fn own_program(&self) -> PathBuf {
+        let running = Path::new("/proc/self/exe");
+        if running.exists() {
+            return running.to_owned();
+        }
+        self.reaper.lock().program().to_owned()
     }
 
     /// Starts `command` in a process group of its own, with its streams piped.

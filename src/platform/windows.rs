@@ -78,6 +78,23 @@ pub fn connect(endpoint: &Path) -> io::Result<(Reader, Writer)> {
     Ok((stream.try_clone()?, stream))
 }
 
+pub fn listener_id(endpoint: &Path) -> io::Result<u32> {
+    connect(endpoint)?.0.server_process_id()
+}
+
+pub fn kill(id: u32) -> io::Result<()> {
+    let mut command = Command::new("taskkill");
+    command.args(["/F", "/PID", &id.to_string()]);
+    command.output().map(drop)
+}
+
+pub fn limit_own_memory(_bytes: u64) {}
+
+/// Returns the same for every file that exists, since Windows replaces none that is open.
+pub fn file_identity(path: &Path) -> io::Result<u64> {
+    std::fs::metadata(path).map(|_| 0)
+}
+
 /// The daemon's named pipe, which only its owner can open.
 pub struct Listener(local_socket::tokio::Listener);
 

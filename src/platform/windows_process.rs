@@ -3,7 +3,7 @@
 //! Each is a job object, which Windows kills when its last handle closes.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -17,11 +17,19 @@ const GRACE: Duration = Duration::from_secs(1);
 
 /// Starts processes on behalf of one owner.
 #[derive(Clone)]
-pub struct Spawner;
+pub struct Spawner {
+    program: PathBuf,
+}
 
 impl Spawner {
-    pub fn new(_program: &Path) -> Self {
-        Self
+    pub fn new(program: &Path) -> Self {
+        Self {
+            program: program.to_owned(),
+        }
+    }
+
+    pub fn own_program(&self) -> PathBuf {
+        self.program.clone()
     }
 
     /// Starts `command` in a job of its own, with its streams piped and no console.

@@ -113,12 +113,12 @@ pub async fn for_session(
     for server in servers {
         let mut row = row(
             router,
-            &view.snapshot,
+            &view,
             server,
             router.binder.state_for(&view, server),
         );
         if only.is_some() {
-            row.instructions = instructions(&view.snapshot, server);
+            row.instructions = instructions(&view, server);
         }
         rows.push(row);
     }
@@ -142,7 +142,7 @@ pub fn overview(router: &Router) -> ServerList {
         let state = states
             .min()
             .unwrap_or_else(|| state_without_instance(router, snapshot, server, &sessions));
-        rows.push(row(router, snapshot, server, state));
+        rows.push(row(router, &view, server, state));
     }
     with_notices(router, &view, rows)
 }
@@ -168,19 +168,19 @@ fn state_without_instance(
     report
 }
 
-fn instructions(snapshot: &Snapshot, server: &Server) -> Option<String> {
-    let listing = snapshot.group(&server.name)?.listing.as_ref()?;
+fn instructions(view: &View<'_>, server: &Server) -> Option<String> {
+    let listing = view.group(&server.name)?.listing.as_ref()?;
     Some(text::head(listing.instructions.as_ref()?, INSTRUCTION_CHARS).to_owned())
 }
 
-fn row(router: &Router, snapshot: &Snapshot, server: &Server, report: StateReport) -> ServerRow {
-    let group = snapshot.group(&server.name);
+fn row(router: &Router, view: &View<'_>, server: &Server, report: StateReport) -> ServerRow {
+    let group = view.group(&server.name);
     let listing = group.and_then(|group| group.listing.as_ref());
     let mut details = Vec::new();
     if !report.cause.is_empty() {
         details.push(report.cause);
     }
-    details.extend(warnings(snapshot, server));
+    details.extend(warnings(view, server));
 
     let instances = router.binder.pool.instances_of(&server.name);
     let statuses: Vec<_> = instances.iter().map(|instance| instance.status()).collect();
@@ -212,14 +212,14 @@ fn row(router: &Router, snapshot: &Snapshot, server: &Server, report: StateRepor
 }
 
 /// Says what is odd about a server's tools: changed ones, skipped ones, and rules that name none.
-fn warnings(snapshot: &Snapshot, server: &Server) -> Vec<String> {
+fn warnings(view: &View<'_>, server: &Server) -> Vec<String> {
     let mut warnings = Vec::new();
-    let Some(group) = snapshot.group(&server.name) else {
+    let Some(group) = view.group(&server.name) else {
         return warnings;
     };
     if !group.unapproved.is_empty() {
         let tools = text::count(group.unapproved.len(), "tool");
-        let fate = match snapshot.config.settings.trust.on_change {
+        let fate = match view.settings().trust.on_change {
             OnChange::Block => "changed and blocked",
             OnChange::Warn => "changed",
         };

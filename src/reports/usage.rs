@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Json, ToolId, blocking, text};
+use crate::base::{Json, ToolId, offload, text};
 use crate::catalog::Tool;
 use crate::router::{Failure, Router, Session, View};
 use crate::search::tokens;
@@ -94,15 +94,15 @@ pub async fn usage(
         view.check_filter(name)?;
     }
 
+    // Counting the tokens of every tool takes a while.
+    offload::leave_shared_thread().await;
     let groups = view
         .listed_groups()
         .filter(|group| server.is_none_or(|name| name == group.name));
     let offered: Vec<_> = groups
         .flat_map(|group| group.tools.iter().cloned())
         .collect();
-    let listed = listed.to_vec();
-    // Counting the tokens of every tool takes a while.
-    Ok(blocking(move || summarise(rows, &offered, &listed)).await)
+    Ok(summarise(rows, &offered, listed))
 }
 
 /// Removes what concerns servers that the session does not see.

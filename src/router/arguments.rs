@@ -10,11 +10,11 @@ use serde_json::Value;
 use super::failure::Failure;
 use super::signature;
 use super::validation::{allows_type, type_of, validate};
-use crate::base::{Json, text};
+use crate::base::{Json, offload, text};
 use crate::catalog::Tool;
 use crate::catalog::schema::{branches, has_default, list, lists_as_required};
 use crate::downstream::CallError;
-use crate::wire;
+use crate::wire::{self, Payload};
 
 /// How sure the router is of arguments that it lets through.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -35,14 +35,26 @@ pub fn as_object(arguments: Value) -> Result<Json, Failure> {
         Value::Object(fields) => Ok(fields),
         Value::Null => Ok(Json::new()),
         Value::String(text) if text.trim().is_empty() => Ok(Json::new()),
-        Value::String(text) => serde_json::from_str(&text).map_err(|error| {
-            refuse(format!(
+        Value::String(text) => match wire::parse_tree(&text) {
+            Ok(Value::Object(fields)) => Ok(fields),
+            Ok(other) => Err(refuse(format!(
+                "this string holds none (it is of type {})",
+                type_of(&other)
+            ))),
+            Err(error) => Err(refuse(format!(
                 "this string holds none ({})",
                 text::head(&error.to_string(), 200)
-            ))
-        }),
+            ))),
+        },
         other => Err(refuse(format!("this is of type {}", type_of(&other)))),
     }
+}
+
+/// Estimates the work of [`check`], as the bytes of JSON that would take as long to parse.
+pub(super) fn cost_of_check(tool: &Tool, arguments: &Value) -> usize {
+    // Each value may be compared with each choice in the schema.
+    tool.bytes()
+        .saturating_mul(1 + offload::size_of_value(arguments) / 256)
 }
 
 /// Validates arguments, fixing them first if they are not valid as they are.
@@ -71,7 +83,7 @@ pub(super) fn check(tool: &Tool, arguments: &mut Value) -> Result<Fit, Failure> 
 }
 
 /// Adds the tool's signature to a server's reply, if that may be a complaint about the arguments.
-pub(super) fn explain_complaint(tool: &Tool, fit: Fit, reply: &mut Result<Json, CallError>) {
+pub(super) fn explain_complaint(tool: &Tool, fit: Fit, reply: &mut Result<Payload, CallError>) {
     static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
         let words = r"-32602|validation|(invalid|missing|required|unknown) (arg|param|input|field)";
         Regex::new(&format!("(?i-u:{words})|参数")).expect("a fixed pattern")
@@ -79,7 +91,7 @@ pub(super) fn explain_complaint(tool: &Tool, fit: Fit, reply: &mut Result<Json, 
     let is_complaint =
         |said: &str| fit == Fit::Doubtful || COMPLAINT.is_match(text::head(said, 2000));
     match reply {
-        Ok(result) if wire::is_error(result) && is_complaint(&wire::text_of(result)) => {
+        Ok(result) if result.is_error() && is_complaint(&result.text()) => {
             if let Some(Value::Array(blocks)) = result.get_mut("content") {
                 blocks.push(wire::text_block(signature_line(tool)));
             }
@@ -134,7 +146,7 @@ fn fix(value: &mut Value, schemas: &[&Value], root: &Value) {
     let any_allows = |kind| schemas.iter().any(|schema| allows_kind(schema, kind));
     if let Value::String(text) = value
         && !any_allows("string")
-        && let Ok(decoded) = serde_json::from_str::<Value>(text)
+        && let Ok(decoded) = wire::parse_tree(text)
         && any_allows(type_of(&decoded))
     {
         *value = decoded;

@@ -8,12 +8,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::bindings::{Binding, BindingInputs, Bindings, Bound};
 use super::failure::{Failure, Outage};
 use super::server_state::StateReport;
 use super::session::{Session, SessionKind};
 use super::view::View;
 use crate::base::home::Home;
-use crate::base::{Env, SessionId, blocking, tasks};
+use crate::base::{SessionId, blocking, tasks};
 use crate::catalog::Catalog;
 use crate::config::variables::{VariableError, VariableSources};
 use crate::config::{Config, LoginShell, Scope, Server, Start};
@@ -26,72 +27,11 @@ use crate::wire::ClientFeatures;
 const ATTEMPTS: u32 = 3;
 const RELOAD_PAUSE: Duration = Duration::from_millis(10);
 
-/// A session's instance of a server, or why it can have none.
-pub type Bound = Result<Arc<Instance>, Arc<str>>;
-
 /// An open connection to a server, which is not stopped as idle while this exists.
 pub struct Connected {
     pub server: Arc<Server>,
     pub connection: Arc<Connection>,
     pub lease: Lease,
-}
-
-/// Ties one session to one instance of a server.
-struct Binding {
-    inputs: BindingInputs,
-    bound: Bound,
-    /// Held from the session's first call, since the server may have its state from then on.
-    lease: Option<Lease>,
-}
-
-/// What a binding was resolved from. It is resolved again when any of these changes.
-struct BindingInputs {
-    server: Arc<Server>,
-    env: Arc<Env>,
-    login_shell: Option<Arc<Env>>,
-    workspace: Option<String>,
-    roots: Option<Arc<[serde_json::Value]>>,
-    client_features: ClientFeatures,
-}
-
-impl BindingInputs {
-    fn is_same_as(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.server, &other.server)
-            && Arc::ptr_eq(&self.env, &other.env)
-            && self.login_shell == other.login_shell
-            && self.workspace == other.workspace
-            && self.client_features == other.client_features
-            && self.roots.as_ref().map(Arc::as_ptr) == other.roots.as_ref().map(Arc::as_ptr)
-    }
-}
-
-/// Each open session's bindings, by server name.
-#[derive(Default)]
-struct Bindings(HashMap<SessionId, HashMap<String, Binding>>);
-
-impl Bindings {
-    fn get(&self, session: SessionId, server: &str) -> Option<&Binding> {
-        self.0.get(&session)?.get(server)
-    }
-
-    /// Returns every instance that some session is bound to.
-    fn instances(&self) -> impl Iterator<Item = &Arc<Instance>> {
-        let all = self.0.values().flat_map(HashMap::values);
-        all.filter_map(|binding| binding.bound.as_ref().ok())
-    }
-
-    /// Binds to `new` each session that is bound to `old`.
-    fn replace(&mut self, old: &Arc<Instance>, new: &Arc<Instance>) {
-        for binding in self.0.values_mut().flat_map(HashMap::values_mut) {
-            if binding.bound.as_ref().is_ok_and(|it| Arc::ptr_eq(it, old)) {
-                binding.bound = Ok(Arc::clone(new));
-            }
-        }
-    }
-
-    fn uses(&self, instance: &Arc<Instance>) -> bool {
-        self.instances().any(|bound| Arc::ptr_eq(bound, instance))
-    }
 }
 
 pub struct Binder {
@@ -237,7 +177,7 @@ impl Binder {
     }
 
     /// Returns the session's instance of a server. Starts nothing.
-    async fn bind(&self, session: &Session, server: &Arc<Server>) -> Bound {
+    pub(super) async fn bind(&self, session: &Session, server: &Arc<Server>) -> Bound {
         if session.is_awaiting_roots() && server.depends_on_workspace() {
             Box::pin(session.wait_for_roots()).await;
         }
@@ -305,6 +245,7 @@ impl Binder {
         }
         of_session.insert(server.name.clone(), binding);
         if let Ok(instance) = &bound {
+            session.note_instance(&server.name, &instance.owner);
             for superseded in self.pool.retire_superseded(instance) {
                 bindings.replace(&superseded, instance);
             }
@@ -323,7 +264,10 @@ impl Binder {
         loop {
             let server = Arc::clone(View::new(&self.catalog, session).server(name)?);
             let outcome = match self.bind(session, &server).await {
-                Ok(instance) => connect_to(&instance, server).await,
+                Ok(instance) => {
+                    session.note_instance(name, &instance.owner);
+                    connect_to(&instance, server).await
+                }
                 Err(_) if self.is_replaced(&server) => Err(Unavailable::Retired),
                 Err(cause) => return Err(Failure::unavailable(name, Outage::Unresolved(cause))),
             };

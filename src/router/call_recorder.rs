@@ -6,10 +6,10 @@ use super::executor::Executor;
 use super::failure::Failure;
 use super::results;
 use super::session::Session;
-use crate::base::{Json, ToolId, text};
+use crate::base::{ToolId, text};
 use crate::secrets::scrub;
 use crate::stats::{CallRecord, Event, Outcome, now_ms};
-use crate::wire;
+use crate::wire::Payload;
 
 /// Writes its record when it is dropped, so that a call that is cancelled is recorded too.
 pub(super) struct CallRecorder<'a> {
@@ -47,9 +47,9 @@ impl<'a> CallRecorder<'a> {
     }
 
     /// Notes a result. `id` is the tool that was asked for.
-    pub fn note_result(&mut self, id: &ToolId, result: &Json) {
+    pub fn note_result(&mut self, id: &ToolId, result: &Payload) {
         self.result_chars = results::size(result);
-        if wire::is_error(result) {
+        if result.is_error() {
             self.note_outcome(Outcome::ToolError);
         } else {
             self.executor.choices.note_success(self.session, id);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::binder::Binder;
+use super::own_listings::list_with_own_credentials;
 use super::server_state::ServerState;
 use super::session::{Session, SessionKind};
 use super::view::View;
@@ -27,6 +28,11 @@ pub async fn wait_for_listings<'a>(
     session: &'a Arc<Session>,
     only: Option<&str>,
 ) -> Listed<'a> {
+    let view = View::once_located(&binder.catalog, session).await;
+    if view.servers().any(|server| server.has_variables) {
+        Box::pin(wait_for_own_listings(binder, session, only)).await;
+    }
+    drop(view);
     let mut may_warm = session.kind != SessionKind::Observer;
     loop {
         let view = View::once_located(&binder.catalog, session).await;
@@ -54,6 +60,11 @@ pub async fn wait_for_listings<'a>(
         // A server that fails changes no snapshot, hence the poll.
         let _ = tokio::time::timeout(POLL, binder.catalog.subscribe().changed()).await;
     }
+}
+
+/// Waits briefly for servers that have been listed only with other windows' credentials.
+pub async fn wait_for_own_listings(binder: &Binder, session: &Session, only: Option<&str>) {
+    list_with_own_credentials(binder, session, only, COLD_START_WAIT).await;
 }
 
 fn notes(view: &View<'_>, starting: &[&Arc<Server>], broken: &[&Arc<Server>]) -> Vec<String> {

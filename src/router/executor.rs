@@ -13,19 +13,19 @@ use super::confirmation::confirm;
 use super::failure::{Denial, Failure, Limit, Outage};
 use super::metrics::CallMetrics;
 use super::own_tools::BuiltInTool;
-use super::results::ResultStore;
+use super::results::Results;
 use super::session::Session;
 use super::view::View;
-use super::{arguments, resources, result_shape};
+use super::{arguments, cold_start, resources, result_shape};
 use crate::base::backoff::Backoff;
 use crate::base::presence::Presence;
-use crate::base::{Json, ToolId};
+use crate::base::{Json, ToolId, offload};
 use crate::catalog::{Catalog, Tool, Withheld};
 use crate::config::{BUILT_IN, OnChange, Server};
 use crate::downstream::{CallError, Caller, Request};
-use crate::secrets::scrub_json;
+use crate::platform::Spawner;
 use crate::stats::History;
-use crate::wire::{self, Method};
+use crate::wire::{self, Method, Payload};
 
 const ATTEMPTS: u32 = 3;
 const RETRIES: Backoff = Backoff::from_millis(25, 1000);
@@ -76,8 +76,7 @@ pub trait BuiltInRunner: Sync {
 }
 
 pub struct Executor {
-    /// The rest of each result that was cut.
-    pub results: ResultStore,
+    pub results: Results,
     pub metrics: CallMetrics,
     pub calls_in_flight: Presence,
     pub(super) catalog: Catalog,
@@ -88,8 +87,8 @@ pub struct Executor {
 }
 
 /// Gives a result that stands for a task the id under which its client will know the task.
-pub fn name_task(server: &str, result: &mut Json) {
-    if wire::is_task(result)
+pub fn name_task(server: &str, result: &mut Payload) {
+    if result.is_task()
         && let Some(Value::String(id)) = result.get_mut("taskId")
     {
         *id = ToolId::new(server, id).to_string();
@@ -109,9 +108,10 @@ impl Executor {
         history: History,
         binder: Arc<Binder>,
         choices: Arc<Choices>,
+        spawner: Spawner,
     ) -> Self {
         Self {
-            results: ResultStore::default(),
+            results: Results::new(spawner),
             metrics: CallMetrics::new(),
             calls_in_flight: Presence::default(),
             last_request_id: AtomicU64::new(0),
@@ -128,7 +128,7 @@ impl Executor {
         session: &Session,
         call: Call,
         built_in: &dyn BuiltInRunner,
-    ) -> Result<Json, Failure> {
+    ) -> Result<Payload, Failure> {
         let (tool, result) = self.execute_uncut(session, call, built_in).await?;
         let is_a_page = BuiltInTool::from_id(&tool.id) == Some(BuiltInTool::ReadResult);
         if is_a_page {
@@ -138,20 +138,20 @@ impl Executor {
     }
 
     /// Cuts a result to `maxResultChars`, and keeps the rest for paging.
-    pub fn cut(&self, result: Json) -> Json {
+    pub fn cut(&self, result: Payload) -> Payload {
         let limit = self.catalog.config().settings.max_result_chars.get();
         self.results.cut(result, limit)
     }
 
     /// Makes a server's result fit for a session in search mode, apart from its length.
-    pub fn prepare_result(&self, session: &Session, server: &Arc<str>, result: &mut Json) {
-        if wire::is_task(result) {
+    pub fn prepare_result(&self, session: &Session, server: &Arc<str>, result: &mut Payload) {
+        if result.is_task() {
             return name_task(server, result);
         }
         result_shape::normalize(result);
         resources::claim_links(&View::new(&self.catalog, session), server, result);
-        if wire::is_error(result) {
-            result.values_mut().for_each(scrub_json);
+        if result.is_error() {
+            result.scrub();
         }
     }
 
@@ -161,7 +161,7 @@ impl Executor {
         session: &Session,
         call: Call,
         built_in: &dyn BuiltInRunner,
-    ) -> Result<(Arc<Tool>, Json), Failure> {
+    ) -> Result<(Arc<Tool>, Payload), Failure> {
         let _in_flight = self.calls_in_flight.enter();
         let mut recorder = CallRecorder::new(self, session, &call.id);
         let mut outcome = self.run(session, call, built_in, &mut recorder).await;
@@ -183,7 +183,7 @@ impl Executor {
         server: &str,
         params: Json,
         caller: &Arc<dyn Caller>,
-    ) -> Result<Json, Failure> {
+    ) -> Result<Payload, Failure> {
         let _in_flight = self.calls_in_flight.enter();
         let name = wire::str_field(&params, "name")
             .unwrap_or_default()
@@ -197,8 +197,10 @@ impl Executor {
                 .map_err(|_| Failure::Busy(Limit::Calls))?;
             let view = View::new(&self.catalog, session);
             view.runnable_server(server)?;
-            let group = view.snapshot.group(server);
-            if let Some(found) = group.and_then(|group| group.find_for_app(&name)) {
+            if let Some(found) = view
+                .group(server)
+                .and_then(|group| group.find_for_app(&name))
+            {
                 found.map_err(|reason| Failure::withheld(&id, reason))?;
                 recorder.identify(id.clone());
             }
@@ -220,7 +222,7 @@ impl Executor {
         call: Call,
         built_in: &dyn BuiltInRunner,
         recorder: &mut CallRecorder<'_>,
-    ) -> Result<(Arc<Tool>, Json), Failure> {
+    ) -> Result<(Arc<Tool>, Payload), Failure> {
         let _slot = session
             .call_slots
             .try_acquire()
@@ -236,7 +238,7 @@ impl Executor {
                 return Err(not_read_only(&tool.id));
             }
             let result = built_in.run(which, &tool, arguments, call.caller).await?;
-            return Ok((tool, result));
+            return Ok((tool, result.into()));
         }
         if tool.server.is_empty() {
             return Err(Failure::Invalid(format!(
@@ -282,7 +284,7 @@ impl Executor {
         mut params: Json,
         caller: &Arc<dyn Caller>,
         checks: Checks,
-    ) -> Result<Json, Failure> {
+    ) -> Result<Payload, Failure> {
         let session = recorder.session;
         let mut is_confirmed = false;
         let mut tries = 0;
@@ -293,13 +295,17 @@ impl Executor {
                 // A server that cannot be reached again must not hide that the call may have run.
                 Err(failure) => return Err(earlier_loss.unwrap_or(failure)),
             };
-            let (server, target) = self.check_policy(session, &connected, name, checks)?;
+            let (server, target) = self.check_policy(session, &connected, name, checks).await?;
             if checks == Checks::ArgumentsAndReadOnly && !target.is_read_only {
                 return Err(not_read_only(&target.id));
             }
             let fit = match checks {
                 Checks::None => None,
-                _ => Some(arguments::check(&target, &mut params["arguments"])?),
+                _ => {
+                    let arguments = &mut params["arguments"];
+                    offload::if_large(arguments::cost_of_check(&target, arguments)).await;
+                    Some(arguments::check(&target, arguments)?)
+                }
             };
             if !is_confirmed && server.entry.confirm.matches(name) {
                 let arguments = params.get("arguments").unwrap_or(&Value::Null);
@@ -338,28 +344,42 @@ impl Executor {
     }
 
     /// Finds a tool by its id, first waiting for its server if that has never been listed.
+    ///
+    /// A large definition takes the rest of the task off the shared thread.
     pub async fn find_tool(&self, session: &Session, id: &str) -> Result<Arc<Tool>, Failure> {
         let view = View::once_located(&self.catalog, session).await;
-        let unknown = match view.tool(id) {
-            Err(unknown @ Failure::UnknownTool { .. }) => unknown,
-            found => return found.cloned(),
+        let tool = match view.tool(id).cloned() {
+            Err(Failure::UnknownTool { .. }) => {
+                Box::pin(self.find_unlisted_tool(&view, id)).await?
+            }
+            found => found?,
         };
-        let may_have_it = |server: &&Arc<Server>| {
-            let is_named = id
-                .strip_prefix(&server.name)
-                .is_some_and(|rest| rest.starts_with(ToolId::SEPARATOR) || rest.starts_with('_'));
-            is_named && server.is_runnable() && !view.snapshot.is_listed(server)
+        offload::if_large(tool.bytes()).await;
+        Ok(tool)
+    }
+
+    /// Looks for a tool again, after listing the server that its id names if that is still to do.
+    async fn find_unlisted_tool(&self, view: &View<'_>, id: &str) -> Result<Arc<Tool>, Failure> {
+        let is_named = |server: &&Arc<Server>| {
+            let rest = id.strip_prefix(&server.name).unwrap_or_default();
+            server.is_runnable() && (rest.starts_with(ToolId::SEPARATOR) || rest.starts_with('_'))
         };
-        let server = view.servers().find(may_have_it).ok_or(unknown)?;
-        self.binder.connect(session, &server.name).await?;
-        View::new(&self.catalog, session).tool(id).cloned()
+        for server in Vec::from_iter(view.servers().filter(is_named)) {
+            if view.snapshot.is_listed(server) {
+                let name = Some(server.name.as_str());
+                cold_start::wait_for_own_listings(&self.binder, view.session, name).await;
+            } else {
+                self.binder.connect(view.session, &server.name).await?;
+            }
+        }
+        View::new(&self.catalog, view.session).tool(id).cloned()
     }
 
     /// Checks a tool against the rules in force now, and returns those rules and its definition.
     ///
     /// It uses the definition that this very connection listed, which may differ from the
     /// catalog's.
-    fn check_policy(
+    async fn check_policy(
         &self,
         session: &Session,
         connected: &Connected,
@@ -368,11 +388,12 @@ impl Executor {
     ) -> Result<(Arc<Server>, Arc<Tool>), Failure> {
         let view = View::new(&self.catalog, session);
         let server = view.server(&connected.server.name)?;
-        let Some(group) = view.snapshot.group(&server.name) else {
+        let Some(group) = view.group(&server.name) else {
             return Err(Failure::unavailable(&server.name, Outage::JustDisabled));
         };
         let found = match connected.connection.listing() {
             Some(own) if !group.is_made_from(&own) => {
+                offload::leave_shared_thread().await;
                 self.catalog.review(server, view.settings(), &own, name)
             }
             _ => group.find_for_app(name).map(|found| found.cloned()),
@@ -415,7 +436,7 @@ impl Executor {
         method: &str,
         params: &Json,
         caller: &Arc<dyn Caller>,
-    ) -> Result<Json, Failure> {
+    ) -> Result<Payload, Failure> {
         let id = self.next_request_id();
         let mut tries = 0;
         loop {

@@ -128,8 +128,6 @@ pub enum Limit {
         limits::CONCURRENT_SCRIPTS
     )]
     Scripts,
-    #[error("no thread for the script: {0}")]
-    Threads(std::io::Error),
 }
 
 impl Failure {

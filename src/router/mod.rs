@@ -3,6 +3,7 @@
 
 pub mod arguments;
 mod binder;
+mod bindings;
 mod call_recorder;
 mod choices;
 pub mod cold_start;
@@ -10,9 +11,11 @@ mod confirmation;
 mod executor;
 mod failure;
 pub mod metrics;
+mod own_listings;
 mod own_tools;
 pub mod resources;
 mod result_shape;
+mod result_store;
 mod results;
 mod search_results;
 mod searcher;
@@ -28,6 +31,7 @@ pub use binder::Connected;
 pub use executor::{BuiltInRunner, Call, name_task};
 pub use failure::{Failure, Limit, Outage};
 pub use own_tools::{BuiltInTool, MetaTool};
+pub use results::repeats;
 pub use search_results::{SearchRequest, SearchResults};
 pub use server_state::{ServerState, StateReport};
 pub use services::{Reload, Router};

@@ -3,7 +3,6 @@
 //! A URI stays as its server wrote it, unless two servers use it. Then it becomes
 //! `mcp-router://SERVER/URI`, or `ui://mcp-router/SERVER/URI` for an MCP App.
 
-use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,11 +10,11 @@ use std::sync::Arc;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::results::blocks_mut;
 use super::view::View;
-use crate::base::Json;
+
 use crate::catalog::Tool;
 use crate::downstream::Listing;
+use crate::wire::Payload;
 
 const SCHEME: &str = "mcp-router://";
 /// Clients show an app only if its URI has the scheme `ui`.
@@ -158,7 +157,7 @@ pub fn owner(view: &View<'_>, uri: &str) -> Option<Owner> {
         .or(linked
             .as_deref()
             .filter(|server| view.server(server).is_ok()))
-        .or_else(|| lister_of(view, uri))
+        .or_else(|| listers_of(view, uri).next())
         .or_else(|| server_of_best_template(view, uri))
         .or_else(|| only_server_with_resources(view))?;
     Some(Owner {
@@ -167,9 +166,12 @@ pub fn owner(view: &View<'_>, uri: &str) -> Option<Owner> {
     })
 }
 
-fn lister_of<'a>(view: &'a View<'_>, uri: &str) -> Option<&'a str> {
-    let item = items(view, ResourceList::Resources).find(|item| item.address == uri)?;
-    Some(item.server)
+/// Returns the servers that list a resource.
+fn listers_of<'a>(view: &'a View<'_>, uri: &str) -> impl Iterator<Item = &'a str> {
+    let lists_it = move |listing: &Listing| listing.summary().resource_uris.contains(uri);
+    view.groups()
+        .filter(move |group| group.listing.as_deref().is_some_and(lists_it))
+        .map(|group| group.name.as_str())
 }
 
 fn server_of_best_template<'a>(view: &'a View<'_>, uri: &str) -> Option<&'a str> {
@@ -204,28 +206,18 @@ fn matched_length(template: &str, uri: &str) -> Option<usize> {
 /// Remembers which server the links in a tool's result belong to.
 ///
 /// A link whose URI is already another server's is qualified, as it would be in a list.
-pub(super) fn claim_links(view: &View<'_>, server: &Arc<str>, result: &mut Json) {
-    let listers = LazyCell::new(|| {
-        let mut listers = HashMap::<_, Vec<_>>::new();
-        for item in items(view, ResourceList::Resources) {
-            listers.entry(item.address).or_default().push(item.server);
-        }
-        listers
-    });
+pub(super) fn claim_links(view: &View<'_>, server: &Arc<str>, result: &mut Payload) {
     let listing = view
-        .snapshot
         .group(server)
         .and_then(|group| group.listing.as_deref());
     let mut links = view.session.links.lock();
-    for block in blocks_mut(result) {
+    for block in result.items_mut("content") {
         let uri = block["uri"].as_str().or(block["resource"]["uri"].as_str());
         let Some(uri) = uri.filter(|uri| uri.len() <= LINK_BYTES) else {
             continue;
         };
         let is_taken = links.get(uri).is_some_and(|other| other != server)
-            || listers
-                .get(uri)
-                .is_some_and(|all| all.iter().any(|other| *other != &**server));
+            || listers_of(view, uri).any(|other| other != &**server);
         // A web address means the same from any server, and a model may need it as it is.
         let is_readable_here = !uri.starts_with("http") && listing.is_some_and(has_resources);
         if !is_taken {

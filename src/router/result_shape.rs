@@ -4,19 +4,20 @@
 
 use serde_json::{Value, json};
 
-use crate::base::Json;
-use crate::wire::text_block;
+use crate::base::limits;
+use crate::wire::{Payload, text_block};
 
 const KNOWN_KEYS: [&str; 4] = ["content", "structuredContent", "isError", "_meta"];
 const KNOWN_TYPES: [&str; 5] = ["text", "image", "audio", "resource_link", "resource"];
 
 /// Repairs a result in place. One that is valid and has content stays as it is.
-pub(super) fn normalize(result: &mut Json) {
-    result.retain(|key, value| match key.as_str() {
-        "_meta" => value.is_object(),
-        "content" | "structuredContent" | "isError" => !value.is_null(),
-        _ => true,
-    });
+pub(super) fn normalize(result: &mut Payload) {
+    for key in KNOWN_KEYS {
+        if result.has_null(key) || (key == "_meta" && !result.has_object(key)) {
+            result.remove(key);
+        }
+    }
+    fold_excess_blocks(result);
     if let Some(flag) = result.get_mut("isError")
         && !flag.is_boolean()
     {
@@ -24,7 +25,7 @@ pub(super) fn normalize(result: &mut Json) {
         *flag = Value::Bool(!means_no);
     }
 
-    let has_content = result.contains_key("content");
+    let has_content = result.has("content");
     let mut blocks = match result.get_mut("content").map(Value::take) {
         Some(Value::Array(blocks)) => blocks,
         Some(single) => vec![single],
@@ -42,15 +43,39 @@ pub(super) fn normalize(result: &mut Json) {
     }
     // Some clients show a model nothing but the content.
     if blocks.is_empty() {
-        let mut others = result.clone();
-        others.retain(|key, _| !KNOWN_KEYS.contains(&key.as_str()));
-        if let Some(structured) = result.get("structuredContent") {
-            blocks.push(text_block(structured.to_string()));
+        let others = other_fields(result);
+        if let Some(structured) = result.json_of("structuredContent") {
+            blocks.push(text_block(structured));
         } else if !others.is_empty() || !has_content {
-            blocks.push(text_block(Value::Object(others).to_string()));
+            blocks.push(text_block(format!("{{{}}}", others.join(","))));
         }
     }
-    result.insert("content".into(), blocks.into());
+    result.insert("content", blocks);
+}
+
+/// Writes each field that MCP does not define as `"key":value`.
+fn other_fields(result: &Payload) -> Vec<String> {
+    let keys = result.keys().filter(|key| !KNOWN_KEYS.contains(key));
+    keys.filter_map(|key| Some(format!("{}:{}", json!(key), result.json_of(key)?)))
+        .collect()
+}
+
+/// Joins very many blocks into one text, since each takes far more memory than its JSON.
+fn fold_excess_blocks(result: &mut Payload) {
+    let too_many = limits::BLOCKS_PER_RESULT + 1..=limits::VALUES_PER_TREE;
+    if !too_many.contains(&result.count_items("content")) {
+        return;
+    }
+    let mut whole = String::new();
+    for block in result.items("content") {
+        match block["text"].as_str() {
+            Some(text) => whole += text,
+            None => whole += &block.to_string(),
+        }
+        whole.push('\n');
+    }
+    whole.pop();
+    result.insert("content", vec![text_block(whole)]);
 }
 
 /// Repairs one block of content, or replaces it with its JSON as text.
@@ -96,8 +121,8 @@ mod tests {
     use super::*;
     use crate::wire;
 
-    fn normalized(result: Value) -> Json {
-        let mut result = wire::into_object(result);
+    fn normalized(result: Value) -> Payload {
+        let mut result = Payload::parse(&result.to_string()).unwrap();
         normalize(&mut result);
         result
     }
@@ -131,7 +156,7 @@ mod tests {
                 r#"{"type":"json","n":1}"#,
             ),
         ] {
-            assert_eq!(wire::text_of(&normalized(result)), text);
+            assert_eq!(normalized(result).text(), text);
         }
     }
 
@@ -139,14 +164,20 @@ mod tests {
     fn nulls_are_dropped() {
         let block = json!({ "type": "text", "text": "ok", "annotations": null, "_meta": null });
         let result = json!({ "content": [block], "structuredContent": null, "isError": null });
-        assert_eq!(normalized(result), wire::text_result("ok"));
+        assert_eq!(normalized(result).into_tree(), wire::text_result("ok"));
     }
 
     #[test]
     fn an_error_flag_in_words_is_an_error() {
-        assert!(wire::is_error(&normalized(
-            json!({ "content": "no", "isError": "true" })
-        )));
+        assert!(normalized(json!({ "content": "no", "isError": "true" })).is_error());
+    }
+
+    #[test]
+    fn very_many_blocks_become_one_with_the_same_text() {
+        let count = limits::BLOCKS_PER_RESULT + 1;
+        let result = normalized(json!({ "content": vec![text_block("a"); count] }));
+        assert_eq!(result.count_items("content"), 1);
+        assert_eq!(result.text(), vec!["a"; count].join("\n"));
     }
 
     #[test]

@@ -13,10 +13,10 @@ use super::metrics::seconds_histogram;
 use super::search_results::{SearchRequest, SearchResult, SearchResults};
 use super::session::Session;
 use super::view::View;
-use crate::base::{limits, text};
+use crate::base::{limits, offload, text};
 use crate::catalog::Tool;
 use crate::embedding::Embedder;
-use crate::search::tokens::Budget;
+use crate::search::tokens::{self, Budget};
 use crate::search::{Fit, Hit, QueryFeatures, Search, rank};
 use crate::stats::now_ms;
 
@@ -139,6 +139,13 @@ impl Searcher {
             hits.truncate(POOR_MATCHES);
         }
 
+        let max_tokens = request.max_tokens.filter(|&tokens| tokens > 0);
+        let max_tokens = max_tokens.unwrap_or(settings.max_tokens);
+        let hit_tools = hits.iter().map(|hit| snapshot.tool_at(hit.place));
+        if request.schemas {
+            offload::if_large(hit_tools.map(|tool| tool.bytes()).sum()).await;
+        }
+
         let mut tools = Vec::<Arc<Tool>>::new();
         let mut found = Vec::new();
         for hit in &hits {
@@ -150,11 +157,11 @@ impl Searcher {
                 tools.push(Arc::clone(tool));
             }
         }
-        let max_tokens = request.max_tokens.filter(|&tokens| tokens > 0);
-        notes.extend(fit_into_budget(
-            &mut found,
-            max_tokens.unwrap_or(settings.max_tokens),
-        ));
+        let bytes: usize = found.iter().map(|it| it.card.len() + 1).sum();
+        if bytes + NOTE_TOKENS > max_tokens {
+            tokens::prepare().await;
+        }
+        notes.extend(fit_into_budget(&mut found, max_tokens));
         tools.truncate(found.len());
         if prepared.needs_english {
             notes.push(NO_MULTILINGUAL_MODEL.into());

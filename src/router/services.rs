@@ -35,6 +35,7 @@ pub struct Reload {
 /// The router's services. Each owns its state, and holds only those of the others that it needs.
 pub struct Router {
     pub home: Home,
+    pub spawner: Spawner,
     pub catalog: Catalog,
     pub history: History,
     pub embedder: Arc<Embedder>,
@@ -64,7 +65,7 @@ impl Router {
             sink: Arc::new(catalog.clone()),
         };
         let pool = Pool::new(instances, context);
-        let binder = Arc::new(Binder::new(&home, catalog.clone(), pool, spawner));
+        let binder = Arc::new(Binder::new(&home, catalog.clone(), pool, spawner.clone()));
         let embedder = Arc::new(Embedder::new(&home));
         let choices = Arc::new(Choices::new(history.clone(), Arc::clone(&embedder)));
         let sessions = Sessions::new();
@@ -75,6 +76,7 @@ impl Router {
                 history.clone(),
                 Arc::clone(&binder),
                 Arc::clone(&choices),
+                spawner.clone(),
             ),
             searcher: Searcher::new(
                 Arc::clone(&binder),
@@ -82,6 +84,7 @@ impl Router {
                 Arc::clone(&choices),
             ),
             started: Instant::now(),
+            spawner,
             home,
             catalog,
             history,

@@ -1,5 +1,6 @@
 //! One client of the router: an editor's window, an HTTP session, or the commands of one folder.
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
@@ -17,7 +18,7 @@ use crate::base::{Env, SessionId, limits, text};
 use crate::config::Server;
 use crate::config::root_of;
 use crate::config::variables::WindowClient;
-use crate::downstream::Connection;
+use crate::downstream::{Connection, ListingOwner};
 use crate::editors::{self, Exclusion, Exclusions};
 use crate::stats::Origin;
 use crate::wire::{ClientFeatures, LOG_LEVELS};
@@ -32,7 +33,7 @@ pub enum SessionKind {
     Client,
     /// All commands that run in one folder.
     Commands,
-    /// The daemon's own, which also serves HTTP callers that have no session.
+    /// The daemon's own, which also serves REST, or that of all stateless HTTP clients of one name.
     Daemon,
     /// The dashboard's, which sees every server and starts none.
     Observer,
@@ -111,6 +112,8 @@ pub struct Session {
     pub(super) connection: watch::Sender<Weak<Connection>>,
     /// All that its client, or any of the callers that share it, has declared.
     pub(super) client_features: Mutex<ClientFeatures>,
+    /// By server name, the instance whose listing it is shown.
+    pub(super) instances: Mutex<HashMap<String, ListingOwner>>,
     origin: ArcSwap<Origin>,
     awaits_roots: watch::Sender<bool>,
 }
@@ -140,6 +143,7 @@ impl Session {
                 .map_or_else(OnceLock::new, OnceLock::from),
             roots: Mutex::default(),
             client_features: Mutex::default(),
+            instances: Mutex::default(),
             log_level: ArcSwapOption::empty(),
             connection: watch::Sender::default(),
             exclusions: ArcSwapOption::empty(),
@@ -173,6 +177,15 @@ impl Session {
 
     pub fn client_features(&self) -> ClientFeatures {
         *self.client_features.lock()
+    }
+
+    /// Notes which instance of a server it has.
+    pub(super) fn note_instance(&self, server: &str, owner: &ListingOwner) {
+        let mut instances = self.instances.lock();
+        match instances.get_mut(server) {
+            Some(known) => known.clone_from(owner),
+            None => drop(instances.insert(server.to_owned(), owner.clone())),
+        }
     }
 
     /// Whether it lists `execute_read_only`.

@@ -93,7 +93,10 @@ impl Sessions {
             return Err(Failure::Busy(Limit::Sessions));
         }
         let mut session = Session::new(options);
-        session.scope_id = folders_id.unwrap_or(session.id);
+        session.scope_id = match session.kind {
+            SessionKind::Daemon => self.own.id,
+            _ => folders_id.unwrap_or(session.id),
+        };
         let session = Arc::new(session);
         let entry = Entry {
             session: Arc::clone(&session),

@@ -179,9 +179,47 @@ impl<'a> View<'a> {
     /// Whether the session may see a group's tools.
     pub fn shows(&self, group: &ToolGroup) -> bool {
         match self.snapshot.config.servers.get(&group.name) {
-            Some(server) => self.session.sees(server),
+            Some(server) => self.session.sees(server) && !self.is_another_instances(group),
             None => group.name == BUILT_IN || self.session.admits(&group.name),
         }
+    }
+
+    fn is_another_instances(&self, group: &ToolGroup) -> bool {
+        group.listing.is_some()
+            && self.snapshot.has_several_groups(&group.name)
+            && self
+                .group(&group.name)
+                .is_some_and(|own| !std::ptr::eq(&**own, group))
+    }
+
+    /// Returns the tools of a server as the session's instance lists them, or else as they were
+    /// listed last. It does not check that the session sees the server.
+    pub fn group(&self, server: &str) -> Option<&Arc<ToolGroup>> {
+        if self.snapshot.has_several_groups(server)
+            && let Some(owner) = self.session.instances.lock().get(server)
+            && let Some(own) = self.snapshot.group_of(server, owner)
+        {
+            return Some(own);
+        }
+        self.snapshot.group(server)
+    }
+
+    /// Whether a server has been listed with some credentials, and not with the session's as far as
+    /// those are known.
+    pub(super) fn may_show_anothers_listing(&self, server: &Server) -> bool {
+        let Some(latest) = self.snapshot.latest_credentials(server) else {
+            return false;
+        };
+        let instances = self.session.instances.lock();
+        instances.get(&server.name).is_none_or(|owner| {
+            owner.credentials != latest && self.snapshot.group_of(&server.name, owner).is_none()
+        })
+    }
+
+    /// Returns the bytes of all that the session's servers have listed.
+    pub fn listed_bytes(&self) -> usize {
+        let listings = self.groups().filter_map(|group| group.listing.as_ref());
+        listings.map(|listing| listing.summary().bytes).sum()
     }
 
     pub fn groups(&self) -> impl Iterator<Item = &Arc<ToolGroup>> {
@@ -198,8 +236,7 @@ impl<'a> View<'a> {
 
     /// Finds a server's tool by its exact name.
     pub fn tool_of(&self, server: &str, name: &str) -> Option<Result<&Arc<Tool>, Withheld>> {
-        self.snapshot
-            .group(server)
+        self.group(server)
             .filter(|group| self.shows(group))?
             .find(name)
     }

@@ -1,21 +1,49 @@
 //! Counts tokens as language models do, with the cl100k vocabulary.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use tiktoken::CoreBpe;
 
+use crate::base::offload;
 use crate::platform;
 
-static VOCABULARY: LazyLock<&CoreBpe> = LazyLock::new(|| {
-    let vocabulary = tiktoken::get_encoding("cl100k_base").expect("compiled in");
-    // Unpacking it makes a hundred thousand small buffers, and frees them.
-    platform::release_free_memory();
-    vocabulary
-});
+/// A longer text is estimated from samples, since some texts take quadratic time.
+const EXACT_BYTES: usize = 16 << 10;
+const SAMPLES: usize = 32;
+const SAMPLE_BYTES: usize = 1024;
 
-/// Counts the tokens of `text`. The first call is slow, since it unpacks the vocabulary.
+static VOCABULARY: OnceLock<&CoreBpe> = OnceLock::new();
+
+fn vocabulary() -> &'static CoreBpe {
+    VOCABULARY.get_or_init(|| {
+        let vocabulary = tiktoken::get_encoding("cl100k_base").expect("compiled in");
+        // Unpacking it makes a hundred thousand small buffers, and frees them.
+        platform::release_free_memory();
+        vocabulary
+    })
+}
+
+/// Leaves the shared thread if the next count would have to unpack the vocabulary.
+pub async fn prepare() {
+    if VOCABULARY.get().is_none() {
+        offload::leave_shared_thread().await;
+    }
+}
+
+/// Counts the tokens of `text`, or estimates those of a very long one. The first call is slow.
 pub fn count(text: &str) -> usize {
-    VOCABULARY.count(text)
+    if text.len() <= EXACT_BYTES {
+        return vocabulary().count(text);
+    }
+    let mut tokens = 0;
+    let mut bytes = 0;
+    for number in 0..SAMPLES {
+        let start = text.floor_char_boundary(text.len() / SAMPLES * number);
+        let sample = &text[start..text.floor_char_boundary(start + SAMPLE_BYTES)];
+        tokens += vocabulary().count(sample);
+        bytes += sample.len();
+    }
+    (text.len() as f64 * tokens as f64 / bytes as f64) as usize
 }
 
 /// Takes texts until their tokens would pass a limit.
@@ -70,6 +98,12 @@ mod tests {
     #[test]
     fn common_words_are_one_token_each() {
         assert_eq!(count("hello world"), 2);
+    }
+
+    #[test]
+    fn a_very_long_text_is_estimated_closely() {
+        let estimate = count(&" hello world".repeat(100_000));
+        assert!(estimate.abs_diff(200_000) < 4000, "{estimate}");
     }
 
     #[test]

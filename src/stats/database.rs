@@ -8,6 +8,10 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
 use crate::base::files::{self, AtPath, FileError};
+use crate::platform;
+
+const DELETED: &str =
+    "router.db was deleted or replaced while in use; the pins were kept, and earlier rows are gone";
 
 /// Every version of the schema, oldest first. Append only: a released migration is never edited.
 const MIGRATIONS: [M<'static>; 1] = [M::up(include_str!("../../migrations/0001_history.sql"))];
@@ -38,11 +42,13 @@ impl From<rusqlite::Error> for HistoryError {
     }
 }
 
-/// The database, opened on first use and replaced if it turns out to be corrupt.
+/// The database, opened on first use and made again if it turns out to be corrupt or is deleted.
 pub struct Database {
     path: PathBuf,
     connection: Option<Connection>,
-    set_aside: Option<PathBuf>,
+    /// Tells the open file from another that takes its place.
+    identity: Option<u64>,
+    notice: Option<String>,
 }
 
 impl Database {
@@ -50,18 +56,14 @@ impl Database {
         Self {
             path,
             connection: None,
-            set_aside: None,
+            identity: None,
+            notice: None,
         }
     }
 
-    /// Returns a sentence for the user if a corrupt file has been set aside.
+    /// Returns a sentence for the user if the file has been corrupt or deleted.
     pub fn notice(&self) -> Option<String> {
-        self.set_aside.as_ref().map(|path| {
-            format!(
-                "router.db was corrupt, and is kept as {}; a new one is in use",
-                path.display()
-            )
-        })
+        self.notice.clone()
     }
 
     /// Runs `job` on the connection. Blocks.
@@ -69,7 +71,7 @@ impl Database {
         &mut self,
         job: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
     ) -> Result<T, HistoryError> {
-        let mut connection = match self.connection.take().map_or_else(|| open(&self.path), Ok) {
+        let mut connection = match self.connect() {
             Err(HistoryError::Corrupt(_)) => self.start_over()?,
             opened => opened?,
         };
@@ -82,6 +84,35 @@ impl Database {
         outcome
     }
 
+    /// Takes the open connection, or opens the file that is at the path now.
+    fn connect(&mut self) -> Result<Connection, HistoryError> {
+        let identity = platform::file_identity(&self.path).ok();
+        let earlier = match self.connection.take() {
+            Some(connection) if identity == self.identity => return Ok(connection),
+            earlier => earlier,
+        };
+        let mut kept = Vec::new();
+        if let Some(earlier) = earlier {
+            // The pins guard the user, and the deleted file can still be read.
+            kept = super::queries::pins(&earlier).unwrap_or_default();
+            self.notice = Some(DELETED.to_owned());
+        }
+        // A deleted home stays deleted.
+        let home = self.path.parent().unwrap_or(&self.path);
+        std::fs::metadata(home).at(home)?;
+        let mut connection = self.open()?;
+        if !kept.is_empty() {
+            super::writer::write(&mut connection, "", &[], &kept)?;
+        }
+        Ok(connection)
+    }
+
+    fn open(&mut self) -> Result<Connection, HistoryError> {
+        let connection = open(&self.path)?;
+        self.identity = platform::file_identity(&self.path).ok();
+        Ok(connection)
+    }
+
     fn start_over(&mut self) -> Result<Connection, HistoryError> {
         let aside = self
             .path
@@ -92,8 +123,11 @@ impl Database {
         for suffix in ["-wal", "-shm"] {
             let _ = std::fs::rename(sibling(&self.path, suffix), sibling(&aside, suffix));
         }
-        self.set_aside = Some(aside);
-        let connection = open(&self.path)?;
+        self.notice = Some(format!(
+            "router.db was corrupt, and is kept as {}; a new one is in use",
+            aside.display()
+        ));
+        let connection = self.open()?;
         super::writer::note_lost_pins(&connection)?;
         Ok(connection)
     }

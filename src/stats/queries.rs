@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use rusqlite::{Connection, OptionalExtension, Result};
 
+use super::event::Pin;
 use crate::secrets::MASK;
 
 /// What a listed tool is compared with.
@@ -110,4 +111,18 @@ pub fn recent_choices(connection: &Connection, limit: u32) -> Result<Vec<PastCho
         })
     };
     connection.prepare(sql)?.query_map([limit], read)?.collect()
+}
+
+/// Reads every pin whole.
+pub fn pins(connection: &Connection) -> Result<Vec<Pin>> {
+    let mut statement = connection.prepare("SELECT server, tool, digest, definition FROM pins")?;
+    let pins = statement.query_map([], |row| {
+        Ok(Pin {
+            server: row.get(0)?,
+            tool: row.get(1)?,
+            digest: row.get(2)?,
+            definition: row.get(3)?,
+        })
+    })?;
+    pins.collect()
 }

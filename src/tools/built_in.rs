@@ -15,7 +15,7 @@ use crate::config::edit::{self, Draft, EditError};
 use crate::downstream::Caller;
 use crate::reports::servers;
 use crate::router::{BuiltInRunner, BuiltInTool, Call, Failure, arguments};
-use crate::wire;
+use crate::wire::{self, Payload};
 
 #[derive(Deserialize)]
 struct Script {
@@ -31,7 +31,7 @@ struct NamedServer {
 }
 
 /// Runs a server's tool or a built-in one, and returns its result cut to `maxResultChars`.
-pub async fn execute(context: Context<'_>, call: Call) -> Result<Json, Failure> {
+pub async fn execute(context: Context<'_>, call: Call) -> Result<Payload, Failure> {
     context
         .router
         .executor

@@ -8,21 +8,21 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::context::Context;
-use crate::base::{Json, object};
+use crate::base::{Json, object, offload};
 use crate::catalog::{ToolGroup, name_in};
 use crate::downstream::{Caller, Listing};
+use crate::router::cold_start::wait_for_own_listings;
 use crate::router::{Direct, Failure, Outage};
-use crate::secrets::scrub_json;
-use crate::wire::{self, Method, RpcError};
+use crate::wire::{self, Method, Payload, RpcError};
 
 /// Returns the listing of the session's instance if that runs, and otherwise the catalog's.
-pub fn known_listing(context: Context<'_>, direct: &Direct) -> Option<Arc<Listing>> {
+fn known_listing(context: Context<'_>, direct: &Direct) -> Option<Arc<Listing>> {
     let binder = &context.router.binder;
     if let Some(connection) = binder.open_connection(context.session, &direct.server) {
         return connection.listing();
     }
     let view = context.view_now();
-    let listing = view.snapshot.group(&direct.server)?.listing.clone()?;
+    let listing = view.group(&direct.server)?.listing.clone()?;
     // The first release cached listings without the server's info.
     listing.server_info.is_some().then_some(listing)
 }
@@ -30,6 +30,8 @@ pub fn known_listing(context: Context<'_>, direct: &Direct) -> Option<Arc<Listin
 /// Returns the server's listing, starting the server if there is none or the client requires it.
 pub async fn listing(context: Context<'_>, direct: &Direct) -> Result<Arc<Listing>, Failure> {
     context.view_now().runnable_server(&direct.server)?;
+    let only = Some(direct.server.as_str());
+    wait_for_own_listings(&context.router.binder, context.session, only).await;
     if !direct.waits
         && let Some(listing) = known_listing(context, direct)
     {
@@ -44,31 +46,26 @@ pub async fn listing(context: Context<'_>, direct: &Direct) -> Result<Arc<Listin
         .ok_or_else(|| Failure::unavailable(&direct.server, Outage::JustDisabled))
 }
 
-/// Whether a list request goes to the server, which may change that list without notice.
-///
-/// Tools always come from a listing, since the router's rules apply to them.
-pub fn is_listed_live(
-    context: Context<'_>,
-    direct: &Direct,
-    method: Method,
-    params: &Json,
-) -> bool {
+/// Whether a request for prompts or resources goes to the server, which may change them without
+/// notice. Tools always come from a listing, since the router's rules apply to them.
+pub fn is_listed_live(context: Context<'_>, direct: &Direct, params: &Json) -> bool {
     let binder = &context.router.binder;
     let is_running = binder
         .open_connection(context.session, &direct.server)
         .is_some();
-    method != Method::ListTools && (is_running || params.contains_key("cursor"))
+    is_running || params.contains_key("cursor")
 }
 
 /// Answers one of the four list requests from a listing.
 pub async fn list(context: Context<'_>, direct: &Direct, method: Method) -> Result<Json, RpcError> {
     let listing = listing(context, direct).await.map_err(Failure::into_rpc)?;
+    offload::if_large(context.view_now().listed_bytes()).await;
     cached_list(context, direct, &listing, method)
         .ok_or_else(|| wire::unknown_method(method.as_str()))
 }
 
 /// Makes the result of a list request from a listing. `None` if the server has no such list.
-pub fn cached_list(
+fn cached_list(
     context: Context<'_>,
     direct: &Direct,
     listing: &Arc<Listing>,
@@ -99,10 +96,8 @@ pub fn cached_list(
 /// Returns the tools of a listing that the router's own rules leave.
 fn allowed_tools(context: Context<'_>, direct: &Direct, listing: &Arc<Listing>) -> Vec<Json> {
     let view = context.view_now();
-    let (Ok(server), Some(group)) = (
-        view.server(&direct.server),
-        view.snapshot.group(&direct.server),
-    ) else {
+    let (Ok(server), Some(group)) = (view.server(&direct.server), view.group(&direct.server))
+    else {
         return Vec::new();
     };
     let definitions = |group: &ToolGroup| {
@@ -133,7 +128,7 @@ pub async fn forward(
     method: &str,
     params: Json,
     caller: &Arc<dyn Caller>,
-) -> Result<Json, RpcError> {
+) -> Result<Payload, RpcError> {
     let Context { router, session } = context;
     let is_tool_call = method.parse() == Ok(Method::CallTool);
     let outcome = if is_tool_call {
@@ -153,12 +148,12 @@ pub async fn forward(
     );
     match outcome {
         Ok(mut list) if is_list => {
-            list.values_mut().for_each(scrub_json);
+            list.scrub();
             Ok(list)
         }
         Ok(result) => Ok(result),
         Err(Failure::Rpc { error, .. }) => Err(error),
-        Err(failure) if is_tool_call => Ok(failure.into_result()),
+        Err(failure) if is_tool_call => Ok(failure.into_result().into()),
         Err(failure) => Err(failure.into_rpc()),
     }
 }

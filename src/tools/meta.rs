@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use super::built_in::execute;
 use super::context::Context;
 use super::{apps, definitions, envelope, exposure, relay, schemas};
-use crate::base::{Json, object, text};
+use crate::base::{Json, object, offload, text};
 use crate::downstream::Caller;
 use crate::reports::servers::{self, ServerList};
 use crate::reports::usage::{self, Usage, UsageRequest};
 use crate::router::{BuiltInTool, Call, Failure, MetaTool, arguments, name_task};
-use crate::wire::{self, RpcError};
+use crate::wire::{self, Payload, RpcError};
 
 /// Keeps the instructions under the 2 KB at which Claude Code cuts them.
 const SERVER_NAMES_CHARS: usize = 400;
@@ -71,6 +71,7 @@ pub async fn list_tools(context: Context<'_>) -> Vec<Json> {
     let expose = &view.settings().expose;
     if !expose.tools.is_empty() || expose.top > 0 {
         view = context.view().await;
+        offload::if_large(view.listed_bytes()).await;
     }
     let mut tools = definitions::meta_tools(
         view.settings().toolset,
@@ -101,7 +102,7 @@ pub async fn usage(context: Context<'_>, request: &UsageRequest) -> Result<Usage
 /// Answers `tools/call`.
 ///
 /// A failure that a model can act on is a result. Only one that its client must act on is an error.
-pub async fn call_tool(context: Context<'_>, call: ToolCall<'_>) -> Result<Json, RpcError> {
+pub async fn call_tool(context: Context<'_>, call: ToolCall<'_>) -> Result<Payload, RpcError> {
     // A client's rule on `execute_tool` would not cover a second way to run tools.
     let is_callable = |tool: &MetaTool| {
         *tool != MetaTool::ExecuteReadOnly || context.session.has_read_only_tool()
@@ -136,7 +137,7 @@ pub async fn call_tool(context: Context<'_>, call: ToolCall<'_>) -> Result<Json,
                 ..
             },
         ) if is_for_client(code) => Err(failure.into_rpc()),
-        Err(failure) => Ok(failure.into_result()),
+        Err(failure) => Ok(failure.into_result().into()),
     }
 }
 
@@ -145,7 +146,7 @@ async fn call_for_app(
     context: Context<'_>,
     server: &str,
     call: ToolCall<'_>,
-) -> Result<Json, Failure> {
+) -> Result<Payload, Failure> {
     let mut params =
         object! { "name": call.name, "arguments": arguments::as_object(call.arguments)? };
     if !call.meta.is_empty() {
@@ -181,7 +182,7 @@ async fn call_meta_tool(
     context: Context<'_>,
     tool: MetaTool,
     call: ToolCall<'_>,
-) -> Result<Json, Failure> {
+) -> Result<Payload, Failure> {
     let ToolCall {
         arguments,
         meta,
@@ -210,7 +211,11 @@ async fn call_meta_tool(
             let call = Call::new(id, given.into(), caller);
             return execute(context, call).await;
         }
-        MetaTool::GetToolSchema => return schemas::describe(context, parse(tool, given)?).await,
+        MetaTool::GetToolSchema => {
+            return Ok(schemas::describe(context, parse(tool, given)?)
+                .await?
+                .into());
+        }
         MetaTool::SearchTools => search(context, given).await?,
         MetaTool::ToolStats => usage(context, &parse(tool, given)?).await?.text(),
         MetaTool::ListServers => list_servers(context, parse(tool, given)?).await?.text(),
@@ -224,7 +229,7 @@ async fn call_meta_tool(
             json!(relay::provision(context, parse(tool, given)?).await?).to_string()
         }
     };
-    Ok(wire::text_result(text))
+    Ok(wire::text_result(text).into())
 }
 
 fn parse<T: serde::de::DeserializeOwned>(tool: MetaTool, given: Json) -> Result<T, Failure> {

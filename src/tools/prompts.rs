@@ -10,10 +10,10 @@ use strum::VariantArray;
 use super::context::Context;
 use super::own_prompts::{self, OwnPrompt};
 use super::resources;
-use crate::base::{Json, object, text};
+use crate::base::{Json, object, offload, text};
 use crate::downstream::Caller;
 use crate::router::{Failure, View};
-use crate::wire::{Method, into_object, str_field};
+use crate::wire::{Method, Payload, into_object, str_field};
 
 /// A prompt as its server lists it.
 struct ServerPrompt {
@@ -64,7 +64,9 @@ pub fn list(view: &View<'_>) -> Vec<Value> {
 }
 
 async fn find(context: Context<'_>, name: &str) -> Result<ServerPrompt, Failure> {
-    if let Some(prompt) = offered(&context.view().await).swap_remove(name) {
+    let view = context.view().await;
+    offload::if_large(view.listed_bytes()).await;
+    if let Some(prompt) = offered(&view).swap_remove(name) {
         return Ok(prompt);
     }
     offered(&context.listed_view(None).await)
@@ -77,10 +79,11 @@ pub async fn get(
     context: Context<'_>,
     mut params: Json,
     caller: &Arc<dyn Caller>,
-) -> Result<Json, Failure> {
+) -> Result<Payload, Failure> {
     let name = str_field(&params, "name").unwrap_or_default();
     if let Ok(own) = name.parse() {
-        return own_prompts::get(context, own, &into_object(params.remove("arguments"))).await;
+        let arguments = into_object(params.remove("arguments"));
+        return Ok(own_prompts::get(context, own, &arguments).await?.into());
     }
     let prompt = find(context, name).await?;
     params.insert("name".into(), prompt.name_at_server());
@@ -101,15 +104,15 @@ pub async fn complete(
     context: Context<'_>,
     mut params: Json,
     caller: &Arc<dyn Caller>,
-) -> Result<Json, Failure> {
-    let no_completions = || object! { "completion": { "values": [] } };
+) -> Result<Payload, Failure> {
+    let no_completions = || Payload::from(object! { "completion": { "values": [] } });
     let argument = params.get("argument").cloned().unwrap_or_default();
     let Some(Value::Object(reference)) = params.get_mut("ref") else {
         return Err(Failure::invalid("`ref` is missing."));
     };
     let server = match str_field(reference, "name") {
         Some(name) if name.parse::<OwnPrompt>().is_ok() => {
-            return Ok(own_prompts::complete(&context.view().await, &argument));
+            return Ok(own_prompts::complete(&context.view().await, &argument).into());
         }
         Some(name) => {
             let prompt = find(context, name).await?;

@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::schemas;
+use crate::base::offload;
 use crate::catalog::Tool;
 use crate::router::{Failure, SearchRequest};
+use crate::search::tokens;
 use crate::wire::str_field;
 
 const DISCOVERED: usize = 10;
@@ -116,6 +118,8 @@ pub async fn discover(
         .searcher
         .search(context.session, &request)
         .await?;
+    tokens::prepare().await;
+    offload::if_large(found.tools.iter().map(|tool| tool.bytes()).sum()).await;
     let tools = found
         .tools
         .iter()
@@ -148,6 +152,7 @@ pub async fn provision(
     request: ProvisionRequest,
 ) -> Result<ProvisionReply, Failure> {
     schemas::check_id_count(request.tool_ids.len())?;
+    tokens::prepare().await;
     let config = context.router.catalog.config();
     let max_tools = request
         .max_tools

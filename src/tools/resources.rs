@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::ErrorCode;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::context::Context;
 use crate::base::tasks::{self, OwnedTask};
@@ -12,7 +12,7 @@ use crate::base::{Json, text};
 use crate::downstream::{Caller, Connection, Lease, ResourceSink, ResourceWatch};
 use crate::router::resources::{self, Owner};
 use crate::router::{Connected, Failure, Outage, Router, Session};
-use crate::wire::{Method, RpcError, str_field};
+use crate::wire::{Method, Payload, RpcError, str_field};
 
 const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(1);
 
@@ -37,7 +37,7 @@ pub async fn read(
     context: Context<'_>,
     mut params: Json,
     caller: &Arc<dyn Caller>,
-) -> Result<Json, RpcError> {
+) -> Result<Payload, RpcError> {
     let Some(uri) = str_field(&params, "uri").map(str::to_owned) else {
         return Err(Failure::invalid("`uri` is missing.").into_rpc());
     };
@@ -55,8 +55,9 @@ pub async fn read(
         )
         .await
         .map_err(Failure::into_rpc)?;
-    if let Some(Value::Array(contents)) = result.get_mut("contents") {
-        for content in contents
+    if uri != owner.uri {
+        for content in result
+            .items_mut("contents")
             .iter_mut()
             .filter(|content| content["uri"] == owner.uri)
         {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::context::Context;
-use crate::base::{Json, limits, object};
+use crate::base::{Json, limits, object, offload};
 use crate::catalog::Tool;
 use crate::router::Failure;
 use crate::search::tokens::Budget;
@@ -98,6 +98,8 @@ pub(super) async fn describe(
 }
 
 async fn describe_several(context: Context<'_>, ids: IndexSet<String>, max_tokens: usize) -> Json {
+    // A hundred definitions add up, and counting their tokens may have to unpack the vocabulary.
+    offload::leave_shared_thread().await;
     let mut found = Vec::new();
     for id in ids {
         let tool = context

@@ -1,4 +1,4 @@
-//! `router::run_script`: runs a script on its own thread, and its calls like any others.
+//! `router::run_script`: runs a script in a worker process, and its calls like any others.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -7,20 +7,19 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use serde_json::Value;
-use tokio::sync::{Semaphore, oneshot};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::Semaphore;
 
 use super::context::Context;
 use crate::base::{Json, SessionId, limits, text};
 use crate::config::Timeouts;
 use crate::downstream::Caller;
 use crate::router::{BuiltInRunner, BuiltInTool, Call, Failure, Limit};
-use crate::script::{self, Channels, InnerCall};
 use crate::secrets::scrub;
-use crate::wire::{self, Notification, RpcError};
+use crate::wire::{self, Notification, Payload, RpcError};
+use crate::worker::{InnerCall, Job, Report, Worker, WorkerError};
 
-/// One permit for each script thread that may exist in this process.
-static THREADS: Semaphore = Semaphore::const_new(limits::CONCURRENT_SCRIPTS);
+/// One permit for each script that may run.
+static SCRIPTS: Semaphore = Semaphore::const_new(limits::CONCURRENT_SCRIPTS);
 
 /// The script's caller, less progress: that of several calls under one token would run backwards.
 struct WithoutProgress(Arc<dyn Caller>);
@@ -55,37 +54,20 @@ struct MadeCall {
     outcome: &'static str,
 }
 
-/// Runs a script, and returns what it returned. Dropping the future stops the script.
+/// Runs a script, and returns what it returned. Dropping the future kills the script.
 pub(super) async fn run(
     context: Context<'_>,
     built_in: &dyn BuiltInRunner,
     code: String,
     caller: Arc<dyn Caller>,
 ) -> Result<Json, Failure> {
-    let permit = THREADS
+    let _turn = SCRIPTS
         .try_acquire()
         .map_err(|_| Failure::Busy(Limit::Scripts))?;
-    let (calls, mut requested) = tokio::sync::mpsc::unbounded_channel();
-    let (replies, results) = std::sync::mpsc::channel();
-    let (finish, mut finished) = oneshot::channel();
-    let abandoned = CancellationToken::new();
-    let _stop_on_drop = abandoned.clone().drop_guard();
-    std::thread::Builder::new()
-        .name("script".into())
-        .stack_size(8 * limits::SCRIPT_STACK_BYTES)
-        .spawn(move || {
-            let outcome = script::run(
-                &code,
-                Channels {
-                    calls,
-                    results,
-                    abandoned,
-                },
-            );
-            drop(permit);
-            let _ = finish.send(outcome);
-        })
-        .map_err(|error| Failure::Busy(Limit::Threads(error)))?;
+    let mut worker = match Worker::start(&context.router.spawner, Job::Script, &code).await {
+        Ok(worker) => worker,
+        Err(error) => return Ok(failure_report(&error.to_string(), &[])),
+    };
 
     let caller: Arc<dyn Caller> = Arc::new(WithoutProgress(caller));
     let mut running = FuturesUnordered::new();
@@ -98,19 +80,19 @@ pub(super) async fn run(
         tokio::select! {
             biased;
             Some((number, result)) = running.next() => {
-                let call: &mut MadeCall = &mut made[number];
-                call.outcome = if wire::is_error(&result) { "failed" } else { "ok" };
-                let _ = replies.send((number, result));
+                let (call, result): (&mut MadeCall, Payload) = (&mut made[number], result);
+                call.outcome = if result.is_error() { "failed" } else { "ok" };
+                worker.deliver(number, &result).await;
             }
-            Some(call) = requested.recv() => {
-                let InnerCall { id, .. } = &call;
-                made.push(MadeCall { id: text::one_line(id, 100), outcome: "unfinished" });
-                running.push(run_inner_call(context, built_in, call, Arc::clone(&caller)));
-            }
-            outcome = &mut finished => match outcome {
-                Ok(Ok(returned)) => return Ok(wire::text_result(returned)),
-                Ok(Err(error)) => break error.to_string(),
-                Err(_) => break "the engine crashed".to_owned(),
+            report = worker.report() => match report {
+                Ok(Report::Call(call)) => {
+                    let id = text::one_line(&call.id, 100);
+                    made.push(MadeCall { id, outcome: "unfinished" });
+                    running.push(run_inner_call(context, built_in, call, Arc::clone(&caller)));
+                }
+                Ok(Report::Text(returned)) => return Ok(wire::text_result(returned)),
+                Ok(Report::Failed(reason)) => break reason,
+                Ok(Report::Matches(_)) | Err(_) => break WorkerError::Died.to_string(),
             },
             () = &mut deadline => {
                 break format!("it ran for longer than {} (maxCallMs)", text::duration(time_limit));
@@ -124,33 +106,26 @@ pub(super) async fn run(
 async fn run_inner_call(
     context: Context<'_>,
     built_in: &dyn BuiltInRunner,
-    InnerCall {
-        number,
-        id,
-        arguments,
-    }: InnerCall,
+    call: InnerCall,
     caller: Arc<dyn Caller>,
-) -> (usize, Json) {
+) -> (usize, Payload) {
     let run_script = BuiltInTool::RunScript.id();
-    if context
+    let is_nested = context
         .view_now()
-        .tool(&id)
-        .is_ok_and(|tool| tool.id == run_script)
-    {
-        return (
-            number,
-            wire::error_result(format!("A script cannot run {run_script}.")),
-        );
+        .tool(&call.id)
+        .is_ok_and(|tool| tool.id == run_script);
+    if is_nested {
+        let refusal = wire::error_result(format!("A script cannot run {run_script}."));
+        return (call.number, refusal.into());
     }
-    let call = Call::new(id, arguments.into(), caller);
-    match context
-        .router
-        .executor
-        .execute_uncut(context.session, call, built_in)
+    let executor = &context.router.executor;
+    let inner = Call::new(call.id, call.arguments.into(), caller);
+    match executor
+        .execute_uncut(context.session, inner, built_in)
         .await
     {
-        Ok((_, result)) => (number, result),
-        Err(failure) => (number, failure.into_result()),
+        Ok((_, result)) => (call.number, result),
+        Err(failure) => (call.number, failure.into_result().into()),
     }
 }
 

@@ -5,14 +5,14 @@
 use std::sync::Arc;
 
 use rmcp::model::ErrorCode;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::context::Context;
 use crate::base::{Json, ToolId};
 use crate::downstream::Caller;
 use crate::router::Failure;
 use crate::secrets::scrub_json;
-use crate::wire::{self, RpcError, extension};
+use crate::wire::{self, Payload, RpcError, extension};
 
 /// Answers `tasks/get`, `tasks/update` or `tasks/cancel`.
 pub async fn forward(
@@ -20,7 +20,7 @@ pub async fn forward(
     method: &str,
     mut params: Json,
     caller: &Arc<dyn Caller>,
-) -> Result<Json, RpcError> {
+) -> Result<Payload, RpcError> {
     if !caller.accepts_tasks() {
         return Err(RpcError::new(
             ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY,
@@ -39,15 +39,16 @@ pub async fn forward(
     let executor = &context.router.executor;
     let forwarding = executor.forward(context.session, server, method, &params, caller);
     let mut task = forwarding.await.map_err(Failure::into_rpc)?;
-    for (key, value) in &mut task {
-        match (key.as_str(), value) {
-            ("taskId", value) => *value = id.as_str().into(),
-            ("result", Value::Object(result)) => {
-                executor.prepare_result(context.session, &server.into(), result);
-                *result = executor.cut(std::mem::take(result));
-            }
-            ("error" | "statusMessage", value) => scrub_json(value),
-            _ => {}
+    if task.has("taskId") {
+        task.insert("taskId", id.as_str());
+    }
+    if let Some(mut result) = task.json_of("result").as_deref().and_then(Payload::parse) {
+        executor.prepare_result(context.session, &server.into(), &mut result);
+        task.insert_nested("result", &executor.cut(result));
+    }
+    for key in ["error", "statusMessage"] {
+        if let Some(value) = task.get_mut(key) {
+            scrub_json(value);
         }
     }
     Ok(task)

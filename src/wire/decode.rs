@@ -7,7 +7,9 @@ use rmcp::model::{ErrorCode, RequestId};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
+use super::json_text::{TreeError, compact, parse_tree};
 use super::message::{Message, Sender};
 use super::{RpcError, rpc_error};
 use crate::base::{Json, limits};
@@ -64,7 +66,7 @@ impl Malformed {
         }
     }
 
-    /// Explains a parse error by reading the envelope alone, which works at any depth of nesting.
+    /// Explains a parse error, with the message's id if that alone can be read.
     fn diagnose(bytes: &[u8], sender: Sender, error: &serde_json::Error) -> Self {
         #[derive(Deserialize)]
         struct Header {
@@ -73,11 +75,7 @@ impl Malformed {
         }
 
         if let Ok(header) = serde_json::from_slice::<Header>(bytes) {
-            let reason = if error.to_string().starts_with("recursion limit") {
-                "the message is nested deeper than 127 levels".to_owned()
-            } else {
-                format!("unreadable message: {error}")
-            };
+            let reason = format!("unreadable message: {error}");
             let is_request = header.method.is_some();
             return Self::new(header.id, is_request, ErrorCode::INVALID_REQUEST, reason);
         }
@@ -105,70 +103,114 @@ fn contains(bytes: &[u8], part: &[u8]) -> bool {
 
 /// The keys that any kind of message may have.
 #[derive(Deserialize)]
-struct Envelope {
+struct Envelope<'a> {
     id: Option<RequestId>,
     method: Option<String>,
-    #[serde(default)]
-    params: Value,
-    #[serde(default, deserialize_with = "present")]
-    result: Option<Value>,
-    error: Option<Value>,
+    #[serde(borrow)]
+    params: Option<&'a RawValue>,
+    #[serde(borrow, default, deserialize_with = "present")]
+    result: Option<&'a RawValue>,
+    #[serde(borrow)]
+    error: Option<&'a RawValue>,
     jsonrpc: Option<IgnoredAny>,
 }
 
 /// Tells `null` from an absent key.
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(deserializer).map(Some)
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(deserializer).map(Some)
 }
 
-impl Envelope {
+impl Envelope<'_> {
     fn into_message(self, sender: Sender) -> Result<Message, Malformed> {
-        let params = match self.params {
-            Value::Object(params) => params,
-            Value::Null => Json::new(),
-            // PHP and Lua write an empty object as an empty list.
-            Value::Array(items) if items.is_empty() => Json::new(),
-            _ if sender == Sender::Server => Json::new(),
-            _ => {
-                let reason = "unreadable message: `params` is not an object".into();
-                return Err(Malformed::new(
-                    self.id,
-                    true,
-                    ErrorCode::INVALID_REQUEST,
-                    reason,
-                ));
-            }
+        let invalid = |id, is_request, reason| {
+            Malformed::new(id, is_request, ErrorCode::INVALID_REQUEST, reason)
         };
-        match (self.id, self.method, self.result, self.error) {
-            (Some(id), Some(method), ..) => Ok(Message::Request { id, method, params }),
-            (None, Some(method), ..) => Ok(Message::Notification { method, params }),
-            (id, None, _, Some(error)) if self.jsonrpc.is_some() || id.is_some() => {
-                let error = RpcError::deserialize(&error)
-                    .unwrap_or_else(|_| rpc_error(ErrorCode::INTERNAL_ERROR, error.to_string()));
+        if let Some(method) = self.method {
+            let is_servers_notification = sender == Sender::Server && self.id.is_none();
+            let json = self.params.map_or("null", RawValue::get);
+            if is_servers_notification && json.len() > limits::NOTIFICATION_BYTES {
+                return Err(invalid(None, true, "the notification is too large".into()));
+            }
+            return match (read_params(json, sender), self.id) {
+                (Ok(params), Some(id)) => Ok(Message::Request { id, method, params }),
+                (Ok(params), None) => Ok(Message::Notification { method, params }),
+                (Err(reason), id) => Err(invalid(id, true, reason)),
+            };
+        }
+        match (self.id, self.result, self.error) {
+            (id, _, Some(error)) if self.jsonrpc.is_some() || id.is_some() => {
+                let error = read_error(error.get());
                 Ok(Message::Error { id, error })
             }
-            (Some(id), None, Some(result), _) => Ok(Message::Response { id, result }),
+            (Some(id), Some(result), _) => {
+                let result = on_one_line(result);
+                Ok(Message::Response { id, result })
+            }
             (id, ..) => {
                 // Without `jsonrpc`, a server's line is more likely a log record than a reply.
                 let is_reply = self.jsonrpc.is_some() && sender == Sender::Server;
                 let reason = "not JSON-RPC: no method, result or error".into();
-                Err(Malformed::new(
-                    id,
-                    !is_reply,
-                    ErrorCode::INVALID_REQUEST,
-                    reason,
-                ))
+                Err(invalid(id, !is_reply, reason))
             }
         }
     }
 }
 
-fn parse(bytes: &[u8]) -> serde_json::Result<Vec<Envelope>> {
-    match bytes.first() {
-        None => Ok(Vec::new()),
-        Some(b'[') => serde_json::from_slice(bytes),
-        Some(_) => serde_json::from_slice(bytes).map(|envelope| vec![envelope]),
+fn read_params(json: &str, sender: Sender) -> Result<Json, String> {
+    let params = parse_tree(json).map_err(|error| match error {
+        TreeError::Unreadable(_) => format!("unreadable message: {error}"),
+        TreeError::TooDeep | TreeError::TooManyValues => error.to_string(),
+    });
+    match params? {
+        Value::Object(params) => Ok(params),
+        Value::Null => Ok(Json::new()),
+        // PHP and Lua write an empty object as an empty list.
+        Value::Array(items) if items.is_empty() => Ok(Json::new()),
+        _ if sender == Sender::Server => Ok(Json::new()),
+        _ => Err("unreadable message: `params` is not an object".into()),
     }
+}
+
+/// Reads an error. One in another shape becomes the message of an internal error.
+fn read_error(json: &str) -> RpcError {
+    let error = parse_tree(json)
+        .ok()
+        .and_then(|tree| RpcError::deserialize(tree).ok());
+    error.unwrap_or_else(|| rpc_error(ErrorCode::INTERNAL_ERROR, compact(json)))
+}
+
+/// Copies JSON without its line breaks. Over HTTP it may have some.
+fn on_one_line(json: &RawValue) -> Box<RawValue> {
+    if memchr::memchr2(b'\n', b'\r', json.get().as_bytes()).is_none() {
+        return json.to_owned();
+    }
+    RawValue::from_string(compact(json.get())).unwrap_or_default()
+}
+
+fn parse(bytes: &[u8], sender: Sender) -> serde_json::Result<Vec<Result<Message, Malformed>>> {
+    let envelopes: Vec<Envelope<'_>> = match bytes.first() {
+        None => Vec::new(),
+        Some(b'[') => {
+            let limit = limits::MESSAGES_PER_BATCH;
+            if serde_json::from_slice::<Vec<IgnoredAny>>(bytes)?.len() > limit {
+                let reason =
+                    format!("the batch has more than {limit} messages, which is the limit");
+                let error = rpc_error(ErrorCode::INVALID_REQUEST, reason);
+                return Ok(vec![Err(Malformed::Request(None, error))]);
+            }
+            serde_json::from_slice(bytes)?
+        }
+        Some(_) => vec![serde_json::from_slice(bytes)?],
+    };
+    let messages = envelopes.into_iter().map(|it| it.into_message(sender));
+    Ok(messages.collect())
+}
+
+/// Whether bytes are not UTF-8, or have an escape that could be half of a character.
+fn may_have_broken_characters(bytes: &[u8]) -> bool {
+    let mut escapes = memchr::memchr_iter(b'\\', bytes);
+    str::from_utf8(bytes).is_err()
+        || escapes.any(|at| matches!(bytes[at + 1..], [b'u', b'd' | b'D', ..]))
 }
 
 /// Puts U+FFFD for each part of a character.
@@ -210,19 +252,12 @@ pub fn decode(bytes: &[u8], sender: Sender) -> Vec<Result<Message, Malformed>> {
         .trim_ascii();
     let bytes = without_leading_escapes(bytes);
     // A client can send its request again. A server's tool has run, and its result is all there is.
-    let envelopes = match parse(bytes) {
-        Err(error) if sender == Sender::Server && error.is_syntax() => {
-            parse(&without_broken_characters(bytes))
-        }
-        parsed => parsed,
+    let messages = if sender == Sender::Server && may_have_broken_characters(bytes) {
+        parse(&without_broken_characters(bytes), sender)
+    } else {
+        parse(bytes, sender)
     };
-    match envelopes {
-        Ok(envelopes) => envelopes
-            .into_iter()
-            .map(|envelope| envelope.into_message(sender))
-            .collect(),
-        Err(error) => vec![Err(Malformed::diagnose(bytes, sender, &error))],
-    }
+    messages.unwrap_or_else(|error| vec![Err(Malformed::diagnose(bytes, sender, &error))])
 }
 
 #[cfg(test)]
@@ -238,13 +273,7 @@ mod tests {
 
     #[test]
     fn a_reply_that_cannot_be_read_fails_its_own_call() {
-        let deep = format!(
-            r#"{{"jsonrpc":"2.0","id":7,"result":{}{}}}"#,
-            "[".repeat(5000),
-            "]".repeat(5000)
-        );
         for line in [
-            deep.as_str(),
             r#"{"jsonrpc":"2.0","id":7}"#,
             r#"{"jsonrpc": "2.0", "id": 7, "result": {"n": NaN}}"#,
         ] {
@@ -264,8 +293,11 @@ mod tests {
             (b"\xe4\xb8\xad\xe6\x96", "中\u{fffd}"),
         ] {
             let line = [br#"{"jsonrpc":"2.0","id":7,"result":""#, written, br#""}"#].concat();
-            let message = decode(&line, Sender::Server).remove(0).unwrap();
-            assert_eq!(serde_json::to_value(message).unwrap()["result"], read);
+            let Ok(Message::Response { result, .. }) = decode(&line, Sender::Server).remove(0)
+            else {
+                panic!("no response");
+            };
+            assert_eq!(parse_tree(result.get()).unwrap(), read);
         }
     }
 

@@ -2,16 +2,20 @@
 
 use std::io;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 
 use super::decode::{Malformed, decode};
 use super::message::{Message, Sender};
-use crate::base::limits;
+use crate::base::{blocking, limits, offload};
 
 /// How much of each end of an oversized line is kept, to find its id.
 const END_BYTES: usize = 256;
-/// A buffer that grew past this for one large message is given back.
-const KEPT_BUFFER_BYTES: usize = 64 << 10;
+/// How much of a line is kept for the log. A secret in the part that is shown must be whole.
+const START_BYTES: usize = 16 << 10;
+
+type Decoded = Vec<Result<Message, Malformed>>;
 
 /// Reads lines, and never holds more than the limit of one message.
 pub struct LineReader {
@@ -21,6 +25,8 @@ pub struct LineReader {
     is_oversized: bool,
     /// Whether `line` has been handed out, as opposed to being half read.
     is_finished: bool,
+    /// A large line that a worker thread is decoding.
+    decoding: Option<BoxFuture<'static, Decoded>>,
 }
 
 impl LineReader {
@@ -31,14 +37,18 @@ impl LineReader {
             line: Vec::new(),
             is_oversized: false,
             is_finished: false,
+            decoding: None,
         }
     }
 
     /// Reads the messages of the next line, or `None` at the end of input. Safe to cancel.
-    pub async fn next_line(&mut self) -> Option<Vec<Result<Message, Malformed>>> {
+    pub async fn next_line(&mut self) -> Option<Decoded> {
+        if self.decoding.is_some() {
+            return self.finish_decoding().await;
+        }
         if self.is_finished {
             self.line.clear();
-            self.line.shrink_to(KEPT_BUFFER_BYTES);
+            self.line.shrink_to(2 * offload::LARGE_BYTES);
             self.is_oversized = false;
             self.is_finished = false;
         }
@@ -53,12 +63,25 @@ impl LineReader {
             let (head, tail) = self.line.split_at(END_BYTES);
             return Some(vec![Err(Malformed::oversized(head, tail))]);
         }
-        Some(decode(&self.line, self.sender))
+        if self.line.len() < offload::LARGE_BYTES {
+            return Some(decode(&self.line, self.sender));
+        }
+        let start = self.line[..START_BYTES].to_vec();
+        let line = std::mem::replace(&mut self.line, start);
+        let sender = self.sender;
+        self.decoding = Some(blocking(move || decode(&line, sender)).boxed());
+        self.finish_decoding().await
     }
 
-    /// Returns the line that was read last.
-    pub fn last_line(&self) -> &[u8] {
-        &self.line
+    async fn finish_decoding(&mut self) -> Option<Decoded> {
+        let messages = self.decoding.as_mut()?.await;
+        self.decoding = None;
+        Some(messages)
+    }
+
+    /// Returns the first few kilobytes of the line that was read last.
+    pub fn start_of_last_line(&self) -> &[u8] {
+        &self.line[..self.line.len().min(START_BYTES)]
     }
 
     /// Reads up to a newline or the end of input.
@@ -97,15 +120,28 @@ impl LineWriter {
         }
     }
 
-    /// Writes a message. After an error its line was never ended, so the peer cannot act on it.
-    pub async fn write(&mut self, message: &impl serde::Serialize) -> io::Result<()> {
+    /// Writes a line. After an error the line was never ended, so the peer cannot act on it.
+    pub async fn write(&mut self, line: Vec<u8>) -> io::Result<()> {
+        self.write_unwritten().await?;
+        self.unwritten = io::Cursor::new(line);
+        self.write_unwritten().await
+    }
+
+    async fn write_unwritten(&mut self) -> io::Result<()> {
         let output = self.output.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
-        serde_json::to_writer(self.unwritten.get_mut(), message)?;
-        self.unwritten.get_mut().push(b'\n');
-        let outcome = output.write_all_buf(&mut self.unwritten).await;
-        self.unwritten.set_position(0);
-        self.unwritten.get_mut().clear();
-        self.unwritten.get_mut().shrink_to(KEPT_BUFFER_BYTES);
+        let length = self.unwritten.get_ref().len() as u64;
+        let mut outcome = Ok(());
+        while outcome.is_ok() && self.unwritten.position() < length {
+            if self.unwritten.position() > 0 {
+                // A long line to a quick reader must not keep other tasks from running.
+                tokio::task::yield_now().await;
+            }
+            outcome = match output.write_buf(&mut self.unwritten).await {
+                Ok(0) => Err(io::ErrorKind::WriteZero.into()),
+                written => written.map(drop),
+            };
+        }
+        self.unwritten = io::Cursor::default();
         if outcome.is_err() {
             self.close();
         }

@@ -5,18 +5,22 @@
 mod decode;
 mod features;
 pub mod headers;
+mod json_text;
 mod lines;
 mod message;
 mod method;
+mod payload;
 mod revision;
 
 use std::borrow::Cow;
 
 pub use decode::{Malformed, decode};
 pub use features::ClientFeatures;
+pub use json_text::{compact, parse_tree};
 pub use lines::{LineReader, LineWriter};
-pub use message::{Message, Sender};
+pub use message::{Encoded, Kind, Message, Sender, to_line};
 pub use method::{ClientMethod, Method, Notification};
+pub use payload::Payload;
 pub use revision::Revision;
 pub use rmcp::ErrorData as RpcError;
 use rmcp::model::ErrorCode;
@@ -89,32 +93,10 @@ pub fn text_result(text: impl Into<String>) -> Json {
     Json::from_iter([("content".into(), Value::Array(vec![text_block(text)]))])
 }
 
-/// Whether a tool's result stands for a task that is still to end.
-pub fn is_task(result: &Json) -> bool {
-    str_field(result, "resultType") == Some("task")
-}
-
 pub fn error_result(text: impl Into<String>) -> Json {
     let mut result = text_result(text);
     result.insert("isError".into(), true.into());
     result
-}
-
-pub fn is_error(result: &Json) -> bool {
-    result.get("isError") == Some(&Value::Bool(true))
-}
-
-/// Joins the text blocks of a tool result, with a line break between them.
-pub fn text_of(result: &Json) -> String {
-    let blocks = result
-        .get("content")
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten();
-    blocks
-        .filter_map(|block| block["text"].as_str())
-        .collect::<Vec<_>>()
-        .join("\n")
 }
 
 /// Takes the object out of `value`. Anything else counts as empty.

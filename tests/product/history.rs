@@ -190,3 +190,39 @@ fn a_database_of_a_newer_version_is_left_untouched() {
     let after = std::fs::read(scratch.path(DATABASE)).unwrap();
     assert!(after == before, "the database was changed");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_deleted_database_is_made_again_with_its_pins() {
+    let scratch = Scratch::with_plain_server();
+    let mut window = scratch.window();
+    window.whoami("a");
+    let pins = scratch.sql("SELECT count(*) AS n FROM pins");
+    for suffix in ["", "-wal", "-shm"] {
+        std::fs::remove_file(scratch.path(&format!(".mcp-router/router.db{suffix}"))).unwrap();
+    }
+    window.ok("a::echo", json!({ "message": "x" }));
+    window.until("router.db was deleted");
+    scratch.run(&["stop"]).ok();
+    assert_eq!(
+        scratch.sql("SELECT tool FROM calls"),
+        json!([{ "tool": "echo" }])
+    );
+    assert_eq!(scratch.sql("SELECT count(*) AS n FROM pins"), pins);
+}
+
+#[test]
+fn tools_are_unblocked_once_a_locked_database_is_back() {
+    let scratch = Scratch::with_server(json!({ "trust": { "onChange": "block" } }), json!({}));
+    scratch.window().whoami("a");
+    scratch.run(&["stop"]).ok();
+    let lock = rusqlite::Connection::open(scratch.path(".mcp-router/router.db")).unwrap();
+    lock.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+        .unwrap();
+    let mut window = scratch.window();
+    assert_has(&window.refusal("a::whoami", json!({})), &["blocked"]);
+    drop(lock);
+    eventually("the tool runs", || {
+        window.execute("a::whoami", json!({}))["isError"] != true
+    });
+}

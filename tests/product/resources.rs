@@ -129,3 +129,25 @@ fn assert_notifications_reach_subscribers(client_revision: &str, server_revision
         assert_ne!(message["method"], UPDATED);
     }
 }
+
+#[test]
+fn a_second_subscriber_asks_again_if_the_first_is_refused() {
+    let scratch = Scratch::new();
+    let offers = json!({ "resources": [{ "uri": "x://r", "name": "r" }] });
+    let options = json!({ "quirk": "refusesFirstSubscription", "offers": offers });
+    let entry = with(
+        scratch.fixture("a", options),
+        json!({ "cwd": scratch.root }),
+    );
+    scratch.serve(json!({ "a": entry }));
+    let mut first = scratch.window();
+    let mut second = scratch.window();
+    let refused = first.start("resources/subscribe", json!({ "uri": "x://r" }));
+    scratch.wait_for_journal("a", "resources/subscribe", 1);
+    let accepted = second.start("resources/subscribe", json!({ "uri": "x://r" }));
+    second.whoami("a");
+    scratch.write("answer", "");
+    assert!(first.wait(refused)["error"].is_object());
+    assert_eq!(second.wait(accepted)["result"], json!({}));
+    assert_eq!(scratch.journal("a", "resources/subscribe").len(), 2);
+}

@@ -8,7 +8,7 @@ use rmcp::service::InboundStreamOrigin;
 use super::HttpError;
 use super::endpoint::too_large;
 use super::event_parser::{Event, EventParser};
-use crate::base::limits;
+use crate::base::{limits, offload};
 use crate::downstream::adapter::to_rmcp;
 use crate::wire::{self, Sender};
 
@@ -31,6 +31,7 @@ impl Events {
         while self.parser.events.is_empty()
             && let Some(response) = &mut self.response
         {
+            offload::if_large(self.parser.buffered()).await;
             if let Ok(Some(chunk)) = response.chunk().await {
                 self.parser.push(&chunk);
             } else {

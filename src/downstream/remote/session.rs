@@ -22,8 +22,9 @@ use super::endpoint::{Endpoint, read_body};
 use super::error::HttpError;
 use super::events::{self, Events};
 use crate::base::backoff::Backoff;
-use crate::base::tasks;
-use crate::wire::{Method, Notification, headers, meta};
+use crate::base::{offload, tasks};
+use crate::downstream::transport::Departure;
+use crate::wire::{Method, Notification, Payload, headers, meta};
 
 const RECONNECT: Backoff = Backoff::from_millis(1000, 60_000);
 /// How long closing waits for the server to delete the session.
@@ -37,6 +38,8 @@ pub struct HttpSession {
     id: OnceLock<HeaderValue>,
     /// Set by the reply to `initialize`, so it stays empty for a stateless server.
     revision: OnceLock<String>,
+    /// The id of the last `initialize` request.
+    handshake_id: Mutex<Option<RequestId>>,
     /// Takes the server's messages to rmcp.
     incoming: mpsc::Sender<ServerJsonRpcMessage>,
     /// For each open request, the token that closes its response.
@@ -58,6 +61,7 @@ impl HttpSession {
             endpoint,
             id: OnceLock::new(),
             revision: OnceLock::new(),
+            handshake_id: Mutex::default(),
             incoming,
             awaiting_reply: Mutex::default(),
             closed: CancellationToken::new(),
@@ -81,10 +85,16 @@ impl HttpSession {
                 .lock()
                 .insert(id.clone(), cancelled.clone());
         }
+        let departure = Departure::of(&message);
         async move {
             let message = serde_json::to_value(message)
                 .map_err(|error| HttpError::NotSent(error.to_string()))?;
-            let exchange = self.exchange(&message, id.as_ref());
+            let exchange = async {
+                if !departure.leave() {
+                    return Err(HttpError::NotSent("it was cancelled".into()));
+                }
+                self.exchange(&message, id.as_ref()).await
+            };
             let outcome = cancelled.run_until_cancelled(exchange).await;
             if let Some(id) = &id {
                 self.awaiting_reply.lock().remove(id);
@@ -149,6 +159,9 @@ impl HttpSession {
             }
         }
 
+        if method == Some(Method::Initialize) {
+            *self.handshake_id.lock() = id.cloned();
+        }
         let response = self.post(name, message).await?;
         if method == Some(Method::Initialize)
             && let Some(session_id) = response.headers().get(headers::SESSION)
@@ -210,7 +223,10 @@ impl HttpSession {
     ) -> Result<(), HttpError> {
         let status = response.status();
         let body = read_body(response).await?;
-        let seems_expired = self.id.get().is_some() && says_session_is_gone(status, &body);
+        offload::if_large(body.len()).await;
+        let seems_expired = self.id.get().is_some()
+            && status.is_client_error()
+            && says_session_is_gone(status, &body);
         if seems_expired && self.ping_confirms_expiry().await {
             return Err(HttpError::SessionExpired);
         }
@@ -331,9 +347,11 @@ impl HttpSession {
     /// Hands the messages in `bytes` to rmcp, and returns whether one of them was a reply.
     async fn deliver(&self, bytes: &[u8], reply_to: Option<&RequestId>) -> bool {
         let mut has_replied = false;
+        let is_handshake = reply_to.is_some() && reply_to == self.handshake_id.lock().as_ref();
+        offload::if_large(bytes.len()).await;
         for message in events::messages(bytes, reply_to) {
-            if let Some(revision) = negotiated_revision(&message) {
-                self.revision.get_or_init(|| revision.to_owned());
+            if is_handshake && let Some(revision) = negotiated_revision(&message) {
+                self.revision.get_or_init(|| revision);
             }
             if matches!(
                 message,
@@ -348,11 +366,12 @@ impl HttpSession {
 }
 
 /// Returns the revision that `message` names, if it is the reply to `initialize`.
-fn negotiated_revision(message: &ServerJsonRpcMessage) -> Option<&str> {
+fn negotiated_revision(message: &ServerJsonRpcMessage) -> Option<String> {
     if let JsonRpcMessage::Response(response) = message
         && let ServerResult::CustomResult(result) = &response.result
     {
-        result.0["protocolVersion"].as_str()
+        let revision = Payload::parse(result.0.as_str()?)?.take("protocolVersion")?;
+        revision.as_str().map(str::to_owned)
     } else {
         None
     }

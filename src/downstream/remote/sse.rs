@@ -3,7 +3,6 @@
 //! The stream is the session. When it ends so does the connection, and the next one shakes hands
 //! again.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use reqwest::header::ACCEPT;
@@ -11,21 +10,23 @@ use reqwest::{Method, StatusCode};
 use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::endpoint::{Endpoint, read_body};
 use super::error::HttpError;
 use super::events::{self, Events};
-use crate::downstream::adapter::from_rmcp;
+use crate::base::offload;
+use crate::base::tasks::{self, OwnedTask};
+use crate::downstream::transport::Departure;
 
 /// An open event stream, and the URL that takes this session's messages.
 pub struct SseTransport {
     endpoint: Arc<Endpoint>,
     post_to: Url,
-    events: Events,
-    /// Messages of the last event that have not been handed on. An event may hold a batch.
-    decoded: VecDeque<ServerJsonRpcMessage>,
+    incoming: mpsc::Receiver<ServerJsonRpcMessage>,
+    _reader: OwnedTask,
     ended: CancellationToken,
 }
 
@@ -45,11 +46,12 @@ impl SseTransport {
         }
         let mut events = Events::of(response);
         let post_to = read_post_url(&mut events, &endpoint.url).await?;
+        let (sender, incoming) = mpsc::channel(1);
         Ok(Self {
             endpoint,
             post_to,
-            events,
-            decoded: VecDeque::new(),
+            incoming,
+            _reader: tasks::spawn_owned("event stream", read_messages(events, sender)),
             ended: CancellationToken::new(),
         })
     }
@@ -57,6 +59,17 @@ impl SseTransport {
     /// Returns a token that is cancelled when the event stream ends.
     pub fn ended(&self) -> CancellationToken {
         self.ended.clone()
+    }
+}
+
+/// Passes on the messages of a stream's events, until the stream ends.
+async fn read_messages(mut events: Events, incoming: mpsc::Sender<ServerJsonRpcMessage>) {
+    while let Ok(Some(event)) = events.next().await {
+        let data = events::data_of(&event);
+        offload::if_large(data.len()).await;
+        for message in events::messages(data, None) {
+            let _ = incoming.send(message).await;
+        }
     }
 }
 
@@ -93,11 +106,13 @@ impl Transport<RoleClient> for SseTransport {
     ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
         let endpoint = Arc::clone(&self.endpoint);
         let url = self.post_to.clone();
-        let message = from_rmcp(message);
+        let departure = Departure::of(&message);
         async move {
-            let response = endpoint
-                .send(Method::POST, &url, |request| request.json(&message))
-                .await?;
+            departure.leave();
+            let posting = endpoint.send(Method::POST, &url, |request| request.json(&message));
+            let response = departure.given_up.run_until_cancelled(posting).await;
+            let response =
+                response.ok_or_else(|| HttpError::NotSent("it was cancelled".into()))??;
             match response.status() {
                 status if status.is_success() => Ok(()),
                 StatusCode::NOT_FOUND => Err(HttpError::SessionExpired),
@@ -107,15 +122,11 @@ impl Transport<RoleClient> for SseTransport {
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        while self.decoded.is_empty() {
-            let Ok(Some(event)) = self.events.next().await else {
-                self.ended.cancel();
-                return None;
-            };
-            self.decoded
-                .extend(events::messages(events::data_of(&event), None));
+        let message = self.incoming.recv().await;
+        if message.is_none() {
+            self.ended.cancel();
         }
-        self.decoded.pop_front()
+        message
     }
 
     async fn close(&mut self) -> Result<(), HttpError> {

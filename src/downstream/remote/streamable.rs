@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use super::endpoint::Endpoint;
 use super::error::HttpError;
 use super::session::HttpSession;
-use crate::downstream::adapter::from_rmcp;
+use crate::base::offload;
 
 /// How many of a server's messages may wait for rmcp before its responses are no longer read.
 const INCOMING_MESSAGES: usize = 16;
@@ -47,7 +47,8 @@ impl Transport<RoleClient> for StreamableTransport {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
-        Arc::clone(&self.session).send(from_rmcp(message))
+        // The same future reads the reply, which may be large.
+        offload::movable(Arc::clone(&self.session).send(message))
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {

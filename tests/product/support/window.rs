@@ -16,6 +16,8 @@ pub struct Window {
     pub answers: Value,
     /// Requests and notifications from the router.
     pub heard: Vec<Value>,
+    /// The last message, as it was written.
+    pub last_line: String,
     revision: String,
     capabilities: Value,
     lines: mpsc::Receiver<String>,
@@ -48,6 +50,7 @@ impl Window {
             greeting: Value::Null,
             answers: json!({}),
             heard: Vec::new(),
+            last_line: String::new(),
             revision: revision.into(),
             capabilities,
             lines,
@@ -114,6 +117,7 @@ impl Window {
             .recv_timeout(PATIENCE)
             .expect("the router sent no message");
         let message = parsed(&line);
+        self.last_line = line;
         match (message["method"].as_str(), message["id"].as_u64()) {
             (None, Some(id)) => {
                 let earlier = self.replies.insert(id, Some(message));

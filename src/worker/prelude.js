@@ -20,8 +20,11 @@
       waiting.set(number, resolve);
     });
   return {
-    deliver(number, result) {
-      waiting.get(number)(parse(result));
+    deliver(number, json) {
+      const result = parse(json);
+      const texts = (result.content ?? []).map((block) => block.text);
+      result.text = texts.filter((text) => typeof text === "string").join("\n");
+      waiting.get(number)(result);
       waiting.delete(number);
     },
     async start(script) {

@@ -1,52 +1,25 @@
 //! Runs a model's JavaScript in QuickJS, within limits, with no way out but the function `call`.
 //!
-//! `prelude.js` defines `call`. The engine blocks its thread, and talks over [`Channels`].
+//! `prelude.js` defines `call`. The worker process around it enforces the time limit.
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::mpsc;
-use std::time::Instant;
 
 use rquickjs::context::EvalOptions;
 use rquickjs::{Coerced, Context, Ctx, Exception, Function, Object, Promise, Runtime};
-use tokio::sync::mpsc::UnboundedSender;
-use tokio_util::sync::CancellationToken;
 
-use crate::base::{Json, limits, text};
-use crate::wire;
+use super::protocol::InnerCall;
+use crate::base::limits;
 
 /// The file name that the script has in stack traces.
 const FILE_NAME: &str = "script";
-
-/// A tool call that a script makes.
-pub struct InnerCall {
-    /// Counts from 0.
-    pub number: usize,
-    /// The tool's id, as the script gave it.
-    pub id: String,
-    /// As JSON.
-    pub arguments: String,
-}
-
-/// The engine's ends of its channels to the task that makes the script's calls.
-pub struct Channels {
-    pub calls: UnboundedSender<InnerCall>,
-    /// The result of each call, under its [`InnerCall::number`].
-    pub results: mpsc::Receiver<(usize, Json)>,
-    /// Cancelled when nobody waits for the script any more.
-    pub abandoned: CancellationToken,
-}
 
 /// Why a script gave no result.
 #[derive(Debug, thiserror::Error)]
 pub enum ScriptError {
     #[error("{0}")]
     Threw(String),
-    #[error(
-        "it computed for longer than the time limit of {}",
-        text::duration(limits::SCRIPT_CPU)
-    )]
-    TooSlow,
+
     #[error("it ran out of memory; the limit is {} MiB", limits::SCRIPT_MEMORY_BYTES >> 20)]
     TooLarge,
     #[error(
@@ -64,24 +37,13 @@ pub enum ScriptError {
 }
 
 /// What a script has used of its limits.
+#[derive(Default)]
 struct Meter {
-    /// When its computing time runs out. It is put off by the time spent waiting for calls.
-    deadline: Cell<Instant>,
     calls: Cell<usize>,
     argument_bytes: Cell<usize>,
-    abandoned: CancellationToken,
 }
 
 impl Meter {
-    fn new(abandoned: CancellationToken) -> Self {
-        Self {
-            deadline: Cell::new(Instant::now() + limits::SCRIPT_CPU),
-            calls: Cell::new(0),
-            argument_bytes: Cell::new(0),
-            abandoned,
-        }
-    }
-
     /// Counts a call whose id and arguments have `bytes` in all, and returns its number.
     fn count_call(&self, bytes: usize) -> usize {
         let number = self.calls.get();
@@ -90,32 +52,31 @@ impl Meter {
         number
     }
 
-    /// Fails if the script is past a limit, or has been abandoned.
+    /// Fails if the script is past a limit.
     fn check(&self) -> Result<(), ScriptError> {
-        if self.abandoned.is_cancelled() {
-            Err(ScriptError::Abandoned)
-        } else if self.calls.get() > limits::SCRIPT_CALLS
+        if self.calls.get() > limits::SCRIPT_CALLS
             || self.argument_bytes.get() > limits::MESSAGE_BYTES
         {
-            Err(ScriptError::TooManyCalls)
-        } else if Instant::now() > self.deadline.get() {
-            Err(ScriptError::TooSlow)
-        } else {
-            Ok(())
+            return Err(ScriptError::TooManyCalls);
         }
+        Ok(())
     }
 }
 
 /// Runs `code` as the body of an async function, and returns what it returned, as text.
 ///
-/// It blocks until the script and all its calls have ended, so it needs a thread of its own.
-pub fn run(code: &str, channels: Channels) -> Result<String, ScriptError> {
-    let meter = Rc::new(Meter::new(channels.abandoned));
+/// `next_result` waits for the result of a call, and gives the call's number and the result's JSON.
+pub fn run(
+    code: &str,
+    send_call: impl Fn(InnerCall) + 'static,
+    next_result: impl Fn() -> Option<(usize, String)>,
+) -> Result<String, ScriptError> {
+    let meter = Rc::<Meter>::default();
     let runtime = limited_runtime(Rc::clone(&meter))?;
-    let send_call = call_sender(channels.calls, Rc::clone(&meter));
+    let send_call = call_sender(send_call, Rc::clone(&meter));
     Context::full(&runtime)?.with(|context| {
         let outcome = Execution::start(&context, code, send_call)
-            .and_then(|execution| execution.finish(&channels.results, &meter));
+            .and_then(|execution| execution.finish(next_result, &meter));
         // A limit interrupts the script with an exception, and is the better explanation.
         meter.check()?;
         match outcome {
@@ -136,13 +97,13 @@ fn limited_runtime(meter: Rc<Meter>) -> rquickjs::Result<Runtime> {
 
 /// Makes the function behind `call`. It sends a call within the limits, and returns its number.
 fn call_sender(
-    calls: UnboundedSender<InnerCall>,
+    send_call: impl Fn(InnerCall),
     meter: Rc<Meter>,
 ) -> impl Fn(String, String) -> usize {
     move |id, arguments| {
         let number = meter.count_call(id.len() + arguments.len());
         if meter.check().is_ok() {
-            let _ = calls.send(InnerCall {
+            send_call(InnerCall {
                 number,
                 id,
                 arguments,
@@ -192,7 +153,7 @@ impl<'js> Execution<'js> {
     /// Calls that it did not await are finished too: cancelling would leave their outcome unknown.
     fn finish(
         self,
-        results: &mpsc::Receiver<(usize, Json)>,
+        next_result: impl Fn() -> Option<(usize, String)>,
         meter: &Meter,
     ) -> Result<String, ScriptError> {
         let mut delivered = 0;
@@ -206,14 +167,7 @@ impl<'js> Execution<'js> {
                 return returned.ok_or(ScriptError::Stuck);
             }
 
-            let waiting_since = Instant::now();
-            let (number, mut result) = results.recv().map_err(|_| ScriptError::Abandoned)?;
-            meter
-                .deadline
-                .update(|deadline| deadline + waiting_since.elapsed());
-
-            result.insert("text".into(), wire::text_of(&result).into());
-            let result = serde_json::Value::Object(result).to_string();
+            let (number, result) = next_result().ok_or(ScriptError::Abandoned)?;
             self.deliver.call::<_, ()>((number, result))?;
             delivered += 1;
         }
