@@ -51,7 +51,7 @@ def deep_typo(router: Router, window: Client, levels: int) -> None:
     for _ in range(levels - 1):
         document = {"type": "k1", "children": [document]}
     with suppress(RuntimeError):
-        window.execute("heavy::t", {"doc": document})
+        window.execute("heavy::t", {"doc": document, **text("x", 0)})
 
 
 def wide_signature(router: Router, window: Client, fields: int) -> None:

@@ -20,7 +20,8 @@ def main() -> None:
         command = commands.add_parser(benchmark.__name__.replace("_", "-"))
         command.set_defaults(benchmark=benchmark)
         if benchmark in WITH_SUITE:
-            command.add_argument("suite", type=Path, help="a folder with catalog.json and queries.jsonl")
+            about = "a folder with catalog.json and queries.jsonl; benches/suite unless given"
+            command.add_argument("suite", type=Path, nargs="?", default=Path(__file__).parent / "suite", help=about)
     options = vars(parser.parse_args())
     options.pop("benchmark")(**options)
 

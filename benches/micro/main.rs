@@ -69,7 +69,7 @@ fn rank_hybrid(bencher: Bencher, tools: usize) {
 fn parse_and_rank(index: &Index, text: &str, embedding: Option<&QueryEmbedding>) -> Vec<Hit> {
     rank(&Search {
         index,
-        query: &Query::parse(text, index, |_| false),
+        query: &Query::parse(text, index, &Default::default(), |_| false),
         embedding,
         tags: &[],
         limit: 8,

@@ -1,8 +1,8 @@
 //! Moves a task off the daemon's shared thread once it meets large input.
 //!
 //! Nearly every request is less work than waking a second thread, so all start on one. A request
-//! that comes across something large calls [`if_large`]. The rest of it then runs on worker threads,
-//! and the code that follows needs no care of its own.
+//! that comes across something large calls [`if_large`]. The rest of it then runs on worker
+//! threads, and the code that follows needs no care of its own.
 
 use std::cell::Cell;
 use std::future::poll_fn;

@@ -13,6 +13,7 @@ mod inputs;
 mod pins;
 mod registration;
 pub mod schema;
+pub mod signature;
 mod snapshot;
 #[cfg(test)]
 mod tests;

@@ -8,12 +8,14 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::schema::{self, Parameter};
+use super::signature;
 use crate::base::{Json, ToolId, text};
 use crate::search::tokens;
 use crate::wire::into_object;
 
 const CARD_DESCRIPTION_CHARS: usize = 160;
 const CARD_PARAMETERS: usize = 12;
+const CARD_SIGNATURE_CHARS: usize = 450;
 const PARAMETER_DESCRIPTION_CHARS: usize = 300;
 
 pub struct Tool {
@@ -34,6 +36,7 @@ pub struct Tool {
     pub is_for_apps: bool,
     definition: Arc<RawValue>,
     tokens: OnceLock<usize>,
+    signature: OnceLock<Box<str>>,
     input_schema: OnceLock<Box<Value>>,
 }
 
@@ -143,6 +146,7 @@ impl Tool {
             server,
             definition,
             tokens: OnceLock::new(),
+            signature: OnceLock::new(),
             input_schema: OnceLock::new(),
         }
     }
@@ -174,6 +178,14 @@ impl Tool {
     pub fn input_schema(&self) -> &Value {
         let parse = || Box::new(self.definition().remove("inputSchema").unwrap_or_default());
         self.input_schema.get_or_init(parse)
+    }
+
+    /// Returns its typed parameters, as they stand under its card. Empty if it has none.
+    pub fn signature(&self) -> &str {
+        self.signature.get_or_init(|| {
+            let schema = self.definition().remove("inputSchema").unwrap_or_default();
+            signature::of(&schema, CARD_SIGNATURE_CHARS).into()
+        })
     }
 
     /// Counts the tokens that listing it would cost.

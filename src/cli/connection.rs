@@ -14,7 +14,8 @@ use crate::router::ServerState;
 use crate::wire::{Method, Revision};
 
 const POLL: Duration = Duration::from_millis(40);
-/// What a script waits for one more server, once some tools are known. Those that npx must fetch arrive close together.
+/// What a script waits for one more server, once some tools are known. Those that npx must fetch
+/// arrive close together.
 const UNATTENDED_WAIT: Duration = Duration::from_secs(4);
 /// Enough to load a model that is on disk and embed a few hundred tools.
 const MODEL_WAIT: Duration = Duration::from_secs(3);
@@ -42,7 +43,11 @@ impl Context {
         };
         let client_info = json!({ "name": "cli", "version": VERSION });
         let revision = Revision::LAST_HANDSHAKE;
-        let hello = json!({ "protocolVersion": revision, "capabilities": capabilities, "clientInfo": client_info });
+        let hello = json!({
+            "protocolVersion": revision,
+            "capabilities": capabilities,
+            "clientInfo": client_info,
+        });
         client.request(Method::Initialize, hello, None)?;
         Ok(client)
     }

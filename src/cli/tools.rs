@@ -33,6 +33,7 @@ pub fn search(
         tags,
         max_tokens,
         schemas,
+        offset: 0,
     }))?;
     context.print(&results, || {
         results
@@ -49,6 +50,7 @@ pub fn search(
                 )]);
             }
         }
+        results.more.iter().for_each(output::say);
         results
             .notes
             .iter()

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::ChildStdout;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::baseline;
@@ -27,9 +27,6 @@ const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const START_WAIT: Duration = Duration::from_millis(1500);
 /// How long a slow profile may hold up our exit. It is within the time that `stop` may take.
 const EXIT_WAIT: Duration = Duration::from_secs(3);
-
-/// How long servers that wait for a locked keyring may hold up the others.
-const TURN_WAIT: Duration = Duration::from_secs(3);
 
 /// Prints this process's environment on one marked line. This is what the shell is asked to run.
 pub fn print_environment() {
@@ -164,9 +161,7 @@ async fn resolve_with(
         login_shell,
         ..sources.clone()
     };
-    // A reload resolves every server for every window, which must not take a thread for each.
-    static TURNS: Semaphore = Semaphore::const_new(4);
-    let _turn = timeout(TURN_WAIT, TURNS.acquire()).await;
+
     blocking(move || launch::resolve(&server, &sources)).await
 }
 

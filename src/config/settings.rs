@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -143,8 +144,10 @@ impl RestartSettings {
 #[serde(default, rename_all = "camelCase")]
 pub struct SearchSettings {
     pub mode: SearchMode,
-    #[schemars(description = "When to fetch the model for queries in other scripts: \
-                              \"auto\" (on the first one), true (at start) or false.")]
+    #[schemars(
+        description = "When to fetch the model for queries in other languages: \
+                       \"auto\" (on the first one), true (at start) or false."
+    )]
     pub multilingual: Multilingual,
     /// Rank by what was chosen and called before.
     pub learn: bool,
@@ -158,8 +161,10 @@ pub struct SearchSettings {
     pub endpoint: Option<String>,
     /// A bearer token for `endpoint`.
     pub api_key: Option<String>,
-    /// Results of a search that names no limit.
-    pub limit: usize,
+    /// The cards in the reply to a search that names no limit.
+    pub limit: Option<usize>,
+    /// Words of your own that a query may have, each with the words that tools have for it.
+    pub synonyms: IndexMap<String, Vec<String>>,
     /// The token budget of a search or provision that names none.
     pub max_tokens: usize,
     /// Tools of a provision that names no limit.
@@ -177,7 +182,8 @@ impl Default for SearchSettings {
             mirror: None,
             endpoint: None,
             api_key: None,
-            limit: 8,
+            limit: None,
+            synonyms: IndexMap::new(),
             max_tokens: 2000,
             max_tools: 10,
         }
@@ -198,6 +204,7 @@ impl fmt::Debug for SearchSettings {
             .field("endpoint", &self.endpoint.as_ref().map(Secret::new))
             .field("api_key", &self.api_key.as_ref().map(Secret::new))
             .field("limit", &self.limit)
+            .field("synonyms", &self.synonyms)
             .field("max_tokens", &self.max_tokens)
             .field("max_tools", &self.max_tools)
             .finish()

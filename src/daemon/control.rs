@@ -12,7 +12,7 @@ use crate::base::{Json, VERSION, object};
 use crate::http::Web;
 use crate::ipc::{Control, ControlRequest};
 use crate::reports::servers::{self, ServerList};
-use crate::router::{Failure, Router};
+use crate::router::{Failure, Reader, Router};
 use crate::tools::{self, Context};
 use crate::wire::{RpcError, to_object};
 
@@ -57,10 +57,17 @@ impl Controller {
     async fn handle(&self, context: Context<'_>, request: ControlRequest) -> Result<Json, Failure> {
         let Context { router, session } = context;
         Ok(match request {
-            ControlRequest::Status {} => to_object(&self.status(router)),
-            ControlRequest::Search(request) => {
-                to_object(&router.searcher.search(session, &request).await?.results)
+            ControlRequest::Status {} => {
+                servers::leave_shared_thread_if_many(router).await;
+                to_object(&self.status(router))
             }
+            ControlRequest::Search(request) => to_object(
+                &router
+                    .searcher
+                    .search(session, &request, Reader::Other)
+                    .await?
+                    .results,
+            ),
             ControlRequest::Servers { server } => {
                 to_object(&servers::for_session(router, session, server.as_deref()).await?)
             }

@@ -9,7 +9,7 @@ use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
 use tracing::Level;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::Layer;
+
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
@@ -76,12 +76,13 @@ pub fn start(home: &Home, echoes: bool) -> Result<WorkerGuard, FileError> {
         .json()
         .flatten_event(true)
         .with_target(false)
+        .with_current_span(false)
         .with_span_list(false)
         .with_writer(writer);
     // Libraries would log arguments and results.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
     let _ = tracing::subscriber::set_global_default(
-        tracing_subscriber::registry().with(lines.with_filter(ours)),
+        tracing_subscriber::registry().with(lines).with(ours),
     );
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "panic")));
     Ok(guard)

@@ -131,7 +131,9 @@ async fn serve(
         hang_up: CancellationToken::new(),
     };
     let reason: Result<&str, DaemonError> = tokio::select! {
-        outcome = connections.accept(&mut listener, lock) => outcome.map(|()| "its home was deleted"),
+        outcome = connections.accept(&mut listener, lock) => {
+            outcome.map(|()| "its home was deleted")
+        }
         error = web.run() => Err(error.into()),
         () = reloader.run(reload_requests) => Ok("the reloader ended"),
         () = housekeeping::run(&router, options.is_on_demand) => Ok("housekeeping ended"),

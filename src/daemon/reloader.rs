@@ -100,7 +100,8 @@ impl Reloader {
             None if router.catalog.config().servers.is_empty() => Config::empty(&path),
             None => return Err(format!("{}: the file is gone", path.display())),
         };
-        tracing::info!(servers = config.servers.len(), warnings = ?config.warnings, "config loaded");
+        let servers = config.servers.len();
+        tracing::info!(servers, warnings = ?config.warnings, "config loaded");
         let snapshot = router
             .catalog
             .reload(config)

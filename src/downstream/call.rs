@@ -1,4 +1,5 @@
-//! A client's request to a server: its deadlines, and the rounds in which the server asks for input.
+//! A client's request to a server: its deadlines, and the rounds in which the server asks for
+//! input.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -184,7 +185,8 @@ impl Connection {
             open_questions: AtomicUsize::new(0),
         });
         outstanding.register(Arc::clone(&pending));
-        tracing::info!(request = request.id, server = self.server, downstream_id = %handle.id, "sent");
+        let downstream_id = &handle.id;
+        tracing::info!(request = request.id, server = self.server, %downstream_id, "sent");
 
         let reply = loop {
             let quiet_until = Instant::now() + request.timeouts.call;

@@ -168,7 +168,8 @@ impl Connector<'_> {
         let opened = tokio::time::timeout_at(deadline, self.open_link(transport)).await;
         let (mut link, endpoint) = opened.map_err(|_| too_slow(String::new()))??;
         let connection = Arc::clone(&link.connection);
-        // Over HTTP every request gets some reply, so silence means a slow server rather than an old one.
+        // Over HTTP every request gets some reply, so silence means a slow server rather than an
+        // old one.
         let patience = if transport == TransportKind::Stdio {
             handshake::PROBE_WAIT
         } else {
@@ -222,15 +223,15 @@ impl Connector<'_> {
         let remote = match &self.launch.target {
             Target::Remote(remote) => remote.expose(),
             Target::Local(local) => {
-                let link = Link::spawn(name, self.launch, local.expose(), self.spawner).map_err(
-                    |error| FailedAttempt {
+                let link = Link::spawn(name, self.launch, local.expose(), self.spawner)
+                    .await
+                    .map_err(|error| FailedAttempt {
                         error: StartError::Failed(format!(
                             "cannot run {}: {error}",
                             self.launch.program.display()
                         )),
                         kind: FailureKind::Final,
-                    },
-                )?;
+                    })?;
                 return Ok((link, None));
             }
         };

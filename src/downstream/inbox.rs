@@ -153,11 +153,12 @@ impl Inbox {
             !now.iter()
                 .any(|it| calls.iter().any(|call| Arc::ptr_eq(it, call)))
         });
+        let failure = |reason| rpc_error(ErrorCode::INTERNAL_ERROR, reason);
         tokio::select! {
             answers = call.caller.ask(question) => {
-                answers?.remove("question").ok_or_else(|| rpc_error(ErrorCode::INTERNAL_ERROR, "no answer"))
+                answers?.remove("question").ok_or_else(|| failure("no answer"))
             }
-            _ = async { all_ended.await.is_ok() } => Err(rpc_error(ErrorCode::INTERNAL_ERROR, "the call has ended")),
+            _ = async { all_ended.await.is_ok() } => Err(failure("the call has ended")),
         }
     }
 

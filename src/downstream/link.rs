@@ -17,9 +17,10 @@ use super::remote::{Endpoint, SseTransport, StreamableTransport};
 use super::stderr::Stderr;
 use super::stdio::StdioTransport;
 use super::transport::Bounded;
+use crate::base::blocking;
 use crate::config::TransportKind;
 use crate::config::launch::{Launch, Local};
-use crate::platform::{ProcessTree, Spawner};
+use crate::platform::{self, ProcessTree, Spawner};
 
 /// Exit and the end of stdout come a moment apart, in either order.
 const SETTLE: Duration = Duration::from_millis(300);
@@ -33,7 +34,7 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn spawn(
+    pub async fn spawn(
         server: &str,
         launch: &Launch,
         local: &Local,
@@ -46,8 +47,11 @@ impl Link {
             .env_clear()
             .envs(launch.inherited.expose())
             .envs(&local.env);
-        let (tree, pipes) = spawner.spawn(command)?;
-        let transport = StdioTransport::new(server, pipes.stdout, pipes.stdin);
+        // Starting a process blocks until its program has been loaded.
+        let spawner = spawner.clone();
+        let (tree, pipes) = blocking(move || spawner.spawn(command)).await?;
+        let transport =
+            StdioTransport::new(server, platform::reader_of(pipes.stdout)?, pipes.stdin);
         let process = Some((tree, Stderr::capture(server.to_owned(), pipes.stderr)));
         Ok(Self::over(
             server,
@@ -91,9 +95,8 @@ impl Link {
     ) -> Self {
         let inbox = Inbox::new(launch);
         // The handshake is ours: rmcp's waits 10 s on a silent probe, and refuses a sloppy reply.
-        let transport = Bounded::new(transport, Arc::clone(&inbox));
-        let session = tracing::warn_span!("session", server)
-            .in_scope(|| serve_directly(Client(Arc::clone(&inbox)), transport, None));
+        let transport = Bounded::new(server, transport, Arc::clone(&inbox));
+        let session = serve_directly(Client(Arc::clone(&inbox)), transport, None);
         let connection = Connection::new(
             server,
             session.peer().clone(),

@@ -97,7 +97,8 @@ impl Listing {
         }
     }
 
-    /// Returns its summary. The first call reads the whole listing, so the catalog's build makes it.
+    /// Returns its summary. The first call reads the whole listing, so the catalog's build makes
+    /// it.
     pub fn summary(&self) -> &Summary {
         #[derive(Deserialize)]
         struct Resource {

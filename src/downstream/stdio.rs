@@ -7,7 +7,8 @@ use std::sync::Arc;
 use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
-use tokio::process::{ChildStdin, ChildStdout};
+use tokio::io::AsyncRead;
+use tokio::process::ChildStdin;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -30,7 +31,11 @@ pub(super) struct StdioTransport {
 }
 
 impl StdioTransport {
-    pub fn new(server: &str, stdout: ChildStdout, stdin: ChildStdin) -> Self {
+    pub fn new(
+        server: &str,
+        stdout: impl AsyncRead + Send + Unpin + 'static,
+        stdin: ChildStdin,
+    ) -> Self {
         Self {
             server: server.to_owned(),
             log_quota: LogQuota::new("stdout"),
@@ -53,7 +58,7 @@ impl StdioTransport {
             .allows(&self.server, line.len().min(SHOWN_CHARS))
         {
             let line = text::one_line(&scrub(&String::from_utf8_lossy(line)), SHOWN_CHARS);
-            tracing::info!(line, "stdout is not MCP");
+            tracing::info!(server = self.server, line, "stdout is not MCP");
         }
     }
 }

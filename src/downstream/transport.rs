@@ -49,6 +49,7 @@ impl Departure {
 
 /// Wraps a transport in the rules above.
 pub(super) struct Bounded<T> {
+    server: String,
     inner: T,
     inbox: Arc<Inbox>,
     /// One permit for each reply that may still wait for the server to read it.
@@ -57,8 +58,9 @@ pub(super) struct Bounded<T> {
 }
 
 impl<T> Bounded<T> {
-    pub fn new(inner: T, inbox: Arc<Inbox>) -> Self {
+    pub fn new(server: &str, inner: T, inbox: Arc<Inbox>) -> Self {
         Self {
+            server: server.to_owned(),
             inner,
             inbox,
             unread_replies: Arc::new(Semaphore::new(limits::UNREAD_REPLIES)),
@@ -98,7 +100,11 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Bounded<T> {
             is_reply(&message).then(|| Arc::clone(&self.unread_replies).try_acquire_owned());
         let is_dropped = matches!(place, Some(Err(_)));
         if is_dropped && !std::mem::replace(&mut self.has_dropped_replies, true) {
-            tracing::warn!("the server asks more than it reads; some replies to it are dropped");
+            let server = &self.server;
+            tracing::warn!(
+                server,
+                "it asks more than it reads; some replies are dropped"
+            );
         }
         let is_large = is_large(&message);
         let sending = (!is_dropped).then(|| self.inner.send(from_rmcp(message)));

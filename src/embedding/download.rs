@@ -17,9 +17,10 @@ const HUGGING_FACE: &str = "https://huggingface.co";
 const OFFLINE_VARIABLE: &str = "HF_HUB_OFFLINE";
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// A model by sentence-transformers that the router knows how to download.
+/// A model that the router knows how to download.
 #[derive(Debug, PartialEq)]
 pub struct BuiltInModel {
+    pub publisher: &'static str,
     pub name: &'static str,
     /// The commit of its repository that has these files.
     pub commit: &'static str,
@@ -28,6 +29,7 @@ pub struct BuiltInModel {
 }
 
 pub const ENGLISH: BuiltInModel = BuiltInModel {
+    publisher: "sentence-transformers",
     name: "all-MiniLM-L6-v2",
     commit: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
     contents: [
@@ -47,6 +49,28 @@ pub const ENGLISH: BuiltInModel = BuiltInModel {
 };
 
 pub const MULTILINGUAL: BuiltInModel = BuiltInModel {
+    publisher: "ibm-granite",
+    name: "granite-embedding-107m-multilingual",
+    commit: "d6cffd338414d6a1c1f5decfad5fec62eebc90d5",
+    contents: [
+        (
+            697,
+            "aa3b6a5d1d6efeacdb844fb8ba773556463af2195003ad5e70a6f014d11be9cf",
+        ),
+        (
+            9_081_382,
+            "7fc9e475f2ac473f070052d92b0c46ec2b91d9cd672935feb6fd837a65d33f78",
+        ),
+        (
+            214_000_232,
+            "ae6f20cc5dc433041118c900b652d87532e1335dade78c37765f0b94d1161283",
+        ),
+    ],
+};
+
+/// The multilingual model of version 0.1.0, which a config may name.
+pub const FORMER_MULTILINGUAL: BuiltInModel = BuiltInModel {
+    publisher: "sentence-transformers",
     name: "paraphrase-multilingual-MiniLM-L12-v2",
     commit: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     contents: [
@@ -166,7 +190,7 @@ impl BuiltInModel {
             }
         };
         let url_at = |revision: &str| {
-            let repository = format!("{base}/sentence-transformers/{}", self.name);
+            let repository = format!("{base}/{}/{}", self.publisher, self.name);
             Url::parse(&format!("{repository}/resolve/{revision}/{}", file.name))
                 .map_err(|_| EmbeddingError::BadUrl("search.mirror or HF_ENDPOINT"))
         };

@@ -20,6 +20,7 @@ const WEIGHTS_PART: &str = "model.safetensors.part";
 static MODEL: LazyLock<BuiltInModel> = LazyLock::new(|| {
     let digest: &str = hex::encode(Sha256::digest(CONTENT)).leak();
     BuiltInModel {
+        publisher: "sentence-transformers",
         name: "tiny",
         commit: "c0ffee",
         contents: [(CONTENT.len() as u64, digest); 3],

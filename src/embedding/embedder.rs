@@ -1,15 +1,17 @@
-//! Sends each query to the model for its script, and reports whether the models are ready.
+//! Sends each query to the model for its language, and reports whether the models are ready.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use parking_lot::{Mutex, RwLock};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::cache::VectorCache;
+use super::model::Model;
 use super::source::{Source, VariableSources};
 use super::worker::{Shared, State, Worker, WorkerHandle};
 use crate::base::home::Home;
@@ -17,7 +19,7 @@ use crate::base::{HitRate, text};
 use crate::config::{Multilingual, SearchSettings};
 use crate::search::analysis::is_in_other_script;
 use crate::search::vectors::{Language, QueryEmbedding};
-use crate::search::{Index, Learning, Query};
+use crate::search::{Index, Learning, Query, Synonyms};
 
 /// How long a query waits for the multilingual model to load from disk. Keywords do little for a
 /// query in another script, so the wait is worth it.
@@ -37,8 +39,28 @@ pub struct PreparedQuery {
     pub query: Query,
     /// The query's embedding, if a model for it is ready.
     pub embedding: Option<Arc<QueryEmbedding>>,
+    pub basis: Basis,
     /// The query is in another script, and no model for that is ready.
     pub needs_english: bool,
+}
+
+/// What a query can be compared with the tools by.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Basis {
+    Meaning,
+    /// Its model is on its way, or has not embedded every tool yet.
+    Indexing,
+    /// It has no model, or that has failed.
+    Keywords,
+}
+
+/// Asks a worker for its model, and returns that if it is ready or, if multilingual, soon is.
+async fn model_of(worker: &Worker, index: &Index) -> Option<Arc<Model>> {
+    worker.request_model();
+    if worker.language == Language::Other {
+        worker.wait_while_loading(index, RELOAD_WAIT).await;
+    }
+    worker.model()
 }
 
 /// Owns the models' workers, and what search has learned.
@@ -46,6 +68,7 @@ pub struct Embedder {
     /// Where built-in models are downloaded to.
     models_folder: PathBuf,
     shared: Arc<Shared>,
+    synonyms: ArcSwap<Synonyms>,
     /// By [`Language`]. `None` where a model is turned off.
     workers: Mutex<[Option<WorkerHandle>; 2]>,
 }
@@ -63,6 +86,7 @@ impl Embedder {
         Self {
             models_folder: home.models(),
             shared: Arc::new(shared),
+            synonyms: ArcSwap::default(),
             workers: Mutex::default(),
         }
     }
@@ -73,6 +97,8 @@ impl Embedder {
     /// servers, nothing is downloaded or loaded.
     pub fn configure(&self, settings: &SearchSettings, config_folder: &Path, has_servers: bool) {
         let sources = VariableSources::new(settings, config_folder, &self.models_folder);
+        self.synonyms
+            .store(Arc::new(Synonyms::new(&settings.synonyms)));
         let preload_multilingual =
             has_servers && settings.multilingual == Multilingual::Always(true);
         self.set_source(Language::English, sources.english, has_servers);
@@ -124,36 +150,55 @@ impl Embedder {
 
     /// Parses a query, and embeds it if its model is ready. If not, starts loading the model.
     ///
-    /// A query in another script may wait for its model, up to [`RELOAD_WAIT`].
+    /// A query in another language may wait for its model, up to [`RELOAD_WAIT`].
     pub async fn prepare_query(&self, text: &str, index: &Index) -> PreparedQuery {
         let is_other_script = is_in_other_script(text);
-        let keywords_only = || PreparedQuery {
-            query: Query::parse(text, index, |_| false),
-            embedding: None,
-            needs_english: is_other_script,
+        let is_worth_embedding = index.document_count > 0 && !text.trim().is_empty();
+        let mut worker = self
+            .worker_for_query(is_other_script)
+            .filter(|_| is_worth_embedding);
+        let mut model = match &worker {
+            Some(worker) => model_of(worker, index).await,
+            None => None,
         };
-        if index.document_count == 0 || text.trim().is_empty() {
-            return keywords_only();
-        }
-        let Some(worker) = self.worker_for_query(is_other_script) else {
-            return keywords_only();
+        let parse = |model: &Option<Arc<Model>>| {
+            let is_real_word = |word: &str| model.as_ref().is_some_and(|it| it.knows_word(word));
+            Query::parse(text, index, &self.synonyms.load(), is_real_word)
         };
+        let mut query = parse(&model);
 
-        worker.request_model();
-        if worker.language == Language::Other {
-            worker.wait_while_loading(index, RELOAD_WAIT).await;
+        // Only the English model's vocabulary can tell that a query in Latin script is foreign.
+        // The detector alone takes a few technical words for any language.
+        if model.is_some()
+            && !is_other_script
+            && query.is_mostly_unknown
+            && let Some(other) = self.worker(Language::Other)
+            && whichlang::detect_language(text) != whichlang::Lang::Eng
+            && let Some(ready) = model_of(&other, index).await
+            && other.backlog(index, &ready).is_none()
+        {
+            model = Some(ready);
+            worker = Some(other);
+            query = parse(&model);
         }
-        let Some(model) = worker.model() else {
-            return keywords_only();
-        };
 
-        let query = Query::parse(text, index, |word| model.knows_word(word));
-        let embedding = worker.embed_query(&model, &query.corrected).await;
-        let is_ready = embedding.is_some() && worker.backlog(index, &model).is_none();
+        let mut embedding = None;
+        let mut basis = Basis::Keywords;
+        if let Some(worker) = worker {
+            if let Some(model) = &model {
+                embedding = worker.embed_query(model, &query.corrected).await;
+            }
+            basis = match (worker.state(), &model) {
+                (State::Failed { .. }, _) => Basis::Keywords,
+                (_, Some(model)) if worker.backlog(index, model).is_none() => Basis::Meaning,
+                _ => Basis::Indexing,
+            };
+        }
         PreparedQuery {
             query,
             embedding,
-            needs_english: is_other_script && !is_ready,
+            basis,
+            needs_english: is_other_script && basis != Basis::Meaning,
         }
     }
 

@@ -25,5 +25,5 @@ mod source;
 mod transfer;
 mod worker;
 
-pub use embedder::{Embedder, Readiness};
+pub use embedder::{Basis, Embedder, Readiness};
 pub use source::{missing_model, planned_downloads};

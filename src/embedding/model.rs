@@ -16,7 +16,7 @@ use crate::search::vectors::{Embedding, ToolEmbedding};
 
 /// Part of every model's id. Raise it whenever the same model would give other vectors, or they
 /// are stored in another form, so that cached ones are not used.
-const VECTOR_VERSION: u32 = 1;
+const VECTOR_VERSION: u32 = 2;
 
 /// A model that is ready to embed.
 pub struct Model {

@@ -59,7 +59,7 @@ async fn load(model: &BuiltInModel) -> Encoder {
     let hub = Hub::new(mirror.as_deref());
     let download = model.download(&folder, &hub, |_| {});
     download.await.expect("the model could not be downloaded");
-    Encoder::load(&folder).unwrap()
+    Encoder::load_uncentred(&folder).unwrap()
 }
 
 async fn assert_matches_reference(model: &BuiltInModel) {
@@ -82,7 +82,7 @@ async fn the_english_encoder_matches_its_reference() {
 }
 
 #[tokio::test]
-#[ignore = "downloads a model of 471 MB"]
+#[ignore = "downloads a model of 214 MB"]
 async fn the_multilingual_encoder_matches_its_reference() {
     assert_matches_reference(&download::MULTILINGUAL).await;
 }

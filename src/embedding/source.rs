@@ -74,7 +74,10 @@ impl VariableSources {
             };
         }
 
-        let source = |setting: Option<&str>, model: &'static BuiltInModel| {
+        let source = |setting: Option<&str>, mut model: &'static BuiltInModel| {
+            if setting.is_some_and(|it| it.ends_with(download::FORMER_MULTILINGUAL.name)) {
+                model = &download::FORMER_MULTILINGUAL;
+            }
             if let Some(folder) = custom_folder(setting, model, config_folder) {
                 return Source::Folder(folder);
             }
@@ -141,7 +144,7 @@ pub fn planned_downloads(
     let when_multilingual = if settings.multilingual == Multilingual::Always(true) {
         "for other languages"
     } else {
-        "on the first query in Chinese or another script"
+        "on the first query in Chinese or another language"
     };
 
     let mut sentences = Vec::new();

@@ -19,9 +19,9 @@ use super::state::AppState;
 use crate::base::{self, VERSION, limits, offload};
 use crate::catalog::Registration;
 use crate::downstream::Unattended;
-use crate::reports::metrics;
 use crate::reports::summary::{self, Summary};
 use crate::reports::usage::UsageRequest;
+use crate::reports::{metrics, servers};
 use crate::router::{Call, Failure, SearchRequest, SearchResults};
 use crate::tools::relay::{self, DiscoverReply, DiscoverRequest, ProvisionReply, ProvisionRequest};
 use crate::tools::{self, schemas};
@@ -138,7 +138,10 @@ pub fn routes() -> axum::Router<Arc<AppState>> {
         .route("/openapi.json", get(async move || Json(api)))
         .route(
             "/metrics",
-            get(async move |State(state): App| (format, metrics::render(&state.router))),
+            get(async move |State(state): App| {
+                servers::leave_shared_thread_if_many(&state.router).await;
+                (format, metrics::render(&state.router))
+            }),
         )
         .layer(DefaultBodyLimit::max(limits::REST_BODY_BYTES))
 }

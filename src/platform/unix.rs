@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::process::{Pid, Resource, Rlimit, Signal};
-use tokio::net::unix::pipe;
+
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use super::unix_stream::Reader;
-use super::unix_stream::{AsyncWriter, split};
+use super::unix_stream::{AsyncReader, AsyncWriter, split};
+pub use super::unix_stream::{Reader, reader_of};
 
 /// The longest path of a socket. macOS has the smallest `sun_path`: 104 bytes with the terminator.
 const SOCKET_PATH_BYTES: usize = 103;
@@ -138,7 +138,7 @@ impl Listener {
     }
 
     /// Waits for a connection and returns its halves. One from another user is an error.
-    pub async fn accept(&self) -> io::Result<(pipe::Receiver, AsyncWriter)> {
+    pub async fn accept(&self) -> io::Result<(AsyncReader, AsyncWriter)> {
         let (stream, _) = self.socket.accept().await?;
         let peer = stream.peer_cred()?.uid();
         if peer != user_id() {

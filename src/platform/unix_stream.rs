@@ -10,8 +10,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use rustix::event::{PollFd, PollFlags, poll};
-use tokio::io::AsyncWrite;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::unix::pipe;
+use tokio::process::ChildStdout;
 
 /// A client's blocking reading half. It waits in `poll`, which only incoming bytes wake.
 pub struct Reader(pub(super) UnixStream);
@@ -30,10 +31,52 @@ pub struct AsyncWriter {
     waiting: Option<pipe::Sender>,
 }
 
-/// Splits an accepted socket. As a `pipe::Receiver`, the reading half is woken only to read.
-pub(super) fn split(stream: tokio::net::UnixStream) -> io::Result<(pipe::Receiver, AsyncWriter)> {
+/// Reads a socket or a pipe. As a `pipe::Receiver`, it is woken only to read.
+pub struct AsyncReader(pipe::Receiver);
+
+/// Makes the reader for a child's stdout.
+pub fn reader_of(stdout: ChildStdout) -> io::Result<AsyncReader> {
+    pipe::Receiver::from_owned_fd(stdout.into_owned_fd()?).map(AsyncReader)
+}
+
+impl AsyncRead for AsyncReader {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        loop {
+            ready!(self.0.poll_read_ready(context))?;
+            let mut count = 0;
+            // A read that leaves room has taken all there is. Saying that it would block spares
+            // the second read that would find this out.
+            let outcome = self.0.try_io(|| {
+                count = rustix::io::read(&self.0, buffer.initialize_unfilled())?;
+                if (1..buffer.remaining()).contains(&count) {
+                    return Err(io::ErrorKind::WouldBlock.into());
+                }
+                Ok(())
+            });
+            match outcome {
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => {
+                    return Poll::Ready(Err(error));
+                }
+                Err(_) if count == 0 => {}
+                Ok(()) | Err(_) => {
+                    buffer.advance(count);
+                    return Poll::Ready(Ok(()));
+                }
+            }
+        }
+    }
+}
+
+/// Splits an accepted socket.
+pub(super) fn split(stream: tokio::net::UnixStream) -> io::Result<(AsyncReader, AsyncWriter)> {
     let socket = stream.into_std()?;
-    let reader = pipe::Receiver::from_owned_fd_unchecked(socket.try_clone()?.into())?;
+    let reader = AsyncReader(pipe::Receiver::from_owned_fd_unchecked(
+        socket.try_clone()?.into(),
+    )?);
     let writer = AsyncWriter {
         socket,
         waiting: None,

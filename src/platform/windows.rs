@@ -78,6 +78,10 @@ pub fn connect(endpoint: &Path) -> io::Result<(Reader, Writer)> {
     Ok((stream.try_clone()?, stream))
 }
 
+pub fn reader_of(stdout: tokio::process::ChildStdout) -> io::Result<tokio::process::ChildStdout> {
+    Ok(stdout)
+}
+
 pub fn listener_id(endpoint: &Path) -> io::Result<u32> {
     connect(endpoint)?.0.server_process_id()
 }

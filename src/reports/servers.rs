@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{tasks, text};
+use crate::base::{offload, tasks, text};
 use crate::catalog::Snapshot;
 use crate::config::{OnChange, Server};
 use crate::downstream::State;
@@ -18,6 +18,7 @@ use crate::secrets::scrub;
 const BINDING_WAIT: Duration = Duration::from_millis(300);
 const INSTRUCTION_CHARS: usize = 8000;
 const SHOWN_WARNINGS: usize = 10;
+const MANY_SERVERS: usize = 50;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ServerRow {
@@ -97,16 +98,11 @@ pub async fn for_session(
         None => view.servers().collect(),
     };
     // A missing command or variable shows only once the session is bound.
-    let bind = |server: &&Arc<Server>| {
-        let binding =
-            Arc::clone(&router.binder).warm_one(Arc::clone(session), Arc::clone(server), false);
-        tasks::spawn("binding", binding)
-    };
-    let bindings = servers
-        .iter()
-        .filter(|server| server.is_runnable())
-        .map(bind);
-    let _ = tokio::time::timeout(BINDING_WAIT, futures::future::join_all(bindings)).await;
+    let runnable = servers.iter().filter(|server| server.is_runnable());
+    let lazily = runnable.map(|server| (Arc::clone(server), false)).collect();
+    let binding = Arc::clone(&router.binder).warm_each(Arc::clone(session), lazily);
+    let _ = tokio::time::timeout(BINDING_WAIT, tasks::spawn("binding", binding)).await;
+    leave_shared_thread_if_many(router).await;
 
     let view = router.view_now(session);
     let mut rows = Vec::new();
@@ -126,6 +122,13 @@ pub async fn for_session(
     list.notices.extend(view.stray_names_note());
     list.notices.extend(view.withheld_notes());
     Ok(list)
+}
+
+/// Takes the rest of the task off the shared thread if a list of all servers would be long work.
+pub async fn leave_shared_thread_if_many(router: &Router) {
+    if router.catalog.config().servers.len() > MANY_SERVERS {
+        offload::leave_shared_thread().await;
+    }
 }
 
 /// Lists every server, whichever sessions see it, in the state of its worst instance.

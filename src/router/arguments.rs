@@ -8,13 +8,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::failure::Failure;
-use super::signature;
+
 use super::validation::{allows_type, type_of, validate};
 use crate::base::{Json, offload, text};
-use crate::catalog::Tool;
 use crate::catalog::schema::{branches, has_default, list, lists_as_required};
+use crate::catalog::{Tool, signature};
 use crate::downstream::CallError;
 use crate::wire::{self, Payload};
+
+const SIGNATURE_CHARS: usize = 2000;
 
 /// How sure the router is of arguments that it lets through.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -109,7 +111,8 @@ pub(super) fn explain_complaint(tool: &Tool, fit: Fit, reply: &mut Result<Payloa
 }
 
 fn signature_line(tool: &Tool) -> String {
-    format!("Signature: {}", signature::of(tool))
+    let parameters = signature::of(tool.input_schema(), SIGNATURE_CHARS);
+    format!("Signature: {}({parameters})", tool.id)
 }
 
 /// Validates the arguments of one of the router's own tools, and reads them as a `T`.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::bindings::{Binding, BindingInputs, Bindings, Bound};
@@ -26,6 +27,10 @@ use crate::wire::ClientFeatures;
 /// How often a connection is sought again after a reload has replaced its server.
 const ATTEMPTS: u32 = 3;
 const RELOAD_PAUSE: Duration = Duration::from_millis(10);
+/// How many bindings are resolved at once in the background.
+const CONCURRENT_BINDINGS: usize = 2;
+/// One that takes longer is waiting, as for the login shell, and lets the next one begin.
+const BINDING_TURN: Duration = Duration::from_millis(10);
 
 /// An open connection to a server, which is not stopped as idle while this exists.
 pub struct Connected {
@@ -44,6 +49,7 @@ pub struct Binder {
     expected_features: Mutex<HashMap<SessionId, ClientFeatures>>,
     /// By launch digest, when a server that had never been listed was first needed.
     wanted_since: Mutex<HashMap<String, Instant>>,
+    binding_turns: Semaphore,
     /// Held while deciding to start a server for its listing, so that only one session does.
     waking: tokio::sync::Mutex<()>,
 }
@@ -58,6 +64,7 @@ impl Binder {
             bindings: Mutex::default(),
             expected_features: Mutex::default(),
             wanted_since: Mutex::default(),
+            binding_turns: Semaphore::new(CONCURRENT_BINDINGS),
             waking: tokio::sync::Mutex::default(),
         }
     }
@@ -315,6 +322,7 @@ impl Binder {
         if let Some(of_session) = self.bindings.lock().0.get_mut(&session.id) {
             of_session.retain(|name, _| snapshot.group(name).is_some());
         }
+        let mut wanted = Vec::new();
         for server in snapshot.config.servers.values() {
             if !server.is_runnable() || !session.sees(server) {
                 continue;
@@ -331,20 +339,42 @@ impl Binder {
                         .entry(server.launch_digest.clone())
                         .or_insert_with(Instant::now);
                 }
-                let warming =
-                    Arc::clone(self).warm_one(Arc::clone(session), Arc::clone(server), is_eager);
-                tasks::spawn("binding", warming);
+                wanted.push((Arc::clone(server), is_eager));
             }
         }
+        tasks::spawn(
+            "binding",
+            Arc::clone(self).warm_each(Arc::clone(session), wanted),
+        );
+    }
+
+    /// Binds a session to some servers, each with whether to start it eagerly.
+    ///
+    /// A reload binds every server for every window. They take turns, so that a call need not queue
+    /// behind them all.
+    pub async fn warm_each(
+        self: Arc<Self>,
+        session: Arc<Session>,
+        servers: Vec<(Arc<Server>, bool)>,
+    ) {
+        let mut bindings = Vec::new();
+        for (server, is_eager) in servers {
+            let turn = self.binding_turns.acquire().await;
+            let warming = Arc::clone(&self).warm_one(Arc::clone(&session), server, is_eager);
+            let mut binding = tasks::spawn("binding", warming);
+            if tokio::time::timeout(BINDING_TURN, &mut binding)
+                .await
+                .is_err()
+            {
+                bindings.push(binding);
+            }
+            drop(turn);
+        }
+        futures::future::join_all(bindings).await;
     }
 
     /// Binds a session to one server, and starts that if it is eager or nobody has listed it.
-    pub async fn warm_one(
-        self: Arc<Self>,
-        session: Arc<Session>,
-        server: Arc<Server>,
-        is_eager: bool,
-    ) {
+    async fn warm_one(self: Arc<Self>, session: Arc<Session>, server: Arc<Server>, is_eager: bool) {
         let Ok(instance) = self.bind(&session, &server).await else {
             return;
         };

@@ -1,12 +1,12 @@
 //! Works out which tool each search led to, records that, and lets the ranking learn from it.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::attribution::{RecentSearch, Trail};
 use super::own_tools::BuiltInTool;
 use super::session::Session;
 use super::view::View;
@@ -17,26 +17,13 @@ use crate::search::QueryFeatures;
 use crate::secrets::scrub;
 use crate::stats::{Event, History, Outcome, SearchRecord, now_ms};
 
-/// A call this long after a search no longer counts as its consequence.
-const CHOICE_WINDOW: Duration = Duration::from_secs(600);
-const SEARCHES_PER_SESSION: usize = 8;
 /// How many calls, and how many searches, a new daemon learns from.
 const RECALLED_EVENTS: u32 = 10_000;
-
-struct RecentSearch {
-    id: i64,
-    at: Instant,
-    /// `None` where nothing is to be learned from it.
-    features: Option<QueryFeatures>,
-    shown: Arc<[ToolId]>,
-    is_answered: bool,
-}
 
 #[derive(Default)]
 struct Searches {
     last_id: i64,
-    /// Newest first.
-    by_session: HashMap<SessionId, VecDeque<RecentSearch>>,
+    by_session: HashMap<SessionId, Trail>,
 }
 
 pub struct Choices {
@@ -58,13 +45,15 @@ impl Choices {
         self.searches.lock().by_session.remove(&session);
     }
 
-    /// Records a search and the tools that it showed, and returns its id.
+    /// Records a search, and returns its id. `shown` are the tools that got a card, and `named` are
+    /// all in the reply, each with its score as a share of the best.
     pub(super) fn note_search(
         &self,
         view: &View<'_>,
         query: &str,
         features: QueryFeatures,
         shown: Arc<[ToolId]>,
+        named: Vec<(ToolId, f32)>,
     ) -> i64 {
         let mut searches = self.searches.lock();
         // The clock makes ids unique across daemons and restarts.
@@ -80,43 +69,34 @@ impl Choices {
             id,
             at: now / 1000,
             query: may_store.then(|| scrub(query).into_owned()),
-            shown: Arc::clone(&shown),
+            shown,
             origin: view.session.origin(),
         }));
 
         let may_learn = may_store && view.settings().search.learn && !query.trim().is_empty();
-        let recent = searches.by_session.entry(view.session.id).or_default();
-        recent.truncate(SEARCHES_PER_SESSION - 1);
-        recent.push_front(RecentSearch {
+        let trail = searches.by_session.entry(view.session.id).or_default();
+        trail.note_search(RecentSearch {
             id,
+            query: query.to_owned(),
             at: Instant::now(),
             features: may_learn.then_some(features),
-            shown,
+            named,
             is_answered: false,
         });
         id
     }
 
-    /// Takes a successful call for the answer to the newest search that showed its tool, unless
-    /// another call has answered that search.
+    /// Takes a successful call for the answer to a search, if it is clear which one it followed.
     pub(super) fn note_success(&self, session: &Session, tool_id: &ToolId) {
         // Paging through a result is no answer to what was searched for.
         if BuiltInTool::from_id(tool_id) == Some(BuiltInTool::ReadResult) {
             return;
         }
         let mut searches = self.searches.lock();
-        let mut recent = searches
-            .by_session
-            .get_mut(&session.id)
-            .into_iter()
-            .flatten();
-        let Some(search) = recent.find(|search| search.shown.contains(tool_id)) else {
+        let trail = searches.by_session.get_mut(&session.id);
+        let Some(search) = trail.and_then(|trail| trail.note_success(tool_id)) else {
             return;
         };
-        if search.is_answered || search.at.elapsed() >= CHOICE_WINDOW {
-            return;
-        }
-        search.is_answered = true;
         self.history.record(Event::Chosen {
             search: search.id,
             tool_id: tool_id.clone(),

@@ -20,6 +20,8 @@ pub struct Listed<'a> {
     pub view: View<'a>,
     /// Sentences for the model about what is still missing from it.
     pub notes: Vec<String>,
+    /// Whether every server's tools are known.
+    pub is_complete: bool,
 }
 
 /// Waits until the session's servers, or `only` one of them, are listed or the time is up.
@@ -55,7 +57,12 @@ pub async fn wait_for_listings<'a>(
             .max();
         if newest.is_none_or(|since| since.elapsed() >= COLD_START_WAIT) {
             let notes = notes(&view, &starting, &broken);
-            return Listed { view, notes };
+            let is_complete = starting.is_empty() && broken.is_empty();
+            return Listed {
+                view,
+                notes,
+                is_complete,
+            };
         }
         // A server that fails changes no snapshot, hence the poll.
         let _ = tokio::time::timeout(POLL, binder.catalog.subscribe().changed()).await;

@@ -13,6 +13,7 @@ use super::confirmation::confirm;
 use super::failure::{Denial, Failure, Limit, Outage};
 use super::metrics::CallMetrics;
 use super::own_tools::BuiltInTool;
+use super::result_filter::Filter;
 use super::results::Results;
 use super::session::Session;
 use super::view::View;
@@ -40,6 +41,8 @@ pub struct Call {
     pub caller: Arc<dyn Caller>,
     /// Whether to refuse a tool that is not annotated as read-only.
     pub must_be_read_only: bool,
+    /// Narrows the result down.
+    pub filter: Filter,
 }
 
 impl Call {
@@ -51,6 +54,7 @@ impl Call {
             meta: Json::new(),
             caller,
             must_be_read_only: false,
+            filter: Filter::default(),
         }
     }
 }
@@ -122,14 +126,19 @@ impl Executor {
         }
     }
 
-    /// Runs a tool, and returns its result cut to `maxResultChars`.
+    /// Runs a tool, and returns its result, filtered and cut to `maxResultChars`.
     pub async fn execute(
         &self,
         session: &Session,
-        call: Call,
+        mut call: Call,
         built_in: &dyn BuiltInRunner,
     ) -> Result<Payload, Failure> {
+        let filter = std::mem::take(&mut call.filter);
         let (tool, result) = self.execute_uncut(session, call, built_in).await?;
+        if !filter.is_empty() && !result.is_error() && !result.is_task() {
+            let limit = self.catalog.config().settings.max_result_chars.get();
+            return Ok(Box::pin(self.results.filter(result, &filter, limit)).await);
+        }
         let is_a_page = BuiltInTool::from_id(&tool.id) == Some(BuiltInTool::ReadResult);
         if is_a_page {
             return Ok(result);

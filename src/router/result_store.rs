@@ -1,6 +1,7 @@
 //! Keeps the whole text of results that were cut, for a while.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -8,9 +9,22 @@ use parking_lot::Mutex;
 use crate::base::tasks::{self, OwnedTask};
 use crate::base::{limits, unguessable};
 
+/// The text of a result, followed by its structured content if the text does not repeat that.
+pub(super) struct WholeResult {
+    pub text: String,
+    /// The part of the text that a jq filter reads.
+    pub json: Range<usize>,
+}
+
+impl WholeResult {
+    pub fn json(&self) -> &str {
+        &self.text[self.json.clone()]
+    }
+}
+
 struct StoredResult {
     handle: String,
-    text: Arc<String>,
+    whole: Arc<WholeResult>,
     _expiry: OwnedTask,
 }
 
@@ -20,7 +34,7 @@ pub(super) struct ResultStore(Arc<Mutex<VecDeque<StoredResult>>>);
 
 impl ResultStore {
     /// Stores a text, dropping the oldest ones to make room, and returns its handle.
-    pub fn keep(&self, text: Arc<String>) -> String {
+    pub fn keep(&self, whole: Arc<WholeResult>) -> String {
         let handle = unguessable();
         let store = Arc::downgrade(&self.0);
         let expiring = handle.clone();
@@ -31,24 +45,25 @@ impl ResultStore {
             }
         });
         let mut all = self.0.lock();
-        let mut bytes = text.len() + all.iter().map(|kept| kept.text.len()).sum::<usize>();
+        let mut bytes =
+            whole.text.len() + all.iter().map(|kept| kept.whole.text.len()).sum::<usize>();
         while (bytes > limits::KEPT_RESULT_BYTES || all.len() >= limits::KEPT_RESULTS)
             && let Some(oldest) = all.pop_front()
         {
-            bytes -= oldest.text.len();
+            bytes -= oldest.whole.text.len();
         }
         all.push_back(StoredResult {
             handle: handle.clone(),
-            text,
+            whole,
             _expiry: expiry,
         });
         handle
     }
 
-    pub fn get(&self, handle: &str) -> Option<Arc<String>> {
+    pub fn get(&self, handle: &str) -> Option<Arc<WholeResult>> {
         let all = self.0.lock();
         let kept = all.iter().find(|kept| kept.handle == handle)?;
-        Some(Arc::clone(&kept.text))
+        Some(Arc::clone(&kept.whole))
     }
 }
 
@@ -59,8 +74,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_result_is_kept_until_it_expires() {
         let store = ResultStore::default();
-        let handle = store.keep(Arc::new("text".into()));
-        assert_eq!(*store.get(&handle).unwrap(), "text");
+        let handle = store.keep(Arc::new(WholeResult {
+            text: "text".into(),
+            json: 0..0,
+        }));
+        assert_eq!(store.get(&handle).unwrap().text, "text");
         tokio::time::sleep(limits::KEPT_RESULT_TIME * 2).await;
         assert!(store.get(&handle).is_none());
     }

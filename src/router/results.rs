@@ -1,19 +1,22 @@
-//! Cuts results that are too long for a context, and serves the rest in pages.
+//! Cuts results that are too long for a context or filters them, and serves the rest in pages.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 
 use super::failure::Failure;
+use super::outline;
 use super::own_tools::BuiltInTool;
-use super::result_store::ResultStore;
-use crate::base::{Json, limits, object, offload, text};
+use super::result_filter::{Filter, FilterError, Filters};
+use super::result_store::{ResultStore, WholeResult};
+use crate::base::{Json, object, offload, text};
 use crate::platform::Spawner;
 use crate::wire::{self, Payload, text_block};
-use crate::worker::{Job, Matches, Report, Worker};
+
+const NO_MATCH: &str = "No line matches";
 
 /// The arguments of `router::read_result`.
 #[derive(Deserialize)]
@@ -21,14 +24,13 @@ pub struct ReadRequest {
     handle: String,
     #[serde(default)]
     offset: usize,
-    pattern: Option<String>,
+    #[serde(flatten)]
+    filter: Filter,
 }
 
 pub struct Results {
     store: ResultStore,
-    spawner: Spawner,
-    /// One permit for each filter that may run.
-    filter_turns: Semaphore,
+    filters: Filters,
 }
 
 fn text_in(block: &Value) -> Option<&str> {
@@ -55,13 +57,19 @@ fn page(text: &str, limit: usize) -> &str {
 }
 
 /// Writes the note that ends a page, and tells the model how to read on.
-fn note(handle: &str, from: usize, to: usize, total: usize) -> Value {
+fn note(handle: &str, shown: Range<usize>, total: usize, outline: Option<&str>) -> Value {
+    let Range { start, end } = shown;
     let tool = BuiltInTool::ReadResult.id();
-    let arguments = json!({ "handle": handle, "offset": to });
+    let arguments = json!({ "handle": handle, "offset": end });
+    let outline = outline.map(|it| format!("{it}\n")).unwrap_or_default();
     text_block(format!(
-        "[Result cut: characters {from} to {to} of {total}. Add a `pattern` to filter, or read \
-         on, by running {tool} with {arguments}]"
+        "[Result cut: characters {start} to {end} of {total}. {outline}Add a `pattern` or a \
+         `result_jq` to filter, or read on, by running {tool} with {arguments}]"
     ))
+}
+
+fn is_json(text: &str) -> bool {
+    serde_json::from_str::<&RawValue>(text).is_ok()
 }
 
 /// Turns links into text, which can be paged, if they alone are longer than `limit`.
@@ -96,7 +104,6 @@ fn take_content(result: &mut Payload) -> (String, Vec<Value>) {
 ///
 /// Servers are asked to repeat the content as text, and many wrap their text as its one field.
 pub fn repeats(text: &str, structured: &str) -> bool {
-    let is_json = || serde_json::from_str::<&RawValue>(text).is_ok();
     let wraps_text = || {
         let fields: indexmap::IndexMap<String, String> = serde_json::from_str(structured).ok()?;
         Some(fields.len() == 1 && fields[0] == text)
@@ -106,27 +113,34 @@ pub fn repeats(text: &str, structured: &str) -> bool {
         text.len().max(structured.len()) < 1 << 20 && tree(text) == tree(structured)
     };
     text == structured
-        || (is_json() && (wire::compact(text) == structured || has_equal_tree()))
+        || (is_json(text) && (wire::compact(text) == structured || has_equal_tree()))
         || wraps_text() == Some(true)
 }
 
-/// Adds structured content to a result's text, unless that repeats it.
-fn with_structure(mut whole: String, structured: String) -> String {
-    if whole.is_empty() {
-        return structured;
+/// Joins a result's text and its structured content, unless the text repeats that.
+fn join(mut text: String, structured: Option<String>) -> WholeResult {
+    let mut json = 0..text.len();
+    match structured {
+        Some(structured) if text.is_empty() => {
+            json = 0..structured.len();
+            text = structured;
+        }
+        Some(structured) if !repeats(&text, &structured) => {
+            if !is_json(&text) {
+                json = text.len() + 1..text.len() + 1 + structured.len();
+            }
+            text.extend(["\n", &structured]);
+        }
+        Some(_) | None => {}
     }
-    if !repeats(&whole, &structured) {
-        whole.extend(["\n", &structured]);
-    }
-    whole
+    WholeResult { text, json }
 }
 
 impl Results {
     pub(super) fn new(spawner: Spawner) -> Self {
         Self {
             store: ResultStore::default(),
-            spawner,
-            filter_turns: Semaphore::new(limits::CONCURRENT_FILTERS),
+            filters: Filters::new(spawner),
         }
     }
 
@@ -140,103 +154,136 @@ impl Results {
             return result;
         }
 
-        let (mut whole, others) = take_content(&mut result);
-        if let Some(structured) = oversized_structure {
+        let (text, others) = take_content(&mut result);
+        if oversized_structure.is_some() {
             result.remove("structuredContent");
-            whole = with_structure(whole, structured);
         }
-        let shown = page(&whole, limit);
-        let mut content = vec![text_block(shown)];
-        content.extend(others);
-        if shown.len() < whole.len() {
-            let shown_chars = shown.chars().count();
-            let total = whole.chars().count();
-            let handle = self.store.keep(Arc::new(whole));
-            content.push(note(&handle, 0, shown_chars, total));
-        }
+        let mut content = self.first_page(join(text, oversized_structure), limit);
+        content.splice(1..1, others);
         result.insert("content", content);
         result
     }
 
-    /// Reads a page of a stored result, or those of its lines that match a pattern.
+    /// Returns the first page of a text and, if there is more, a note that says what and where.
+    fn first_page(&self, whole: WholeResult, limit: usize) -> Vec<Value> {
+        let shown = page(&whole.text, limit);
+        let mut content = vec![text_block(shown)];
+        if shown.len() < whole.text.len() {
+            let range = 0..shown.chars().count();
+            let total = whole.text.chars().count();
+            let outline = outline::describe(&whole.text, whole.json());
+            let handle = self.store.keep(Arc::new(whole));
+            content.push(note(&handle, range, total, Some(&outline)));
+        }
+        content
+    }
+
+    /// Narrows a tool's result down. The whole is kept, so that the tool need not run again.
+    pub async fn filter(&self, mut result: Payload, filter: &Filter, limit: usize) -> Payload {
+        spell_out_excess_links(result.items_mut("content"), 0);
+        let (text, others) = take_content(&mut result);
+        let whole = Arc::new(join(text, result.json_of("structuredContent")));
+        result.remove("structuredContent");
+        let handle = self.store.keep(Arc::clone(&whole));
+
+        let total = whole.text.chars().count();
+        let tool = BuiltInTool::ReadResult.id();
+        let arguments = json!({ "handle": handle });
+        let mut content = match self.narrow(&whole, filter, &handle, 0, limit).await {
+            Ok(content) if !content.is_empty() => content,
+            outcome => {
+                let problem = outcome.map_or_else(|it| it.to_string(), |_| NO_MATCH.to_owned());
+                let outline = outline::describe(&whole.text, whole.json());
+                vec![text_block(format!(
+                    "[{problem}. The tool has run, and its result has {total} characters. \
+                     {outline}\nRead or filter it by running {tool} with {arguments}]"
+                ))]
+            }
+        };
+        content.splice(1..1, others);
+        result.insert("content", content);
+        result
+    }
+
+    /// Applies a filter to the stored result `handle`. Returns no block if no line matches.
+    async fn narrow(
+        &self,
+        whole: &WholeResult,
+        filter: &Filter,
+        handle: &str,
+        offset: usize,
+        limit: usize,
+    ) -> Result<Vec<Value>, FilterError> {
+        let text = self.filters.jq(whole, filter.jq.as_deref()).await?;
+        let start = text::head(&text, offset).len();
+        let Some(pattern) = &filter.grep else {
+            return Ok(self.first_page(join(text[start..].to_owned(), None), limit));
+        };
+        let matches = self.filters.grep(&text, pattern, start, limit).await?;
+        if matches.lines.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut content = vec![text_block(matches.lines)];
+        if let Some(offset) = matches.next_offset {
+            let tool = BuiltInTool::ReadResult.id();
+            let mut arguments = json!({ "handle": handle, "offset": offset, "pattern": pattern });
+            if let Some(jq) = &filter.jq {
+                arguments["result_jq"] = jq.as_str().into();
+            }
+            content.push(text_block(format!(
+                "[More matches: run {tool} with {arguments}]"
+            )));
+        }
+        Ok(content)
+    }
+
+    /// Reads a page of a stored result, or what a filter leaves of it.
     pub async fn read(&self, request: ReadRequest, limit: usize) -> Result<Json, Failure> {
         let ReadRequest {
             handle,
             offset,
-            pattern,
+            filter,
         } = request;
         let whole = self.store.get(&handle).ok_or_else(|| {
             Failure::invalid("That handle is unknown or has expired. Run the tool again.")
         })?;
-        offload::if_large(whole.len()).await;
-        let total = whole.chars().count();
-        if offset > total {
+        offload::if_large(whole.text.len()).await;
+        let filter = filter.without_blanks();
+        // A note's offset is in the whole result, and often comes along with a first jq filter.
+        let offset = if filter.jq.is_some() && filter.grep.is_none() {
+            0
+        } else {
+            offset
+        };
+        let total = whole.text.chars().count();
+        if offset > total && filter.jq.is_none() {
             return Err(Failure::Invalid(format!(
                 "The offset {offset} is past the end, which is {total}."
             )));
         }
-        let start = text::head(&whole, offset).len();
-        if let Some(pattern) = pattern.filter(|pattern| !pattern.is_empty()) {
-            let matches = self.grep(&whole, &pattern, start, limit).await;
-            let matches =
-                matches.map_err(|why| Failure::Invalid(format!("`pattern` failed: {why}")))?;
-            return Ok(page_of_matches(matches, &handle, &pattern, offset));
+        if !filter.is_empty() {
+            return match self.narrow(&whole, &filter, &handle, offset, limit).await {
+                Ok(content) if !content.is_empty() => Ok(object! { "content": content }),
+                Ok(_) if offset == 0 => Ok(wire::text_result(format!("{NO_MATCH}."))),
+                Ok(_) => Ok(wire::text_result(
+                    "No line after that offset matches. Without one, all are searched.",
+                )),
+                Err(error @ FilterError::Grep(_)) => Err(Failure::invalid(error)),
+                Err(error) => {
+                    let outline = outline::describe(&whole.text, whole.json());
+                    Err(Failure::Invalid(format!("{error}. {outline}")))
+                }
+            };
         }
-        let shown = page(&whole[start..], limit);
+        let start = text::head(&whole.text, offset).len();
+        let shown = page(&whole.text[start..], limit);
         let end = offset + shown.chars().count();
         let mut content = vec![text_block(shown)];
         if end < total {
-            content.push(note(&handle, offset, end, total));
+            content.push(note(&handle, offset..end, total, None));
         }
         Ok(object! { "content": content })
     }
-
-    /// Finds matching lines in a worker, since a costly pattern cannot be interrupted.
-    async fn grep(
-        &self,
-        whole: &str,
-        pattern: &str,
-        start: usize,
-        limit: usize,
-    ) -> Result<Matches, String> {
-        let job = Job::Grep {
-            pattern: pattern.to_owned(),
-            start,
-            limit,
-        };
-        let _turn = self.filter_turns.acquire().await;
-        let report = async {
-            Worker::start(&self.spawner, job, whole)
-                .await?
-                .report()
-                .await
-        };
-        match report.await.map_err(|error| error.to_string())? {
-            Report::Matches(matches) => Ok(matches),
-            Report::Failed(reason) => Err(reason),
-            Report::Call(_) | Report::Text(_) => Err("its process gave no matches".to_owned()),
-        }
-    }
-}
-
-/// Writes the reply for the lines that match `pattern` from `offset` on.
-fn page_of_matches(matches: Matches, handle: &str, pattern: &str, offset: usize) -> Json {
-    if matches.lines.is_empty() {
-        return wire::text_result(if offset == 0 {
-            "No line matches."
-        } else {
-            "No line after that offset matches. Without one, all are searched."
-        });
-    }
-    let mut content = vec![text_block(matches.lines)];
-    if let Some(offset) = matches.next_offset {
-        let tool = BuiltInTool::ReadResult.id();
-        let arguments = json!({ "handle": handle, "offset": offset, "pattern": pattern });
-        content.push(text_block(format!(
-            "[More matches: run {tool} with {arguments}]"
-        )));
-    }
-    object! { "content": content }
 }
 
 #[cfg(test)]

@@ -13,10 +13,18 @@ use crate::search::Parts;
 pub struct SearchRequest {
     pub query: String,
     pub limit: Option<usize>,
+    /// With an empty query, how many tools of the directory to skip.
+    pub offset: usize,
     pub server: Option<String>,
     pub tags: Vec<String>,
     pub max_tokens: Option<usize>,
     pub schemas: bool,
+}
+
+impl SearchRequest {
+    pub(super) fn only_server(&self) -> Option<&str> {
+        self.server.as_deref().filter(|name| !name.is_empty())
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -38,6 +46,9 @@ pub struct SearchResult {
 pub struct SearchResults {
     /// Best first.
     pub tools: Vec<SearchResult>,
+    /// Lines that name further tools, by server.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more: Vec<String>,
     /// Said before the tools, when they are not to be relied on.
     pub warning: Option<String>,
     pub notes: Vec<String>,
@@ -53,6 +64,7 @@ impl SearchResults {
     pub fn text_with(&self, describe: impl Fn(&SearchResult) -> String) -> String {
         let mut lines = Vec::from_iter(self.warning.clone());
         lines.extend(self.tools.iter().map(describe));
+        lines.extend(self.more.iter().cloned());
         lines.extend(self.notes.iter().cloned());
         lines.join("\n")
     }

@@ -26,8 +26,21 @@ pub struct Place {
 #[derive(Clone, Copy)]
 pub(super) struct WeightedTerm {
     pub term: Term,
-    /// Its share of the query. A query's weights sum to 1 at most.
+    /// Its share of the query.
     pub weight: f32,
+}
+
+/// A part of a query. A tool scores for the one wording of it that it matches best.
+pub(super) struct Concept {
+    pub wordings: Vec<Vec<WeightedTerm>>,
+}
+
+/// Keyword scores by position, with the buffers in which they are worked out.
+#[derive(Default)]
+pub(super) struct KeywordScores {
+    pub totals: Vec<f32>,
+    /// Each document's score for the current wording, and its best for the current concept.
+    partial: Vec<(f32, f32)>,
 }
 
 /// All servers' segments, ready to be searched together.
@@ -42,6 +55,7 @@ pub struct Index {
     exact_terms: Vec<(Term, Place)>,
     /// Every word of every segment, once. Sorted.
     words: Vec<IndexedWord>,
+    name_terms: HashSet<Term>,
 }
 
 impl Index {
@@ -53,9 +67,19 @@ impl Index {
             .iter()
             .map(|segment| posting_weights(segment, &mean_lengths))
             .collect();
+        let entries = segments.iter().flat_map(|segment| &segment.entries);
+        let name_terms = entries
+            .flat_map(|entry| &entry.name_terms)
+            .copied()
+            .collect();
+        let phrases = segments
+            .iter()
+            .flat_map(|segment| &segment.phrases)
+            .collect();
         Self {
             document_count,
-            acronyms: collect_acronyms(&segments),
+            acronyms: Acronyms::new(phrases, &name_terms),
+            name_terms,
             posting_weights,
             exact_terms: collect_exact_terms(&segments, document_count),
             words: collect_words(&segments),
@@ -89,6 +113,10 @@ impl Index {
         &self.words[start..end]
     }
 
+    pub(super) fn is_in_a_name(&self, term: Term) -> bool {
+        self.name_terms.contains(&term)
+    }
+
     /// Counts the documents that have `term`.
     pub(super) fn document_frequency(&self, term: Term) -> usize {
         self.segments
@@ -110,20 +138,50 @@ impl Index {
     pub(super) fn keyword_scores(
         &self,
         segment_number: usize,
-        query: &[WeightedTerm],
-        scores: &mut Vec<f32>,
+        query: &[Concept],
+        scores: &mut KeywordScores,
     ) {
-        let segment = &self.segments[segment_number];
-        scores.clear();
-        scores.resize(segment.entries.len(), 0.0);
-        for &WeightedTerm { term, weight } in query {
-            let range = segment.posting_range(term);
-            let postings = &segment.postings[range.clone()];
-            let posting_weights = &self.posting_weights[segment_number][range];
-            for (posting, posting_weight) in postings.iter().zip(posting_weights) {
-                scores[posting.position as usize] += weight * posting_weight;
+        let length = self.segments[segment_number].entries.len();
+        let KeywordScores { totals, partial } = scores;
+        totals.clear();
+        totals.resize(length, 0.0);
+        partial.resize(length, (0.0, 0.0));
+        let matches = |wording| self.matches(segment_number, wording);
+        for Concept { wordings } in query {
+            if let [only] = &wordings[..] {
+                matches(only).for_each(|(position, score)| totals[position] += score);
+                continue;
+            }
+            for wording in wordings {
+                matches(wording).for_each(|(position, score)| partial[position].0 += score);
+                for (position, _) in matches(wording) {
+                    let (current, best) = partial[position];
+                    partial[position] = (0.0, best.max(current));
+                }
+            }
+            for (position, _) in wordings.iter().flat_map(|wording| matches(wording)) {
+                totals[position] += std::mem::take(&mut partial[position].1);
             }
         }
+    }
+
+    /// Gives the position and the score of each occurrence of some terms in one segment.
+    fn matches(
+        &self,
+        segment_number: usize,
+        terms: &[WeightedTerm],
+    ) -> impl Iterator<Item = (usize, f32)> {
+        let segment = &self.segments[segment_number];
+        terms
+            .iter()
+            .flat_map(move |&WeightedTerm { term, weight }| {
+                let range = segment.posting_range(term);
+                let postings = segment.postings[range.clone()].iter();
+                let pairs = postings.zip(&self.posting_weights[segment_number][range]);
+                pairs.map(move |(posting, frequency)| {
+                    (posting.position as usize, weight * frequency)
+                })
+            })
     }
 }
 
@@ -186,16 +244,4 @@ fn collect_words(segments: &[Arc<Segment>]) -> Vec<IndexedWord> {
     let words = segments.iter().flat_map(|segment| &segment.words);
     let by_text: BTreeMap<_, _> = words.map(|word| (&word.text, word)).collect();
     by_text.into_values().cloned().collect()
-}
-
-fn collect_acronyms(segments: &[Arc<Segment>]) -> Acronyms {
-    let mut phrases = Vec::new();
-    let mut name_terms = HashSet::new();
-    for segment in segments {
-        phrases.extend(&segment.phrases);
-        for entry in &segment.entries {
-            name_terms.extend(&entry.name_terms);
-        }
-    }
-    Acronyms::new(phrases, &name_terms)
 }

@@ -16,6 +16,7 @@ mod query;
 mod ranking;
 mod segment;
 pub mod simd;
+mod synonyms;
 pub mod tokens;
 pub mod vectors;
 
@@ -24,3 +25,4 @@ pub use learning::{Learning, QueryFeatures};
 pub use query::Query;
 pub use ranking::{Fit, Hit, Parts, Search, rank};
 pub use segment::{Document, Entry, Segment};
+pub use synonyms::Synonyms;

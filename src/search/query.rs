@@ -1,10 +1,11 @@
-//! Parses a query against an index: weighs its terms, and corrects typos and unfinished words.
+//! Parses a query against an index: weighs its terms, adds synonyms, and corrects typos.
 
 use std::cmp::Reverse;
 
-use super::analysis;
-use super::index::{Index, WeightedTerm};
+use super::analysis::{self, Term};
+use super::index::{Concept, Index, WeightedTerm};
 use super::segment::{IndexedWord, letter_mask};
+use super::synonyms::{Match, Synonyms};
 
 /// What a corrected word counts for, against one that was written right.
 const CORRECTION_WEIGHT: f32 = 0.7;
@@ -12,68 +13,220 @@ const CORRECTION_WEIGHT: f32 = 0.7;
 const MAX_CORRECTIONS: usize = 8;
 /// The edit distance that completing an unfinished word counts as.
 const COMPLETION_DISTANCE: usize = 2;
+/// What a word's first synonym counts for. A translation from Chinese counts in full, unless tools
+/// have the Chinese word too.
+const SYNONYM_WEIGHT: f32 = 0.6;
+/// What each further synonym counts for, against the one before it.
+const SYNONYM_DECAY: f32 = 0.85;
+const MAX_SYNONYM_MATCHES: usize = 32;
+/// What a pair of Chinese characters that no tool has counts for. Most straddle two words.
+const UNKNOWN_PAIR_WEIGHT: f32 = 0.2;
 
 /// A query, ready to be ranked against the index that it was parsed with.
 pub struct Query {
     /// The text as it was written, less spaces and quotes around it.
     pub(super) original: String,
-    /// The text to embed, with acronyms expanded and typos corrected.
+    /// The text to embed: acronyms are expanded, typos corrected, and the tools' words added.
     pub corrected: String,
-    /// Each term once, weighted by its inverse document frequency.
-    pub(super) terms: Vec<WeightedTerm>,
+    /// What the query asks for. The weights of a perfect match sum to 1.
+    pub(super) concepts: Vec<Concept>,
+    /// The terms to look for in a tool's name, each with what it counts for.
+    pub(super) name_terms: Vec<WeightedTerm>,
+    /// Whether two in five of its words, and at least two, are known neither to the tools nor as
+    /// real words.
+    pub is_mostly_unknown: bool,
+}
+
+/// A query while it is being parsed.
+struct Parser<'a> {
+    index: &'a Index,
+    query: Query,
+    /// The weight of a tool that would match everything.
+    total_weight: f32,
+    seen: Vec<Term>,
+}
+
+fn terms_of(text: &str) -> Vec<Term> {
+    let mut terms = Vec::new();
+    analysis::for_each_word(text, |word| terms.extend(analysis::stemmed_term(word)));
+    terms
 }
 
 impl Query {
     /// Parses `text`. `is_real_word` tells a word that no tool uses from a typo.
-    pub fn parse(text: &str, index: &Index, is_real_word: impl Fn(&str) -> bool) -> Self {
+    pub fn parse(
+        text: &str,
+        index: &Index,
+        synonyms: &Synonyms,
+        is_real_word: impl Fn(&str) -> bool,
+    ) -> Self {
         let is_padding = |c: char| c.is_whitespace() || "`'\"[]".contains(c);
         let original = analysis::normalize(text)
             .trim_matches(is_padding)
             .to_owned();
         let expanded = index.acronyms.expand(&original);
-
-        let mut corrected = expanded.clone();
-        let mut corrections_tried = 0;
-        let mut terms = Vec::<WeightedTerm>::new();
-        let mut total_idf = 0.0;
-        analysis::for_each_word(&expanded, |word| {
-            let Some(mut term) = analysis::stemmed_term(word) else {
-                return;
-            };
-            let mut document_frequency = index.document_frequency(term);
-            let mut confidence = 1.0;
-            if document_frequency == 0 && corrections_tried < MAX_CORRECTIONS {
-                corrections_tried += 1;
-                let is_real_word = is_real_word(word);
-                if let Some(correction) = find_correction(word, index, is_real_word) {
-                    term = correction.term;
-                    document_frequency = index.document_frequency(term);
-                    confidence = CORRECTION_WEIGHT;
-                    if !is_real_word {
-                        corrected = replace_word(&corrected, word, &correction.text);
-                    }
-                }
-            }
-            if terms.iter().all(|earlier| earlier.term != term) {
-                let idf = index.idf(document_frequency);
-                total_idf += idf;
-                let weight = idf * confidence;
-                terms.push(WeightedTerm { term, weight });
-            }
-        });
-        for term in &mut terms {
-            term.weight /= total_idf;
+        let mut parser = Parser {
+            index,
+            query: Self {
+                original,
+                corrected: expanded.clone(),
+                concepts: Vec::new(),
+                name_terms: Vec::new(),
+                is_mostly_unknown: false,
+            },
+            total_weight: 0.0,
+            seen: Vec::new(),
+        };
+        let mut in_text = terms_of(&expanded);
+        for found in synonyms.find(&expanded).iter().take(MAX_SYNONYM_MATCHES) {
+            parser.add_synonyms(found, &mut in_text);
         }
+        parser.add_other_words(&expanded, is_real_word);
 
-        Self {
-            original,
-            corrected,
-            terms,
+        let mut query = parser.query;
+        let wordings = query.concepts.iter_mut().flat_map(|it| &mut it.wordings);
+        for term in wordings.flatten() {
+            term.weight /= parser.total_weight;
         }
+        query
     }
 
     pub fn is_empty(&self) -> bool {
         self.original.is_empty()
+    }
+}
+
+impl Parser<'_> {
+    fn idf(&self, term: Term) -> f32 {
+        self.index.idf(self.index.document_frequency(term))
+    }
+
+    fn is_indexed(&self, terms: &[Term]) -> bool {
+        !terms.is_empty()
+            && terms
+                .iter()
+                .all(|&it| self.index.document_frequency(it) > 0)
+    }
+
+    /// Adds a phrase that a tool can match as it is or by a synonym, if any tool has one of those.
+    ///
+    /// `in_text` are the terms of the text to embed.
+    fn add_synonyms(&mut self, found: &Match<'_>, in_text: &mut Vec<Term>) {
+        let own = terms_of(found.text);
+        let alternatives = (0..).zip(&found.alternatives);
+        let mut usable =
+            Vec::from_iter(alternatives.map(|(rank, text)| (rank, text, terms_of(text))));
+        usable.retain(|(_, _, terms)| self.is_indexed(terms));
+        let is_repeat = !own.is_empty() && own.iter().all(|term| self.seen.contains(term));
+        let Some((_, first_text, first_terms)) = usable.first().filter(|_| !is_repeat) else {
+            return;
+        };
+        let is_translation = found.text.starts_with(analysis::is_unspaced);
+        let mean_idf =
+            |terms: &[Term]| terms.iter().map(|&it| self.idf(it)).sum::<f32>() / terms.len() as f32;
+        let own_weight: f32 = own.iter().map(|&term| self.idf(term)).sum();
+
+        let weigh = |&term: &Term| WeightedTerm {
+            term,
+            weight: self.idf(term),
+        };
+        let mut wordings = vec![Vec::from_iter(own.iter().map(weigh))];
+        let mut name_terms =
+            Vec::from_iter(own.iter().map(|&term| WeightedTerm { term, weight: 1.0 }));
+        for (rank, _, terms) in &usable {
+            let mut weight = mean_idf(terms);
+            let mut confidence = SYNONYM_DECAY.powi(*rank);
+            if is_translation {
+                if self.is_indexed(&own) {
+                    confidence *= SYNONYM_DECAY;
+                }
+                name_terms.extend(terms.iter().map(|&term| WeightedTerm {
+                    term,
+                    weight: confidence,
+                }));
+            } else {
+                confidence *= SYNONYM_WEIGHT;
+                // A rare synonym must not outweigh the common word that was written.
+                if !own.is_empty() {
+                    weight = weight.min(own_weight);
+                }
+            }
+            let weight = confidence * weight / terms.len() as f32;
+            wordings.push(
+                terms
+                    .iter()
+                    .map(|&term| WeightedTerm { term, weight })
+                    .collect(),
+            );
+        }
+        let weight = if self.is_indexed(&own) {
+            own_weight
+        } else {
+            mean_idf(first_terms)
+        };
+
+        // The English model is told the tools' word, unless they are named with the query's own.
+        let names_tools = !own.is_empty() && own.iter().all(|&it| self.index.is_in_a_name(it));
+        let is_new = !first_terms.iter().all(|term| in_text.contains(term));
+        if is_new && !names_tools && !is_translation {
+            self.query.corrected.extend([" ", first_text]);
+            in_text.extend(first_terms);
+        }
+        self.total_weight += weight;
+        self.query.concepts.push(Concept { wordings });
+        self.query.name_terms.extend(name_terms);
+        // A lone Chinese character is also looked for in the pairs that tools have.
+        if !is_translation || found.text.chars().count() > 1 {
+            self.seen.extend(own);
+        }
+    }
+
+    /// Adds each word that is not part of a concept yet, corrected if no tool has it.
+    fn add_other_words(&mut self, text: &str, is_real_word: impl Fn(&str) -> bool) {
+        let mut corrections_tried = 0;
+        let mut words = 0;
+        let mut unknown_words = 0;
+        analysis::for_each_word(text, |word| {
+            words += 1;
+            let Some(mut term) = analysis::stemmed_term(word).filter(|it| !self.seen.contains(it))
+            else {
+                return;
+            };
+            let mut confidence = 1.0;
+            let mut share_of_total = 1.0;
+            if !self.is_indexed(&[term]) {
+                let is_real_word = is_real_word(word);
+                corrections_tried += 1;
+                if corrections_tried <= MAX_CORRECTIONS
+                    && let Some(correction) = find_correction(word, self.index, is_real_word)
+                {
+                    term = correction.term;
+                    confidence = CORRECTION_WEIGHT;
+                    if !is_real_word {
+                        self.query.corrected =
+                            replace_word(&self.query.corrected, word, &correction.text);
+                    }
+                } else if word.starts_with(analysis::is_unspaced) {
+                    share_of_total = UNKNOWN_PAIR_WEIGHT;
+                } else if !is_real_word && word.chars().all(char::is_alphabetic) {
+                    unknown_words += 1;
+                }
+            }
+            if !self.seen.contains(&term) {
+                let idf = self.idf(term);
+                let wordings = vec![vec![WeightedTerm {
+                    term,
+                    weight: idf * confidence,
+                }]];
+                self.total_weight += idf * share_of_total;
+                self.query.concepts.push(Concept { wordings });
+                self.query
+                    .name_terms
+                    .push(WeightedTerm { term, weight: 1.0 });
+                self.seen.push(term);
+            }
+        });
+        self.query.is_mostly_unknown = unknown_words >= 2 && 5 * unknown_words >= 2 * words;
     }
 }
 
@@ -203,7 +356,7 @@ mod tests {
             ..Document::default()
         };
         let index = Index::new(vec![Arc::new(Segment::new([document]))]);
-        Query::parse(text, &index, |_| false).corrected
+        Query::parse(text, &index, &Default::default(), |_| false).corrected
     }
 
     #[test]

@@ -12,6 +12,9 @@ const EXACT_BYTES: usize = 16 << 10;
 const SAMPLES: usize = 32;
 const SAMPLE_BYTES: usize = 1024;
 
+/// From this many tokens on, a budget takes plain words without counting them.
+const LARGE_BUDGET: usize = 1000;
+
 static VOCABULARY: OnceLock<&CoreBpe> = OnceLock::new();
 
 fn vocabulary() -> &'static CoreBpe {
@@ -47,36 +50,53 @@ pub fn count(text: &str) -> usize {
 }
 
 /// Takes texts until their tokens would pass a limit.
-pub struct Budget<'a> {
+pub struct Budget {
     /// The limit, less the tokens of the texts that have been counted.
     left: usize,
-    /// Texts that were taken without counting. A token is at least a byte, so while their bytes
-    /// fit, the vocabulary need not be loaded.
-    uncounted: Vec<&'a str>,
-    uncounted_bytes: usize,
+    /// Texts that were taken without counting. While their upper bounds fit, the vocabulary
+    /// need not be loaded, which takes 8 MB.
+    uncounted: Vec<String>,
+    uncounted_tokens: usize,
+    is_large: bool,
 }
 
-impl<'a> Budget<'a> {
+impl Budget {
     /// Makes a budget with a limit of `tokens`.
     pub fn new(tokens: usize) -> Self {
         Self {
             left: tokens,
             uncounted: Vec::new(),
-            uncounted_bytes: 0,
+            uncounted_tokens: 0,
+            is_large: tokens >= LARGE_BUDGET,
         }
     }
 
+    /// Returns how many tokens are left at the least.
+    pub fn left(&self) -> usize {
+        self.left.saturating_sub(self.uncounted_tokens)
+    }
+
+    /// Returns a number of tokens that `text` does not exceed.
+    ///
+    /// A token is at least a byte. Over a long text, letters and spaces come two or more to a
+    /// token.
+    pub fn upper_bound(&self, text: &str) -> usize {
+        let is_plain = |byte: &u8| self.is_large && (byte.is_ascii_lowercase() || *byte == b' ');
+        text.len() - text.bytes().filter(is_plain).count() / 2
+    }
+
     /// Takes `text` if it fits, and says whether it did.
-    pub fn take(&mut self, text: &'a str) -> bool {
-        while self.uncounted_bytes + text.len() > self.left {
+    pub fn take(&mut self, text: &str) -> bool {
+        let at_most = self.upper_bound(text);
+        while self.uncounted_tokens + at_most > self.left {
             let Some(earlier) = self.uncounted.pop() else {
                 return self.take_counted(text);
             };
-            self.uncounted_bytes -= earlier.len();
-            self.left -= count(earlier);
+            self.uncounted_tokens -= self.upper_bound(&earlier);
+            self.left = self.left.saturating_sub(count(&earlier));
         }
-        self.uncounted_bytes += text.len();
-        self.uncounted.push(text);
+        self.uncounted_tokens += at_most;
+        self.uncounted.push(text.to_owned());
         true
     }
 

@@ -23,9 +23,9 @@ static COSINE_BY_DISTANCE: LazyLock<[f32; SIGN_BITS + 1]> = LazyLock::new(|| {
 /// Which of the two models a text is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Language {
-    /// Any text in Latin script. An endpoint takes this model's place, for all scripts.
+    /// An endpoint takes this model's place, for all languages.
     English,
-    /// Text in another script.
+
     Other,
 }
 

@@ -142,8 +142,11 @@ fn open(path: &Path) -> Result<Connection, HistoryError> {
     if version as usize > MIGRATIONS.len() {
         return Err(HistoryError::Newer);
     }
-    connection
-        .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608")?;
+    // The system caches the file too, so SQLite's own cache can be small.
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+         PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -256",
+    )?;
     Migrations::from_slice(&MIGRATIONS)
         .to_latest(&mut connection)
         .map_err(|error| HistoryError::Sqlite(error.to_string()))?;

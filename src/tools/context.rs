@@ -26,7 +26,8 @@ impl<'a> Context<'a> {
 
     /// Returns the session's view after a brief wait for servers that have never been listed.
     ///
-    /// It is for reading their lists, so large ones take the rest of the task off the shared thread.
+    /// It is for reading their lists, so large ones take the rest of the task off the shared
+    /// thread.
     pub async fn listed_view(self, only: Option<&str>) -> View<'a> {
         let Listed { view, .. } = wait_for_listings(&self.router.binder, self.session, only).await;
         offload::if_large(view.listed_bytes()).await;

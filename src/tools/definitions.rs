@@ -78,7 +78,7 @@ mod tests {
             let tools = meta_tools(toolset, false);
             assert_eq!(tools.len(), 5);
             let length = json!(tools).to_string().len();
-            assert!(length < 3200, "{length}");
+            assert!(length < 3450, "{length}");
             for tool in tools {
                 let schema = &tool["inputSchema"];
                 assert!(schema["type"] == "object" && !tool.contains_key("outputSchema"));

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use crate::base::{Json, ToolId, text};
-use crate::router::Failure;
+use crate::router::{Failure, Filter};
 
 const ID_KEYS: [&str; 4] = ["id", "tool_id", "tool", "name"];
 const ARGUMENT_KEYS: [&str; 2] = ["arguments", "arguments_json"];
@@ -38,6 +38,20 @@ fn take_id(fields: &mut Json) -> Option<String> {
         .trim_start_matches('[')
         .trim_end_matches(']');
     Some(id.to_owned())
+}
+
+/// Takes `result_jq` and `result_grep` out of the arguments of `execute_tool`.
+pub fn take_filter(fields: &mut Json) -> Result<Filter, Failure> {
+    let mut take = |key: &str| match fields.shift_remove(key) {
+        Some(Value::String(text)) => Ok(Some(text)),
+        Some(Value::Null) | None => Ok(None),
+        Some(_) => Err(Failure::Invalid(format!("`{key}` must be a string."))),
+    };
+    let filter = Filter {
+        jq: take("result_jq")?,
+        grep: take("result_grep")?,
+    };
+    Ok(filter.without_blanks())
 }
 
 /// Takes the tool's id and its arguments out of the arguments of `execute_tool`.

@@ -13,7 +13,7 @@ use crate::base::{Json, object, offload, text};
 use crate::downstream::Caller;
 use crate::reports::servers::{self, ServerList};
 use crate::reports::usage::{self, Usage, UsageRequest};
-use crate::router::{BuiltInTool, Call, Failure, MetaTool, arguments, name_task};
+use crate::router::{BuiltInTool, Call, Failure, MetaTool, Reader, arguments, name_task};
 use crate::wire::{self, Payload, RpcError};
 
 /// Keeps the instructions under the 2 KB at which Claude Code cuts them.
@@ -53,13 +53,15 @@ pub fn instructions(context: Context<'_>) -> String {
     format!(
         "This router stands for many MCP servers, whose tools are not listed. {offer}\n\
          Before you say that something cannot be done, search.\n\
-         1. {}: describe the task in a few words. Each result starts with its id, SERVER::TOOL.\n\
-         2. {}: read a tool's schema, unless its parameters are obvious.\n\
-         3. {}: {run}.\n\
+         1. {}: describe the task in a few words. The best tools come with their ids, \
+         SERVER::TOOL, and their arguments; more follow by name.\n\
+         2. {}: read a tool's whole description, if you need more than that.\n\
+         3. {}: {run}. Wrong arguments get the tool's signature back. If you need only part of a \
+         long result, add `result_grep` or `result_jq`.\n\
          {} shows each server's state and, for one server, its own instructions.\n\
-         To chain tools or boil a large result down, execute router::run_script with JavaScript \
-         in `code`, such as `const r = await call(id, args); return r.text.length`: only what it \
-         returns enters your context. router::read_result reads on in a result that was cut.",
+         To chain tools, execute router::run_script with JavaScript in `code`, such as `const r = \
+         await callOrThrow(id, args); return r.text.length`: only what it returns enters your \
+         context. router::read_result reads on in a result that was cut.",
         roles.search, roles.describe, roles.execute, roles.list_servers
     )
 }
@@ -189,9 +191,10 @@ async fn call_meta_tool(
         caller,
         ..
     } = call;
-    let given = arguments::as_object(arguments)?;
+    let mut given = arguments::as_object(arguments)?;
     let text = match tool {
         MetaTool::ExecuteTool | MetaTool::ExecuteReadOnly => {
+            let filter = envelope::take_filter(&mut given)?;
             let (id, arguments) = envelope::open(given)?;
             let must_be_read_only = tool == MetaTool::ExecuteReadOnly;
             return execute(
@@ -202,6 +205,7 @@ async fn call_meta_tool(
                     meta,
                     caller,
                     must_be_read_only,
+                    filter,
                 },
             )
             .await;
@@ -245,7 +249,7 @@ async fn search(context: Context<'_>, given: Json) -> Result<String, Failure> {
     let found = context
         .router
         .searcher
-        .search(context.session, &request)
+        .search(context.session, &request, Reader::Model)
         .await?;
     Ok(found.results.text())
 }

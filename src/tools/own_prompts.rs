@@ -6,7 +6,7 @@ use strum::{Display, EnumString, VariantArray};
 use super::context::Context;
 use crate::base::{Json, object, text};
 use crate::reports::servers;
-use crate::router::{Failure, MetaTool, SearchRequest, SearchResults, View};
+use crate::router::{Failure, MetaTool, Reader, SearchRequest, SearchResults, View};
 use crate::wire::str_field;
 
 const COMPLETIONS: usize = 100;
@@ -158,7 +158,7 @@ async fn search<'a>(
     let found = context
         .router
         .searcher
-        .search(context.session, &request)
+        .search(context.session, &request, Reader::Other)
         .await?;
     Ok((task, found.results))
 }

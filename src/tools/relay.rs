@@ -9,7 +9,7 @@ use super::context::Context;
 use super::schemas;
 use crate::base::offload;
 use crate::catalog::Tool;
-use crate::router::{Failure, SearchRequest};
+use crate::router::{Failure, Reader, SearchRequest};
 use crate::search::tokens;
 use crate::wire::str_field;
 
@@ -116,7 +116,7 @@ pub async fn discover(
     let found = context
         .router
         .searcher
-        .search(context.session, &request)
+        .search(context.session, &request, Reader::Other)
         .await?;
     tokens::prepare().await;
     offload::if_large(found.tools.iter().map(|tool| tool.bytes()).sum()).await;

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::StreamExt;
 use futures::future::BoxFuture;
@@ -10,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::context::Context;
-use crate::base::{Json, SessionId, limits, text};
+use crate::base::{Json, SessionId, limits, object, text};
 use crate::config::Timeouts;
 use crate::downstream::Caller;
 use crate::router::{BuiltInRunner, BuiltInTool, Call, Failure, Limit};
@@ -21,37 +22,66 @@ use crate::worker::{InnerCall, Job, Report, Worker, WorkerError};
 /// One permit for each script that may run.
 static SCRIPTS: Semaphore = Semaphore::const_new(limits::CONCURRENT_SCRIPTS);
 
-/// The script's caller, less progress: that of several calls under one token would run backwards.
-struct WithoutProgress(Arc<dyn Caller>);
+/// How much of a failed call's text a reply repeats.
+const FAILURE_CHARS: usize = 200;
+const LISTED_FAILURES: usize = 10;
 
-impl Caller for WithoutProgress {
+/// The script's caller. It counts progress itself, since that of several calls would run backwards.
+struct ScriptCaller {
+    outer: Arc<dyn Caller>,
+    steps: AtomicU64,
+}
+
+impl ScriptCaller {
+    fn report_progress(&self, message: String) {
+        let steps = self.steps.fetch_add(1, Ordering::Relaxed) + 1;
+        let params = object! { "progress": steps, "message": message };
+        self.outer.notify(Notification::Progress, params);
+    }
+}
+
+impl Caller for ScriptCaller {
     fn id(&self) -> SessionId {
-        self.0.id()
+        self.outer.id()
     }
 
     fn capabilities(&self) -> &Value {
-        self.0.capabilities()
+        self.outer.capabilities()
     }
 
     fn log_level(&self) -> Option<String> {
-        self.0.log_level()
+        self.outer.log_level()
     }
 
     fn notify(&self, notification: Notification, params: Json) {
         if notification != Notification::Progress {
-            self.0.notify(notification, params);
+            return self.outer.notify(notification, params);
         }
+        let numbers = ["progress", "total"]
+            .iter()
+            .filter_map(|key| params.get(*key));
+        let count = Vec::from_iter(numbers.map(Value::to_string)).join(" of ");
+        self.report_progress(wire::str_field(&params, "message").map_or(count, str::to_owned));
     }
 
     fn ask(&self, questions: Json) -> BoxFuture<'_, Result<Json, RpcError>> {
-        self.0.ask(questions)
+        self.outer.ask(questions)
     }
 }
 
-/// A call that the script has made, for the report of a script that fails.
+/// A call that the script has made.
 struct MadeCall {
     id: String,
-    outcome: &'static str,
+    outcome: CallOutcome,
+}
+
+#[derive(strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum CallOutcome {
+    Unfinished,
+    Ok,
+    /// With the start of its text.
+    Failed(String),
 }
 
 /// Runs a script, and returns what it returned. Dropping the future kills the script.
@@ -69,7 +99,10 @@ pub(super) async fn run(
         Err(error) => return Ok(failure_report(&error.to_string(), &[])),
     };
 
-    let caller: Arc<dyn Caller> = Arc::new(WithoutProgress(caller));
+    let caller = Arc::new(ScriptCaller {
+        outer: caller,
+        steps: AtomicU64::new(0),
+    });
     let mut running = FuturesUnordered::new();
     let mut made = Vec::<MadeCall>::new();
     let time_limit = Timeouts::DEFAULT
@@ -81,16 +114,24 @@ pub(super) async fn run(
             biased;
             Some((number, result)) = running.next() => {
                 let (call, result): (&mut MadeCall, Payload) = (&mut made[number], result);
-                call.outcome = if result.is_error() { "failed" } else { "ok" };
+                call.outcome = if result.is_error() {
+                    CallOutcome::Failed(text::one_line(&result.text(), FAILURE_CHARS))
+                } else {
+                    CallOutcome::Ok
+                };
+                caller.report_progress(format!("{}: {}", call.id, call.outcome));
                 worker.deliver(number, &result).await;
             }
             report = worker.report() => match report {
                 Ok(Report::Call(call)) => {
                     let id = text::one_line(&call.id, 100);
-                    made.push(MadeCall { id, outcome: "unfinished" });
-                    running.push(run_inner_call(context, built_in, call, Arc::clone(&caller)));
+                    made.push(MadeCall { id, outcome: CallOutcome::Unfinished });
+                    running.push(run_inner_call(context, built_in, call, caller.clone()));
                 }
-                Ok(Report::Text(returned)) => return Ok(wire::text_result(returned)),
+                Ok(Report::Text(returned)) => {
+                    let max_chars = context.router.catalog.config().settings.max_result_chars;
+                    return Ok(success_report(returned, &made, max_chars.get()));
+                }
                 Ok(Report::Failed(reason)) => break reason,
                 Ok(Report::Matches(_)) | Err(_) => break WorkerError::Died.to_string(),
             },
@@ -127,6 +168,32 @@ async fn run_inner_call(
         Ok((_, result)) => (call.number, result),
         Err(failure) => (call.number, failure.into_result().into()),
     }
+}
+
+/// Writes what a script returned, and then its failed calls. They go first if a cut at `max_chars`
+/// could hide them.
+fn success_report(returned: String, made: &[MadeCall], max_chars: usize) -> Json {
+    let mut failures = Vec::new();
+    for (number, call) in (1..).zip(made) {
+        if let CallOutcome::Failed(reason) = &call.outcome {
+            failures.push(format!("call {number}, {}: {reason}", call.id));
+        }
+    }
+    let mut result = wire::text_result(returned);
+    if !failures.is_empty()
+        && let Some(Value::Array(blocks)) = result.get_mut("content")
+    {
+        let count = failures.len();
+        failures.truncate(LISTED_FAILURES);
+        let note = format!(
+            "[{count} of the script's {} failed:\n{}]",
+            text::count(made.len(), "call"),
+            failures.join("\n")
+        );
+        let fits = blocks[0]["text"].as_str().map_or(0, str::len) + note.len() <= max_chars;
+        blocks.insert(usize::from(fits), wire::text_block(note));
+    }
+    result
 }
 
 fn failure_report(problem: &str, made: &[MadeCall]) -> Json {

@@ -8,12 +8,15 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader
 
 use super::decode::{Malformed, decode};
 use super::message::{Message, Sender};
-use crate::base::{blocking, limits, offload};
+use crate::base::{blocking, limits, offload, tasks};
 
 /// How much of each end of an oversized line is kept, to find its id.
 const END_BYTES: usize = 256;
 /// How much of a line is kept for the log. A secret in the part that is shown must be whole.
 const START_BYTES: usize = 16 << 10;
+
+/// Giving this much memory back to the system takes milliseconds.
+const SLOW_TO_FREE_BYTES: usize = 4 << 20;
 
 type Decoded = Vec<Result<Message, Malformed>>;
 
@@ -141,7 +144,10 @@ impl LineWriter {
                 written => written.map(drop),
             };
         }
-        self.unwritten = io::Cursor::default();
+        let written = std::mem::take(&mut self.unwritten).into_inner();
+        if written.len() >= SLOW_TO_FREE_BYTES {
+            tasks::spawn("freeing", blocking(move || drop(written)));
+        }
         if outcome.is_err() {
             self.close();
         }

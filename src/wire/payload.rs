@@ -112,7 +112,8 @@ impl Payload {
         }
     }
 
-    /// Reads the items of a list one at a time. None if the field is no list, or is too long a list.
+    /// Reads the items of a list one at a time. None if the field is no list, or is too long a
+    /// list.
     pub fn items(&self, key: &str) -> impl Iterator<Item = Cow<'_, Value>> {
         let (texts, trees): (Vec<&RawValue>, &[Value]) = match self.0.get(key) {
             Some(Field::Text(text))

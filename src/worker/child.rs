@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::protocol::{Assignment, InnerCall, Job, Report};
-use super::{grep, script};
+use super::{grep, jq, script};
 use crate::base::{limits, text};
 use crate::platform;
 use crate::wire::to_line;
@@ -63,6 +63,10 @@ fn work(job: Job, input: &str, results: mpsc::Receiver<(usize, String)>) -> Repo
             let send_call = |call: InnerCall| send(&Report::Call(call));
             let next_result = || wait_off_the_clock(&results);
             let outcome = script::run(input, send_call, next_result);
+            outcome.map(Report::Text).map_err(|it| it.to_string())
+        }
+        Job::Jq { filter } => {
+            let outcome = jq::run(&filter, input);
             outcome.map(Report::Text).map_err(|it| it.to_string())
         }
         Job::Grep {

@@ -5,6 +5,7 @@
 
 mod child;
 mod grep;
+mod jq;
 mod process;
 mod protocol;
 mod script;

@@ -1,4 +1,4 @@
-// Gives a script its `call`, and gives the engine the two functions that drive the script.
+// Gives a script `call` and `callOrThrow`, and the engine the two functions that drive the script.
 (send) => {
   // What resolves each unanswered call, by its number.
   const waiting = new Map();
@@ -14,11 +14,20 @@
     typeof value === "string" ? value.toWellFormed() : stringify(value, plain);
   const ignore = () => {};
   globalThis.console = { log: ignore, info: ignore, warn: ignore, error: ignore, debug: ignore };
-  globalThis.call = (id, args) =>
+  const call = (id, args) =>
     new Promise((resolve) => {
       const number = send(String(id), stringify(args ?? {}, plain));
       waiting.set(number, resolve);
     });
+  globalThis.call = call;
+  globalThis.callOrThrow = async (id, args) => {
+    // Made before the wait, so that its stack has the script's line.
+    const error = new Error();
+    const result = await call(id, args);
+    if (!result.isError) return result;
+    error.message = `${id} failed: ${result.text}`;
+    throw Object.assign(error, { result });
+  };
   return {
     deliver(number, json) {
       const result = parse(json);

@@ -11,6 +11,8 @@ use super::grep::Matches;
 pub enum Job {
     /// Runs the input as the body of an async JavaScript function.
     Script,
+    /// Runs a jq filter over the input.
+    Jq { filter: String },
     /// Collects the input's lines that match, from the byte `start` on, up to `limit` characters.
     Grep {
         pattern: String,

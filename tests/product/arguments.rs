@@ -28,7 +28,7 @@ fn a_servers_complaint_about_doubtful_arguments_gets_the_signature() {
     let mut window = scratch.window();
     assert_eq!(
         window.refusal("a::t", json!({})),
-        "no kind\nSignature: a::t(kind: \"png\")"
+        "no kind\nSignature: a::t(kind: \"png\" = \"png\")"
     );
     assert_eq!(window.refusal("a::t", json!({ "kind": "png" })), "no kind");
 }

@@ -197,3 +197,40 @@ fn a_router_can_be_another_routers_server_in_either_era() {
         std::fs::remove_file(inner.path("a.journal")).unwrap();
     }
 }
+
+#[test]
+fn the_history_tells_stateless_clients_apart() {
+    let (scratch, http) = listening(json!({}));
+    let call = |client: &str, id: &str, arguments: Value| {
+        let meta = json!({
+            "io.modelcontextprotocol/protocolVersion": STATELESS,
+            "io.modelcontextprotocol/clientCapabilities": {},
+            "io.modelcontextprotocol/clientInfo": { "name": client, "version": "1" },
+        });
+        let arguments = json!({ "id": id, "arguments": arguments });
+        let params = json!({ "name": "execute_tool", "arguments": arguments, "_meta": meta });
+        let request =
+            json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+        let headers = [
+            ("mcp-protocol-version", STATELESS),
+            ("mcp-method", "tools/call"),
+            ("mcp-name", "execute_tool"),
+        ];
+        http.send("POST", "/mcp", &headers, request.to_string());
+    };
+    let wait = json!({ "steps": [{ "await": scratch.path("done") }] });
+    std::thread::scope(|scope| {
+        scope.spawn(|| call("slow", "a::act", wait));
+        scratch.wait_for_journal("a", "tools/call", 1);
+        call("quick", "a::whoami", json!({}));
+        scratch.write("done", "");
+    });
+    execute(
+        &http,
+        json!({ "tool_id": "a::echo", "arguments": { "message": "x" } }),
+    );
+    assert_eq!(
+        scratch.sql("SELECT client FROM calls ORDER BY tool"),
+        json!([{ "client": "slow" }, { "client": null }, { "client": "quick" }])
+    );
+}

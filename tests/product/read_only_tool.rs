@@ -112,7 +112,7 @@ fn search_marks_read_only_and_destructive_tools() {
     let found = scratch
         .window()
         .settled()
-        .search_text(json!({ "query": "notes" }));
+        .search_text(json!({ "query": "notes", "limit": 4 }));
     for (id, ending) in [
         ("a::read", "notes [read-only]"),
         ("a::wipe", "notes [destructive]"),

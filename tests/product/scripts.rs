@@ -121,3 +121,44 @@ fn a_call_that_a_script_does_not_await_still_finishes() {
     let calls = scratch.sql("SELECT outcome FROM calls WHERE server = 'a'");
     assert_eq!(column(&calls, "outcome"), ["ok", "ok"]);
 }
+
+const FAILING_CALL: &str = "'a::act', { result: { content: 'no such branch', isError: true } }";
+
+#[test]
+fn the_reply_lists_calls_that_failed_unnoticed() {
+    let scratch = Scratch::with_plain_server();
+    let code = format!("await call({FAILING_CALL}); await call('a::whoami'); return 'committed'");
+    assert_eq!(
+        scratch.window().ok(RUN_SCRIPT, script(&code)),
+        "committed\n[1 of the script's 2 calls failed:\ncall 1, a::act: no such branch]"
+    );
+}
+
+#[test]
+fn call_or_throw_ends_the_script_at_a_failure() {
+    let scratch = Scratch::with_plain_server();
+    let code = format!("\nawait callOrThrow({FAILING_CALL});\nawait callOrThrow('a::whoami')");
+    let refusal = scratch.window().refusal(RUN_SCRIPT, script(&code));
+    assert_has(&refusal, &["line 2", "a::act failed: no such branch"]);
+    assert_eq!(scratch.journal("a", "tools/call").len(), 1);
+}
+
+#[test]
+fn the_progress_of_a_scripts_calls_only_rises() {
+    let scratch = Scratch::with_plain_server();
+    let mut window = scratch.window();
+    let steps = json!({ "steps": [{ "progress": 50 }, { "sleep": 200 }] });
+    let code = format!("await call('a::act', {steps}); await call('a::act', {steps})");
+    let id = window.start_tool(RUN_SCRIPT, script(&code));
+    window.wait(id);
+    let params = Vec::from_iter(window.heard.iter().map(|it| &it["params"]));
+    let progress = Vec::from_iter(params.iter().filter_map(|it| it["progress"].as_u64()));
+    assert!(
+        progress.len() >= 2 && progress.is_sorted_by(|a, b| a < b),
+        "{params:?}"
+    );
+    assert!(
+        params.iter().any(|it| it["message"] == "a::act: ok"),
+        "{params:?}"
+    );
+}

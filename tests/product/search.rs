@@ -87,7 +87,7 @@ fn schemas_are_included_on_request() {
 
 #[test]
 fn max_tokens_leaves_out_search_results() {
-    let found = search_two_trackers(json!({ "query": "issue", "max_tokens": 45 }));
+    let found = search_two_trackers(json!({ "query": "issue", "limit": 4, "max_tokens": 45 }));
     assert_has(&found, &["3 more left out by max_tokens (45)"]);
 }
 

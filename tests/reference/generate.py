@@ -35,8 +35,8 @@ CHINESE = [
     "列出文件夹里的所有文件，按大小排序，并说明哪一个是最近修改的。" * 10,
 ]
 TEXTS = {
-    "all-MiniLM-L6-v2": ENGLISH,
-    "paraphrase-multilingual-MiniLM-L12-v2": CHINESE + ENGLISH[:-1],
+    "sentence-transformers/all-MiniLM-L6-v2": ENGLISH,
+    "ibm-granite/granite-embedding-107m-multilingual": CHINESE + ENGLISH[:-1],
 }
 
 
@@ -48,14 +48,14 @@ def as_base64(vector: list[float]) -> str:
 
 def main() -> None:
     lines = []
-    for name, texts in TEXTS.items():
-        model = SentenceTransformer(f"sentence-transformers/{name}", device="cpu")
+    for repository, texts in TEXTS.items():
+        model = SentenceTransformer(repository, device="cpu").float()
         model.max_seq_length = MAX_TOKENS
         for text in texts:
             tokens = model.tokenizer(text, truncation=True, max_length=MAX_TOKENS)
             vector = model.encode(text, normalize_embeddings=True)
             case = {
-                "model": name,
+                "model": repository.split("/")[1],
                 "text": text,
                 "token_ids": tokens["input_ids"],
                 "vector": as_base64(vector.tolist()),

@@ -20,6 +20,8 @@ pub struct Config {
     pub max_position_embeddings: usize,
     pub type_vocab_size: usize,
     pub layer_norm_eps: f32,
+    #[serde(default)]
+    pad_token_id: usize,
     model_type: String,
 }
 
@@ -35,12 +37,29 @@ impl Config {
         Ok(config)
     }
 
+    /// Whether it is an XLM-RoBERTa, which has BERT's layers.
+    pub fn is_roberta(&self) -> bool {
+        self.model_type == "xlm-roberta"
+    }
+
+    /// Returns the row of the first token's position embedding.
+    pub fn first_position(&self) -> usize {
+        if self.is_roberta() {
+            self.pad_token_id.saturating_add(1)
+        } else {
+            0
+        }
+    }
+
     /// Whether it is a BERT whose layers can be halved into whole heads and whole tiles.
     fn is_supported(&self) -> bool {
         let is_multiple = |size: usize, unit| size > 0 && size.is_multiple_of(unit);
         let heads = self.num_attention_heads;
-        self.model_type == "bert"
-            && self.max_position_embeddings >= MAX_TOKENS
+        (self.model_type == "bert" || self.is_roberta())
+            && self
+                .max_position_embeddings
+                .saturating_sub(self.first_position())
+                >= MAX_TOKENS
             && is_multiple(heads, 2)
             && is_multiple(self.hidden_size, heads.saturating_mul(LANES))
             && is_multiple(self.hidden_size, 2 * TILE)

@@ -41,7 +41,7 @@ impl Weights {
         })
     }
 
-    /// Reads a whole tensor, which must be of 32-bit floats and have this `shape`.
+    /// Reads a whole tensor, which must be of `f32` or `bf16` and have this `shape`.
     pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
         let mut values = Vec::new();
         self.append_rows(name, shape, 0..shape[0], &mut values)?;
@@ -56,24 +56,35 @@ impl Weights {
         rows: Range<usize>,
         values: &mut Vec<f32>,
     ) -> Result<(), ModelError> {
-        let info = self
-            .metadata
-            .info(name)
-            .filter(|info| info.dtype == Dtype::F32 && info.shape == shape && rows.end <= shape[0]);
+        let info = self.metadata.info(name).filter(|info| {
+            matches!(info.dtype, Dtype::F32 | Dtype::BF16)
+                && info.shape == shape
+                && rows.end <= shape[0]
+        });
         let Some(info) = info else {
-            let reason = format!("it has no 32-bit tensor {name} of shape {shape:?}");
+            let reason = format!("it has no f32 or bf16 tensor {name} of shape {shape:?}");
             return Err(ModelError::Unsupported(reason));
         };
         let (tensor_start, _) = info.data_offsets;
-        let row_bytes = shape[1..].iter().product::<usize>() * size_of::<f32>();
+        let row_bytes = shape[1..].iter().product::<usize>() * info.dtype.bitsize() / 8;
         let offset = self.data_start + (tensor_start + rows.start * row_bytes) as u64;
 
         let mut bytes = vec![0; rows.len() * row_bytes];
         let mut file = self.file.lock();
         file.seek(SeekFrom::Start(offset)).at(&self.path)?;
         file.read_exact(&mut bytes).at(&self.path)?;
-        let (floats, _) = bytes.as_chunks();
-        values.extend(floats.iter().map(|&float| f32::from_le_bytes(float)));
+        if info.dtype == Dtype::BF16 {
+            // A `bf16` is the upper half of an `f32`.
+            let (halves, _) = bytes.as_chunks();
+            values.extend(
+                halves
+                    .iter()
+                    .map(|&[low, high]| f32::from_le_bytes([0, 0, low, high])),
+            );
+        } else {
+            let (floats, _) = bytes.as_chunks();
+            values.extend(floats.iter().map(|&float| f32::from_le_bytes(float)));
+        }
         Ok(())
     }
 }

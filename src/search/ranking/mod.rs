@@ -21,9 +21,6 @@ use weights::Weights;
 use super::index::Place;
 use super::vectors::{Language, SegmentVectors};
 
-/// Up to this multiple of [`Weights::min_relevance`], a match may be chance.
-const DOUBTFUL_FACTOR: f32 = 1.35;
-
 /// Gives the best tools for a search, best first.
 pub fn rank(search: &Search<'_>) -> Vec<Hit> {
     let ranker = Ranker::new(search);
@@ -109,12 +106,17 @@ impl<'a> Ranker<'a> {
     /// Scores a tool by the share of its name's terms that the query has.
     fn name_score(&self, place: Place) -> f32 {
         let name_terms = &self.search.index.entry(place).name_terms;
-        let query_terms = &self.search.query.terms;
-        let shared_terms = name_terms
-            .iter()
-            .filter(|&&term| query_terms.iter().any(|weighted| weighted.term == term))
-            .count();
-        self.weights.name * shared_terms as f32 / name_terms.len().max(1) as f32
+        let mut shared_terms = 0.0;
+        for term in name_terms {
+            let in_query = self
+                .search
+                .query
+                .name_terms
+                .iter()
+                .filter(|it| it.term == *term);
+            shared_terms += in_query.map(|it| it.weight).fold(0.0, f32::max);
+        }
+        self.weights.name * shared_terms / name_terms.len().max(1) as f32
     }
 
     /// Judges whether a score is high enough to rely on.
@@ -125,7 +127,7 @@ impl<'a> Ranker<'a> {
         let evidence = parts.relevance() + parts.learned + parts.tags;
         if evidence < self.weights.min_relevance {
             Fit::Poor
-        } else if evidence < DOUBTFUL_FACTOR * self.weights.min_relevance {
+        } else if evidence < self.weights.good_relevance {
             Fit::Doubtful
         } else {
             Fit::Good
@@ -218,7 +220,7 @@ mod tests {
         let index = Index::new(vec![Arc::new(Segment::new(documents))]);
         let hits = rank(&Search {
             index: &index,
-            query: &Query::parse(text, &index, |_| false),
+            query: &Query::parse(text, &index, &Default::default(), |_| false),
             embedding: None,
             tags: &[],
             limit: 8,

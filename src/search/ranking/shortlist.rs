@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::hit::EXACT_BONUS;
 use super::request::Search;
 use super::weights::Weights;
-use crate::search::index::Place;
+use crate::search::index::{KeywordScores, Place};
 use crate::search::learning::Boost;
 use crate::search::vectors::SegmentVectors;
 
@@ -63,7 +63,7 @@ pub fn shortlist(
             let place = Place { segment, position };
             best.push(Candidate {
                 place,
-                keyword_score: scores.keyword_scores[position],
+                keyword_score: scores.keyword_scores.totals[position],
                 cosine: scores.cosines[position],
                 bonus: bonuses.get(&place).copied().unwrap_or_default(),
                 estimate,
@@ -97,7 +97,7 @@ fn find_bonuses(search: &Search<'_>) -> BTreeMap<Place, Bonus> {
 /// The scores of one segment's tools, by position. The buffers are reused for each segment.
 #[derive(Default)]
 struct SegmentScores {
-    keyword_scores: Vec<f32>,
+    keyword_scores: KeywordScores,
     cosines: Vec<f32>,
     estimates: Vec<f32>,
 }
@@ -112,19 +112,19 @@ impl SegmentScores {
         weights: &Weights,
     ) {
         let index = search.index;
-        index.keyword_scores(segment, &search.query.terms, &mut self.keyword_scores);
+        index.keyword_scores(segment, &search.query.concepts, &mut self.keyword_scores);
         if let Some(vectors) = vectors
             && let Some(embedding) = search.embedding
         {
             vectors.cosines(&embedding.vector, &mut self.cosines);
         } else {
             // Tools that are not embedded yet compete on keywords alone.
-            self.cosines.clone_from(&self.keyword_scores);
+            self.cosines.clone_from(&self.keyword_scores.totals);
         }
 
         let cosine_weight = weights.cosine;
         let keyword_weight = weights.keywords.max(MIN_KEYWORD_WEIGHT);
-        let pairs = self.cosines.iter().zip(&self.keyword_scores);
+        let pairs = self.cosines.iter().zip(&self.keyword_scores.totals);
         let estimates =
             pairs.map(|(cosine, keywords)| cosine_weight * cosine + keyword_weight * keywords);
         self.estimates.clear();

@@ -16,25 +16,29 @@ pub struct Weights {
     pub name: f32,
     /// A match below this is no match.
     pub min_relevance: f32,
+    /// A match below this may be chance.
+    pub good_relevance: f32,
 }
 
 impl Weights {
     pub const ENGLISH: Self = Self {
-        cosine: 0.5,
-        query_tokens: 0.32,
-        title_tokens: 0.08,
-        keywords: 0.08,
-        name: 0.05,
-        min_relevance: 0.22,
+        cosine: 0.44,
+        query_tokens: 0.28,
+        title_tokens: 0.07,
+        keywords: 0.22,
+        name: 0.03,
+        min_relevance: 0.21,
+        good_relevance: 0.33,
     };
 
     pub const MULTILINGUAL: Self = Self {
-        cosine: 0.35,
-        query_tokens: 0.47,
-        title_tokens: 0.08,
-        keywords: 0.15,
-        name: 0.03,
-        min_relevance: 0.25,
+        cosine: 0.46,
+        query_tokens: 0.14,
+        title_tokens: 0.02,
+        keywords: 0.34,
+        name: 0.05,
+        min_relevance: 0.18,
+        good_relevance: 0.28,
     };
 
     /// For an endpoint, which gives no vectors for tokens.
@@ -45,6 +49,7 @@ impl Weights {
         keywords: 0.25,
         name: 0.03,
         min_relevance: 0.15,
+        good_relevance: 0.2,
     };
 
     /// For when no model is ready.
@@ -55,5 +60,6 @@ impl Weights {
         keywords: 0.9,
         name: 0.05,
         min_relevance: 0.05,
+        good_relevance: 0.12,
     };
 }

@@ -28,7 +28,7 @@ fn wait_for_models(window: &mut Window) {
 }
 
 #[test]
-#[ignore = "downloads 560 MB of models"]
+#[ignore = "downloads 305 MB of models"]
 fn the_real_models_find_paraphrases_in_english_and_chinese() {
     let scratch = Scratch::new();
     let servers = json!({
@@ -65,6 +65,8 @@ fn the_real_models_find_paraphrases_in_english_and_chinese() {
         ("创建目录", "files::create_directory"),
         ("切换 git 分支", "git::git_checkout"),
         ("删除实体", "memory::delete_entities"),
+        ("créer un nouveau répertoire", "files::create_directory"),
+        ("Dateien verschieben oder umbenennen", "files::move_file"),
     ] {
         assert_found_in_top(&mut window, 3, query, id);
     }
