@@ -165,10 +165,10 @@ impl Parser<'_> {
             mean_idf(first_terms)
         };
 
-        // The English model is told the tools' word, unless they are named with the query's own.
+        // The model is told the tools' word, unless they are named with the query's own.
         let names_tools = !own.is_empty() && own.iter().all(|&it| self.index.is_in_a_name(it));
         let is_new = !first_terms.iter().all(|term| in_text.contains(term));
-        if is_new && !names_tools && !is_translation {
+        if is_new && !names_tools {
             self.query.corrected.extend([" ", first_text]);
             in_text.extend(first_terms);
         }
