@@ -11,6 +11,9 @@ const SHOWN_DEPTH: usize = 3;
 /// How many nested shapes it spells out in all. A recursive schema has no end of them.
 const SHOWN_SHAPES: usize = 100;
 const SHOWN_FIELDS: usize = 100;
+/// After this many fields, no further object is spelled out. A small schema that refers to itself
+/// would otherwise take long to write.
+const VISITED_FIELDS: usize = 400;
 const SHOWN_ALTERNATIVES: usize = 8;
 const SHOWN_CHOICES: usize = 20;
 /// Of a name, a choice or a default.
@@ -20,14 +23,7 @@ const WORD_CHARS: usize = 60;
 ///
 /// One that is too long loses its deepest shapes first, and then its last optional fields.
 pub fn of(root: &Value, max_chars: usize) -> String {
-    let write = |depth, is_required_first| {
-        let mut writer = Writer {
-            root,
-            shapes_left: SHOWN_SHAPES,
-            is_required_first,
-        };
-        writer.fields(root, depth)
-    };
+    let write = |depth, is_required_first| Writer::new(root, is_required_first).fields(root, depth);
     let mut attempts = (1..=SHOWN_DEPTH).rev().map(|depth| write(depth, false));
     let fitting = attempts.find(|it| text::head(it, max_chars).len() == it.len());
     text::one_line(&fitting.unwrap_or_else(|| write(1, true)), max_chars)
@@ -36,6 +32,7 @@ pub fn of(root: &Value, max_chars: usize) -> String {
 struct Writer<'a> {
     root: &'a Value,
     shapes_left: usize,
+    fields_left: usize,
     is_required_first: bool,
 }
 
@@ -47,8 +44,18 @@ fn literal(value: &Value) -> String {
 }
 
 impl<'a> Writer<'a> {
+    fn new(root: &'a Value, is_required_first: bool) -> Self {
+        Self {
+            root,
+            shapes_left: SHOWN_SHAPES,
+            fields_left: VISITED_FIELDS,
+            is_required_first,
+        }
+    }
+
     fn fields(&mut self, object: &'a Value, depth: usize) -> String {
         let mut parameters = schema::parameters(object, self.root);
+        self.fields_left = self.fields_left.saturating_sub(parameters.len());
         if self.is_required_first {
             parameters.sort_by_key(|parameter| !parameter.is_required);
         }
@@ -96,7 +103,7 @@ impl<'a> Writer<'a> {
             let has_fields = schema["properties"]
                 .as_object()
                 .is_some_and(|it| !it.is_empty());
-            if depth > 0 && has_fields {
+            if depth > 0 && has_fields && self.fields_left > 0 {
                 self.shapes_left -= 1;
                 return format!("{{{}}}", self.fields(schema, depth - 1));
             }
@@ -149,5 +156,13 @@ mod tests {
         let field = |number| (format!("f{number}"), json!({ "items": { "$ref": "#" } }));
         let schema = json!({ "properties": Value::Object((0..300).map(field).collect()) });
         assert!(of(&schema, 500).chars().count() <= 501);
+    }
+
+    #[test]
+    fn a_recursive_schema_is_followed_for_a_bounded_number_of_fields() {
+        let field = |number| (format!("f{number}"), json!({ "$ref": "#" }));
+        let schema = json!({ "properties": Value::Object((0..100).map(field).collect()) });
+        let written_fields = of(&schema, usize::MAX).matches(": ").count();
+        assert_eq!(written_fields, VISITED_FIELDS);
     }
 }

@@ -37,8 +37,8 @@ impl Weights {
         title_tokens: 0.02,
         keywords: 0.34,
         name: 0.05,
-        min_relevance: 0.18,
-        good_relevance: 0.28,
+        min_relevance: 0.19,
+        good_relevance: 0.31,
     };
 
     /// For an endpoint, which gives no vectors for tokens.
