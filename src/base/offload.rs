@@ -31,6 +31,8 @@ enum Place {
 }
 
 thread_local! {
+    // Clippy does not see the `const` when it checks for Windows with the GNU toolchain.
+    #[allow(clippy::missing_const_for_thread_local)]
     static PLACE: Cell<Place> = const { Cell::new(Place::Settled) };
 }
 

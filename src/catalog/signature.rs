@@ -162,7 +162,7 @@ mod tests {
     fn a_recursive_schema_is_followed_for_a_bounded_number_of_fields() {
         let field = |number| (format!("f{number}"), json!({ "$ref": "#" }));
         let schema = json!({ "properties": Value::Object((0..100).map(field).collect()) });
-        let written_fields = of(&schema, usize::MAX).matches(": ").count();
+        let written_fields = of(&schema, 1_000_000).matches(": ").count();
         assert_eq!(written_fields, VISITED_FIELDS);
     }
 }
