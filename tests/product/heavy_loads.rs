@@ -7,7 +7,7 @@ use crate::support::*;
 const BIG_INTEGER: &str = "1180591620717411303424";
 const ROW: &str = r#"{"id":12345,"name":"alice","ok":true,"n":1.5},"#;
 /// Never ends in time, and the engine cannot be interrupted in it.
-
+#[cfg(target_os = "linux")]
 const NATIVE_CALL: &str = "return 'a'.repeat(8e6).indexOf('a'.repeat(2e5) + 'b')";
 
 /// Arguments that make `act` return only structured content, with `count` rows.
