@@ -365,6 +365,11 @@ mod tests {
     }
 
     #[test]
+    fn a_translation_is_added_for_the_model() {
+        assert_eq!(corrected("提交"), "提交 commit");
+    }
+
+    #[test]
     fn names_stay_as_written() {
         assert_eq!(corrected("EXIF data by wget"), "EXIF data by wget");
     }
