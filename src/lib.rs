@@ -3,21 +3,26 @@
 //! The interface is the `mcp-router` binary. docs/architecture.md maps the modules.
 
 mod base;
+mod call;
 mod catalog;
 mod cli;
+mod clients;
 mod config;
 mod daemon;
 mod downstream;
-mod editors;
 mod embedding;
 mod http;
 mod ipc;
+mod launch;
 mod mcp;
+mod oauth;
 mod platform;
+mod pool;
 mod registry;
 mod reports;
-mod router;
 mod sandbox;
+mod session;
+mod telemetry;
 
 mod search;
 mod secrets;

@@ -10,6 +10,7 @@ mod cache;
 mod group;
 mod handle;
 mod inputs;
+mod own_tools;
 mod pins;
 mod registration;
 pub mod schema;
@@ -21,6 +22,7 @@ mod tool;
 
 pub use group::{ToolGroup, Withheld};
 pub use handle::{Catalog, CatalogError};
+pub use own_tools::{BuiltInTool, MetaTool};
 pub use pins::ToolChange;
 pub use registration::Registration;
 pub use snapshot::Snapshot;

@@ -6,10 +6,10 @@ use super::connection::{Awaited, wait_until_ready};
 use super::output::{self, BOLD, DOUBTFUL, FAINT, GOOD, PLAIN};
 use super::{Context, Outcome, reports};
 use crate::base::text;
-use crate::config::Config;
-use crate::editors::{
+use crate::clients::{
     Client, ClientFile, Imported, Installation, Placement, Receipt, Survey, Surveyed,
 };
+use crate::config::Config;
 use crate::ipc::ControlRequest;
 use crate::reports::usage::{Usage, UsageRequest};
 use crate::search::tokens;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use crate::base::time::{BadTime, parse_time};
+use crate::clients::Mode;
 use crate::config::ListenAddress;
-use crate::editors::Mode;
 use crate::registry::Source;
 use crate::stats::{Outcome, UnknownOutcome};
 

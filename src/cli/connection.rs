@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::{CliError, Context, Outcome, output, terminal};
 use crate::base::{Json, VERSION, text};
-use crate::editors::KeptCopy;
+use crate::clients::KeptCopy;
 use crate::ipc::{self, Client, ControlRequest, Hello, LinkError};
 use crate::reports::servers::ServerList;
-use crate::router::ServerState;
+use crate::session::ServerState;
 use crate::wire::{Method, Revision};
 
 const POLL: Duration = Duration::from_millis(40);

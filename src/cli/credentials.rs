@@ -10,9 +10,9 @@ use super::{CliError, Context, Outcome, output, terminal};
 use crate::base::{Json, files};
 use crate::config::Server;
 use crate::config::edit::EditError;
-use crate::config::launch::{Launch, Remote, Target};
-use crate::downstream::oauth::{self, PendingSignIn};
 use crate::ipc::ControlRequest;
+use crate::launch::{Launch, Remote, Target};
+use crate::oauth::{self, PendingSignIn};
 use crate::secrets::{Secret, Vault, is_name_character};
 
 pub fn secret(context: &Context, command: SecretCommand) -> Outcome {

@@ -6,14 +6,14 @@ use rmcp::model::ErrorCode;
 
 use crate::base::files::FileError;
 use crate::base::home::NoHome;
+use crate::clients::EditorError;
 use crate::config::ConfigError;
 use crate::config::edit::EditError;
-use crate::config::launch::LaunchError;
 use crate::daemon::DaemonError;
-use crate::downstream::oauth::SignInError;
-use crate::editors::EditorError;
 use crate::http::WebError;
 use crate::ipc::LinkError;
+use crate::launch::LaunchError;
+use crate::oauth::SignInError;
 use crate::registry::RegistryError;
 use crate::secrets::{VaultError, scrub};
 use crate::stats::{HistoryError, QueryError};

@@ -32,10 +32,9 @@ use error::{CliError, Outcome};
 
 use crate::base::home::Home;
 use crate::config::{self, Config};
-use crate::daemon;
 use crate::ipc::{self, Hello};
 use crate::secrets::scrub;
-use crate::{editors, platform};
+use crate::{clients, daemon, platform};
 
 /// What every command starts from.
 struct Context {
@@ -84,7 +83,7 @@ fn execute(
     match command {
         Command::Reaper => platform::reap(),
         Command::Worker => crate::worker::run()?,
-        Command::Environment => config::print_environment(),
+        Command::Environment => crate::launch::print_environment(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "mcp-router", &mut script);
@@ -97,7 +96,7 @@ fn execute(
                 waits: connection.wait,
                 client: connection
                     .client
-                    .map(editors::checked_client_id)
+                    .map(clients::checked_client_id)
                     .transpose()?,
                 has_read_only_tool: connection.read_only_tool,
             };

@@ -8,8 +8,8 @@ use super::arguments::PendingCommand;
 use super::output::{self, BOLD, FAINT, PLAIN};
 use super::{CliError, Context, Outcome, terminal};
 use crate::base::{limits, text};
+use crate::call::{Answer, PendingCall};
 use crate::ipc::{Client, ControlRequest};
-use crate::router::{Answer, PendingCall};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Pending {

@@ -11,8 +11,8 @@ use crate::daemon::Status;
 use crate::ipc::ControlRequest;
 use crate::reports::servers::ServerList;
 use crate::reports::usage::{Usage, UsageRequest};
-use crate::router::ServerState;
 use crate::secrets::scrub;
+use crate::session::ServerState;
 use crate::stats::Step;
 
 pub fn status(context: &Context) -> Outcome {

@@ -6,16 +6,15 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::account;
 use super::arguments::Consent;
-use super::{CliError, Context, Outcome, output};
+use super::{CliError, Context, Outcome, account, output};
 use crate::base::{files, text};
-use crate::config::edit::Draft;
-use crate::config::{self, Format};
-use crate::editors::{
+use crate::clients::{
     CLIENTS, ClientFile, ClientFilters, Importer, Installation, Installer, KeptCopy, Locations,
     Mode, Placement, Receipt, Request, Survey, back_up, client_named,
 };
+use crate::config::edit::Draft;
+use crate::config::{self, Format};
 use crate::embedding::planned_downloads;
 use crate::ipc::ControlRequest;
 use crate::secrets::scrub;

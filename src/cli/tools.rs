@@ -7,9 +7,9 @@ use super::connection::{Awaited, wait_until_ready};
 use super::output::{self, BOLD, DOUBTFUL, FAINT, PLAIN};
 use super::{CliError, Context, Outcome, terminal};
 use crate::base::{Json, files, text};
+use crate::catalog::MetaTool;
 use crate::ipc::{ControlRequest, LinkError};
-use crate::router::MetaTool;
-use crate::router::{SearchRequest, SearchResults};
+use crate::tools::{SearchRequest, SearchResults};
 use crate::wire::{Method, Payload};
 
 pub fn search(

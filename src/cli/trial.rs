@@ -6,10 +6,10 @@ use super::{Context, Outcome};
 use crate::base::current_env;
 use crate::base::files::as_workspace;
 use crate::base::home::Home;
-use crate::config::launch::{Launch, LaunchError};
-use crate::config::variables::VariableSources;
-use crate::config::{LoginShell, Server};
+use crate::config::Server;
 use crate::downstream::{self, Listing, StartError};
+use crate::launch::variables::VariableSources;
+use crate::launch::{Launch, LaunchError, LoginShell};
 use crate::platform::Spawner;
 use crate::secrets::Vault;
 

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::variables::{VariableError, VariableSources};
+use crate::launch::variables::{VariableError, VariableSources};
 
 const WORKSPACE: &str = "${workspaceFolder}";
 
@@ -68,8 +68,8 @@ impl Sandbox {
 
 impl Confinement {
     /// Expands a server's grants for a window. `None` if it has no sandbox.
-    pub(super) fn of(
-        server: &super::server::Server,
+    pub fn of(
+        server: &crate::config::Server,
         sources: &VariableSources,
     ) -> Result<Option<Self>, VariableError> {
         let Some(mut grants) = server.entry.grants() else {

@@ -8,13 +8,14 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use super::Router;
 use crate::base::{Json, VERSION, object};
 use crate::http::Web;
 use crate::ipc::{Control, ControlRequest};
 use crate::reports::servers::{self, ServerList};
 use crate::reports::tool_list;
-use crate::router::{Failure, Reader, Router};
-use crate::tools::{self, Context};
+use crate::session::Failure;
+use crate::tools::{self, Context, Reader};
 use crate::wire::{RpcError, to_object};
 
 /// The reply to [`ControlRequest::Status`].

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Router;
 use crate::base::blocking;
 use crate::platform;
-use crate::router::Router;
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// Lets the client that started the daemon go first, so that servers hear what it can do.

@@ -3,8 +3,8 @@
 mod control;
 mod housekeeping;
 mod lock;
-mod logging;
 mod reloader;
+mod services;
 
 use std::io;
 use std::net::SocketAddr;
@@ -16,6 +16,7 @@ use control::Controller;
 pub use control::Status;
 use lock::DaemonLock;
 use reloader::Reloader;
+pub use services::{Reload, Router};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -29,8 +30,8 @@ use crate::base::{VERSION, blocking, tasks};
 use crate::catalog::Catalog;
 use crate::http::{Web, WebError};
 use crate::platform::{self, Listener, Spawner};
-use crate::router::Router;
 use crate::stats::History;
+use crate::telemetry::logging;
 use crate::{ipc, tools};
 
 const IDLE_EXIT: Duration = Duration::from_secs(30 * 60);

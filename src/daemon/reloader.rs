@@ -6,9 +6,9 @@ use std::time::SystemTime;
 
 use tokio::sync::{Notify, mpsc};
 
+use super::{Reload, Router};
 use crate::base::{blocking, files, tasks};
 use crate::config::{self, Config, SearchSettings};
-use crate::router::{Reload, Router};
 use crate::secrets::{conceal, scrub};
 
 /// The config file at one moment.

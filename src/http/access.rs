@@ -14,7 +14,7 @@ use crate::base::files::{self, FileError};
 use crate::base::home::Home;
 use crate::base::{blocking, digest, net, unguessable};
 use crate::config::{Config, HttpSettings, HttpToken};
-use crate::router::Router;
+use crate::daemon::Router;
 use crate::secrets::{Secret, conceal};
 
 const CODE_LIFE: Duration = Duration::from_secs(5 * 60);

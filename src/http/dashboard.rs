@@ -14,8 +14,9 @@ use super::error::ApiError;
 use super::state::AppState;
 use crate::base::time::parse_time;
 use crate::base::{self, blocking};
+use crate::call::Answer;
 use crate::reports::log::LogReader;
-use crate::router::{Answer, Failure};
+use crate::session::Failure;
 use crate::stats::{Activity, ActivityFilter, Outcome};
 
 /// Starts the path of each of these routes.

@@ -13,8 +13,8 @@ use serde::Serialize;
 
 use crate::base::files::FileError;
 use crate::base::limits;
-use crate::config::variables::VariableError;
-use crate::router::Failure;
+use crate::launch::variables::VariableError;
+use crate::session::Failure;
 
 /// Why the daemon does not listen.
 #[derive(Debug, thiserror::Error)]

@@ -21,7 +21,7 @@ use super::sessions::HttpSession;
 use super::state::AppState;
 use crate::base::{limits, offload};
 use crate::mcp::{Queue, Request, unsupported_revision};
-use crate::router::Failure;
+use crate::session::Failure;
 use crate::tools;
 use crate::wire::{
     self, Encoded, Kind, Malformed, Message, Method, Revision, RpcError, Sender, headers, rpc_error,

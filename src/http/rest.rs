@@ -18,15 +18,18 @@ use super::error::ApiError;
 use super::openapi;
 use super::state::AppState;
 use crate::base::{self, limits, offload};
+use crate::call::Call;
 use crate::catalog::Registration;
 use crate::downstream::Unattended;
 use crate::reports::summary::{self, Summary};
 use crate::reports::tool_list::{self, ToolList, ToolListRequest};
 use crate::reports::usage::UsageRequest;
 use crate::reports::{metrics, servers};
-use crate::router::{Call, Failure, SearchRequest, SearchResults};
-use crate::tools::relay::{self, DiscoverReply, DiscoverRequest, ProvisionReply, ProvisionRequest};
-use crate::tools::{self, schemas};
+use crate::session::Failure;
+use crate::tools::discovery::{
+    self, DiscoverReply, DiscoverRequest, ProvisionReply, ProvisionRequest,
+};
+use crate::tools::{self, SearchRequest, SearchResults, schemas};
 use crate::wire::Payload;
 
 type Reply<T> = Result<Json<T>, ApiError>;
@@ -140,14 +143,14 @@ pub fn routes() -> axum::Router<Arc<AppState>> {
 }
 
 async fn discover(State(state): App, Json(request): Json<DiscoverRequest>) -> Reply<DiscoverReply> {
-    Ok(Json(relay::discover(state.context(), request).await?))
+    Ok(Json(discovery::discover(state.context(), request).await?))
 }
 
 async fn provision(
     State(state): App,
     Json(request): Json<ProvisionRequest>,
 ) -> Reply<ProvisionReply> {
-    Ok(Json(relay::provision(state.context(), request).await?))
+    Ok(Json(discovery::provision(state.context(), request).await?))
 }
 
 async fn register(State(state): App, Json(registration): Json<Registration>) -> Reply<Registered> {

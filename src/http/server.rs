@@ -24,7 +24,7 @@ use super::{dashboard, guard, mcp, pages, rest};
 use crate::base::offload;
 use crate::base::presence::Presence;
 use crate::base::tasks::{self, OwnedTask};
-use crate::router::Router;
+use crate::daemon::Router;
 
 /// How often a port that is taken, or a token that cannot be had, is tried again.
 const RETRY: Duration = Duration::from_secs(2);

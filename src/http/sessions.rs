@@ -9,8 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::base::presence::Presence;
 use crate::base::{current_env, limits, tasks, text, unguessable};
+use crate::daemon::Router;
 use crate::mcp::{McpSession, Outbox, Queue, RpcSession};
-use crate::router::{Failure, Router, Session, SessionKind, SessionOptions};
+use crate::session::{Failure, Session, SessionKind, SessionOptions};
 
 /// Messages that may wait on one event stream.
 const STREAM_BUFFER: usize = 32;

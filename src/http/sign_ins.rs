@@ -7,9 +7,10 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::base::tasks::{self, OwnedTask};
-use crate::config::launch::Target;
-use crate::downstream::oauth::PendingSignIn;
-use crate::router::{Failure, Router};
+use crate::daemon::Router;
+use crate::launch::Target;
+use crate::oauth::PendingSignIn;
+use crate::session::Failure;
 
 /// The task that waits for the browser, by server.
 #[derive(Default)]

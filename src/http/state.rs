@@ -8,7 +8,7 @@ use super::access::{AccessRules, BrowserTokens};
 use super::sessions::HttpSessions;
 use super::sign_ins::SignIns;
 use crate::base::presence::Presence;
-use crate::router::Router;
+use crate::daemon::Router;
 use crate::tools::Context;
 
 pub struct AppState {

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::base::Json;
+use crate::call::Answer;
 use crate::reports::tool_list::ToolListRequest;
 use crate::reports::usage::UsageRequest;
-use crate::router::{Answer, SearchRequest};
+use crate::tools::SearchRequest;
 use crate::wire::{self, RpcError};
 
 /// A request on the wire is its `method` and its `params`. A command of an older release may

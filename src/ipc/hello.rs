@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::build::Build;
 use crate::base::{Env, VERSION, current_env};
-use crate::router::{Direct, Mode, SessionKind, SessionOptions};
+use crate::session::{Direct, Mode, SessionKind, SessionOptions};
 
 pub(super) const HELLO: &str = "router/hello";
 

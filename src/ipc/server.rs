@@ -19,8 +19,9 @@ use super::control::ControlRequest;
 use super::hello::{HELLO, Hello, Welcome};
 use crate::base::build::Build;
 use crate::base::{Json, limits};
+use crate::daemon::Router;
 use crate::mcp::{Handler, McpSession, Outbox, Queue, Request, RpcSession};
-use crate::router::{Router, SessionKind};
+use crate::session::SessionKind;
 use crate::tools::Context;
 use crate::wire::{
     Encoded, LineReader, LineWriter, Malformed, Message, Notification, Payload, RpcError, Sender,

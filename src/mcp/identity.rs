@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::base::{Json, object};
-use crate::router::Failure;
+use crate::session::Failure;
 use crate::tools::{self, Context};
 use crate::wire::{self, Revision, RpcError, extension};
 

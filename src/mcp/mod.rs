@@ -8,7 +8,6 @@ mod changes;
 mod exchange;
 mod identity;
 mod outbox;
-mod relay;
 mod request;
 mod rpc;
 mod session;
@@ -16,6 +15,7 @@ mod stateless;
 #[cfg(test)]
 mod tests;
 mod translation;
+mod unprompted;
 
 pub use outbox::{Outbox, Queue};
 pub use request::{Request, unsupported_revision};

@@ -16,17 +16,19 @@ use super::changes::{self, Filter, Updates};
 use super::exchange::{Client, Exchanges};
 use super::identity::Identity;
 use super::outbox::Outbox;
-use super::relay::relay_unprompted;
 use super::request::{Request, invalid_params};
 use super::rpc::Handler;
+use super::unprompted::relay_unprompted;
 use super::{stateless, translation};
 use crate::base::tasks::{self, OwnedTask};
 use crate::base::{Json, object};
+use crate::daemon::Router;
 use crate::downstream::{Caller, ProgressFor};
-use crate::router::resources::ResourceList;
-use crate::router::{self, Failure, Router, Session};
+use crate::session::{Failure, Session};
 use crate::tools::meta::ToolCall;
 use crate::tools::resources::Subscription;
+use crate::tools::resources::uris;
+use crate::tools::resources::uris::ResourceList;
 use crate::tools::{self, Context, listed};
 use crate::wire::{
     self, ClientMethod, LOG_LEVELS, Method, Notification, Payload, Revision, RpcError, extension,
@@ -211,12 +213,12 @@ impl McpSession {
             }
             Method::ListResources => {
                 let view = context.listed_view(None).await;
-                let resources = router::resources::list(&view, ResourceList::Resources);
+                let resources = uris::list(&view, ResourceList::Resources);
                 Ok(object! { "resources": listed::repaired(resources) })
             }
             Method::ListTemplates => {
                 let view = context.listed_view(None).await;
-                let templates = router::resources::list(&view, ResourceList::Templates);
+                let templates = uris::list(&view, ResourceList::Templates);
                 Ok(object! { "resourceTemplates": listed::repaired(templates) })
             }
             Method::Subscribe => self.subscribe(request.required("uri")?).await,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::base::{Json, unguessable};
-use crate::router::repeats;
+use crate::tools::results::repeats;
 use crate::wire::{self, Method, Payload, Revision, text_block};
 
 /// Rewrites the parts of a result that a client of `revision`, which has a handshake, would refuse.

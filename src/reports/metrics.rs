@@ -7,8 +7,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::{servers, summary};
-use crate::router::Router;
-use crate::router::metrics::{Labels, server_label};
+use crate::daemon::Router;
+use crate::telemetry::metrics::{Labels, server_label};
 
 /// Writes every metric with its present value.
 pub fn render(router: &Router) -> String {

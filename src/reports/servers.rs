@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use crate::base::{offload, tasks, text};
 use crate::config::sandbox::Grants;
 use crate::config::{OnChange, Server};
+use crate::daemon::Router;
 use crate::downstream::State;
 use crate::embedding::Readiness;
-use crate::router::{Failure, Router, ServerState, Session, StateReport, View};
 use crate::secrets::scrub;
+use crate::session::{Failure, ServerState, Session, StateReport, View};
 
 /// Resolving variables is quick, unless the login shell or a keyring is not.
 const BINDING_WAIT: Duration = Duration::from_millis(300);

@@ -9,7 +9,8 @@ use serde::Serialize;
 use super::servers::{self, ServerList};
 use super::usage::{self, Usage, UsageRequest};
 use crate::base::{HitRate, Json, VERSION};
-use crate::router::{Failure, Router, Session};
+use crate::daemon::Router;
+use crate::session::{Failure, Session};
 use crate::stats::ServerEvent;
 
 #[derive(Serialize, JsonSchema)]

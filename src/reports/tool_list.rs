@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{ToolId, offload};
 use crate::catalog::Withheld;
-use crate::router::{Failure, Router};
+use crate::daemon::Router;
+use crate::session::Failure;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

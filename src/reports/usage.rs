@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::base::time::parse_time;
 use crate::base::{Json, ToolId, offload, text};
 use crate::catalog::Tool;
-use crate::router::{Failure, Router, Session, SessionKind, View};
+use crate::daemon::Router;
 use crate::search::tokens;
+use crate::session::{Failure, Session, SessionKind, View};
 use crate::stats::{PastSearch, Step, ToolUsage, UnknownId, UsageFilter, UsageRows, now_ms};
 
 const TOP_TOOLS: usize = 15;

@@ -19,8 +19,8 @@ pub use bubblewrap::{SandboxError, check_support, spawn};
 pub use unsupported::{SandboxError, check_support, spawn};
 
 use crate::base::home::Home;
-use crate::config::launch::{Launch, Local};
 use crate::config::sandbox::Confinement;
+use crate::launch::{Launch, Local};
 
 /// A server to start, and what it is granted.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]

@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::{exposure, listed};
 use crate::base::Json;
-use crate::catalog::Tool;
-use crate::router::{MetaTool, View};
+use crate::catalog::{MetaTool, Tool};
+use crate::session::View;
 
 /// Returns the tools that the pages of exposed tools may call, unless their names are taken.
 fn callable<'a>(view: &'a View<'_>) -> Vec<&'a Arc<Tool>> {

@@ -8,12 +8,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::context::Context;
-use super::script;
+use super::{arguments, script};
 use crate::base::{Json, text};
-use crate::catalog::{Registration, Tool};
+use crate::call::{BuiltInRunner, Call};
+use crate::catalog::{BuiltInTool, Registration, Tool};
 use crate::downstream::Caller;
 use crate::reports::servers;
-use crate::router::{BuiltInRunner, BuiltInTool, Call, Failure, arguments};
+use crate::session::Failure;
 use crate::wire::{self, Payload};
 
 #[derive(Deserialize)]

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use crate::base::offload;
-use crate::router::cold_start::{Listed, wait_for_listings};
-use crate::router::{Router, Session, View};
+use crate::daemon::Router;
+use crate::session::cold_start::{Listed, wait_for_listings};
+use crate::session::{Session, View};
 
 /// The router, and the session that a request came from.
 #[derive(Clone, Copy)]

@@ -6,9 +6,8 @@ use serde_json::Value;
 use strum::VariantArray;
 
 use crate::base::Json;
-use crate::catalog::Tool;
+use crate::catalog::{BuiltInTool, MetaTool, Tool};
 use crate::config::{Settings, Toolset};
-use crate::router::{BuiltInTool, MetaTool};
 
 static ALL: LazyLock<Vec<Tool>> = LazyLock::new(|| {
     let definitions: Vec<Value> =

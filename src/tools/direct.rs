@@ -11,8 +11,8 @@ use super::context::Context;
 use crate::base::{Json, object, offload};
 use crate::catalog::{ToolGroup, name_in};
 use crate::downstream::{Caller, Listing};
-use crate::router::cold_start::wait_for_own_listings;
-use crate::router::{Direct, Failure, Outage};
+use crate::session::cold_start::wait_for_own_listings;
+use crate::session::{Direct, Failure, Outage};
 use crate::wire::{self, Method, Payload, RpcError};
 
 /// Returns the listing of the session's instance if that runs, and otherwise the catalog's.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::listed;
+use super::resources::uris;
 use crate::base::{Json, ToolId, digest, text};
-use crate::catalog::Tool;
-use crate::router::{MetaTool, View, resources};
+use crate::catalog::{MetaTool, Tool};
+use crate::session::View;
 use crate::wire::str_field;
 
 /// Cursor allows 60 for the server's name and the tool's together.
@@ -126,7 +127,7 @@ fn listed_definition(view: &View<'_>, tool: &Tool, name: String) -> Json {
     {
         for pointer in ["/ui/resourceUri", "/ui~1resourceUri"] {
             if let Some(place) = meta.pointer_mut(pointer) {
-                *place = resources::shown_app_uri(view, &tool.server, uri).into();
+                *place = uris::shown_app_uri(view, &tool.server, uri).into();
             }
         }
     }

@@ -6,14 +6,17 @@ use rmcp::model::ErrorCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::arguments::{self, envelope};
 use super::built_in::execute;
 use super::context::Context;
-use super::{apps, definitions, envelope, exposure, relay, schemas};
+use super::{Reader, apps, definitions, discovery, exposure, schemas};
 use crate::base::{Json, object, offload, text};
+use crate::call::{Call, name_task};
+use crate::catalog::{BuiltInTool, MetaTool};
 use crate::downstream::Caller;
 use crate::reports::servers::{self, ServerList};
 use crate::reports::usage::{self, Usage, UsageRequest};
-use crate::router::{BuiltInTool, Call, Failure, MetaTool, Reader, arguments, name_task};
+use crate::session::Failure;
 use crate::wire::{self, Payload, RpcError};
 
 /// Keeps the instructions under the 2 KB at which Claude Code cuts them.
@@ -227,10 +230,10 @@ async fn call_meta_tool(
             json!(list_servers(context, parse(tool, given)?).await?).to_string()
         }
         MetaTool::DiscoverTools => {
-            json!(relay::discover(context, parse(tool, given)?).await?).to_string()
+            json!(discovery::discover(context, parse(tool, given)?).await?).to_string()
         }
         MetaTool::ProvisionTools => {
-            json!(relay::provision(context, parse(tool, given)?).await?).to_string()
+            json!(discovery::provision(context, parse(tool, given)?).await?).to_string()
         }
     };
     Ok(wire::text_result(text).into())

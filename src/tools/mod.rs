@@ -4,22 +4,26 @@
 //! Each handler parses its arguments, calls one of the router's services, and renders the reply.
 
 mod apps;
+pub mod arguments;
 mod built_in;
 mod context;
 mod definitions;
 pub mod direct;
-mod envelope;
+pub mod discovery;
 mod exposure;
 pub mod listed;
 pub mod meta;
-mod own_prompts;
 pub mod prompts;
-pub mod relay;
+mod reply;
 pub mod resources;
+pub mod results;
 pub mod schemas;
 mod script;
+mod searcher;
 pub mod tasks;
 
 pub use built_in::execute;
 pub use context::Context;
 pub use definitions::{built_in_definitions, meta_tools};
+pub use reply::{SearchRequest, SearchResults};
+pub use searcher::{Reader, Searcher};

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::context::Context;
 use crate::base::{Json, limits, object, offload};
 use crate::catalog::Tool;
-use crate::router::Failure;
 use crate::search::tokens::Budget;
+use crate::session::Failure;
 use crate::stats::{Event, now_ms};
 use crate::wire;
 

@@ -12,10 +12,12 @@ use tokio::sync::Semaphore;
 
 use super::context::Context;
 use crate::base::{Json, SessionId, limits, object, text};
+use crate::call::{BuiltInRunner, Call};
+use crate::catalog::BuiltInTool;
 use crate::config::Timeouts;
 use crate::downstream::Caller;
-use crate::router::{BuiltInRunner, BuiltInTool, Call, Failure, Limit};
 use crate::secrets::scrub;
+use crate::session::{Failure, Limit};
 use crate::wire::{self, Notification, Payload, RpcError};
 use crate::worker::{InnerCall, Job, Report, Worker, WorkerError};
 

@@ -10,8 +10,8 @@ use serde_json::json;
 use super::context::Context;
 use crate::base::{Json, ToolId};
 use crate::downstream::Caller;
-use crate::router::Failure;
 use crate::secrets::scrub_json;
+use crate::session::Failure;
 use crate::wire::{self, Payload, RpcError, extension};
 
 /// Answers `tasks/get`, `tasks/update` or `tasks/cancel`.

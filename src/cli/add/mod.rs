@@ -13,8 +13,8 @@ use super::doctor::{Attempt, Verdict, try_server};
 use super::{CliError, Context, Outcome, config_edits, credentials, output, terminal};
 use crate::base::{Json, text};
 use crate::config::edit::{Draft, EditError};
-use crate::config::launch::LaunchError;
 use crate::config::{Server, ServerEntry};
+use crate::launch::LaunchError;
 use crate::secrets::{NewSecrets, Vault};
 
 /// Each new server's name and entry.
@@ -156,7 +156,7 @@ fn warn_of_missing_commands(context: &Context, servers: &[Arc<Server>]) -> Outco
         .filter(|server| server.entry.command.is_some())
     {
         if let Err(error @ (LaunchError::NoCommand { .. } | LaunchError::NotExecutable(_))) =
-            crate::config::launch::resolve(server, &sources)
+            crate::launch::resolve(server, &sources)
         {
             output::complain("warning", format!("{}: {error}", server.name));
         }

@@ -6,11 +6,11 @@ use super::check::{Check, Verdict};
 use crate::base::home::Home;
 use crate::base::{limits, text};
 use crate::cli::trial::Trial;
-use crate::config::Config;
-use crate::config::launch::LaunchError;
-use crate::editors::{
+use crate::clients::{
     ClientFile, Entry, Fault, Finding, Locations, Placement, Request, Role, Survey,
 };
+use crate::config::Config;
+use crate::launch::LaunchError;
 
 /// How many meta-tools a search entry lists, unless it asks for `execute_read_only` too.
 const META_TOOLS: usize = 5;

@@ -7,9 +7,9 @@ use crate::base::text;
 use crate::catalog::name_in;
 use crate::cli::trial::Trial;
 use crate::config::Server;
-use crate::config::launch::LaunchError;
-use crate::config::variables::VariableError;
 use crate::downstream::{Listing, StartError};
+use crate::launch::LaunchError;
+use crate::launch::variables::VariableError;
 
 /// How a server's start went.
 pub struct Attempt {

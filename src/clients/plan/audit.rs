@@ -1,0 +1,88 @@
+//! Finds what has gone wrong with a client's entries since they were moved, for `doctor`.
+
+use std::path::PathBuf;
+
+use super::placement::Placement;
+use super::{counterpart, router_entry};
+use crate::clients::read::entries::Role;
+use crate::clients::read::rule::Rule;
+use crate::clients::read::survey::{Access, FileSurvey, Survey};
+use crate::config::Config;
+
+/// Something that is wrong with an entry.
+pub enum Fault {
+    /// A rule of the client's does not apply to this server where it is now.
+    BypassedRule {
+        server: String,
+        placement: Placement,
+        rule: Rule,
+    },
+    /// This direct entry presents a server that the router's config lacks.
+    MissingServer(String),
+    /// This search entry has no `--client`, so it may offer what the client's rules forbid.
+    NoClient { entry: String, file: PathBuf },
+}
+
+/// A fault, and what to give `install` to repair it.
+pub struct Finding {
+    pub fault: Fault,
+    pub install_target: String,
+}
+
+impl Survey {
+    /// Lists the faults in the client's files.
+    pub fn audit(&self, config: &Config) -> Vec<Finding> {
+        let rules = self.rules_in_force();
+        let mut findings = Vec::new();
+        for file in &self.files {
+            for fault in faults_in(file, &rules, config) {
+                findings.push(Finding {
+                    fault,
+                    install_target: file.install_target(),
+                });
+            }
+        }
+        findings
+    }
+}
+
+impl FileSurvey {
+    /// Returns the argument with which `install` changes this file.
+    pub fn install_target(&self) -> String {
+        if self.access == Access::Editable && self.file.is_of_a_known_client() {
+            return self.file.client.id.to_owned();
+        }
+        self.file.quoted_path()
+    }
+}
+
+fn faults_in(file: &FileSurvey, rules: &[Rule], config: &Config) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    for server in &file.servers {
+        let name = server.entry.name().to_owned();
+        if counterpart::of_moved(config, file, server).is_none() {
+            if server.current == Placement::Direct {
+                faults.push(Fault::MissingServer(name));
+            }
+        } else if let Some(rule) = server.bypassed_rule(rules) {
+            faults.push(Fault::BypassedRule {
+                server: name,
+                placement: server.current,
+                rule: rule.clone(),
+            });
+        }
+    }
+    for entry in &file.router_entries {
+        if entry.role == Role::Search
+            && !entry.is_under_projects()
+            && router_entry::starts_router(&entry.written)
+            && !router_entry::names_client(&entry.written)
+        {
+            faults.push(Fault::NoClient {
+                entry: entry.name().to_owned(),
+                file: file.file.path.clone(),
+            });
+        }
+    }
+    faults
+}

@@ -1,0 +1,307 @@
+//! The servers that a client must not reach through its search entry.
+//!
+//! They are worked out from the client's own files each time that a window connects. So a
+//! project's entry cannot override them, and a rule that was added after `install` holds too.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::counterpart;
+use super::placement::Placement;
+use crate::base::Env;
+use crate::base::home::Home;
+use crate::clients::apply::receipt::Receipt;
+use crate::clients::known::{CLIENTS, Client, Forwarding, client_with_id};
+use crate::clients::read::entries::Role;
+use crate::clients::read::files::ClientFile;
+use crate::clients::read::identity::{CommandOrUrl, keeps_filters};
+use crate::clients::read::locations::Locations;
+use crate::clients::read::rule::Rule;
+use crate::clients::read::scanner::Scanner;
+use crate::clients::read::survey::{FileSurvey, Survey, Surveyed};
+use crate::config::{Config, Server};
+
+/// Why a server is left out of a client's search entry.
+#[derive(Debug, Clone)]
+pub enum Exclusion {
+    /// The client has this entry for it or for its twin, under which its own rules apply.
+    OwnEntry(String),
+    /// The client has switched off this entry for it or for its twin.
+    SwitchedOff(String),
+    /// The project has its own server under this name, which takes its place.
+    Shadowed(String),
+    /// The client reaches it as this other server of the router's.
+    Twin(String),
+    /// A rule of the client's names it.
+    Rule { rule: String, remedy: String },
+}
+
+impl fmt::Display for Exclusion {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::OwnEntry(name) => write!(
+                formatter,
+                "This client has its own entry for it, `{name}`. Use that entry's tools."
+            ),
+            Self::SwitchedOff(name) => {
+                write!(formatter, "It is switched off in this client, as `{name}`.")
+            }
+            Self::Shadowed(name) => {
+                write!(formatter, "This project's own `{name}` takes its place.")
+            }
+            Self::Twin(name) => write!(formatter, "This client has it as `{name}`."),
+            Self::Rule { rule, remedy } => write!(
+                formatter,
+                "The client's rule {rule} would not apply through the meta-tools. {remedy}"
+            ),
+        }
+    }
+}
+
+/// A server that was moved out of the client for search.
+struct Searched {
+    /// Its name in the router's config.
+    server: String,
+    name_in_client: String,
+    /// The client's entry for it.
+    original: Arc<Server>,
+    launch: CommandOrUrl,
+}
+
+/// What one client's files say, for one window.
+#[derive(Default)]
+pub struct Exclusions {
+    client_id: String,
+    /// What to give `install` for this client.
+    install_target: String,
+    /// What is left out together with its twins.
+    by_launch: HashMap<CommandOrUrl, Exclusion>,
+    /// What is left out by its name in the router's config.
+    by_name: HashMap<String, Exclusion>,
+    searched: Vec<Searched>,
+    /// The rules that the user has not given up.
+    rules: Vec<Rule>,
+    /// By launch digest, which covers a server's name too.
+    verdicts: Mutex<HashMap<String, Option<Exclusion>>>,
+}
+
+/// Finds the id of the client that gives this name in a handshake, if `install` has chosen modes
+/// for it. The entries of the first release go on as they were.
+pub fn installed_client_named(home: &Home, handshake_name: &str) -> Option<String> {
+    let client = CLIENTS.iter().find(|client| {
+        let start = client.handshake_name;
+        start.is_some_and(|start| handshake_name.starts_with(start))
+    })?;
+    let mut receipts = Receipt::all(home).into_iter().flatten();
+    let is_installed = receipts.any(|it| it.client == client.id && it.modes.is_some());
+    is_installed.then(|| client.id.to_owned())
+}
+
+/// Returns each set of variables by which a window's client may have found its files.
+///
+/// A client that withholds variables from the shim may have any that `install` has noted.
+fn possible_variables(home: &Home, client: &Client, window: &Env) -> Vec<Env> {
+    let mut possible = Vec::new();
+    if !matches!(client.forwarding, Forwarding::Nothing) {
+        for receipt in Receipt::all(home).into_iter().flatten() {
+            if receipt.client == client.id
+                && let Some(modes) = receipt.modes
+            {
+                let mut variables = modes.variables;
+                variables.extend(window.clone());
+                if !possible.contains(&variables) {
+                    possible.push(variables);
+                }
+            }
+        }
+    }
+    if possible.is_empty() {
+        possible.push(window.clone());
+    }
+    possible
+}
+
+/// Whether an entry applies in a window with these folders. The user's file may also have entries
+/// for other projects.
+fn applies_in(server: &Surveyed, folders: &[PathBuf]) -> bool {
+    match &server.entry.server {
+        Ok(theirs) if server.entry.is_under_projects() => {
+            folders.iter().any(|it| theirs.is_offered_in(Some(it)))
+        }
+        _ => true,
+    }
+}
+
+impl Exclusions {
+    /// Reads the files of a client, for a window with these variables and folders.
+    pub fn read(
+        home: &Home,
+        config: &Config,
+        client_id: &str,
+        env: &Env,
+        folders: &[PathBuf],
+    ) -> Self {
+        let client = client_with_id(client_id);
+        let mut exclusions = Self {
+            client_id: client_id.to_owned(),
+            install_target: client_id.to_owned(),
+            ..Self::default()
+        };
+        for env in possible_variables(home, client, env) {
+            let locations = Locations {
+                env,
+                folders: folders.to_vec(),
+            };
+            let mut files = client.files_upwards(&locations);
+            if client.user_files.is_empty() {
+                files = ClientFile::of_unknown_clients(home);
+                files.retain(|file| file.client_id() == client_id);
+            }
+            if files.is_empty() {
+                let mut scanner = Scanner::new(&locations);
+                (client.read_rules)(&mut scanner);
+                exclusions.rules.extend(scanner.rules);
+            } else {
+                exclusions.learn(&Survey::read(home, &locations, &files), config, folders);
+            }
+        }
+        exclusions
+    }
+
+    fn learn(&mut self, survey: &Survey, config: &Config, folders: &[PathBuf]) {
+        self.rules.extend(survey.rules_in_force());
+        let mut servers = Vec::new();
+        for file in &survey.files {
+            if !file.file.is_of_a_known_client() {
+                self.install_target = file.file.quoted_path();
+            }
+            let here = file.servers.iter().filter(|it| applies_in(it, folders));
+            servers.extend(here.map(|server| (file, server)));
+            for entry in &file.router_entries {
+                if let Role::Direct(server) = &entry.role {
+                    let reason = Exclusion::OwnEntry(entry.name().to_owned());
+                    self.by_name.insert(server.clone(), reason.clone());
+                    if let Some(server) = config.servers.get(server) {
+                        self.leave_out_with_twins(server, reason);
+                    }
+                }
+            }
+        }
+        for (file, server) in &servers {
+            self.learn_server(config, file, server);
+        }
+        for (file, server) in &servers {
+            let name = server.entry.name();
+            let is_shadowed = !file.is_of_project(server)
+                && servers
+                    .iter()
+                    .any(|(file, other)| file.is_of_project(other) && other.entry.name() == name);
+            if is_shadowed && let Some(ours) = counterpart::of_moved(config, file, server) {
+                let reason = Exclusion::Shadowed(name.to_owned());
+                self.by_name.entry(ours.name.clone()).or_insert(reason);
+            }
+        }
+    }
+
+    fn leave_out_with_twins(&mut self, server: &Server, reason: Exclusion) {
+        let launch = CommandOrUrl::of(&server.entry);
+        self.by_name.insert(server.name.clone(), reason.clone());
+        self.by_launch.insert(launch, reason);
+    }
+
+    /// Notes one of the client's servers.
+    fn learn_server(&mut self, config: &Config, file: &FileSurvey, surveyed: &Surveyed) {
+        let name = surveyed.entry.name().to_owned();
+        let Some(launch) = surveyed.entry.launch() else {
+            return;
+        };
+        let ours = counterpart::of_moved(config, file, surveyed);
+        let reason = match surveyed.current {
+            Placement::InPlace | Placement::Direct if surveyed.is_off => {
+                Exclusion::SwitchedOff(name)
+            }
+            Placement::InPlace | Placement::Direct => Exclusion::OwnEntry(name),
+            Placement::Search if surveyed.is_off => match surveyed.bypassed_rule(&self.rules) {
+                Some(rule) => self.because_of(rule, true),
+                None => Exclusion::SwitchedOff(name),
+            },
+            Placement::Search => {
+                if let (Some(ours), Ok(original)) = (ours, &surveyed.entry.server) {
+                    self.searched.push(Searched {
+                        server: ours.name.clone(),
+                        name_in_client: name,
+                        original: Arc::clone(original),
+                        launch,
+                    });
+                }
+                return;
+            }
+        };
+        // The user may have changed it in the router's config since it was moved.
+        if let Some(ours) = ours {
+            self.leave_out_with_twins(ours, reason.clone());
+        }
+        self.by_launch.insert(launch, reason);
+    }
+
+    /// Returns why a server is left out, if it is.
+    pub fn of(&self, server: &Server) -> Option<Exclusion> {
+        let mut verdicts = self.verdicts.lock();
+        if let Some(verdict) = verdicts.get(&server.launch_digest) {
+            return verdict.clone();
+        }
+        let verdict = self.judge(server);
+        verdicts.insert(server.launch_digest.clone(), verdict.clone());
+        verdict
+    }
+
+    fn judge(&self, server: &Server) -> Option<Exclusion> {
+        let launch = CommandOrUrl::of(&server.entry);
+        let by_name = self.by_name.get(&server.name);
+        if let Some(reason) = by_name.or(self.by_launch.get(&launch)) {
+            return Some(reason.clone());
+        }
+        let is_the_clients = self.searched.iter().any(|it| it.server == server.name);
+        let mut names = vec![&server.name];
+        for searched in &self.searched {
+            if searched.server != server.name && searched.launch != launch {
+                continue;
+            }
+            // A twin that the user added is meant for every client, unless it lacks their filters.
+            let has_filters = keeps_filters(&server.entry, &searched.original.entry);
+            if !is_the_clients && (server.is_moved() || !has_filters) {
+                return Some(Exclusion::Twin(searched.server.clone()));
+            }
+            names.push(&searched.name_in_client);
+        }
+        let rule = self.rules.iter().find(|rule| {
+            rule.matches_launch(&launch) || names.iter().any(|name| rule.is_bypassed_for(name))
+        })?;
+        Some(self.because_of(rule, is_the_clients))
+    }
+
+    /// Describes a rule with its remedy. `install` gives entries only to the client's own servers.
+    fn because_of(&self, rule: &Rule, is_the_clients: bool) -> Exclusion {
+        let remedy = if is_the_clients {
+            format!(
+                "The user can run `mcp-router install {}` in this folder to get an entry where it \
+                 does.",
+                self.install_target
+            )
+        } else {
+            format!(
+                "It would apply to an entry of the server's name that runs `mcp-router connect \
+                 --client {} --direct SERVER`, which the user can add.",
+                self.client_id
+            )
+        };
+        Exclusion::Rule {
+            rule: rule.to_string(),
+            remedy,
+        }
+    }
+}

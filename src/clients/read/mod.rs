@@ -1,0 +1,11 @@
+//! Reads a client's files, and returns facts: its entries and its rules. Start at `survey.rs`.
+
+pub mod entries;
+pub mod entry_rules;
+pub mod files;
+pub mod git;
+pub mod identity;
+pub mod locations;
+pub mod rule;
+pub mod scanner;
+pub mod survey;

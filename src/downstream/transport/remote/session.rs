@@ -1,0 +1,391 @@
+//! The requests of Streamable HTTP, with a session id (2025) and without (2026).
+//!
+//! Each message is a POST, whose response is the reply as JSON or an event stream that leads up to
+//! it. After a handshake, a standing GET stream carries what the server sends outside any request.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use reqwest::header::{ACCEPT, HeaderValue};
+use reqwest::{Method as HttpMethod, RequestBuilder, Response, StatusCode};
+use rmcp::model::{
+    ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage, ServerResult,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::endpoint::{Endpoint, read_body};
+use super::error::HttpError;
+use super::events::{self, Events};
+use crate::base::backoff::Backoff;
+use crate::base::{offload, tasks};
+use crate::downstream::transport::bounded::Departure;
+use crate::wire::{Method, Notification, Payload, headers, meta};
+
+const RECONNECT: Backoff = Backoff::from_millis(1000, 60_000);
+/// How long closing waits for the server to delete the session.
+const DELETE_TIMEOUT: Duration = Duration::from_secs(1);
+const REPLY_TYPES: &str = "application/json, text/event-stream";
+
+/// The state that the requests of one connection share.
+pub struct HttpSession {
+    endpoint: Arc<Endpoint>,
+    /// The server's id for the session, if its reply to `initialize` gave one.
+    id: OnceLock<HeaderValue>,
+    /// Set by the reply to `initialize`, so it stays empty for a stateless server.
+    revision: OnceLock<String>,
+    /// The id of the last `initialize` request.
+    handshake_id: Mutex<Option<RequestId>>,
+    /// Takes the server's messages to rmcp.
+    incoming: mpsc::Sender<ServerJsonRpcMessage>,
+    /// For each open request, the token that closes its response.
+    awaiting_reply: Mutex<HashMap<RequestId, CancellationToken>>,
+    closed: CancellationToken,
+}
+
+/// Where and when a broken event stream can be resumed.
+#[derive(Default)]
+struct ResumePoint {
+    last_event_id: Option<String>,
+    /// The wait that the server asked for.
+    retry_after: Option<Duration>,
+}
+
+impl HttpSession {
+    pub fn new(endpoint: Arc<Endpoint>, incoming: mpsc::Sender<ServerJsonRpcMessage>) -> Self {
+        Self {
+            endpoint,
+            id: OnceLock::new(),
+            revision: OnceLock::new(),
+            handshake_id: Mutex::default(),
+            incoming,
+            awaiting_reply: Mutex::default(),
+            closed: CancellationToken::new(),
+        }
+    }
+
+    /// Sends a message. For a request, the future ends when it is answered or cancelled.
+    ///
+    /// A request is noted before the future is polled, so that no cancellation can overtake it.
+    pub fn send(
+        self: Arc<Self>,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
+        let cancelled = self.closed.child_token();
+        let id = match &message {
+            JsonRpcMessage::Request(request) => Some(request.id.clone()),
+            _ => None,
+        };
+        if let Some(id) = &id {
+            self.awaiting_reply
+                .lock()
+                .insert(id.clone(), cancelled.clone());
+        }
+        let departure = Departure::of(&message);
+        async move {
+            let message = serde_json::to_value(message)
+                .map_err(|error| HttpError::NotSent(error.to_string()))?;
+            let exchange = async {
+                if !departure.leave() {
+                    return Err(HttpError::NotSent("it was cancelled".into()));
+                }
+                self.exchange(&message, id.as_ref()).await
+            };
+            let outcome = cancelled.run_until_cancelled(exchange).await;
+            if let Some(id) = &id {
+                self.awaiting_reply.lock().remove(id);
+            }
+            outcome.unwrap_or(Ok(()))
+        }
+    }
+
+    /// Ends every open request and the standing stream, without telling the server.
+    pub fn abort(&self) {
+        self.closed.cancel();
+    }
+
+    /// Aborts, and asks the server to delete the session if it keeps one.
+    pub async fn close(&self) {
+        self.abort();
+        if self.id.get().is_some() {
+            let delete = self.request(HttpMethod::DELETE, |request| self.identify(request));
+            let _ = tokio::time::timeout(DELETE_TIMEOUT, delete).await;
+        }
+    }
+
+    /// Whether the server has answered `initialize`, which a stateless one never does.
+    fn has_shaken_hands(&self) -> bool {
+        self.revision.get().is_some()
+    }
+
+    /// Sends an HTTP request to the server's URL.
+    async fn request(
+        &self,
+        method: HttpMethod,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response, HttpError> {
+        self.endpoint.send(method, &self.endpoint.url, fill).await
+    }
+
+    /// Adds the headers that name the session and its revision, as far as they are known.
+    fn identify(&self, mut request: RequestBuilder) -> RequestBuilder {
+        if let Some(id) = self.id.get() {
+            request = request.header(headers::SESSION, id);
+        }
+        if let Some(revision) = self.revision.get() {
+            request = request.header(headers::VERSION, revision);
+        }
+        request
+    }
+
+    /// Posts a message, and delivers what comes back. `id` is the message's, if it is a request.
+    async fn exchange(
+        self: &Arc<Self>,
+        message: &Value,
+        id: Option<&RequestId>,
+    ) -> Result<(), HttpError> {
+        let name = message["method"].as_str().unwrap_or_default();
+        let method = name.parse::<Method>().ok();
+        let notification = name.parse::<Notification>().ok();
+        if notification == Some(Notification::Cancelled) {
+            self.close_response(&message["params"]["requestId"]);
+            // For a stateless server, closing the response is the whole of a cancellation.
+            if !self.has_shaken_hands() {
+                return Ok(());
+            }
+        }
+
+        if method == Some(Method::Initialize) {
+            *self.handshake_id.lock() = id.cloned();
+        }
+        let response = self.post(name, message).await?;
+        if method == Some(Method::Initialize)
+            && let Some(session_id) = response.headers().get(headers::SESSION)
+        {
+            let _ = self.id.set(session_id.clone());
+        }
+        if notification == Some(Notification::Initialized) {
+            let this = Arc::clone(self);
+            tasks::spawn("standing stream", async move {
+                this.closed
+                    .run_until_cancelled(this.follow_standing_stream())
+                    .await;
+            });
+        }
+
+        let is_success = response.status().is_success();
+        match id {
+            None if is_success => Ok(()),
+            Some(id) if is_success && events::is_stream(&response) => {
+                self.follow_reply_stream(response, id).await
+            }
+            _ => self.read_reply(response, id).await,
+        }
+    }
+
+    /// Stops reading the response to the request `id`, if that is still open.
+    fn close_response(&self, id: &Value) {
+        let Ok(id) = RequestId::deserialize(id) else {
+            return;
+        };
+        let token = self.awaiting_reply.lock().remove(&id);
+        if let Some(token) = token {
+            token.cancel();
+        }
+    }
+
+    /// Posts a message with the session's headers, or a stateless one with those that mirror it.
+    async fn post(&self, method: &str, message: &Value) -> Result<Response, HttpError> {
+        let params = &message["params"];
+        let is_stateless = params["_meta"].get(meta::VERSION).is_some();
+        let fill = |mut request: RequestBuilder| {
+            if is_stateless {
+                for (name, value) in self.endpoint.stateless_headers(method, params) {
+                    request = request.header(name, value);
+                }
+            } else {
+                request = self.identify(request);
+            }
+            request.header(ACCEPT, REPLY_TYPES).json(message)
+        };
+        self.request(HttpMethod::POST, fill).await
+    }
+
+    /// Delivers the reply in a response that is no event stream, or explains why there is none.
+    async fn read_reply(
+        &self,
+        response: Response,
+        id: Option<&RequestId>,
+    ) -> Result<(), HttpError> {
+        let status = response.status();
+        let body = read_body(response).await?;
+        offload::if_large(body.len()).await;
+        let seems_expired = self.id.get().is_some()
+            && status.is_client_error()
+            && says_session_is_gone(status, &body);
+        if seems_expired && self.ping_confirms_expiry().await {
+            return Err(HttpError::SessionExpired);
+        }
+        if id.is_some() {
+            let has_replied = self.deliver(&body, id).await;
+            let will_reply_on_standing_stream =
+                status == StatusCode::ACCEPTED && self.has_shaken_hands();
+            if has_replied || will_reply_on_standing_stream {
+                return Ok(());
+            }
+        }
+        Err(HttpError::from_status(status, &body))
+    }
+
+    /// Sends a ping, and returns whether that too is refused for want of a session.
+    ///
+    /// A tool's own failure can look like an expired session, and its call must not be sent again.
+    async fn ping_confirms_expiry(&self) -> bool {
+        // Far above the ids that rmcp counts out.
+        let id = fastrand::u32(1 << 30..1 << 31);
+        let method = Method::Ping.as_str();
+        let ping = json!({ "jsonrpc": "2.0", "id": id, "method": method });
+        let Ok(response) = self.post(method, &ping).await else {
+            return false;
+        };
+        let status = response.status();
+        if !status.is_client_error() {
+            return false;
+        }
+        let body = read_body(response).await;
+        body.is_ok_and(|body| says_session_is_gone(status, &body))
+    }
+
+    /// Delivers a request's event stream up to the reply, and resumes the stream if it breaks.
+    async fn follow_reply_stream(
+        &self,
+        mut response: Response,
+        id: &RequestId,
+    ) -> Result<(), HttpError> {
+        let mut resume = ResumePoint::default();
+        loop {
+            let has_replied = self.deliver_events(response, Some(id), &mut resume).await?;
+            if has_replied {
+                return Ok(());
+            }
+            if resume.last_event_id.is_none() {
+                break;
+            }
+            tokio::time::sleep(resume.retry_after.unwrap_or(RECONNECT.delay(1))).await;
+            match self.open_stream(&resume).await {
+                Ok(Some(resumed)) => response = resumed,
+                // The request did arrive, so this failure must not pass for `NotSent`.
+                Ok(None) | Err(_) => break,
+            }
+        }
+        Err(HttpError::Interrupted(
+            "its event stream ended before the reply".into(),
+        ))
+    }
+
+    /// Delivers the standing stream and reopens it when it ends, unless the server offers none.
+    async fn follow_standing_stream(&self) {
+        let mut resume = ResumePoint::default();
+        let mut failures = 0;
+        loop {
+            match self.open_stream(&resume).await {
+                Ok(None) => return,
+                Ok(Some(response)) => {
+                    failures = 0;
+                    let _ = self.deliver_events(response, None, &mut resume).await;
+                }
+                Err(_) => failures += 1,
+            }
+            let asked_for = resume.retry_after.unwrap_or_default();
+            tokio::time::sleep(RECONNECT.delay(failures).max(asked_for)).await;
+        }
+    }
+
+    /// Opens an event stream with a GET, from `resume` on. `None` if the server offers no stream.
+    async fn open_stream(&self, resume: &ResumePoint) -> Result<Option<Response>, HttpError> {
+        let fill = |request| {
+            let request = self.identify(request).header(ACCEPT, "text/event-stream");
+            match &resume.last_event_id {
+                Some(id) => request.header("last-event-id", id),
+                None => request,
+            }
+        };
+        let response = self.request(HttpMethod::GET, fill).await?;
+        let is_stream = response.status().is_success() && events::is_stream(&response);
+        Ok(is_stream.then_some(response))
+    }
+
+    /// Delivers a stream's events, and keeps `resume` up to date.
+    ///
+    /// Returns true at the reply to `reply_to`, and false if the stream ends first.
+    async fn deliver_events(
+        &self,
+        response: Response,
+        reply_to: Option<&RequestId>,
+        resume: &mut ResumePoint,
+    ) -> Result<bool, HttpError> {
+        let mut events = Events::of(response);
+        while let Some(event) = events.next().await? {
+            if let Some(millis) = event.retry {
+                resume.retry_after = Some(Duration::from_millis(millis));
+            }
+            let has_replied = self.deliver(events::data_of(&event), reply_to).await;
+            if has_replied && reply_to.is_some() {
+                return Ok(true);
+            }
+            if event.id.is_some() {
+                resume.last_event_id = event.id;
+            }
+        }
+        Ok(false)
+    }
+
+    /// Hands the messages in `bytes` to rmcp, and returns whether one of them was a reply.
+    async fn deliver(&self, bytes: &[u8], reply_to: Option<&RequestId>) -> bool {
+        let mut has_replied = false;
+        let is_handshake = reply_to.is_some() && reply_to == self.handshake_id.lock().as_ref();
+        offload::if_large(bytes.len()).await;
+        for message in events::messages(bytes, reply_to) {
+            if is_handshake && let Some(revision) = negotiated_revision(&message) {
+                self.revision.get_or_init(|| revision);
+            }
+            if matches!(
+                message,
+                JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)
+            ) {
+                has_replied = true;
+            }
+            let _ = self.incoming.send(message).await;
+        }
+        has_replied
+    }
+}
+
+/// Returns the revision that `message` names, if it is the reply to `initialize`.
+fn negotiated_revision(message: &ServerJsonRpcMessage) -> Option<String> {
+    if let JsonRpcMessage::Response(response) = message
+        && let ServerResult::CustomResult(result) = &response.result
+    {
+        let revision = Payload::parse(result.0.as_str()?)?.take("protocolVersion")?;
+        revision.as_str().map(str::to_owned)
+    } else {
+        None
+    }
+}
+
+/// Whether a response says that the server no longer knows the session.
+///
+/// The specification says 404. Many servers say 400, but then with no reply to the request itself.
+fn says_session_is_gone(status: StatusCode, body: &[u8]) -> bool {
+    let reply: Value = serde_json::from_slice(body).unwrap_or_default();
+    let message = reply["error"]["message"].as_str().unwrap_or_default();
+    let message = message.to_lowercase();
+    let is_about_the_request = reply["id"].is_number()
+        && !message.contains("session")
+        && !message.contains("not initialized");
+    matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) && !is_about_the_request
+}

@@ -1,0 +1,150 @@
+//! What a server gets from a window besides what its entry says: a folder, roots and variables.
+//!
+//! A server with `fromClients` gets what its client gave it before the move. A client starts the
+//! shim just as it would have started the server, so the shim's own folder and environment say
+//! what that was.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::variables::{FORWARDED_PREFIX, VariableError, VariableSources};
+use super::{baseline, sharing};
+use crate::base::{Env, env_name, net};
+use crate::config::{InheritEnv, Scope, Server, credentials};
+
+/// Lists, with commas, the variables that a client passes to the shim only for the servers that
+/// name them. It is for a client that cannot put [`FORWARDED_PREFIX`] before their names.
+pub const FORWARDED_LIST: &str = "MCP_ROUTER_FORWARDED";
+
+/// Variables that `inheritEnv` never passes on: those of a shell, and `PATH`, which is merged.
+const NEVER_INHERITED: [&str; 5] = ["PWD", "OLDPWD", "SHLVL", "_", "PATH"];
+
+pub struct Inheritance {
+    /// Where the server runs if its entry has no `cwd`.
+    pub folder: PathBuf,
+    pub roots: Option<Arc<[Value]>>,
+    pub env: Env,
+    /// The part of `env` that must be equal for another window to share the instance.
+    pub decisive: Env,
+}
+
+impl Inheritance {
+    /// Gives a server the baseline, and the workspace as its one root if its scope has one.
+    pub fn by_default(server: &Server, sources: &VariableSources) -> Result<Self, VariableError> {
+        let workspace = match server.scope {
+            Scope::Shared => None,
+            Scope::Workspace if server.entry.is_confined_to_workspace() => {
+                sources.workspace.clone()
+            }
+            Scope::Workspace => Some(sources.workspace()?.to_owned()),
+            Scope::Session => sources.workspace.clone(),
+        };
+        let env = baseline::environment(sources);
+        Ok(Self {
+            roots: workspace
+                .as_deref()
+                .map(|folder| root_of(folder).into_iter().collect()),
+            folder: workspace.unwrap_or_else(|| server.folder.clone()),
+            decisive: sharing::decisive_in_baseline(&env),
+            env,
+        })
+    }
+
+    /// Gives a moved server what the window's client would give it.
+    ///
+    /// Another client than its own may start the shim anywhere and with next to no variables. For
+    /// such a window the workspace is the folder, and the login shell completes the baseline.
+    pub fn as_in_client(server: &Server, sources: &VariableSources, is_own_client: bool) -> Self {
+        let mut env = passed_on(&sources.window);
+        let mut folder = sources.directory.clone();
+        if !is_own_client {
+            env.extend(baseline::environment(sources));
+            folder = sources.workspace.clone().or(folder);
+        }
+        for (name, value) in &env {
+            credentials::conceal_by_name(name, value);
+        }
+        let mut decisive = sharing::decisive_in_window(&env);
+        let mut roots = sources.roots.clone();
+        // It then belongs to no project, and runs in the user's home.
+        if server.scope == Scope::Shared {
+            folder = None;
+            roots = None;
+            decisive.retain(|name, _| !name.ends_with("_PROJECT_DIR"));
+        }
+        let folder = folder
+            .or_else(std::env::home_dir)
+            .unwrap_or_else(|| server.folder.clone());
+        Self {
+            folder,
+            roots,
+            env,
+            decisive,
+        }
+    }
+
+    /// Adds the variables that the entry's `inheritEnv` asks for.
+    pub fn add_wanted(&mut self, wanted: &InheritEnv, sources: &VariableSources) {
+        let names: Vec<String> = match wanted {
+            InheritEnv::All(false) => Vec::new(),
+            InheritEnv::Named(names) => names.clone(),
+            InheritEnv::All(true) => {
+                let of_window = passed_on(&sources.window).into_keys();
+                let all = sources.login_shell.keys().cloned().chain(of_window);
+                all.filter(|name| !baseline::includes(name)).collect()
+            }
+        };
+        for name in names {
+            let Some(value) = sources.variable(&name) else {
+                continue;
+            };
+            if NEVER_INHERITED.contains(&name.as_str()) {
+                continue;
+            }
+            if !baseline::includes(&name) {
+                credentials::conceal_named(&name, value);
+            }
+            // One that is asked for by name matters, whatever it is.
+            if matches!(wanted, InheritEnv::Named(_)) || !sharing::is_incidental(&name) {
+                self.decisive.insert(env_name(&name), value.clone());
+            }
+            self.env.insert(env_name(&name), value.clone());
+        }
+    }
+}
+
+/// Returns a window's variables, less those that its client's entry set only for the router.
+fn passed_on(window: &Env) -> Env {
+    let mut env = window.clone();
+    let forwarded = env.remove(FORWARDED_LIST).unwrap_or_default();
+    for name in forwarded.split(',') {
+        env.remove(&env_name(name));
+    }
+    env.retain(|name, _| !name.starts_with(FORWARDED_PREFIX) && name != "MCP_ROUTER_HOME");
+    env
+}
+
+/// Describes a folder as an item of `roots/list`.
+pub fn root_of(folder: &Path) -> Option<Value> {
+    let uri = url::Url::from_file_path(folder).ok()?;
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    Some(json!({ "uri": uri.as_str(), "name": name }))
+}
+
+/// Returns the proxy variables of the window or else of the login shell, named in upper case.
+pub fn proxy_variables(sources: &VariableSources) -> Env {
+    let mut proxies = Env::new();
+    for name in net::PROXY_VARIABLES {
+        let spellings = [name.to_owned(), name.to_lowercase()];
+        let found = [&sources.window, &sources.login_shell]
+            .into_iter()
+            .find_map(|env| spellings.iter().find_map(|spelling| env.get(spelling)));
+        if let Some(value) = found.filter(|value| !value.is_empty()) {
+            credentials::conceal_in_url(value);
+            proxies.insert(name.to_owned(), value.clone());
+        }
+    }
+    proxies
+}

@@ -1,0 +1,16 @@
+//! From a server's entry and a window's context to the process to start or the URL to reach.
+//!
+//! It expands variables, reads the login shell, picks the folder and finds the program. Start at
+//! `resolve.rs`.
+
+mod baseline;
+mod env_file;
+mod inheritance;
+mod login_shell;
+mod resolve;
+mod sharing;
+pub mod variables;
+
+pub use inheritance::{FORWARDED_LIST, root_of};
+pub use login_shell::{LoginShell, print_environment};
+pub use resolve::{Launch, LaunchError, Local, Remote, Target, resolve};

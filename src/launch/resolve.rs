@@ -1,0 +1,367 @@
+//! From a server's entry and a window's variables to exactly what is started.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use url::Url;
+
+use super::env_file;
+use super::inheritance::{self, Inheritance};
+use super::variables::{VariableError, VariableSources};
+use crate::base::files::{self, FileError};
+use crate::base::{Env, env_name};
+use crate::config::sandbox::Confinement;
+use crate::config::{OAuthEntry, Server, ServerEntry, TransportKind, credentials};
+use crate::secrets::{Secret, conceal};
+use crate::wire::ClientFeatures;
+
+/// Why a server cannot be started for a window.
+#[derive(Debug, thiserror::Error)]
+pub enum LaunchError {
+    /// The entry has a fault of its own, whatever the window.
+    #[error("{0}")]
+    Entry(String),
+    #[error(transparent)]
+    Variable(#[from] VariableError),
+    #[error("envFile {0}")]
+    EnvFile(#[from] FileError),
+    #[error(
+        "envFile {}: line {line} is not NAME=value, or has a quote that does not end it",
+        path.display()
+    )]
+    EnvFileSyntax { path: PathBuf, line: usize },
+    #[error("the command `{command}` was not found; PATH was {path}")]
+    NoCommand { command: String, path: String },
+    #[error("the command `{}` does not exist or is not executable", .0.display())]
+    NotExecutable(PathBuf),
+    #[error("its folder {} does not exist", .0.display())]
+    NoFolder(PathBuf),
+    #[error("its `url` must be a full address that starts with http:// or https://")]
+    BadUrl,
+}
+
+impl LaunchError {
+    /// Whether the login shell's variables could change the outcome.
+    pub fn depends_on_environment(&self) -> bool {
+        matches!(
+            self,
+            Self::NoCommand { .. } | Self::Variable(VariableError::Unset(_))
+        )
+    }
+}
+
+/// The process to run or the URL to reach. Two windows share an instance only if it is equal.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Target {
+    Local(Secret<Local>),
+    Remote(Secret<Remote>),
+}
+
+impl Target {
+    /// Hashes the values that say whom the server acts for: all that the entry gives it, apart from
+    /// those that name its folder.
+    pub fn credentials_hash(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        match self {
+            Self::Local(local) => {
+                let Local { args, env, cwd, .. } = local.expose();
+                let folder = cwd.to_string_lossy();
+                let values = args.iter().chain(env.values());
+                for value in values.filter(|value| !value.contains(&*folder)) {
+                    value.hash(&mut hasher);
+                }
+            }
+            Self::Remote(remote) => {
+                let Remote { url, headers, .. } = remote.expose();
+                (url, headers).hash(&mut hasher);
+            }
+        }
+        hasher.finish()
+    }
+}
+
+/// A local server's process, with every variable expanded.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Local {
+    pub command: String,
+    pub args: Vec<String>,
+    /// What it gets on top of [`Launch::inherited`].
+    pub env: Env,
+    pub cwd: PathBuf,
+    pub sandbox: Option<Confinement>,
+}
+
+/// A remote server's address and credentials, with every variable expanded.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Remote {
+    pub url: Url,
+    /// Sorted, with names in lower case and no empty values.
+    pub headers: Vec<(String, String)>,
+    pub kind: Option<TransportKind>,
+    pub oauth: OAuthEntry,
+    /// The window's proxy variables, named in upper case.
+    pub proxies: Env,
+}
+
+/// Everything needed to start a server for one window.
+#[derive(Debug, Clone)]
+pub struct Launch {
+    pub target: Target,
+    /// What `roots/list` is answered with, or `None` if the server is told of no roots.
+    pub roots: Option<Arc<[serde_json::Value]>>,
+    /// The command, as found on this window's `PATH`. Empty for a remote server.
+    pub program: PathBuf,
+    /// The variables that a local server gets from the window, beneath its entry's own.
+    pub inherited: Secret<Env>,
+    /// The window's variables that must be equal for another window to share the instance.
+    pub decisive: Secret<Env>,
+    /// What a server with a handshake is told that its client can do.
+    pub client_features: ClientFeatures,
+}
+
+/// Works out what to start for a window: expands the entry's variables and finds its program.
+///
+/// Credentials that it comes across are concealed. May block on files and the keyring.
+pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, LaunchError> {
+    if let Some(fault) = &server.fault {
+        return Err(LaunchError::Entry(fault.clone()));
+    }
+    // A client that reached a remote server itself had a proxy that it may not pass on to the shim.
+    let proxies = inheritance::proxy_variables(sources);
+    // Before the defaults of a moved server apply, which could widen a grant.
+    let sandbox = Confinement::of(server, sources)?;
+    let mut sources = sources.clone();
+    if let Some(sandbox) = &sandbox {
+        sources.writable.clone_from(&sandbox.write);
+    }
+    let own_client = sources
+        .client
+        .clone()
+        .filter(|client| server.is_from(&client.id));
+    if let Some(client) = &own_client {
+        sources.login_shell = Arc::default();
+        sources.unset = client.unset;
+    }
+    let mut inherited = if server.is_moved() {
+        Inheritance::as_in_client(server, &sources, own_client.is_some())
+    } else {
+        Inheritance::by_default(server, &sources)?
+    };
+    if server.is_moved() && sources.workspace.is_none() {
+        // In a window with no project, `${workspaceFolder}` is where the client runs.
+        sources.workspace = Some(inherited.folder.clone());
+    }
+
+    if let Some(url) = &server.entry.url {
+        let remote = resolve_remote(server, url, &sources, proxies.clone())?;
+        return Ok(Launch {
+            target: Target::Remote(Secret::new(remote)),
+            roots: inherited.roots,
+            program: PathBuf::new(),
+            inherited: Secret::new(Env::new()),
+            decisive: Secret::new(proxies),
+            client_features: ClientFeatures::default(),
+        });
+    }
+    if let Some(wanted) = &server.entry.inherit_env {
+        inherited.add_wanted(wanted, &sources);
+    }
+    let mut local = resolve_local(server, &sources, inherited.folder, sandbox)?;
+    inherited
+        .decisive
+        .retain(|name, _| !local.env.contains_key(name));
+    Ok(Launch {
+        program: find_program(&mut local, &inherited.env, &server.folder)?,
+        target: Target::Local(Secret::new(local)),
+        roots: inherited.roots,
+        inherited: Secret::new(inherited.env),
+        decisive: Secret::new(inherited.decisive),
+        client_features: ClientFeatures::default(),
+    })
+}
+
+/// Expands the entry of a local server, and checks that the folder it runs in exists.
+fn resolve_local(
+    server: &Server,
+    sources: &VariableSources,
+    default_folder: PathBuf,
+    sandbox: Option<Confinement>,
+) -> Result<Local, LaunchError> {
+    let entry = &server.entry;
+    let expand = |template: &str| sources.expand(template, &server.folder);
+    let mut env = Env::new();
+    if let Some(path) = &entry.env_file {
+        let path = server.folder.join(expand(path)?);
+        env.extend(read_env_file(&path, sources)?);
+    }
+    for (name, value) in &entry.env {
+        let value = expand(value)?;
+        credentials::conceal_named(name, &value);
+        env.insert(env_name(name), value);
+    }
+
+    let cwd = match &entry.cwd {
+        Some(cwd) => server.folder.join(expand(cwd)?),
+        None => default_folder,
+    };
+    if !cwd.is_dir() {
+        return Err(LaunchError::NoFolder(cwd));
+    }
+
+    let command = expand(entry.command.as_deref().unwrap_or_default())?;
+    let for_args = with_own_variables(sources, entry, &env);
+    let mut args = Vec::new();
+    for argument in &entry.args {
+        args.push(for_args.expand(argument, &server.folder)?);
+    }
+    credentials::conceal_args(&args);
+    Ok(Local {
+        command: command.trim().to_owned(),
+        args,
+        env,
+        cwd,
+        sandbox,
+    })
+}
+
+/// Lets arguments name the variables of their own entry, where the window has none of that name.
+fn with_own_variables(
+    sources: &VariableSources,
+    entry: &ServerEntry,
+    env: &Env,
+) -> VariableSources {
+    // mcp-remote expands such a reference itself, which keeps a token off the command line.
+    let expands_them = entry
+        .command
+        .iter()
+        .chain(&entry.args)
+        .any(|it| it.contains("mcp-remote"));
+    let mut sources = sources.clone();
+    for (name, value) in env {
+        if sources.variable(name).is_none() {
+            let value = if expands_them {
+                format!("${{{name}}}")
+            } else {
+                value.clone()
+            };
+            Arc::make_mut(&mut sources.window).insert(name.clone(), value);
+        }
+    }
+    sources
+}
+
+/// Reads an `envFile` and expands its values. A line may use the variables of earlier ones.
+fn read_env_file(path: &Path, sources: &VariableSources) -> Result<Env, LaunchError> {
+    sources.check_not_writable(path)?;
+    let text = files::read_text(path)?;
+    let assignments = env_file::parse(&text).map_err(|line| LaunchError::EnvFileSyntax {
+        path: path.into(),
+        line,
+    })?;
+    let folder = path.parent().unwrap_or(path);
+    let mut sources = sources.clone();
+    let mut env = Env::new();
+    for assignment in assignments {
+        let name = env_name(assignment.name);
+        let value = if assignment.is_literal {
+            assignment.value
+        } else {
+            sources.expand(&assignment.value, folder)?
+        };
+        credentials::conceal_named(assignment.name, &value);
+        Arc::make_mut(&mut sources.window).insert(name.clone(), value.clone());
+        env.insert(name, value);
+    }
+    Ok(env)
+}
+
+/// Finds the file to run: on the server's `PATH`, or relative to `folder` or to its `cwd`.
+///
+/// Some editors take a whole command line in `command`. Its further words then go to the front of
+/// `local.args`.
+fn find_program(local: &mut Local, inherited: &Env, folder: &Path) -> Result<PathBuf, LaunchError> {
+    let path = local.env.get("PATH").or(inherited.get("PATH"));
+    let path = path.cloned().unwrap_or_default();
+    let find = |command: &str| {
+        which::which_in(command, Some(&path), folder)
+            .or_else(|_| which::which_in(command, Some(&path), &local.cwd))
+    };
+    if let Ok(program) = find(&local.command) {
+        return Ok(program);
+    }
+    let words = split_command_line(&local.command);
+    if let Some((first, rest)) = words.split_first()
+        && let Ok(program) = find(first)
+    {
+        local.args = [rest, &local.args].concat();
+        return Ok(program);
+    }
+    if local.command.contains(['/', '\\']) {
+        return Err(LaunchError::NotExecutable(folder.join(&local.command)));
+    }
+    Err(LaunchError::NoCommand {
+        command: local.command.clone(),
+        path,
+    })
+}
+
+/// Splits a line into words as a shell would. A line with an open quote has none.
+fn split_command_line(line: &str) -> Vec<String> {
+    let words = if cfg!(windows) {
+        // A backslash separates folders there, and escapes nothing.
+        shlex::split(&line.replace('\\', "/"))
+    } else {
+        shlex::split(line)
+    };
+    words.unwrap_or_default()
+}
+
+/// Expands the entry of a remote server, and checks its URL.
+fn resolve_remote(
+    server: &Server,
+    url: &str,
+    sources: &VariableSources,
+    proxies: Env,
+) -> Result<Remote, LaunchError> {
+    let expand = |template: &str| sources.expand(template, &server.folder);
+
+    let url = expand(url)?;
+    credentials::conceal_in_url(&url);
+    let url = Url::parse(&url).map_err(|_| LaunchError::BadUrl)?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(LaunchError::BadUrl);
+    }
+
+    let mut headers = Vec::new();
+    for (name, value) in &server.entry.headers {
+        let value = expand(value)?.trim().to_owned();
+        credentials::conceal_named(name, &value);
+        if !value.is_empty() {
+            headers.push((name.to_lowercase(), value));
+        }
+    }
+    headers.sort();
+
+    let mut oauth = server.entry.oauth.clone().unwrap_or_default();
+    for text in [&mut oauth.client_id, &mut oauth.redirect_uri]
+        .into_iter()
+        .flatten()
+    {
+        *text = expand(text)?;
+    }
+    for secret in [&mut oauth.client_secret, &mut oauth.private_key]
+        .into_iter()
+        .flatten()
+    {
+        *secret = expand(secret)?;
+        conceal(secret);
+    }
+    Ok(Remote {
+        url,
+        headers,
+        kind: server.entry.kind,
+        oauth,
+        proxies,
+    })
+}

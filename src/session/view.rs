@@ -1,0 +1,328 @@
+//! The catalog as one session may see it.
+
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use super::failure::{Denial, Failure, Outage};
+use super::handle::{Session, SessionKind};
+use crate::base::{ToolId, text};
+use crate::catalog::{BuiltInTool, Catalog, MetaTool, Snapshot, Tool, ToolGroup, Withheld};
+use crate::clients::Exclusion;
+use crate::config::{BUILT_IN, Server, Settings};
+
+/// One snapshot, less the servers that are not on offer to one session.
+pub struct View<'a> {
+    pub snapshot: Arc<Snapshot>,
+    pub session: &'a Session,
+}
+
+impl<'a> View<'a> {
+    pub fn new(catalog: &Catalog, session: &'a Session) -> Self {
+        Self {
+            snapshot: catalog.snapshot(),
+            session,
+        }
+    }
+
+    /// Makes a view after waiting for the client's roots, if any server depends on them.
+    pub async fn once_located(catalog: &Catalog, session: &'a Session) -> Self {
+        if session.is_awaiting_roots() && Self::new(catalog, session).depends_on_workspace() {
+            session.wait_for_roots().await;
+        }
+        Self::new(catalog, session)
+    }
+
+    /// Whether the workspace matters to any server, or to the rules of the session's client.
+    pub fn depends_on_workspace(&self) -> bool {
+        self.session.exclusions.load().is_some()
+            || self
+                .snapshot
+                .config
+                .servers
+                .values()
+                .any(|server| server.depends_on_workspace())
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.snapshot.config.settings
+    }
+
+    /// Returns the session's servers, disabled and faulty ones too.
+    pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
+        self.snapshot
+            .config
+            .servers
+            .values()
+            .filter(|server| self.session.sees(server))
+    }
+
+    /// Finds one of the session's servers. The error names those that are spelled most like it.
+    pub fn server(&self, name: &str) -> Result<&Arc<Server>, Failure> {
+        match self.snapshot.config.servers.get(name) {
+            Some(server) if self.session.sees(server) => Ok(server),
+            Some(server) if let Some(reason) = self.exclusion(server) => Err(Failure::LeftOut {
+                server: name.to_owned(),
+                reason,
+            }),
+            _ => {
+                let names = self.servers().map(|server| &*server.name);
+                Err(Failure::UnknownServer {
+                    name: text::one_line(name, 100),
+                    nearest: text::nearest(name, names, 20).join(", "),
+                })
+            }
+        }
+    }
+
+    /// Finds one of the session's servers, and fails with the cause if it cannot run.
+    pub fn runnable_server(&self, name: &str) -> Result<&Arc<Server>, Failure> {
+        let server = self
+            .server(name)
+            .map_err(|unknown| match self.snapshot.config_problem() {
+                Some(problem) => {
+                    Failure::unavailable(name, Outage::Misconfigured(problem.to_owned()))
+                }
+                None => unknown,
+            })?;
+        if let Some(fault) = &server.fault {
+            return Err(Failure::unavailable(
+                name,
+                Outage::Misconfigured(fault.clone()),
+            ));
+        }
+        if server.entry.disabled {
+            return Err(Failure::unavailable(
+                name,
+                Outage::NeedsEnabling(name.to_owned()),
+            ));
+        }
+        Ok(server)
+    }
+
+    fn exclusion(&self, server: &Server) -> Option<Exclusion> {
+        self.session
+            .exclusion(server)
+            .filter(|_| self.session.is_within_reach(server))
+    }
+
+    /// Says which servers are withheld because of the client's rules, and how to get them back.
+    pub fn withheld_notes(&self) -> Vec<String> {
+        let mut by_reason = indexmap::IndexMap::<String, Vec<&str>>::new();
+        for server in self
+            .snapshot
+            .config
+            .servers
+            .values()
+            .filter(|it| it.is_runnable())
+        {
+            if let Some(reason @ Exclusion::Rule { .. }) = self.exclusion(server) {
+                by_reason
+                    .entry(reason.to_string())
+                    .or_default()
+                    .push(&server.name);
+            }
+        }
+        let note = |(reason, names): (String, Vec<&str>)| {
+            format!(
+                "Withheld from this window: {}. {reason}",
+                text::one_line(&names.join(", "), 400)
+            )
+        };
+        by_reason.into_iter().take(5).map(note).collect()
+    }
+
+    /// Checks the name in a `server` filter, which may also be a group that is no server's.
+    pub fn check_filter(&self, name: &str) -> Result<(), Failure> {
+        if !self.groups().any(|group| group.name == name) {
+            self.server(name)?;
+        }
+        Ok(())
+    }
+
+    /// Says how to add servers, if the config has none.
+    pub fn no_servers_note(&self) -> Option<String> {
+        let config = &self.snapshot.config;
+        if !config.servers.is_empty() {
+            return None;
+        }
+        Some(match self.snapshot.config_problem() {
+            Some(problem) => {
+                format!("No servers are loaded, because the config has an error: {problem}")
+            }
+            None => format!(
+                "No servers yet. `mcp-router init` or `mcp-router add` adds them, as does an entry \
+                 under \"mcpServers\" in {}.",
+                config.path.display()
+            ),
+        })
+    }
+
+    /// Names the servers in `connect --servers` that do not exist, if there are any.
+    pub fn stray_names_note(&self) -> Option<String> {
+        let exists = |name: &str| {
+            self.snapshot.config.servers.contains_key(name)
+                || self.snapshot.groups.iter().any(|group| group.name == name)
+        };
+        let named = self.session.only.iter().flatten().map(String::as_str);
+        let strays = Vec::from_iter(named.filter(|name| !exists(name)));
+        let names = text::one_line(&strays.join(", "), 400);
+        if names.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "Named in `connect --servers`, but not in the config: {names}."
+        ))
+    }
+
+    /// Whether the session may see a group's tools.
+    pub fn shows(&self, group: &ToolGroup) -> bool {
+        match self.snapshot.config.servers.get(&group.name) {
+            Some(server) => self.session.sees(server) && !self.is_another_instances(group),
+            None => group.name == BUILT_IN || self.session.admits(&group.name),
+        }
+    }
+
+    fn is_another_instances(&self, group: &ToolGroup) -> bool {
+        group.listing.is_some()
+            && self.snapshot.has_several_groups(&group.name)
+            && self
+                .group(&group.name)
+                .is_some_and(|own| !std::ptr::eq(&**own, group))
+    }
+
+    /// Returns the tools of a server as the session's instance lists them, or else as they were
+    /// listed last. It does not check that the session sees the server.
+    pub fn group(&self, server: &str) -> Option<&Arc<ToolGroup>> {
+        if self.snapshot.has_several_groups(server)
+            && let Some(owner) = self.session.instances.lock().get(server)
+            && let Some(own) = self.snapshot.group_of(server, owner)
+        {
+            return Some(own);
+        }
+        self.snapshot.group(server)
+    }
+
+    /// Whether a server has been listed with some credentials, and not with the session's as far as
+    /// those are known.
+    pub fn may_show_anothers_listing(&self, server: &Server) -> bool {
+        let Some(latest) = self.snapshot.latest_credentials(server) else {
+            return false;
+        };
+        let instances = self.session.instances.lock();
+        instances.get(&server.name).is_none_or(|owner| {
+            owner.credentials != latest && self.snapshot.group_of(&server.name, owner).is_none()
+        })
+    }
+
+    /// Returns the bytes of all that the session's servers have listed.
+    pub fn listed_bytes(&self) -> usize {
+        let listings = self.groups().filter_map(|group| group.listing.as_ref());
+        listings.map(|listing| listing.summary().bytes).sum()
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &Arc<ToolGroup>> {
+        self.snapshot
+            .groups
+            .iter()
+            .filter(|group| self.shows(group))
+    }
+
+    /// Returns the groups that servers have listed, without the router's own and registered tools.
+    pub fn listed_groups(&self) -> impl Iterator<Item = &Arc<ToolGroup>> {
+        self.groups().filter(|group| group.listing.is_some())
+    }
+
+    /// Finds a server's tool by its exact name.
+    pub fn tool_of(&self, server: &str, name: &str) -> Option<Result<&Arc<Tool>, Withheld>> {
+        self.group(server)
+            .filter(|group| self.shows(group))?
+            .find(name)
+    }
+
+    /// Finds a tool by its id. `SERVER_TOOL`, `SERVER__TOOL` and a bare name do as well, where
+    /// they fit only one tool.
+    pub fn tool(&self, id: &str) -> Result<&Arc<Tool>, Failure> {
+        let of_server = ToolId::split(id).and_then(|(server, name)| self.tool_of(server, name));
+        if let Some(found) = of_server.or_else(|| self.registered_tool(id)) {
+            return found.map_err(|reason| Failure::withheld(id, reason));
+        }
+        if let Some(found) = self.loosely_named_tool(id) {
+            return found;
+        }
+        if BuiltInTool::from_id(id).is_some_and(BuiltInTool::is_managing) {
+            return Err(Failure::Denied {
+                id: id.to_owned(),
+                reason: Denial::Managing,
+            });
+        }
+        Err(self.explain_unknown(id))
+    }
+
+    fn registered_tool(&self, id: &str) -> Option<Result<&Arc<Tool>, Withheld>> {
+        self.groups()
+            .filter(|group| group.is_registered())
+            .find_map(|group| group.find(id))
+    }
+
+    fn loosely_named_tool(&self, id: &str) -> Option<Result<&Arc<Tool>, Failure>> {
+        let mut matches = Vec::new();
+        for group in self.groups().filter(|group| !group.is_registered()) {
+            let after_server = id.strip_prefix(&group.name).unwrap_or_default();
+            let names = [
+                Some(id),
+                after_server.strip_prefix('_'),
+                after_server.strip_prefix("__"),
+            ];
+            for name in names.into_iter().flatten() {
+                if let Some(found) = group.find(name) {
+                    let withheld =
+                        |reason| Failure::withheld(&ToolId::new(&group.name, name), reason);
+                    matches.push(found.map_err(withheld));
+                }
+            }
+        }
+        if matches.len() == 1 {
+            matches.pop()
+        } else {
+            None
+        }
+    }
+
+    /// Says why an id names no tool: its server is off, or it is misspelt.
+    fn explain_unknown(&self, id: &str) -> Failure {
+        let (server, name) = ToolId::split(id).unwrap_or(("", id));
+        if self.snapshot.config.servers.contains_key(server)
+            && let Err(off @ (Failure::Unavailable { .. } | Failure::LeftOut { .. })) = self
+                .server(server)
+                .and_then(|_| self.runnable_server(server))
+        {
+            return off;
+        }
+        // A catalog can be huge, so spelling is compared mainly with tools that share the server
+        // or a word.
+        let tools = || self.groups().flat_map(|group| &group.tools);
+        let is_related = |tool: &&Arc<Tool>| {
+            *tool.server == *server
+                || name
+                    .split(['_', '-'])
+                    .take(8)
+                    .any(|word| tool.name.contains(word))
+        };
+        let related = tools().filter(is_related).take(2000);
+        let candidates: IndexSet<&str> = related
+            .chain(tools().take(1000))
+            .map(|tool| tool.id.as_str())
+            .collect();
+        let search = if self.session.kind == SessionKind::Commands {
+            "`mcp-router search`"
+        } else {
+            MetaTool::roles(self.settings().toolset).search.as_str()
+        };
+        Failure::UnknownTool {
+            id: text::one_line(id, 200),
+            nearest: text::nearest(id, candidates, 3).join(", "),
+            search,
+        }
+    }
+}

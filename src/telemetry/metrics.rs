@@ -1,0 +1,48 @@
+//! The Prometheus metrics that calls and searches update as they happen.
+//!
+//! Labels come from the config and from fixed lists, never from a request.
+
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+
+use crate::stats::Outcome;
+
+pub type Labels<const N: usize> = [(&'static str, String); N];
+
+/// Makes a histogram of durations from a quarter of a millisecond to about a minute.
+pub fn seconds_histogram() -> Histogram {
+    Histogram::new(exponential_buckets(0.00025, 4.0, 10))
+}
+
+/// Makes the `server` label. The library writes values as they are, so this escapes the name.
+pub fn server_label(name: &str) -> (&'static str, String) {
+    ("server", name.replace('\\', r"\\").replace('"', "\\\""))
+}
+
+pub struct CallMetrics {
+    /// By server and outcome.
+    pub calls: Family<Labels<2>, Counter>,
+    /// By server.
+    pub seconds: Family<Labels<1>, Histogram>,
+}
+
+impl CallMetrics {
+    pub fn new() -> Self {
+        Self {
+            calls: Family::default(),
+            seconds: Family::new_with_constructor(seconds_histogram),
+        }
+    }
+
+    pub fn note_call(&self, server: &str, outcome: Outcome, duration: Duration) {
+        let server = server_label(server);
+        let outcome = ("outcome", outcome.as_str().to_owned());
+        self.calls.get_or_create(&[server.clone(), outcome]).inc();
+        self.seconds
+            .get_or_create(&[server])
+            .observe(duration.as_secs_f64());
+    }
+}

@@ -1,0 +1,140 @@
+//! Finds the id and the arguments in a call of `execute_tool`, wherever a model put them, as long
+//! as there is only one reading.
+
+use serde_json::Value;
+
+use crate::base::{Json, ToolId, text};
+use crate::session::Failure;
+use crate::tools::results::Filter;
+
+const ID_KEYS: [&str; 4] = ["id", "tool_id", "tool", "name"];
+const ARGUMENT_KEYS: [&str; 2] = ["arguments", "arguments_json"];
+const MISNAMED: [&str; 4] = ["args", "params", "parameters", "input"];
+
+fn is_blank(value: &Value) -> bool {
+    value.is_null()
+        || value.as_str().is_some_and(|text| text.trim().is_empty())
+        || value.as_object().is_some_and(Json::is_empty)
+}
+
+/// Returns the first key that may hold the id and whose text contains `mark`.
+fn id_key(fields: &Json, mark: &str) -> Option<&'static str> {
+    ID_KEYS.into_iter().find(|key| {
+        fields
+            .get(*key)
+            .and_then(Value::as_str)
+            .is_some_and(|id| id.contains(mark))
+    })
+}
+
+fn take_id(fields: &mut Json) -> Option<String> {
+    // A tool's own `id` parameter may stand beside a `tool_id`.
+    let key = id_key(fields, ToolId::SEPARATOR).or_else(|| id_key(fields, ""))?;
+    let id = fields.shift_remove(key)?;
+    fields.retain(|key, other| !ID_KEYS.contains(&key.as_str()) || *other != id);
+    // Cards show an id in brackets.
+    let id = id
+        .as_str()?
+        .trim()
+        .trim_start_matches('[')
+        .trim_end_matches(']');
+    Some(id.to_owned())
+}
+
+/// Takes `result_jq` and `result_grep` out of the arguments of `execute_tool`.
+pub fn take_filter(fields: &mut Json) -> Result<Filter, Failure> {
+    let mut take = |key: &str| match fields.shift_remove(key) {
+        Some(Value::String(text)) => Ok(Some(text)),
+        Some(Value::Null) | None => Ok(None),
+        Some(_) => Err(Failure::Invalid(format!("`{key}` must be a string."))),
+    };
+    let filter = Filter {
+        jq: take("result_jq")?,
+        grep: take("result_grep")?,
+    };
+    Ok(filter.without_blanks())
+}
+
+/// Takes the tool's id and its arguments out of the arguments of `execute_tool`.
+pub fn open(mut fields: Json) -> Result<(String, Value), Failure> {
+    let refuse = |problem: &str| {
+        Failure::Invalid(format!(
+            r#"{problem}. Call it as {{"id": "SERVER::TOOL", "arguments": {{"name": "value"}}}}."#
+        ))
+    };
+    let id = take_id(&mut fields);
+    let candidates = ARGUMENT_KEYS.map(|key| fields.shift_remove(key));
+    let mut given = candidates
+        .into_iter()
+        .flatten()
+        .filter(|value| !is_blank(value));
+    let arguments = given.next();
+    if given.next().is_some() {
+        return Err(refuse("Give `arguments` or `arguments_json`, not both"));
+    }
+    match (id, arguments) {
+        (Some(id), None) => {
+            // If that were taken for a parameter, the tool could run with its defaults.
+            if MISNAMED
+                .iter()
+                .any(|key| fields.get(*key).is_some_and(Value::is_object))
+            {
+                return Err(refuse("The tool's arguments go under `arguments`"));
+            }
+            Ok((id, fields.into()))
+        }
+        (Some(id), Some(arguments)) => {
+            if let Some((stray, _)) = fields.iter().find(|(_, value)| !value.is_null()) {
+                let stray = text::one_line(stray, 50);
+                return Err(refuse(&format!(
+                    "`{stray}` stands beside `arguments`, and belongs inside"
+                )));
+            }
+            Ok((id, arguments))
+        }
+        (None, Some(Value::Object(inner))) if id_key(&inner, ToolId::SEPARATOR).is_some() => {
+            open(inner)
+        }
+        (None, _) => Err(refuse("`id` is missing")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::wire::into_object;
+
+    #[test]
+    fn recovers_what_is_unambiguous() {
+        for given in [
+            json!({ "id": "s::t", "arguments": { "a": 1 }, "arguments_json": "" }),
+            json!({ "tool_id": "s::t", "a": 1 }),
+            json!({ "arguments": { "id": "s::t", "arguments": { "a": 1 } } }),
+            json!({ "arguments": { "tool_id": "s::t", "a": 1 } }),
+        ] {
+            assert_eq!(
+                open(into_object(given)).unwrap(),
+                ("s::t".to_owned(), json!({ "a": 1 }))
+            );
+        }
+    }
+
+    #[test]
+    fn shows_the_right_shape_for_what_is_ambiguous() {
+        for given in [
+            json!({}),
+            json!({ "id": "s::t", "args": { "a": 1 } }),
+            json!({ "arguments": { "id": "7" } }),
+            json!({ "id": "s::t", "arguments": { "a": 1 }, "b": 2 }),
+        ] {
+            assert!(
+                open(into_object(given))
+                    .unwrap_err()
+                    .to_string()
+                    .contains(r#"{"id": "SERVER::TOOL""#)
+            );
+        }
+    }
+}
