@@ -1,7 +1,9 @@
 //! What every layer needs and none owns: ids, paths, files, limits, tasks and supervision.
 
+pub mod active;
 pub mod backoff;
 pub mod build;
+mod digests;
 pub mod files;
 mod hit_rate;
 pub mod home;
@@ -9,15 +11,14 @@ mod ids;
 pub mod limits;
 pub mod net;
 pub mod offload;
-pub mod presence;
 pub mod supervision;
 pub mod tasks;
 pub mod text;
 pub mod time;
 
+pub use digests::{CallDigest, DefinitionDigest, LaunchDigest, ListingDigest, digest};
 pub use hit_rate::HitRate;
 pub use ids::{SessionId, ToolId};
-use sha2::{Digest as _, Sha256};
 
 pub use crate::platform::Env;
 
@@ -36,11 +37,6 @@ macro_rules! object {
     };
 }
 pub(crate) use object;
-
-/// Returns 128 bits of SHA-256 in hex, which name content in file names and the database.
-pub fn digest(content: impl AsRef<[u8]>) -> String {
-    hex::encode(&Sha256::digest(content)[..16])
-}
 
 /// Makes a token from the system's random source, for anything that must not be guessed.
 pub fn unguessable() -> String {

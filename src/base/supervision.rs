@@ -76,7 +76,7 @@ struct Child {
     started: Instant,
 }
 
-enum Request {
+enum Order {
     Watch(ActorId, Child),
     Forget(ActorId),
     Failed(ActorId, String),
@@ -84,7 +84,7 @@ enum Request {
 }
 
 #[derive(Clone)]
-pub struct Supervisor(ActorRef<Request>);
+pub struct Supervisor(ActorRef<Order>);
 
 impl Supervisor {
     /// Starts a supervisor that has none above it.
@@ -132,11 +132,11 @@ impl Supervisor {
     }
 }
 
-fn start_child(supervisor: &ActorRef<Request>, mut child: Child) {
+fn start_child(supervisor: &ActorRef<Order>, mut child: Child) {
     child.started = Instant::now();
     match (child.start)(supervisor.get_cell()) {
         Ok(id) => {
-            let _ = supervisor.cast(Request::Watch(id, child));
+            let _ = supervisor.cast(Order::Watch(id, child));
         }
         Err(error) => tracing::error!(actor = child.name, %error, "cannot start an actor"),
     }
@@ -145,13 +145,13 @@ fn start_child(supervisor: &ActorRef<Request>, mut child: Child) {
 struct SupervisorActor;
 
 impl Actor for SupervisorActor {
-    type Msg = Request;
+    type Msg = Order;
     type State = HashMap<ActorId, Child>;
     type Arguments = ();
 
     async fn pre_start(
         &self,
-        _: ActorRef<Request>,
+        _: ActorRef<Order>,
         (): (),
     ) -> Result<Self::State, ActorProcessingErr> {
         Ok(HashMap::new())
@@ -159,18 +159,18 @@ impl Actor for SupervisorActor {
 
     async fn handle(
         &self,
-        myself: ActorRef<Request>,
-        request: Request,
+        myself: ActorRef<Order>,
+        order: Order,
         children: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        match request {
-            Request::Watch(id, child) => {
+        match order {
+            Order::Watch(id, child) => {
                 children.insert(id, child);
             }
-            Request::Forget(id) => {
+            Order::Forget(id) => {
                 children.remove(&id);
             }
-            Request::Failed(id, error) => {
+            Order::Failed(id, error) => {
                 let Some(mut child) = children.remove(&id) else {
                     return Ok(());
                 };
@@ -184,16 +184,16 @@ impl Actor for SupervisorActor {
                 } else {
                     child.failures + 1
                 };
-                myself.send_after(RESTARTS.delay(child.failures), || Request::Restart(child));
+                myself.send_after(RESTARTS.delay(child.failures), || Order::Restart(child));
             }
-            Request::Restart(child) => start_child(&myself, child),
+            Order::Restart(child) => start_child(&myself, child),
         }
         Ok(())
     }
 
     async fn handle_supervisor_evt(
         &self,
-        myself: ActorRef<Request>,
+        myself: ActorRef<Order>,
         event: SupervisionEvent,
         _: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
@@ -201,10 +201,10 @@ impl Actor for SupervisorActor {
         // `Watch` of the child that they are about.
         match event {
             SupervisionEvent::ActorTerminated(cell, ..) => {
-                myself.cast(Request::Forget(cell.get_id()))?
+                myself.cast(Order::Forget(cell.get_id()))?
             }
             SupervisionEvent::ActorFailed(cell, error) => {
-                myself.cast(Request::Failed(cell.get_id(), error.to_string()))?
+                myself.cast(Order::Failed(cell.get_id(), error.to_string()))?
             }
             _ => {}
         }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::pending::{Answer, CallKey, PendingCall, PendingCalls};
-use crate::base::{ToolId, digest, object, offload, text};
+use crate::base::{CallDigest, ToolId, object, offload, text};
 use crate::config::Server;
 use crate::downstream::Caller;
 use crate::secrets::scrub;
@@ -48,7 +48,7 @@ impl Confirmation<'_> {
         call.sort_all_objects();
         let key = CallKey {
             session: self.session.owner_id(),
-            digest: digest(call.to_string()),
+            digest: CallDigest::of(call.to_string()),
         };
         match pending.take_answer(&key) {
             Some(Answer::Approved) => Ok(()),

@@ -10,12 +10,12 @@ use super::choices::Choices;
 use super::confirmation::Confirmation;
 use super::pending::PendingCalls;
 use super::record::CallRecorder;
+use crate::base::active::ActiveCount;
 use crate::base::backoff::Backoff;
-use crate::base::presence::Presence;
 use crate::base::{Json, ToolId, offload};
 use crate::catalog::{BuiltInTool, Catalog, Tool, Withheld};
 use crate::config::{BUILT_IN, OnChange, Server};
-use crate::downstream::{CallError, Caller, Request};
+use crate::downstream::{CallError, Caller, Outgoing};
 use crate::platform::Spawner;
 use crate::session::{
     Binder, Connected, Denial, Failure, Limit, Outage, Session, View, cold_start,
@@ -81,7 +81,7 @@ pub trait BuiltInRunner: Sync {
 pub struct Executor {
     pub results: Results,
     pub metrics: CallMetrics,
-    pub calls_in_flight: Presence,
+    pub calls_in_flight: ActiveCount,
     pub pending: PendingCalls,
     pub catalog: Catalog,
     pub history: History,
@@ -121,7 +121,7 @@ impl Executor {
         Self {
             results: Results::new(spawner),
             metrics: CallMetrics::new(),
-            calls_in_flight: Presence::default(),
+            calls_in_flight: ActiveCount::default(),
             pending: PendingCalls::default(),
             last_request_id: AtomicU64::new(0),
             catalog,
@@ -338,7 +338,7 @@ impl Executor {
                 Checks::None => server.direct_timeouts_for(name, &self.catalog.config().settings),
                 Checks::Arguments | Checks::ArgumentsAndReadOnly => server.timeouts_for(name),
             };
-            let request = Request {
+            let request = Outgoing {
                 id: recorder.request_id,
                 method: Method::CallTool.as_str(),
                 params: &params,
@@ -472,7 +472,7 @@ impl Executor {
             tries += 1;
             match connected
                 .connection
-                .call(Request {
+                .call(Outgoing {
                     id,
                     method,
                     params,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::base::limits::{ANSWER_TIME, PENDING_CALL_TIME, PENDING_CALLS_PER_WINDOW};
-use crate::base::{SessionId, ToolId, text, unguessable};
+use crate::base::{CallDigest, SessionId, ToolId, text, unguessable};
 use crate::session::Failure;
 
 const ID_CHARS: usize = 6;
@@ -37,8 +37,7 @@ pub enum Answer {
 #[derive(PartialEq)]
 pub struct CallKey {
     pub session: SessionId,
-    /// Of the server's entry, the tool and the arguments.
-    pub digest: String,
+    pub digest: CallDigest,
 }
 
 struct Entry {
@@ -129,7 +128,7 @@ mod tests {
     fn key(session: SessionId, digest: usize) -> CallKey {
         CallKey {
             session,
-            digest: digest.to_string(),
+            digest: CallDigest::of(digest.to_string()),
         }
     }
 

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::base::home::Home;
-use crate::base::{HitRate, digest, files};
+use crate::base::{HitRate, LaunchDigest, ListingDigest, files};
 use crate::downstream::Listing;
 
 #[derive(Clone)]
 pub(super) struct CachedListing {
     pub listing: Arc<Listing>,
     /// Of the listing's content.
-    pub digest: String,
+    pub digest: ListingDigest,
     /// When the server gave it.
     pub at: SystemTime,
     /// Those of the instance that gave it. They are not stored on disk.
@@ -34,18 +34,18 @@ impl ListingCache {
         }
     }
 
-    fn path(&self, launch_digest: &str) -> PathBuf {
+    fn path(&self, launch_digest: &LaunchDigest) -> PathBuf {
         self.folder.join(format!("{launch_digest}.json"))
     }
 
     /// Reads a server's listing, if the cache has a readable one. Blocks.
-    pub fn load(&self, launch_digest: &str) -> Option<CachedListing> {
+    pub fn load(&self, launch_digest: &LaunchDigest) -> Option<CachedListing> {
         let path = self.path(launch_digest);
         let cached = std::fs::read(&path).ok().and_then(|bytes| {
             let at = path.metadata().ok()?.modified().ok()?;
             Some(CachedListing {
                 listing: serde_json::from_slice(&bytes).ok()?,
-                digest: digest(&bytes),
+                digest: ListingDigest::of(&bytes),
                 at,
                 credentials: None,
             })
@@ -55,14 +55,14 @@ impl ListingCache {
     }
 
     /// Writes a server's listing. A failure is only logged. Blocks.
-    pub fn store(&self, launch_digest: &str, listing: Arc<Listing>) -> CachedListing {
+    pub fn store(&self, launch_digest: &LaunchDigest, listing: Arc<Listing>) -> CachedListing {
         let bytes = serde_json::to_vec(&listing).unwrap_or_default();
         if let Err(error) = files::write_cache(&self.path(launch_digest), &bytes) {
             tracing::warn!(%error, "cannot cache a listing");
         }
         CachedListing {
             listing,
-            digest: digest(&bytes),
+            digest: ListingDigest::of(&bytes),
             at: SystemTime::now(),
             credentials: None,
         }

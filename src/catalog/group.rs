@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::pins::{Pins, pin_of};
 use super::registration::Registration;
 use super::tool::{self, Tool};
-use crate::base::ToolId;
+use crate::base::{LaunchDigest, ListingDigest, ToolId};
 use crate::config::{BUILT_IN, OnChange, Rule, Server, ServerEntry, Settings};
 use crate::downstream::{Listing, hash_of};
 use crate::search::{Document, Segment};
@@ -38,9 +38,9 @@ pub(super) enum Source {
     #[default]
     None,
     Server {
-        launch_digest: String,
+        launch_digest: LaunchDigest,
         entry: Box<ServerEntry>,
-        listing_digest: Option<String>,
+        listing_digest: Option<ListingDigest>,
         on_change: OnChange,
         pins_version: u64,
     },

@@ -18,7 +18,7 @@ use super::snapshot::Snapshot;
 use super::tool::{Tool, name_in};
 use crate::base::home::Home;
 use crate::base::supervision::{Mailbox, Supervisor};
-use crate::base::{HitRate, ToolId, blocking, limits, offload};
+use crate::base::{DefinitionDigest, HitRate, ToolId, blocking, limits, offload};
 use crate::config::{Config, Server, Settings};
 use crate::downstream::{Listing, ListingOwner, ListingSink, NotIndexed};
 use crate::stats::{Event, History, HistoryError, Pin, ServerEventKind};
@@ -179,7 +179,7 @@ impl Catalog {
     ///
     /// A definition that changed again after the user saw it has another digest, and so stays
     /// unapproved.
-    pub async fn approve(&self, digests: &[String]) -> Result<usize, CatalogError> {
+    pub async fn approve(&self, digests: &[DefinitionDigest]) -> Result<usize, CatalogError> {
         offload::leave_shared_thread().await;
         let snapshot = self.snapshot();
         let digests: HashSet<_> = digests.iter().collect();

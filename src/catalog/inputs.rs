@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use super::cache::CachedListing;
 use super::registration::Registration;
+use crate::base::LaunchDigest;
 use crate::config::{Config, Server};
 
 #[derive(Clone, Default)]
@@ -12,9 +13,9 @@ pub(super) struct Inputs {
     pub config: Arc<Config>,
     pub config_problem: Option<String>,
     /// The latest of each server, by launch digest.
-    pub listings: HashMap<String, CachedListing>,
+    pub listings: HashMap<LaunchDigest, CachedListing>,
     /// The latest of each instance, by the launch digest of its server.
-    pub instance_listings: HashMap<String, Vec<InstanceListing>>,
+    pub instance_listings: HashMap<LaunchDigest, Vec<InstanceListing>>,
     pub registrations: Arc<Vec<Registration>>,
     pub most_used: Arc<[String]>,
 }
@@ -41,7 +42,7 @@ pub(super) enum Change {
     ConfigProblem(String),
     /// A server has been listed.
     Listing {
-        launch_digest: String,
+        launch_digest: LaunchDigest,
         instance: Weak<()>,
         listing: CachedListing,
     },

@@ -7,12 +7,12 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::{ToolId, digest, offload, tasks};
+use crate::base::{DefinitionDigest, ToolId, offload, tasks};
 use crate::config::{OnChange, Server, ServerEntry};
 use crate::downstream::{comparable_text, definition_digest};
 use crate::secrets::MASK;
 use crate::stats::{
-    Event, History, HistoryError, LOST_PINS, Pin, PinDigest, PinDigests, ServerEventKind,
+    Event, History, HistoryError, LOST_PINS, Pin, ServerEventKind, StoredPin, StoredPins,
 };
 
 /// The tool name under which a server itself is pinned, so that one that had no tools at first
@@ -28,7 +28,7 @@ pub struct ToolChange {
     pub server: String,
     pub tool_id: ToolId,
     /// Of the new definition.
-    pub digest: String,
+    pub digest: DefinitionDigest,
     /// A unified diff from the pinned definition.
     pub diff: String,
 }
@@ -36,7 +36,7 @@ pub struct ToolChange {
 /// The digests of all pins, as a cache in front of the history.
 pub(super) struct Pins {
     /// `None` until the database could be read.
-    digests: Mutex<Option<PinDigests>>,
+    digests: Mutex<Option<StoredPins>>,
     version: AtomicU64,
     history: History,
 }
@@ -47,7 +47,7 @@ pub(super) fn pin_of(
     server: &str,
     tool: &str,
     definition: Value,
-    unmasked_digest: Option<&String>,
+    unmasked_digest: Option<&DefinitionDigest>,
 ) -> Pin {
     let definition = comparable_text(definition);
     Pin {
@@ -60,8 +60,8 @@ pub(super) fn pin_of(
     }
 }
 
-fn digest_of(pin: &Pin) -> PinDigest {
-    PinDigest {
+fn digest_of(pin: &Pin) -> StoredPin {
+    StoredPin {
         digest: pin.digest.clone(),
         masked_definition: pin
             .definition
@@ -71,18 +71,18 @@ fn digest_of(pin: &Pin) -> PinDigest {
 }
 
 /// Whether a definition is the pinned one, apart from a secret in it that has been replaced.
-fn is_unchanged(pinned: &PinDigest, listed: &Pin) -> bool {
+fn is_unchanged(pinned: &StoredPin, listed: &Pin) -> bool {
     pinned.digest == listed.digest || pinned.masked_definition.as_ref() == Some(&listed.definition)
 }
 
 /// Whether a definition is the one that version 0.1.0 pinned with ordinary values masked.
 ///
 /// Those values are not stored. A mask can stand for one word, or for a value in the entry.
-fn fits_overmasked_pin(pinned: &PinDigest, listed: &Pin, entry: &ServerEntry) -> bool {
+fn fits_overmasked_pin(pinned: &StoredPin, listed: &Pin, entry: &ServerEntry) -> bool {
     let Some(masked) = &pinned.masked_definition else {
         return false;
     };
-    if pinned.digest != digest(format!("{}::{masked}", listed.server)) {
+    if pinned.digest != DefinitionDigest::of(format!("{}::{masked}", listed.server)) {
         return false;
     }
     let mut fillers = vec![r#"[^\s"]+"#.to_owned()];

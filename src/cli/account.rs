@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::connection::{Awaited, wait_until_ready};
 use super::output::{self, BOLD, DOUBTFUL, FAINT, GOOD, PLAIN};
-use super::{Context, Outcome, reports};
+use super::{Invocation, Outcome, reports};
 use crate::base::text;
 use crate::clients::{
-    Client, ClientFile, Imported, Installation, Placement, Receipt, Survey, Surveyed,
+    Client, ClientFile, FileEdit, Imported, Placement, Receipt, Survey, Surveyed,
 };
 use crate::config::Config;
 use crate::ipc::ControlRequest;
@@ -75,7 +75,7 @@ pub fn show_imports(file: &ClientFile, rows: &[(&Surveyed, Imported)]) {
 pub fn show_installations(
     program: &Path,
     survey: &Survey,
-    installations: &[Installation],
+    installations: &[FileEdit],
 ) -> ClientMoves {
     let client = survey.client;
     let mut moves = ClientMoves {
@@ -124,7 +124,7 @@ pub fn show_installations(
             );
         }
     }
-    if installations.iter().any(Installation::changes_anything) {
+    if installations.iter().any(FileEdit::changes_anything) {
         show_client_differences(program, &moves);
     }
     moves
@@ -184,8 +184,8 @@ pub fn show_kept(place: &[String]) {
 }
 
 /// Starts the servers, and shows their state and the tokens that each client will save.
-pub fn show_savings(context: &Context, config: &Config, moves: &[ClientMoves]) -> Outcome {
-    let mut daemon = context.connect()?;
+pub fn show_savings(invocation: &Invocation, config: &Config, moves: &[ClientMoves]) -> Outcome {
+    let mut daemon = invocation.connect()?;
     let list = wait_until_ready(&mut daemon, None, Awaited::EveryServer)?;
     output::say("");
     reports::show_servers(&list);

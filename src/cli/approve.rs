@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::arguments::Consent;
 use super::connection::{Awaited, wait_until_ready};
 use super::output::{self, BAD, BOLD, GOOD, PLAIN};
-use super::{Context, Outcome};
+use super::{Invocation, Outcome};
 use crate::base::{Json, text};
 use crate::catalog::ToolChange;
 use crate::ipc::ControlRequest;
@@ -19,8 +19,8 @@ struct Changes {
     approved: u64,
 }
 
-pub fn run(context: &Context, only: Option<&str>, consent: Consent) -> Outcome {
-    let mut daemon = context.connect()?;
+pub fn run(invocation: &Invocation, only: Option<&str>, consent: Consent) -> Outcome {
+    let mut daemon = invocation.connect()?;
     wait_until_ready(
         &mut daemon,
         only.and_then(|name| name.split("::").next()),
@@ -36,7 +36,7 @@ pub fn run(context: &Context, only: Option<&str>, consent: Consent) -> Outcome {
     report.changes.iter().for_each(show);
     let tools = text::count(report.changes.len(), "tool");
     let is_accepted = || {
-        if context.json {
+        if invocation.json {
             Ok(consent.yes && !consent.dry_run)
         } else {
             consent.obtain(&format!("Approve {tools}?"))
@@ -52,7 +52,7 @@ pub fn run(context: &Context, only: Option<&str>, consent: Consent) -> Outcome {
         report.approved = reply.get("approved").and_then(Value::as_u64).unwrap_or(0);
         output::say(format!("Approved {} of {tools}.", report.approved));
     }
-    context.report_change(&report);
+    invocation.report_change(&report);
     Ok(())
 }
 

@@ -192,7 +192,7 @@ pub enum Command {
         consent: Consent,
     },
     /// Serve MCP on stdio for an editor, through the shared daemon
-    Connect(Connection),
+    Connect(Connect),
     /// Run the daemon in the foreground
     Daemon {
         /// Also serve HTTP, such as on 127.0.0.1:8000
@@ -294,7 +294,7 @@ pub enum PendingCommand {
 }
 
 #[derive(Args, Default)]
-pub struct Connection {
+pub struct Connect {
     /// Offer only these servers
     #[arg(long, value_delimiter = ',', value_name = "A,B")]
     pub servers: Option<Vec<String>>,

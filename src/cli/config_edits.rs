@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::connection::{Awaited, wait_until_ready};
-use super::{CliError, Context, Outcome, output};
+use super::{CliError, Invocation, Outcome, output};
 use crate::base::{ToolId, text};
 use crate::config::edit::{self, Draft, EditError};
 use crate::ipc::ControlRequest;
@@ -11,41 +11,41 @@ use crate::reports::tool_list::{ToolList, ToolListRequest};
 
 /// Changes the config file, and has a running daemon apply it.
 pub fn save(
-    context: &Context,
+    invocation: &Invocation,
     change: impl FnOnce(&mut Draft) -> Result<(), EditError>,
 ) -> Outcome {
-    context.home.create()?;
-    context.replace_older_daemon()?;
-    edit::update(&context.home, change)?;
+    invocation.home.create()?;
+    invocation.replace_older_daemon()?;
+    edit::update(&invocation.home, change)?;
     // The watcher would notice too, but the next command may come first.
-    context.tell_daemon(ControlRequest::Reload {})
+    invocation.tell_daemon(ControlRequest::Reload {})
 }
 
-pub fn remove(context: &Context, name: &str) -> Outcome {
-    save(context, |draft| draft.remove_server(name))?;
+pub fn remove(invocation: &Invocation, name: &str) -> Outcome {
+    save(invocation, |draft| draft.remove_server(name))?;
     output::say(format!("Removed {name}."));
-    context.report_change(&json!({ "removed": name }));
+    invocation.report_change(&json!({ "removed": name }));
     Ok(())
 }
 
 /// Switches a server, or a tool that is written `SERVER::TOOL`, on or off.
-pub fn switch(context: &Context, target: &str, is_on: bool) -> Outcome {
+pub fn switch(invocation: &Invocation, target: &str, is_on: bool) -> Outcome {
     // This also says what is wrong with a config that cannot be edited.
-    Draft::open(context.home.config())?.switch(target, is_on)?;
+    Draft::open(invocation.home.config())?.switch(target, is_on)?;
     if let Some((server, _)) = ToolId::split(target) {
-        check_tool(context, server, target, is_on)?;
+        check_tool(invocation, server, target, is_on)?;
     }
-    save(context, |draft| draft.switch(target, is_on))?;
+    save(invocation, |draft| draft.switch(target, is_on))?;
     let verb = if is_on { "Enabled" } else { "Disabled" };
     output::say(format!("{verb} {target}."));
-    context.report_change(&json!({ verb.to_lowercase(): target }));
+    invocation.report_change(&json!({ verb.to_lowercase(): target }));
     Ok(())
 }
 
 /// Refuses to switch a tool that its server does not list, since the tool that was meant would stay
 /// as it is. Also refuses to switch on one that something else keeps off.
-fn check_tool(context: &Context, server: &str, id: &str, is_on: bool) -> Outcome {
-    let mut daemon = context.connect()?;
+fn check_tool(invocation: &Invocation, server: &str, id: &str, is_on: bool) -> Outcome {
+    let mut daemon = invocation.connect()?;
     let request = ToolListRequest {
         server: Some(server.to_owned()),
         limit: None,

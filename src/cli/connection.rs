@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use super::{CliError, Context, Outcome, output, terminal};
+use super::{CliError, Invocation, Outcome, output, terminal};
 use crate::base::{Json, VERSION, text};
 use crate::clients::KeptCopy;
-use crate::ipc::{self, Client, ControlRequest, Hello, LinkError};
+use crate::ipc::{self, ControlRequest, DaemonClient, Hello, IpcError};
 use crate::reports::servers::ServerList;
 use crate::session::ServerState;
 use crate::wire::{Method, Revision};
@@ -29,9 +29,9 @@ pub enum Awaited {
     ServersAndModel,
 }
 
-impl Context {
+impl Invocation {
     /// Starts the daemon if need be.
-    pub fn connect(&self) -> Outcome<Client> {
+    pub fn connect(&self) -> Outcome<DaemonClient> {
         // A running daemon has its last good config. A new one would have nothing.
         if self.running_daemon()?.is_none() {
             if self.has_warned_of_config {
@@ -67,15 +67,15 @@ impl Context {
         Ok(client)
     }
 
-    pub fn running_daemon(&self) -> Outcome<Option<Client>> {
-        match Client::connect(&self.home, &Hello::of_command()) {
-            Err(LinkError::NotRunning) => Ok(None),
+    pub fn running_daemon(&self) -> Outcome<Option<DaemonClient>> {
+        match DaemonClient::connect(&self.home, &Hello::of_command()) {
+            Err(IpcError::NotRunning) => Ok(None),
             connected => Ok(Some(connected?.0)),
         }
     }
 
     /// Connects if a daemon is running. One of an older build is replaced first.
-    pub fn current_daemon(&self) -> Outcome<Option<Client>> {
+    pub fn current_daemon(&self) -> Outcome<Option<DaemonClient>> {
         self.running_daemon()?.map(|_| self.connect()).transpose()
     }
 
@@ -83,7 +83,7 @@ impl Context {
     pub fn replace_older_daemon(&self) -> Outcome {
         match self.current_daemon() {
             // The change may be the one that mends the config.
-            Ok(_) | Err(CliError::Link(LinkError::BrokenConfig(_))) => Ok(()),
+            Ok(_) | Err(CliError::Link(IpcError::BrokenConfig(_))) => Ok(()),
             Err(error) => Err(error),
         }
     }
@@ -109,7 +109,7 @@ impl Context {
 
 /// Waits out a cold start, with a progress bar at a terminal.
 pub fn wait_until_ready(
-    daemon: &mut Client,
+    daemon: &mut DaemonClient,
     only: Option<&str>,
     awaited: Awaited,
 ) -> Outcome<ServerList> {

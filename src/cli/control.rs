@@ -3,23 +3,23 @@
 use serde_json::json;
 
 use super::arguments::Browser;
-use super::{Context, Outcome, output, terminal};
+use super::{Invocation, Outcome, output, terminal};
 use crate::base::Json;
 use crate::ipc::{self, ControlRequest, Stopped};
 use crate::wire;
 
-pub fn restart(context: &Context, server: &str) -> Outcome {
+pub fn restart(invocation: &Invocation, server: &str) -> Outcome {
     let request = ControlRequest::Restart {
         server: server.to_owned(),
     };
-    context.connect()?.control::<Json>(request)?;
+    invocation.connect()?.control::<Json>(request)?;
     output::say(format!("Restarted {server}."));
-    context.report_change(&json!({ "restarted": server }));
+    invocation.report_change(&json!({ "restarted": server }));
     Ok(())
 }
 
-pub fn stop(context: &Context) -> Outcome {
-    let (pid, message) = match ipc::stop(&context.home)? {
+pub fn stop(invocation: &Invocation) -> Outcome {
+    let (pid, message) = match ipc::stop(&invocation.home)? {
         Some(Stopped::Gently(pid)) => (Some(pid), format!("Stopped the daemon (pid {pid}).")),
         Some(Stopped::ByForce(pid)) => (
             Some(pid),
@@ -28,14 +28,16 @@ pub fn stop(context: &Context) -> Outcome {
         None => (None, "No daemon is running.".to_owned()),
     };
     output::say(message);
-    context.report_change(&json!({ "stopped": pid.is_some(), "pid": pid }));
+    invocation.report_change(&json!({ "stopped": pid.is_some(), "pid": pid }));
     Ok(())
 }
 
-pub fn dashboard(context: &Context, browser: Browser) -> Outcome {
-    let link = context.connect()?.control(ControlRequest::Dashboard {})?;
+pub fn dashboard(invocation: &Invocation, browser: Browser) -> Outcome {
+    let link = invocation
+        .connect()?
+        .control(ControlRequest::Dashboard {})?;
     let url = wire::str_field(&link, "url").unwrap_or_default();
-    context.print(&link, || output::say(url));
+    invocation.print(&link, || output::say(url));
     terminal::open_in_browser(url, browser);
     Ok(())
 }

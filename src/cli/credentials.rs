@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::arguments::{Browser, SecretCommand};
-use super::{CliError, Context, Outcome, output, terminal};
+use super::{CliError, Invocation, Outcome, output, terminal};
 use crate::base::{Json, files};
 use crate::config::Server;
 use crate::config::edit::EditError;
@@ -15,13 +15,13 @@ use crate::launch::{Launch, Remote, Target};
 use crate::oauth::{self, PendingSignIn};
 use crate::secrets::{Secret, Vault, is_name_character};
 
-pub fn secret(context: &Context, command: SecretCommand) -> Outcome {
-    context.home.create()?;
-    let vault = Vault::secrets(&context.home);
+pub fn secret(invocation: &Invocation, command: SecretCommand) -> Outcome {
+    invocation.home.create()?;
+    let vault = Vault::secrets(&invocation.home);
     match command {
         SecretCommand::List => {
             let names = vault.names()?;
-            context.print(&names, || names.iter().for_each(output::say));
+            invocation.print(&names, || names.iter().for_each(output::say));
             return Ok(());
         }
         SecretCommand::Set { name } => {
@@ -34,11 +34,11 @@ pub fn secret(context: &Context, command: SecretCommand) -> Outcome {
             }
             vault.set(&name, &read_secret(&name)?)?;
             output::say(format!("Stored. In the config, write ${{secret:{name}}}"));
-            context.report_change(&json!({ "stored": name }));
+            invocation.report_change(&json!({ "stored": name }));
         }
         SecretCommand::Remove { name } if vault.remove(&name)? => {
             output::say(format!("Removed {name}."));
-            context.report_change(&json!({ "removed": name }));
+            invocation.report_change(&json!({ "removed": name }));
         }
         SecretCommand::Remove { name } => {
             return Err(CliError::Failed(format!(
@@ -46,7 +46,7 @@ pub fn secret(context: &Context, command: SecretCommand) -> Outcome {
             )));
         }
     }
-    context.tell_daemon(ControlRequest::Reload {})
+    invocation.tell_daemon(ControlRequest::Reload {})
 }
 
 fn read_secret(name: &str) -> Outcome<Secret> {
@@ -64,8 +64,8 @@ fn read_secret(name: &str) -> Outcome<Secret> {
     }
 }
 
-fn server_named(context: &Context, name: &str) -> Outcome<Arc<Server>> {
-    Ok(context
+fn server_named(invocation: &Invocation, name: &str) -> Outcome<Arc<Server>> {
+    Ok(invocation
         .config()?
         .servers
         .get(name)
@@ -82,16 +82,16 @@ fn remote_of<'a>(launch: &'a Launch, name: &str) -> Outcome<&'a Remote> {
     }
 }
 
-pub fn login(context: &Context, name: &str, browser: Browser) -> Outcome {
-    sign_in_to(context, name, browser)?;
-    context.report_change(&json!({ "signed_in": name }));
+pub fn login(invocation: &Invocation, name: &str, browser: Browser) -> Outcome {
+    sign_in_to(invocation, name, browser)?;
+    invocation.report_change(&json!({ "signed_in": name }));
     Ok(())
 }
 
 /// Signs the user in to a server. For one with client credentials, it only tries those.
-pub fn sign_in_to(context: &Context, name: &str, browser: Browser) -> Outcome {
-    let server = server_named(context, name)?;
-    let message = context.trial(async |trial| -> Outcome<String> {
+pub fn sign_in_to(invocation: &Invocation, name: &str, browser: Browser) -> Outcome {
+    let server = server_named(invocation, name)?;
+    let message = invocation.trial(async |trial| -> Outcome<String> {
         let launch = trial.resolve(&server).await?;
         let remote = remote_of(&launch, name)?;
         // Its refusal names the issuer and the scopes.
@@ -100,15 +100,15 @@ pub fn sign_in_to(context: &Context, name: &str, browser: Browser) -> Outcome {
             started.map_err(|error| CliError::Failed(format!("{name}: {error}")))?;
             return Ok(format!("{name} needs no login: it has client credentials."));
         }
-        sign_in(context, remote, browser).await?;
+        sign_in(invocation, remote, browser).await?;
         Ok(format!("Signed in to {name}."))
     })??;
     output::say(message);
-    renew(context, name)
+    renew(invocation, name)
 }
 
-async fn sign_in(context: &Context, remote: &Remote, browser: Browser) -> Outcome {
-    let pending = PendingSignIn::begin(&context.home, remote).await?;
+async fn sign_in(invocation: &Invocation, remote: &Remote, browser: Browser) -> Outcome {
+    let pending = PendingSignIn::begin(&invocation.home, remote).await?;
     for warning in &pending.warnings {
         output::complain("warning", warning);
     }
@@ -117,22 +117,22 @@ async fn sign_in(context: &Context, remote: &Remote, browser: Browser) -> Outcom
     Ok(pending.finish().await?)
 }
 
-pub fn logout(context: &Context, name: &str) -> Outcome {
-    let server = server_named(context, name)?;
-    let launch = context.trial(async |trial| trial.resolve(&server).await)??;
-    let was_signed_in = oauth::sign_out(&context.home, &remote_of(&launch, name)?.url)?;
+pub fn logout(invocation: &Invocation, name: &str) -> Outcome {
+    let server = server_named(invocation, name)?;
+    let launch = invocation.trial(async |trial| trial.resolve(&server).await)??;
+    let was_signed_in = oauth::sign_out(&invocation.home, &remote_of(&launch, name)?.url)?;
     output::say(if was_signed_in {
         format!("Signed out of {name}.")
     } else {
         format!("There was no sign-in to {name}.")
     });
-    context.report_change(&json!({ "signed_out": name, "was_signed_in": was_signed_in }));
-    renew(context, name)
+    invocation.report_change(&json!({ "signed_out": name, "was_signed_in": was_signed_in }));
+    renew(invocation, name)
 }
 
 /// A running instance has the earlier token, or has given up for lack of one.
-fn renew(context: &Context, name: &str) -> Outcome {
-    if let Some(mut daemon) = context.running_daemon()? {
+fn renew(invocation: &Invocation, name: &str) -> Outcome {
+    if let Some(mut daemon) = invocation.running_daemon()? {
         // After a logout it is meant to fail.
         let _ = daemon.control::<Json>(ControlRequest::Restart {
             server: name.to_owned(),

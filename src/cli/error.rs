@@ -11,7 +11,7 @@ use crate::config::ConfigError;
 use crate::config::edit::EditError;
 use crate::daemon::DaemonError;
 use crate::http::WebError;
-use crate::ipc::LinkError;
+use crate::ipc::IpcError;
 use crate::launch::LaunchError;
 use crate::oauth::SignInError;
 use crate::registry::RegistryError;
@@ -29,7 +29,7 @@ pub enum CliError {
     #[error(
         "{0}. The outcome is unknown: check whether the call took effect before you try again."
     )]
-    CallLost(LinkError),
+    CallLost(IpcError),
     /// What went wrong has been printed.
     #[error("failed")]
     Reported,
@@ -40,7 +40,7 @@ pub enum CliError {
     #[error(transparent)]
     NoHome(#[from] NoHome),
     #[error(transparent)]
-    Link(#[from] LinkError),
+    Link(#[from] IpcError),
     #[error(transparent)]
     Daemon(#[from] DaemonError),
     #[error(transparent)]
@@ -87,7 +87,7 @@ impl CliError {
             | Self::Daemon(DaemonError::Web(WebError::Unguarded(_) | WebError::EmptyToken)) => {
                 ExitCode::from(2)
             }
-            Self::Link(LinkError::Refused(error)) if error.code == ErrorCode::INVALID_PARAMS => {
+            Self::Link(IpcError::Refused(error)) if error.code == ErrorCode::INVALID_PARAMS => {
                 ExitCode::from(2)
             }
             _ => ExitCode::FAILURE,

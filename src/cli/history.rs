@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::arguments::History;
 use super::output::{self, BAD, BOLD, FAINT, GOOD, PLAIN};
-use super::{Context, Outcome};
+use super::{Invocation, Outcome};
 use crate::base::{files, text};
 use crate::stats::{Action, Activity, ActivityFilter, ActivityReader};
 
@@ -14,8 +14,8 @@ const POLL: Duration = Duration::from_millis(250);
 /// Of a result, in the form for people. `--json` gives all that is stored.
 const RESULT_CHARS: usize = 200;
 
-pub fn run(context: &Context, options: History) -> Outcome {
-    context.flush_history()?;
+pub fn run(invocation: &Invocation, options: History) -> Outcome {
+    invocation.flush_history()?;
     let workspace = options.workspace.map(|folder| files::canonical(&folder));
     let mut filter = ActivityFilter {
         since: options.since.map(|time| time.as_millisecond()),
@@ -26,24 +26,24 @@ pub fn run(context: &Context, options: History) -> Outcome {
         outcomes: options.outcome.into_iter().flat_map(|it| it.0).collect(),
         limit: options.lines,
     };
-    let mut reader = ActivityReader::open(&context.home)?;
+    let mut reader = ActivityReader::open(&invocation.home)?;
     let entries = reader.read_new(&filter)?;
-    entries.iter().for_each(|entry| show(context, entry));
+    entries.iter().for_each(|entry| show(invocation, entry));
     if !options.follow {
-        show_notes(context, &entries, filter.limit);
+        show_notes(invocation, &entries, filter.limit);
         return Ok(());
     }
     filter.limit = u32::MAX;
     loop {
         std::thread::sleep(POLL);
         for entry in reader.read_new(&filter)? {
-            show(context, &entry);
+            show(invocation, &entry);
         }
     }
 }
 
-fn show(context: &Context, entry: &Activity) {
-    if context.json {
+fn show(invocation: &Invocation, entry: &Activity) {
+    if invocation.json {
         return output::json_line(entry);
     }
     let time = entry.at.to_zoned_datetime(TimeZone::system());
@@ -96,7 +96,7 @@ fn show(context: &Context, entry: &Activity) {
     }
 }
 
-fn show_notes(context: &Context, entries: &[Activity], limit: u32) {
+fn show_notes(invocation: &Invocation, entries: &[Activity], limit: u32) {
     if entries.is_empty() {
         output::complain("note", "the history has no such call or search");
     } else if entries.len() == limit as usize {
@@ -106,11 +106,11 @@ fn show_notes(context: &Context, entries: &[Activity], limit: u32) {
         .iter()
         .any(|it| matches!(it.action, Action::Call { .. }));
     let keeps_arguments = || {
-        context
+        invocation
             .config()
             .is_ok_and(|it| it.settings.history.arguments)
     };
-    if has_calls && !context.json && !keeps_arguments() {
+    if has_calls && !invocation.json && !keeps_arguments() {
         let remedy = r#"to record arguments and results, set "history": {"arguments": true}"#;
         output::complain("note", remedy);
     }

@@ -5,14 +5,14 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::output::{self, BAD, DOUBTFUL, FAINT, PLAIN};
-use super::{Context, Outcome};
+use super::{Invocation, Outcome};
 use crate::base::{Json, text};
 use crate::reports::log::LogReader;
 
 const POLL: Duration = Duration::from_millis(200);
 
-pub fn run(context: &Context, server: Option<&str>, follow: bool, lines: usize) -> Outcome {
-    let mut reader = LogReader::new(&context.home, server.map(str::to_owned));
+pub fn run(invocation: &Invocation, server: Option<&str>, follow: bool, lines: usize) -> Outcome {
+    let mut reader = LogReader::new(&invocation.home, server.map(str::to_owned));
     let records = reader.read_last(lines);
     if records.is_empty() && !follow {
         let subject = server
@@ -20,20 +20,22 @@ pub fn run(context: &Context, server: Option<&str>, follow: bool, lines: usize) 
             .unwrap_or_default();
         output::complain("note", format!("nothing is logged{subject} yet"));
     }
-    records.into_iter().for_each(|record| show(context, record));
+    records
+        .into_iter()
+        .for_each(|record| show(invocation, record));
     if !follow {
         return Ok(());
     }
     loop {
         std::thread::sleep(POLL);
         for record in reader.read_new() {
-            show(context, record);
+            show(invocation, record);
         }
     }
 }
 
-fn show(context: &Context, mut record: Json) {
-    if context.json {
+fn show(invocation: &Invocation, mut record: Json) {
+    if invocation.json {
         return output::json_line(&record);
     }
     let plain = |value: Value| {

@@ -37,7 +37,7 @@ use crate::secrets::scrub;
 use crate::{clients, daemon, platform};
 
 /// What every command starts from.
-struct Context {
+struct Invocation {
     home: Home,
     /// This binary. Looked up once, since an upgrade may replace the file.
     program: PathBuf,
@@ -60,7 +60,7 @@ fn execute(
 ) -> Outcome {
     let command = match command {
         None if io::stdin().is_terminal() => return Ok(Arguments::command().print_help()?),
-        None => Command::Connect(arguments::Connection::default()),
+        None => Command::Connect(arguments::Connect::default()),
         Some(command) => command,
     };
     if json {
@@ -68,17 +68,17 @@ fn execute(
     }
     let checks_config = !command.handles_a_broken_config();
     // The helpers run with next to no environment, and so have no home.
-    let context = || {
-        let mut context = Context {
+    let invocation = || {
+        let mut invocation = Invocation {
             home: Home::locate(config)?,
             program: std::env::current_exe()?,
             json,
             has_warned_of_config: false,
         };
         if checks_config {
-            context.warn_of_broken_config();
+            invocation.warn_of_broken_config();
         }
-        Ok::<_, CliError>(context)
+        Ok::<_, CliError>(invocation)
     };
     match command {
         Command::Reaper => platform::reap(),
@@ -90,7 +90,7 @@ fn execute(
             output::raw(script);
         }
         Command::Connect(connection) => {
-            let Context { home, program, .. } = context()?;
+            let Invocation { home, program, .. } = invocation()?;
             let entry = ipc::EntryOptions {
                 direct: connection.direct,
                 waits: connection.wait,
@@ -103,70 +103,72 @@ fn execute(
             ipc::shim::run(&home, &program, Hello::of_editor(connection.servers, entry));
         }
         Command::Launch { rerun } => {
-            let Context { home, program, .. } = context()?;
+            let Invocation { home, program, .. } = invocation()?;
             ipc::launch(&home, &program, rerun)?;
         }
         Command::Daemon { http, on_demand } => {
-            let context = context()?;
+            let invocation = invocation()?;
             // One that an editor started runs on, so that the model can tell what is wrong.
-            if !on_demand && context.home.config().exists() {
-                context.config()?;
+            if !on_demand && invocation.home.config().exists() {
+                invocation.config()?;
             }
             daemon::run(
-                &context.home,
-                &context.program,
+                &invocation.home,
+                &invocation.program,
                 &daemon::Options {
                     http: http.map(|address| address.0),
                     is_on_demand: on_demand,
                 },
             )?;
         }
-        Command::Init { choice, consent } => setup::init(&context()?, choice.mode, consent)?,
+        Command::Init { choice, consent } => setup::init(&invocation()?, choice.mode, consent)?,
         Command::Import { source, consent } => {
-            setup::import(&context()?, source.as_deref(), consent)?
+            setup::import(&invocation()?, source.as_deref(), consent)?
         }
         Command::Install {
             client,
             choice,
             consent,
-        } => setup::install(&context()?, &client, choice.mode, consent)?,
+        } => setup::install(&invocation()?, &client, choice.mode, consent)?,
         Command::Uninstall { client, consent } => {
-            setup::uninstall(&context()?, client.as_deref(), consent)?
+            setup::uninstall(&invocation()?, client.as_deref(), consent)?
         }
-        Command::Add(addition) => add::run(&context()?, *addition)?,
-        Command::Registry(search) => registry::search(&context()?, search)?,
-        Command::Remove { server } => config_edits::remove(&context()?, &server)?,
-        Command::Enable { target } => config_edits::switch(&context()?, &target, true)?,
-        Command::Disable { target } => config_edits::switch(&context()?, &target, false)?,
-        Command::History(options) => history::run(&context()?, options)?,
-        Command::Pending { command } => pending::run(&context()?, command)?,
-        Command::Search(search) => tools::search(&context()?, search)?,
-        Command::Schema { ids } => tools::schema(&context()?, &ids)?,
-        Command::Call { id, arguments } => tools::call(&context()?, &id, arguments)?,
-        Command::Servers { server } => reports::servers(&context()?, server.as_deref())?,
-        Command::Stats { since, server } => reports::stats(&context()?, since, server)?,
-        Command::Status => reports::status(&context()?)?,
+        Command::Add(addition) => add::run(&invocation()?, *addition)?,
+        Command::Registry(search) => registry::search(&invocation()?, search)?,
+        Command::Remove { server } => config_edits::remove(&invocation()?, &server)?,
+        Command::Enable { target } => config_edits::switch(&invocation()?, &target, true)?,
+        Command::Disable { target } => config_edits::switch(&invocation()?, &target, false)?,
+        Command::History(options) => history::run(&invocation()?, options)?,
+        Command::Pending { command } => pending::run(&invocation()?, command)?,
+        Command::Search(search) => tools::search(&invocation()?, search)?,
+        Command::Schema { ids } => tools::schema(&invocation()?, &ids)?,
+        Command::Call { id, arguments } => tools::call(&invocation()?, &id, arguments)?,
+        Command::Servers { server } => reports::servers(&invocation()?, server.as_deref())?,
+        Command::Stats { since, server } => reports::stats(&invocation()?, since, server)?,
+        Command::Status => reports::status(&invocation()?)?,
         Command::Check { schema: true } => output::json(config::json_schema()),
-        Command::Check { schema: false } => reports::check(&context()?)?,
-        Command::Sql { query, csv } => sql::run(&context()?, &query, csv)?,
-        Command::Doctor => doctor::run(&context()?)?,
+        Command::Check { schema: false } => reports::check(&invocation()?)?,
+        Command::Sql { query, csv } => sql::run(&invocation()?, &query, csv)?,
+        Command::Doctor => doctor::run(&invocation()?)?,
         Command::Logs {
             server,
             follow,
             lines,
-        } => logs::run(&context()?, server.as_deref(), follow, lines)?,
-        Command::Login { server, browser } => credentials::login(&context()?, &server, browser)?,
-        Command::Logout { server } => credentials::logout(&context()?, &server)?,
-        Command::Secret(command) => credentials::secret(&context()?, command)?,
-        Command::Approve { only, consent } => approve::run(&context()?, only.as_deref(), consent)?,
-        Command::Restart { server } => control::restart(&context()?, &server)?,
-        Command::Dashboard(browser) => control::dashboard(&context()?, browser)?,
-        Command::Stop => control::stop(&context()?)?,
+        } => logs::run(&invocation()?, server.as_deref(), follow, lines)?,
+        Command::Login { server, browser } => credentials::login(&invocation()?, &server, browser)?,
+        Command::Logout { server } => credentials::logout(&invocation()?, &server)?,
+        Command::Secret(command) => credentials::secret(&invocation()?, command)?,
+        Command::Approve { only, consent } => {
+            approve::run(&invocation()?, only.as_deref(), consent)?
+        }
+        Command::Restart { server } => control::restart(&invocation()?, &server)?,
+        Command::Dashboard(browser) => control::dashboard(&invocation()?, browser)?,
+        Command::Stop => control::stop(&invocation()?)?,
     }
     Ok(())
 }
 
-impl Context {
+impl Invocation {
     /// Prints `report` as JSON if that was asked for.
     fn print(&self, report: &impl serde::Serialize, for_people: impl FnOnce()) {
         if self.json {

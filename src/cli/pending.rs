@@ -6,39 +6,39 @@ use serde_json::json;
 
 use super::arguments::PendingCommand;
 use super::output::{self, BOLD, FAINT, PLAIN};
-use super::{CliError, Context, Outcome, terminal};
+use super::{CliError, Invocation, Outcome, terminal};
 use crate::base::{limits, text};
 use crate::call::{Answer, PendingCall};
-use crate::ipc::{Client, ControlRequest};
+use crate::ipc::{ControlRequest, DaemonClient};
 
 #[derive(Default, Serialize, Deserialize)]
-struct Pending {
+struct PendingList {
     calls: Vec<PendingCall>,
 }
 
-pub fn run(context: &Context, command: Option<PendingCommand>) -> Outcome {
+pub fn run(invocation: &Invocation, command: Option<PendingCommand>) -> Outcome {
     let (id, answer) = match command {
-        None => return list(context),
+        None => return list(invocation),
         Some(PendingCommand::Approve { id }) => (id, Answer::Approved),
         Some(PendingCommand::Deny { id }) => (id, Answer::Denied),
     };
-    let Some(mut daemon) = context.current_daemon()? else {
+    let Some(mut daemon) = invocation.current_daemon()? else {
         let reason = "no daemon is running, so no call is pending";
         return Err(CliError::Usage(reason.into()));
     };
     let call = send_answer(&mut daemon, id, answer)?;
-    context.report_change(&json!({ "answer": answer, "call": call }));
+    invocation.report_change(&json!({ "answer": answer, "call": call }));
     Ok(())
 }
 
 /// Shows each call. At a terminal, also asks what to do with it.
-fn list(context: &Context) -> Outcome {
-    let mut daemon = context.current_daemon()?;
-    let pending: Pending = match &mut daemon {
+fn list(invocation: &Invocation) -> Outcome {
+    let mut daemon = invocation.current_daemon()?;
+    let pending: PendingList = match &mut daemon {
         Some(daemon) => daemon.control(ControlRequest::Pending {})?,
-        None => Pending::default(),
+        None => PendingList::default(),
     };
-    if context.json {
+    if invocation.json {
         output::json(&pending);
         return Ok(());
     }
@@ -64,7 +64,7 @@ fn list(context: &Context) -> Outcome {
     Ok(())
 }
 
-fn send_answer(daemon: &mut Client, id: String, answer: Answer) -> Outcome<PendingCall> {
+fn send_answer(daemon: &mut DaemonClient, id: String, answer: Answer) -> Outcome<PendingCall> {
     let call: PendingCall = daemon.control(ControlRequest::Answer { id, answer })?;
     let tool = text::one_line(&call.tool_id, 200);
     output::say(match answer {

@@ -5,15 +5,15 @@ use serde_json::json;
 
 use super::arguments::RegistrySearch;
 use super::output::{self, BOLD, DOUBTFUL, FAINT, PLAIN};
-use super::{CliError, Context, Outcome, trial};
+use super::{CliError, Invocation, Outcome, trial};
 use crate::base::{limits, text};
 use crate::config::{Config, credentials};
 use crate::registry::{Api, Catalog, Status, Summary};
 use crate::search::Synonyms;
 
 /// Makes a client for the config's registry.
-pub fn api(context: &Context, config: &Config) -> Outcome<Api> {
-    let url = context
+pub fn api(invocation: &Invocation, config: &Config) -> Outcome<Api> {
+    let url = invocation
         .variable_sources()?
         .expand(&config.settings.registry.url, config.folder())
         .map_err(|error| CliError::Usage(format!("registry.url: {error}")))?;
@@ -21,7 +21,7 @@ pub fn api(context: &Context, config: &Config) -> Outcome<Api> {
     Ok(Api::new(&url)?)
 }
 
-pub fn search(context: &Context, request: RegistrySearch) -> Outcome {
+pub fn search(invocation: &Invocation, request: RegistrySearch) -> Outcome {
     let query = request.query.join(" ");
     if query.chars().count() > limits::QUERY_CHARS {
         let limit = limits::QUERY_CHARS;
@@ -29,15 +29,15 @@ pub fn search(context: &Context, request: RegistrySearch) -> Outcome {
             "the query is longer than {limit} characters"
         )));
     }
-    let config = context.config()?;
-    let catalog = current_catalog(context, &api(context, &config)?, request.refresh)?;
+    let config = invocation.config()?;
+    let catalog = current_catalog(invocation, &api(invocation, &config)?, request.refresh)?;
     let synonyms = Synonyms::new(&config.settings.search.synonyms);
     let found = catalog.search(
         &query,
         &synonyms,
         request.limit.clamp(1, limits::SEARCH_RESULTS),
     );
-    context.print(&json!({ "servers": found }), || {
+    invocation.print(&json!({ "servers": found }), || {
         found.iter().for_each(|server| show(server));
         output::say(if found.is_empty() {
             "No server matches. Try other words, in English."
@@ -49,9 +49,9 @@ pub fn search(context: &Context, request: RegistrySearch) -> Outcome {
 }
 
 /// Returns the local copy, refreshed if it is old. An old copy will do if the registry fails.
-fn current_catalog(context: &Context, api: &Api, must_refresh: bool) -> Outcome<Catalog> {
-    context.home.create()?;
-    let mut catalog = Catalog::load(&context.home, api);
+fn current_catalog(invocation: &Invocation, api: &Api, must_refresh: bool) -> Outcome<Catalog> {
+    invocation.home.create()?;
+    let mut catalog = Catalog::load(&invocation.home, api);
     if catalog.is_fresh() && !must_refresh {
         return Ok(catalog);
     }

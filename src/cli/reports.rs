@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::connection::{Awaited, wait_until_ready};
 use super::output::{self, BAD, BOLD, DOUBTFUL, FAINT, GOOD, PLAIN};
-use super::{CliError, Context, Outcome};
+use super::{CliError, Invocation, Outcome};
 use crate::base::{Json, text};
 use crate::config::credentials::masked;
 use crate::daemon::Status;
@@ -15,16 +15,16 @@ use crate::secrets::scrub;
 use crate::session::ServerState;
 use crate::stats::Step;
 
-pub fn status(context: &Context) -> Outcome {
-    let Some(mut daemon) = context.running_daemon()? else {
-        context.print(
-            &json!({ "running": false, "socket": context.home.endpoint() }),
+pub fn status(invocation: &Invocation) -> Outcome {
+    let Some(mut daemon) = invocation.running_daemon()? else {
+        invocation.print(
+            &json!({ "running": false, "socket": invocation.home.endpoint() }),
             || output::say("No daemon is running."),
         );
         return Err(CliError::Reported);
     };
     let status: Status = daemon.control(ControlRequest::Status {})?;
-    context.print(&status, || {
+    invocation.print(&status, || {
         let Status {
             pid,
             version,
@@ -65,9 +65,9 @@ fn show_notices(list: &ServerList) {
         .for_each(|notice| output::say_styled(&[(DOUBTFUL, notice)]));
 }
 
-pub fn servers(context: &Context, only: Option<&str>) -> Outcome {
-    let list = wait_until_ready(&mut context.connect()?, only, Awaited::Servers)?;
-    context.print(&list, || show_servers(&list));
+pub fn servers(invocation: &Invocation, only: Option<&str>) -> Outcome {
+    let list = wait_until_ready(&mut invocation.connect()?, only, Awaited::Servers)?;
+    invocation.print(&list, || show_servers(&list));
     Ok(())
 }
 
@@ -119,15 +119,15 @@ fn sparkline(timeline: &[Step]) -> String {
         .collect()
 }
 
-pub fn stats(context: &Context, since: Option<String>, server: Option<String>) -> Outcome {
+pub fn stats(invocation: &Invocation, since: Option<String>, server: Option<String>) -> Outcome {
     let period = since.as_ref().map_or_else(
         || "the last 24h".to_owned(),
         |since| format!("since {since}"),
     );
-    let mut daemon = context.connect()?;
+    let mut daemon = invocation.connect()?;
     wait_until_ready(&mut daemon, None, Awaited::Servers)?;
     let usage: Usage = daemon.control(ControlRequest::Usage(UsageRequest { since, server }))?;
-    context.print(&usage, || {
+    invocation.print(&usage, || {
         output::say(usage.totals());
         output::say_styled(&[
             (PLAIN, &format!("Calls, {period}: ")),
@@ -189,8 +189,8 @@ pub fn stats(context: &Context, since: Option<String>, server: Option<String>) -
     Ok(())
 }
 
-pub fn check(context: &Context) -> Outcome {
-    let config = context.config()?;
+pub fn check(invocation: &Invocation) -> Outcome {
+    let config = invocation.config()?;
     let faults: Vec<_> = config
         .servers
         .values()
@@ -213,7 +213,7 @@ pub fn check(context: &Context) -> Outcome {
         .iter()
         .map(|(name, server)| (name.clone(), masked(&server.entry).into()))
         .collect();
-    context.print(&json!({ "servers": servers }), || {
+    invocation.print(&json!({ "servers": servers }), || {
         let existence = if config.path.exists() {
             ""
         } else {

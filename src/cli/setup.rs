@@ -7,11 +7,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::arguments::Consent;
-use super::{CliError, Context, Outcome, account, output};
+use super::{CliError, Invocation, Outcome, account, output};
 use crate::base::{files, text};
 use crate::clients::{
-    CLIENTS, ClientFile, ClientFilters, Importer, Installation, Installer, KeptCopy, Locations,
-    Mode, Placement, Receipt, Request, Survey, back_up, client_named,
+    CLIENTS, ClientFile, ClientFilters, FileEdit, Importer, Installer, KeptCopy, Locations, Mode,
+    ModeChoice, Placement, Receipt, Survey, back_up, client_named,
 };
 use crate::config::edit::Draft;
 use crate::config::{self, Format};
@@ -23,7 +23,7 @@ const SCHEMA_FILE: &str = "config.schema.json";
 
 /// What a command would write.
 struct Plan<'a> {
-    context: &'a Context,
+    invocation: &'a Invocation,
     /// What clients are to start, if that cannot be this binary where it is.
     kept_copy: Option<KeptCopy>,
     /// Whether any client is being set up, or has been already.
@@ -33,7 +33,7 @@ struct Plan<'a> {
     /// The config's text before any change.
     unchanged: String,
     filters: ClientFilters,
-    installations: Vec<Installation>,
+    installations: Vec<FileEdit>,
     moves: Vec<account::ClientMoves>,
     report: Report,
 }
@@ -50,10 +50,11 @@ struct Report {
 }
 
 impl<'a> Plan<'a> {
-    fn new(context: &'a Context) -> Outcome<Self> {
-        let mut config = Draft::open(context.home.config())?;
+    fn new(invocation: &'a Invocation) -> Outcome<Self> {
+        let mut config = Draft::open(invocation.home.config())?;
         config.config()?;
-        let is_new_default = config.original().is_none() && context.home.named_config().is_none();
+        let is_new_default =
+            config.original().is_none() && invocation.home.named_config().is_none();
         if is_new_default && Format::of(config.path()) == Format::Json {
             config.put(
                 &["$schema".to_owned()],
@@ -61,8 +62,8 @@ impl<'a> Plan<'a> {
             )?;
         }
         Ok(Self {
-            context,
-            kept_copy: KeptCopy::in_place_of(&context.home, &context.program),
+            invocation,
+            kept_copy: KeptCopy::in_place_of(&invocation.home, &invocation.program),
             has_clients: false,
             locations: Locations::of_command(),
             unchanged: config.text().to_owned(),
@@ -87,7 +88,7 @@ impl<'a> Plan<'a> {
     fn survey(
         &mut self,
         mut clients: Vec<Vec<ClientFile>>,
-        request: Request<'_>,
+        request: ModeChoice<'_>,
     ) -> Outcome<Vec<Survey>> {
         for files in &mut clients {
             files.retain(|file| !file.is(self.config.path()));
@@ -96,7 +97,7 @@ impl<'a> Plan<'a> {
         let is_alone = clients.iter().map(Vec::len).sum::<usize>() == 1;
         let mut surveys = Vec::new();
         for files in clients {
-            let mut survey = Survey::plan(&self.context.home, &self.locations, &files, request);
+            let mut survey = Survey::plan(&self.invocation.home, &self.locations, &files, request);
             for (file, error) in survey.unreadable.drain(..) {
                 if is_alone || request.named_file.is_some_and(|path| file.is(path)) {
                     return Err(error.into());
@@ -108,7 +109,7 @@ impl<'a> Plan<'a> {
             }
             surveys.push(survey);
         }
-        self.filters = ClientFilters::collect(&self.context.home, &self.locations, &surveys);
+        self.filters = ClientFilters::collect(&self.invocation.home, &self.locations, &surveys);
         Ok(surveys)
     }
 
@@ -151,10 +152,10 @@ impl<'a> Plan<'a> {
         let program = self
             .kept_copy
             .as_ref()
-            .map_or(&self.context.program, |copy| &copy.path);
+            .map_or(&self.invocation.program, |copy| &copy.path);
         for survey in surveys {
             let mut installer = Installer {
-                home: &self.context.home,
+                home: &self.invocation.home,
                 program,
                 locations: &self.locations,
                 survey,
@@ -178,11 +179,8 @@ impl<'a> Plan<'a> {
                         })
                     }));
             }
-            self.installations.extend(
-                installations
-                    .into_iter()
-                    .filter(Installation::changes_anything),
-            );
+            self.installations
+                .extend(installations.into_iter().filter(FileEdit::changes_anything));
         }
         if !self.installations.is_empty() {
             account::show_general_differences(&self.moves);
@@ -204,7 +202,7 @@ impl<'a> Plan<'a> {
     /// Writes the copy of this binary that clients start, if it is missing or older.
     fn renew_kept_copy(&self) -> Outcome {
         if let Some(copy) = self.kept_copy.as_ref().filter(|_| self.has_clients) {
-            copy.update(&self.context.program)?;
+            copy.update(&self.invocation.program)?;
         }
         Ok(())
     }
@@ -212,12 +210,12 @@ impl<'a> Plan<'a> {
     /// Asks, and writes the changes. Returns false if the user declined.
     fn carry_out(&mut self, consent: Consent) -> Outcome<bool> {
         let is_accepted = self.ask_and_write(consent)?;
-        self.context.report_change(&self.report);
+        self.invocation.report_change(&self.report);
         Ok(is_accepted)
     }
 
     fn ask_and_write(&mut self, consent: Consent) -> Outcome<bool> {
-        let home = &self.context.home;
+        let home = &self.invocation.home;
         if !self.changes_config() && self.installations.is_empty() {
             if !consent.dry_run {
                 self.renew_kept_copy()?;
@@ -231,12 +229,12 @@ impl<'a> Plan<'a> {
         home.create()?;
         // The config first, so that no entry leaves a client before the router has it.
         if self.changes_config() {
-            self.context.replace_older_daemon()?;
+            self.invocation.replace_older_daemon()?;
             back_up(home, "router", self.config.path())?;
             let schema = format!("{:#}\n", config::json_schema());
             files::write_durably(&home.root().join(SCHEMA_FILE), schema.as_bytes())?;
             self.config.save()?;
-            self.context.tell_daemon(ControlRequest::Reload {})?;
+            self.invocation.tell_daemon(ControlRequest::Reload {})?;
         }
         let mut done = format!(
             "Done. Backups are in {}.",
@@ -283,8 +281,8 @@ fn with_its_clients_files(path: &Path, locations: &mut Locations) -> Vec<ClientF
 }
 
 /// Copies the servers of one client or file, or of every client, into the config.
-pub fn import(context: &Context, source: Option<&str>, consent: Consent) -> Outcome {
-    let mut plan = Plan::new(context)?;
+pub fn import(invocation: &Invocation, source: Option<&str>, consent: Consent) -> Outcome {
+    let mut plan = Plan::new(invocation)?;
     let named_file = source.map(as_file).transpose()?.flatten();
     let clients = match (named_file, source) {
         (Some(path), _) => {
@@ -300,9 +298,9 @@ pub fn import(context: &Context, source: Option<&str>, consent: Consent) -> Outc
             "found no config of {source}; name its file"
         )));
     }
-    let request = Request {
+    let request = ModeChoice {
         named_file,
-        ..Request::default()
+        ..ModeChoice::default()
     };
     let surveys = plan.survey(clients, request)?;
     plan.import(&surveys, false)?;
@@ -311,15 +309,20 @@ pub fn import(context: &Context, source: Option<&str>, consent: Consent) -> Outc
 }
 
 /// Makes one client, or one file, use the router.
-pub fn install(context: &Context, target: &str, mode: Option<Mode>, consent: Consent) -> Outcome {
-    let mut plan = Plan::new(context)?;
+pub fn install(
+    invocation: &Invocation,
+    target: &str,
+    mode: Option<Mode>,
+    consent: Consent,
+) -> Outcome {
+    let mut plan = Plan::new(invocation)?;
     let named_file = as_file(target)?;
     let files = match named_file {
         Some(path) => with_its_clients_files(path, &mut plan.locations),
         None => client_named(target)?.files(&plan.locations, true),
     };
     let config = plan.config.config()?;
-    let request = Request {
+    let request = ModeChoice {
         mode,
         named_file,
         only_servers_of: named_file.is_none().then_some(&config),
@@ -334,25 +337,25 @@ pub fn install(context: &Context, target: &str, mode: Option<Mode>, consent: Con
 /// Gives one client or file, or every client, its own entries back.
 ///
 /// A file or a receipt that cannot be read fails the command, once the others are restored.
-pub fn uninstall(context: &Context, target: Option<&str>, consent: Consent) -> Outcome {
+pub fn uninstall(invocation: &Invocation, target: Option<&str>, consent: Consent) -> Outcome {
     let mut restored = Vec::new();
-    let outcome = restore(context, target, consent, &mut restored);
+    let outcome = restore(invocation, target, consent, &mut restored);
     if outcome.is_ok() || !restored.is_empty() {
-        context.report_change(&json!({ "changed": !restored.is_empty(), "restored": restored }));
+        invocation.report_change(&json!({ "changed": !restored.is_empty(), "restored": restored }));
     }
     outcome
 }
 
 /// Undoes the receipts for `target`, and adds each one's client and file to `restored`.
 fn restore(
-    context: &Context,
+    invocation: &Invocation,
     target: Option<&str>,
     consent: Consent,
     restored: &mut Vec<Value>,
 ) -> Outcome {
     let mut outcome = Ok(());
     let mut receipts = Vec::new();
-    for receipt in Receipt::all(&context.home) {
+    for receipt in Receipt::all(&invocation.home) {
         match receipt {
             Ok(receipt) => receipts.push(receipt),
             Err(error) => {
@@ -375,7 +378,7 @@ fn restore(
         return outcome;
     }
     for receipt in receipts {
-        match receipt.undo(&context.home) {
+        match receipt.undo(&invocation.home) {
             Ok(taken) => {
                 taken.iter().for_each(|place| account::show_kept(place));
                 let file = receipt.path.to_string_lossy();
@@ -391,7 +394,7 @@ fn restore(
     outcome?;
     output::say(format!(
         "Done. Servers that you added or changed in {} were not copied back to your clients.",
-        context.home.config().display()
+        invocation.home.config().display()
     ));
     Ok(())
 }
@@ -409,11 +412,11 @@ fn keep_receipts_for(target: &str, receipts: &mut Vec<Receipt>) -> Outcome {
 }
 
 /// Imports and installs every client, and shows what that saves.
-pub fn init(context: &Context, mode: Option<Mode>, consent: Consent) -> Outcome {
-    let mut plan = Plan::new(context)?;
-    let request = Request {
+pub fn init(invocation: &Invocation, mode: Option<Mode>, consent: Consent) -> Outcome {
+    let mut plan = Plan::new(invocation)?;
+    let request = ModeChoice {
         mode,
-        ..Request::default()
+        ..ModeChoice::default()
     };
     let surveys = plan.survey(plan.every_client(), request)?;
     if surveys.iter().all(|survey| survey.files.is_empty()) {
@@ -425,11 +428,11 @@ pub fn init(context: &Context, mode: Option<Mode>, consent: Consent) -> Outcome 
     plan.import(&surveys, true)?;
     plan.install(&surveys)?;
     let config = plan.config.config()?;
-    for download in planned_downloads(&config.settings.search, config.folder(), &context.home) {
+    for download in planned_downloads(&config.settings.search, config.folder(), &invocation.home) {
         output::say(download);
     }
     if plan.carry_out(consent)? && !config.servers.is_empty() {
-        account::show_savings(context, &config, &plan.moves)?;
+        account::show_savings(invocation, &config, &plan.moves)?;
     }
     Ok(())
 }

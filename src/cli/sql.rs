@@ -3,15 +3,15 @@
 use serde_json::Value;
 
 use super::output::{self, PLAIN};
-use super::{Context, Outcome};
+use super::{Invocation, Outcome};
 use crate::base::Json;
 use crate::base::text::printable;
 use crate::config::dialect::free_name;
 use crate::stats::run_user_query;
 
-pub fn run(context: &Context, query: &str, as_csv: bool) -> Outcome {
-    context.flush_history()?;
-    let table = run_user_query(&context.home.database(), query)?;
+pub fn run(invocation: &Invocation, query: &str, as_csv: bool) -> Outcome {
+    invocation.flush_history()?;
+    let table = run_user_query(&invocation.home.database(), query)?;
     let rows = table.rows;
     let mut columns = Vec::<String>::new();
     for name in &table.columns {
@@ -19,7 +19,7 @@ pub fn run(context: &Context, query: &str, as_csv: bool) -> Outcome {
             columns.iter().any(|other| other == name)
         }));
     }
-    if context.json {
+    if invocation.json {
         output::json(
             &rows
                 .into_iter()

@@ -5,15 +5,15 @@ use serde_json::{Value, json};
 use super::arguments::Search;
 use super::connection::{Awaited, wait_until_ready};
 use super::output::{self, BOLD, DOUBTFUL, FAINT, PLAIN};
-use super::{CliError, Context, Outcome, terminal};
+use super::{CliError, Invocation, Outcome, terminal};
 use crate::base::{Json, files, text};
 use crate::catalog::MetaTool;
-use crate::ipc::{ControlRequest, LinkError};
+use crate::ipc::{ControlRequest, IpcError};
 use crate::tools::{SearchRequest, SearchResults};
 use crate::wire::{Method, Payload};
 
 pub fn search(
-    context: &Context,
+    invocation: &Invocation,
     Search {
         query,
         limit,
@@ -24,7 +24,7 @@ pub fn search(
         explain,
     }: Search,
 ) -> Outcome {
-    let mut daemon = context.connect()?;
+    let mut daemon = invocation.connect()?;
     wait_until_ready(&mut daemon, None, Awaited::ServersAndModel)?;
     let results: SearchResults = daemon.control(ControlRequest::Search(SearchRequest {
         query: query.join(" "),
@@ -35,7 +35,7 @@ pub fn search(
         schemas,
         offset: 0,
     }))?;
-    context.print(&results, || {
+    invocation.print(&results, || {
         results
             .warning
             .iter()
@@ -59,13 +59,13 @@ pub fn search(
     Ok(())
 }
 
-pub fn schema(context: &Context, ids: &[String]) -> Outcome {
+pub fn schema(invocation: &Invocation, ids: &[String]) -> Outcome {
     let arguments = if let [id] = ids {
         json!({ "id": id })
     } else {
         json!({ "ids": ids, "max_tokens": u32::MAX })
     };
-    let result: Json = context.connect()?.request(
+    let result: Json = invocation.connect()?.request(
         Method::CallTool,
         json!({ "name": MetaTool::GetToolSchema.as_str(), "arguments": arguments }),
         None,
@@ -92,7 +92,7 @@ pub fn schema(context: &Context, ids: &[String]) -> Outcome {
     }
 }
 
-pub fn call(context: &Context, id: &str, arguments: Option<String>) -> Outcome {
+pub fn call(invocation: &Invocation, id: &str, arguments: Option<String>) -> Outcome {
     let text = if arguments.as_deref() == Some("-") {
         files::decode(std::io::stdin())?
     } else {
@@ -105,21 +105,21 @@ pub fn call(context: &Context, id: &str, arguments: Option<String>) -> Outcome {
     })?;
     let params =
         json!({ "name": "execute_tool", "arguments": { "id": id, "arguments": arguments } });
-    let result: Json = context
+    let result: Json = invocation
         .connect()?
         .request(Method::CallTool, params, Some(&elicit))
         .map_err(|error| {
-            if matches!(error, LinkError::Refused(_)) {
+            if matches!(error, IpcError::Refused(_)) {
                 error.into()
             } else {
                 CliError::CallLost(error)
             }
         })?;
     let result = Payload::from(result);
-    if result.is_error() && !context.json {
+    if result.is_error() && !invocation.json {
         return Err(CliError::Failed(result.text()));
     }
-    context.print(&result, || {
+    invocation.print(&result, || {
         result.items("content").for_each(|block| show_block(&block))
     });
     if result.is_error() {

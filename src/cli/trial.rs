@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Context, Outcome};
+use super::{Invocation, Outcome};
 use crate::base::current_env;
 use crate::base::files::as_workspace;
 use crate::base::home::Home;
@@ -28,7 +28,7 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> Outcome<T> {
     Ok(runtime.block_on(work))
 }
 
-impl Context {
+impl Invocation {
     /// Returns this command's variables and folder, as a window would bring them.
     pub fn variable_sources(&self) -> Outcome<VariableSources> {
         let directory = std::env::current_dir()?;

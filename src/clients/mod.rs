@@ -16,7 +16,7 @@ mod known;
 mod plan;
 mod read;
 
-pub use apply::file_edit::Installation;
+pub use apply::file_edit::FileEdit;
 pub use apply::program::KeptCopy;
 pub use apply::receipt::{Receipt, back_up};
 pub use error::EditorError;
@@ -27,7 +27,7 @@ pub use plan::counterpart::ClientFilters;
 pub use plan::exclusions::{Exclusion, Exclusions, installed_client_named};
 pub use plan::import::{Imported, Importer};
 pub use plan::install::Installer;
-pub use plan::placement::{Mode, Placement, Request};
+pub use plan::placement::{Mode, ModeChoice, Placement};
 pub use read::entries::{Entry, Role};
 pub use read::files::ClientFile;
 pub use read::locations::Locations;

@@ -1,14 +1,11 @@
-//! A server's `sandbox` key: what the user grants it, as written and for one window.
+//! A server's `sandbox` key: what the user grants it.
 //!
 //! Doc comments on the types that derive `JsonSchema` become the schema's descriptions.
 
 use std::fmt;
-use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::launch::variables::{VariableError, VariableSources};
 
 const WORKSPACE: &str = "${workspaceFolder}";
 
@@ -42,16 +39,6 @@ impl Default for Grants {
     }
 }
 
-/// The grants of one instance.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Confinement {
-    pub read: Vec<PathBuf>,
-    pub write: Vec<PathBuf>,
-    pub network: bool,
-    /// Whether the entry names a `cwd`. Otherwise a folder that is not granted is no error.
-    pub needs_cwd: bool,
-}
-
 impl Sandbox {
     /// Returns what it grants, or `None` if it is switched off.
     pub fn grants(&self) -> Option<Grants> {
@@ -63,38 +50,6 @@ impl Sandbox {
             }),
             Self::Custom(grants) => Some(grants.clone()),
         }
-    }
-}
-
-impl Confinement {
-    /// Expands a server's grants for a window. `None` if it has no sandbox.
-    pub fn of(
-        server: &crate::config::Server,
-        sources: &VariableSources,
-    ) -> Result<Option<Self>, VariableError> {
-        let Some(mut grants) = server.entry.grants() else {
-            return Ok(None);
-        };
-        if server.entry.is_confined_to_workspace() && sources.workspace.is_none() {
-            grants.write.clear();
-        }
-        let expand = |templates: &[String]| {
-            let mut paths = Vec::new();
-            for template in templates {
-                let path = sources.expand(template, &server.folder)?;
-                // An empty variable must not grant the config's folder.
-                if !path.is_empty() {
-                    paths.push(server.folder.join(path));
-                }
-            }
-            Ok::<_, VariableError>(paths)
-        };
-        Ok(Some(Self {
-            read: expand(&grants.read)?,
-            write: expand(&grants.write)?,
-            network: grants.network,
-            needs_cwd: server.entry.cwd.is_some(),
-        }))
     }
 }
 

@@ -8,7 +8,7 @@ use super::entry::{Scope, ServerEntry, TransportKind};
 use super::globs::FolderGlobs;
 use super::settings::{RestartSettings, Settings, TimeoutOverrides, Timeouts};
 use super::{credentials, unknown_keys};
-use crate::base::{ToolId, digest};
+use crate::base::{LaunchDigest, ToolId};
 use crate::secrets::conceal;
 
 /// The name of the server whose tools the router itself provides.
@@ -25,7 +25,7 @@ pub struct Server {
     pub timeouts: Timeouts,
     pub restart: RestartSettings,
     /// Equal for two entries that start the same thing in the same way, whatever their rules.
-    pub launch_digest: String,
+    pub launch_digest: LaunchDigest,
     /// Whether two windows can give it different values, and so be offered different tools.
     pub has_variables: bool,
     /// Why this server cannot run, although the rest of the file can.
@@ -112,7 +112,8 @@ impl Server {
             None if is_moved || launch.contains("${workspaceFolder") => Scope::Workspace,
             None => Scope::Shared,
         };
-        let launch_digest = digest(format!("{name} {scope:?} {} {launch}", folder.display()));
+        let launch_digest =
+            LaunchDigest::of(format!("{name} {scope:?} {} {launch}", folder.display()));
         let timeouts = Timeouts::DEFAULT
             .with(settings.timeouts)
             .with(entry.timeouts);

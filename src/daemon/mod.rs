@@ -22,9 +22,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::base::active::ActiveCount;
 use crate::base::files::{AtPath, FileError};
 use crate::base::home::Home;
-use crate::base::presence::Presence;
 use crate::base::supervision::Supervisor;
 use crate::base::{VERSION, blocking, tasks};
 use crate::catalog::Catalog;
@@ -118,7 +118,7 @@ async fn serve(
         .recall(&router.catalog.config().settings)
         .await;
 
-    let clients = Presence::default();
+    let clients = ActiveCount::default();
     let web = Web::new(Arc::clone(&router), options.http, clients.clone());
     let stop = CancellationToken::new();
     let connections = Connections {
@@ -169,7 +169,7 @@ async fn drain(router: &Router) {
 struct Connections {
     router: Arc<Router>,
     controller: Arc<Controller>,
-    clients: Presence,
+    clients: ActiveCount,
     tasks: TaskTracker,
     hang_up: CancellationToken,
 }

@@ -10,7 +10,7 @@ mod listing;
 mod transport;
 
 pub use connection::{
-    CallError, Caller, Connection, ProgressFor, Request, ResourceSink, ResourceWatch, Unattended,
+    CallError, Caller, Connection, Outgoing, ProgressFor, ResourceSink, ResourceWatch, Unattended,
 };
 pub use instance::{
     Instance, Lease, Message, RunContext, ServerRunner, StartError, State, Unavailable,

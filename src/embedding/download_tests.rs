@@ -28,7 +28,7 @@ static MODEL: LazyLock<BuiltInModel> = LazyLock::new(|| {
 });
 
 #[derive(Clone)]
-struct Request {
+struct Fetch {
     path: String,
     /// Where its range starts; 0 without one.
     offset: usize,
@@ -38,20 +38,20 @@ struct Request {
 struct Rig {
     folder: tempfile::TempDir,
     hub: Hub,
-    requests: Arc<Mutex<Vec<Request>>>,
+    requests: Arc<Mutex<Vec<Fetch>>>,
     _mirror: OwnedTask<()>,
 }
 
 impl Rig {
     /// Starts a mirror that sends what `answer` gives, and then closes the connection.
-    async fn new(answer: fn(&Request) -> String) -> Self {
+    async fn new(answer: fn(&Fetch) -> String) -> Self {
         let folder = tempfile::tempdir().unwrap();
         for name in FILES.into_iter().filter(|name| *name != WEIGHTS_FILE) {
             std::fs::write(folder.path().join(name), CONTENT).unwrap();
         }
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let hub = Hub::Mirror(format!("http://{}", listener.local_addr().unwrap()));
-        let requests = Arc::<Mutex<Vec<Request>>>::default();
+        let requests = Arc::<Mutex<Vec<Fetch>>>::default();
         let seen = Arc::clone(&requests);
         let mirror = tasks::spawn_owned("mirror", async move {
             while let Ok((mut stream, _)) = listener.accept().await {
@@ -98,7 +98,7 @@ impl Rig {
     }
 }
 
-async fn read_request(stream: &mut TcpStream) -> Request {
+async fn read_request(stream: &mut TcpStream) -> Fetch {
     let mut lines = BufReader::new(stream).lines();
     let first_line = lines.next_line().await.unwrap().unwrap();
     let path = first_line.split(' ').nth(1).unwrap().to_owned();
@@ -110,7 +110,7 @@ async fn read_request(stream: &mut TcpStream) -> Request {
             offset = range.trim_end_matches('-').parse().unwrap();
         }
     }
-    Request { path, offset }
+    Fetch { path, offset }
 }
 
 fn response(status: &str, body: &str) -> String {
@@ -119,7 +119,7 @@ fn response(status: &str, body: &str) -> String {
 }
 
 /// Answers as a mirror should.
-fn faithfully(request: &Request) -> String {
+fn faithfully(request: &Fetch) -> String {
     let offset = request.offset;
     if offset == 0 {
         return response("200 OK", CONTENT);
@@ -129,7 +129,7 @@ fn faithfully(request: &Request) -> String {
 }
 
 /// Breaks off each answer after ten bytes of its body.
-fn with_cuts(request: &Request) -> String {
+fn with_cuts(request: &Fetch) -> String {
     let mut answer = faithfully(request);
     let withheld = (CONTENT.len() - request.offset).saturating_sub(10);
     answer.truncate(answer.len() - withheld);

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::error::ApiError;
 use super::state::AppState;
+use crate::base::DefinitionDigest;
 use crate::base::time::parse_time;
 use crate::base::{self, blocking};
 use crate::call::Answer;
@@ -40,7 +41,7 @@ enum Action {
         on: bool,
     },
     ApproveChange {
-        digest: String,
+        digest: DefinitionDigest,
     },
     AnswerCall {
         id: String,

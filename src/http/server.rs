@@ -21,8 +21,8 @@ use super::sessions::HttpSessions;
 use super::sign_ins::SignIns;
 use super::state::AppState;
 use super::{dashboard, guard, mcp, pages, rest};
+use crate::base::active::ActiveCount;
 use crate::base::offload;
-use crate::base::presence::Presence;
 use crate::base::tasks::{self, OwnedTask};
 use crate::daemon::Router;
 
@@ -48,7 +48,7 @@ pub struct Web {
 }
 
 impl Web {
-    pub fn new(router: Arc<Router>, forced: Option<SocketAddr>, clients: Presence) -> Arc<Self> {
+    pub fn new(router: Arc<Router>, forced: Option<SocketAddr>, clients: ActiveCount) -> Arc<Self> {
         let state = AppState {
             sessions: HttpSessions::new(&router),
             sign_ins: SignIns::default(),

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::base::presence::Presence;
+use crate::base::active::ActiveCount;
 use crate::base::{current_env, limits, tasks, text, unguessable};
 use crate::daemon::Router;
 use crate::mcp::{McpSession, Outbox, Queue, RpcSession};
@@ -95,7 +95,7 @@ impl HttpSessions {
     /// Opens a session, and returns it with its id.
     ///
     /// It counts among `clients` until it is ended or has long been unused.
-    pub fn open(&self, clients: &Presence) -> Result<(String, Arc<HttpSession>), Failure> {
+    pub fn open(&self, clients: &ActiveCount) -> Result<(String, Arc<HttpSession>), Failure> {
         let id = unguessable();
         let present = clients.enter();
         let session = self.open_until_unused(SessionKind::Client, &self.by_id, &id, present)?;

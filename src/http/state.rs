@@ -7,14 +7,14 @@ use arc_swap::ArcSwap;
 use super::access::{AccessRules, BrowserTokens};
 use super::sessions::HttpSessions;
 use super::sign_ins::SignIns;
-use crate::base::presence::Presence;
+use crate::base::active::ActiveCount;
 use crate::daemon::Router;
 use crate::tools::Context;
 
 pub struct AppState {
     pub router: Arc<Router>,
     /// Counts the daemon's clients, so that it does not leave as idle while one is served.
-    pub clients: Presence,
+    pub clients: ActiveCount,
     pub rules: ArcSwap<AccessRules>,
     pub browser_tokens: BrowserTokens,
     pub sessions: HttpSessions,

@@ -21,7 +21,7 @@ use crate::wire::{self, ClientMethod, Encoded, Method, RpcError};
 pub(super) const ANSWER_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
-pub enum LinkError {
+pub enum IpcError {
     #[error("no daemon is running")]
     NotRunning,
     #[error("the daemon did not start: {0}")]
@@ -49,33 +49,33 @@ pub enum LinkError {
 /// Runs `talk` on a thread, and gives up on it after `patience`. Windows pipes have no timeouts.
 pub(super) fn within<T: Send + 'static>(
     patience: Duration,
-    talk: impl FnOnce() -> Result<T, LinkError> + Send + 'static,
-) -> Result<T, LinkError> {
+    talk: impl FnOnce() -> Result<T, IpcError> + Send + 'static,
+) -> Result<T, IpcError> {
     let (finish, outcome) = std::sync::mpsc::channel();
     std::thread::Builder::new().spawn(move || drop(finish.send(talk())))?;
     outcome
         .recv_timeout(patience)
-        .map_err(|_| LinkError::Frozen)?
+        .map_err(|_| IpcError::Frozen)?
 }
 
 /// The two directions of a connection.
-pub struct Link {
+pub struct Streams {
     pub reader: BufReader<platform::Reader>,
     pub writer: platform::Writer,
 }
 
 /// Makes requests of the daemon, one at a time.
-pub struct Client {
-    pub link: Link,
+pub struct DaemonClient {
+    pub streams: Streams,
     last_id: u64,
 }
 
 /// Answers the params of an elicitation request.
 type Elicitor<'a> = Option<&'a dyn Fn(&Value) -> Value>;
 
-impl Client {
+impl DaemonClient {
     /// Connects to the daemon and says hello. Starts no daemon.
-    pub fn connect(home: &Home, hello: &Hello) -> Result<(Self, Welcome), LinkError> {
+    pub fn connect(home: &Home, hello: &Hello) -> Result<(Self, Welcome), IpcError> {
         Self::connect_within(home, hello, ANSWER_WAIT)
     }
 
@@ -84,44 +84,41 @@ impl Client {
         home: &Home,
         hello: &Hello,
         patience: Duration,
-    ) -> Result<(Self, Welcome), LinkError> {
+    ) -> Result<(Self, Welcome), IpcError> {
         let endpoint = home.endpoint();
         let request = object! { "method": HELLO, "params": hello };
         within(patience, move || Self::greet(&endpoint, request))
     }
 
-    fn greet(endpoint: &Path, request: Json) -> Result<(Self, Welcome), LinkError> {
+    fn greet(endpoint: &Path, request: Json) -> Result<(Self, Welcome), IpcError> {
         use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound};
 
         let greet = || {
             let (reader, writer) = platform::connect(endpoint)?;
             let reader = BufReader::with_capacity(64 << 10, reader);
             let mut client = Self {
-                link: Link { reader, writer },
+                streams: Streams { reader, writer },
                 last_id: 0,
             };
             let welcome = client.exchange(request, None)?;
             Ok((client, welcome))
         };
         greet().map_err(|error| match error {
-            LinkError::Io(error)
+            IpcError::Io(error)
                 if matches!(
                     error.kind(),
                     NotFound | ConnectionRefused | ConnectionReset | BrokenPipe
                 ) =>
             {
-                LinkError::NotRunning
+                IpcError::NotRunning
             }
-            LinkError::Closed => LinkError::NotRunning,
+            IpcError::Closed => IpcError::NotRunning,
             other => other,
         })
     }
 
     /// Makes a control request, and reads its reply as a `T`.
-    pub fn control<T: DeserializeOwned>(
-        &mut self,
-        request: ControlRequest,
-    ) -> Result<T, LinkError> {
+    pub fn control<T: DeserializeOwned>(&mut self, request: ControlRequest) -> Result<T, IpcError> {
         self.exchange(wire::to_object(&request), None)
     }
 
@@ -131,7 +128,7 @@ impl Client {
         method: Method,
         params: Value,
         elicit: Elicitor<'_>,
-    ) -> Result<Json, LinkError> {
+    ) -> Result<Json, IpcError> {
         self.exchange(
             object! { "method": method.as_str(), "params": params },
             elicit,
@@ -142,7 +139,7 @@ impl Client {
         &mut self,
         mut request: Json,
         elicit: Elicitor<'_>,
-    ) -> Result<T, LinkError> {
+    ) -> Result<T, IpcError> {
         self.last_id += 1;
         request.insert("jsonrpc".into(), "2.0".into());
         request.insert("id".into(), self.last_id.into());
@@ -150,7 +147,7 @@ impl Client {
         loop {
             let mut message = self.receive()?;
             if let Some(error) = message.remove("error") {
-                return Err(LinkError::Refused(serde_json::from_value(error)?));
+                return Err(IpcError::Refused(serde_json::from_value(error)?));
             }
             let Some(method) = wire::str_field(&message, "method") else {
                 return Ok(serde_json::from_value(
@@ -165,24 +162,24 @@ impl Client {
                     }
                     _ => Err(wire::unknown_method(method)),
                 };
-                self.link
+                self.streams
                     .writer
                     .write_all(&Encoded::reply(&id, &answer).line)?;
             }
         }
     }
 
-    fn receive(&mut self) -> Result<Json, LinkError> {
+    fn receive(&mut self) -> Result<Json, IpcError> {
         let mut line = String::new();
-        self.link.reader.read_line(&mut line)?;
+        self.streams.reader.read_line(&mut line)?;
         if !line.ends_with('\n') {
-            return Err(LinkError::Closed);
+            return Err(IpcError::Closed);
         }
         Ok(serde_json::from_str(&line)?)
     }
 
-    fn send(&mut self, message: &impl Serialize) -> Result<(), LinkError> {
+    fn send(&mut self, message: &impl Serialize) -> Result<(), IpcError> {
         let line = serde_json::to_string(message)? + "\n";
-        Ok(self.link.writer.write_all(line.as_bytes())?)
+        Ok(self.streams.writer.write_all(line.as_bytes())?)
     }
 }

@@ -4,6 +4,7 @@ use rmcp::model::ErrorCode;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::base::DefinitionDigest;
 use crate::base::Json;
 use crate::call::Answer;
 use crate::reports::tool_list::ToolListRequest;
@@ -36,7 +37,7 @@ pub enum ControlRequest {
     #[serde(rename = "router/changes")]
     Changes {},
     #[serde(rename = "router/approve")]
-    Approve { digests: Vec<String> },
+    Approve { digests: Vec<DefinitionDigest> },
     /// Lists tools with those that are switched off.
     #[serde(rename = "router/tools")]
     Tools(ToolListRequest),
@@ -45,7 +46,7 @@ pub enum ControlRequest {
     Pending {},
     #[serde(rename = "router/answer")]
     Answer { id: String, answer: Answer },
-    /// Makes a link that signs a browser in.
+    /// Makes a streams that signs a browser in.
     #[serde(rename = "router/dashboard")]
     Dashboard {},
     #[serde(rename = "router/stop")]

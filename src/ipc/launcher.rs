@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::client::{ANSWER_WAIT, Client, LinkError, within};
+use super::client::{ANSWER_WAIT, DaemonClient, IpcError, within};
 use super::control::ControlRequest;
 use super::hello::Hello;
 use crate::base::build::Build;
@@ -23,10 +23,10 @@ const POLL: Duration = Duration::from_millis(1);
 /// Connects, after starting a daemon if there is none or replacing an older one.
 ///
 /// `program` is this binary.
-pub fn reach(home: &Home, program: &Path, hello: &Hello) -> Result<Client, LinkError> {
-    let current = || match Client::connect_within(home, hello, PATIENCE) {
+pub fn reach(home: &Home, program: &Path, hello: &Hello) -> Result<DaemonClient, IpcError> {
+    let current = || match DaemonClient::connect_within(home, hello, PATIENCE) {
         Ok((client, welcome)) => Ok((welcome.build >= Build::own()).then_some(client)),
-        Err(LinkError::NotRunning) => Ok(None),
+        Err(IpcError::NotRunning) => Ok(None),
         Err(error) => Err(error),
     };
     home.create()?;
@@ -43,20 +43,19 @@ pub fn reach(home: &Home, program: &Path, hello: &Hello) -> Result<Client, LinkE
     let mut launcher = own_command(home, program, "launch");
     platform::prepare_detached(&mut launcher);
     let launched = launcher.stderr(Stdio::piped()).output().at(program)?;
-    match Client::connect_within(home, hello, PATIENCE) {
-        Err(LinkError::NotRunning) => Err(LinkError::NotStarted(startup_errors(
-            home,
-            &launched.stderr,
-        ))),
+    match DaemonClient::connect_within(home, hello, PATIENCE) {
+        Err(IpcError::NotRunning) => {
+            Err(IpcError::NotStarted(startup_errors(home, &launched.stderr)))
+        }
         outcome => outcome.map(|(client, _)| client),
     }
 }
 
 /// Refuses to replace a daemon that serves its last good config, which a new one would not have.
-fn check_takeover(home: &Home) -> Result<(), LinkError> {
-    let is_running = Client::connect(home, &Hello::of_command()).is_ok();
+fn check_takeover(home: &Home) -> Result<(), IpcError> {
+    let is_running = DaemonClient::connect(home, &Hello::of_command()).is_ok();
     if is_running && home.config().exists() {
-        Config::load(home.config()).map_err(|error| LinkError::BrokenConfig(error.to_string()))?;
+        Config::load(home.config()).map_err(|error| IpcError::BrokenConfig(error.to_string()))?;
     }
     Ok(())
 }
@@ -93,7 +92,7 @@ fn startup_errors(home: &Home, of_launcher: &[u8]) -> String {
 /// Runs the launcher process: starts the daemon, and waits until it listens or has given up.
 ///
 /// `is_rerun` is set in the second launcher that Windows may need.
-pub fn launch(home: &Home, program: &Path, is_rerun: bool) -> Result<(), LinkError> {
+pub fn launch(home: &Home, program: &Path, is_rerun: bool) -> Result<(), IpcError> {
     if !is_rerun && platform::rerun_outside_job("--rerun") {
         return Ok(());
     }
@@ -125,41 +124,42 @@ pub enum Stopped {
 }
 
 /// Stops the daemon, and returns once it has gone. `None` if there was none.
-pub fn stop(home: &Home) -> Result<Option<Stopped>, LinkError> {
+pub fn stop(home: &Home) -> Result<Option<Stopped>, IpcError> {
     // Asked first, since on Windows a frozen daemon takes only one more connection.
     let listener = platform::listener_id(&home.endpoint());
-    let id = match Client::connect(home, &Hello::of_command()) {
+    let id = match DaemonClient::connect(home, &Hello::of_command()) {
         Ok((mut client, welcome)) => {
             let request = move || client.control::<Json>(ControlRequest::Stop {});
-            let is_frozen = matches!(within(ANSWER_WAIT, request), Err(LinkError::Frozen));
+            let is_frozen = matches!(within(ANSWER_WAIT, request), Err(IpcError::Frozen));
             if !is_frozen && wait_for_exit(home, welcome.pid)? {
                 return Ok(Some(Stopped::Gently(welcome.pid)));
             }
             listener?
         }
-        Err(LinkError::NotRunning) if listener.is_err() || !is_locked(home)? => return Ok(None),
-        Err(LinkError::NotRunning) if wait_for_exit(home, 0)? => return Ok(None),
-        Err(LinkError::Frozen | LinkError::NotRunning) => listener?,
+        Err(IpcError::NotRunning) if listener.is_err() || !is_locked(home)? => return Ok(None),
+        Err(IpcError::NotRunning) if wait_for_exit(home, 0)? => return Ok(None),
+        Err(IpcError::Frozen | IpcError::NotRunning) => listener?,
         Err(error) => return Err(error),
     };
     platform::kill(id)?;
     if !wait_for_exit(home, id)? {
-        return Err(LinkError::NotStopped(id));
+        return Err(IpcError::NotStopped(id));
     }
     Ok(Some(Stopped::ByForce(id)))
 }
 
-fn is_locked(home: &Home) -> Result<bool, LinkError> {
+fn is_locked(home: &Home) -> Result<bool, IpcError> {
     let lock = files::lock_file(&home.run_file("lock"))?;
     Ok(matches!(lock.try_lock(), Err(TryLockError::WouldBlock)))
 }
 
 /// Waits for the daemon with this process id to give up its lock, and says whether it did in time.
-fn wait_for_exit(home: &Home, id: u32) -> Result<bool, LinkError> {
+fn wait_for_exit(home: &Home, id: u32) -> Result<bool, IpcError> {
     let deadline = Instant::now() + PATIENCE;
     // A busy window may start a successor before we ever see the lock free.
-    let has_successor =
-        || Client::connect(home, &Hello::of_command()).is_ok_and(|(_, other)| other.pid != id);
+    let has_successor = || {
+        DaemonClient::connect(home, &Hello::of_command()).is_ok_and(|(_, other)| other.pid != id)
+    };
     while is_locked(home)? && !has_successor() {
         if Instant::now() > deadline {
             return Ok(false);

@@ -7,7 +7,7 @@ mod launcher;
 mod server;
 pub mod shim;
 
-pub use client::{Client, Link, LinkError};
+pub use client::{DaemonClient, IpcError, Streams};
 pub use control::ControlRequest;
 pub use hello::{EntryOptions, Hello};
 pub use launcher::{Stopped, launch, reach, stop};

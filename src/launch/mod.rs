@@ -4,6 +4,7 @@
 //! `resolve.rs`.
 
 mod baseline;
+mod confinement;
 mod env_file;
 mod inheritance;
 mod login_shell;
@@ -11,6 +12,7 @@ mod resolve;
 mod sharing;
 pub mod variables;
 
+pub use confinement::Confinement;
 pub use inheritance::{FORWARDED_LIST, root_of};
 pub use login_shell::{LoginShell, print_environment};
 pub use resolve::{Launch, LaunchError, Local, Remote, Target, resolve};

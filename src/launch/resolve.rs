@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use url::Url;
 
+use super::confinement::Confinement;
 use super::env_file;
 use super::inheritance::{self, Inheritance};
 use super::variables::{VariableError, VariableSources};
 use crate::base::files::{self, FileError};
 use crate::base::{Env, env_name};
-use crate::config::sandbox::Confinement;
 use crate::config::{OAuthEntry, Server, ServerEntry, TransportKind, credentials};
 use crate::secrets::{Secret, conceal};
 use crate::wire::ClientFeatures;

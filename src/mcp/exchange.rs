@@ -27,7 +27,7 @@ type Reply = Result<Payload, RpcError>;
 type Answers = Result<Json, RpcError>;
 
 /// What a server may know of the client behind a request.
-pub(super) struct Client {
+pub(super) struct CallerFacts {
     pub id: SessionId,
     pub capabilities: Arc<Value>,
     pub log_level: Option<String>,
@@ -49,7 +49,7 @@ enum Interim {
 
 /// The [`Caller`] of one exchange: queues what the server sends, for the exchange to pass on.
 struct QueueingCaller {
-    client: Client,
+    client: CallerFacts,
     interims: mpsc::Sender<Interim>,
 }
 
@@ -131,7 +131,7 @@ impl Exchanges {
     pub async fn run(
         &self,
         mut request: Request,
-        client: Client,
+        client: CallerFacts,
         outbox: &Outbox,
         start: impl FnOnce(Request, Arc<dyn Caller>) -> BoxFuture<'static, Reply>,
     ) -> Reply {

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::outbox::Outbox;
 use super::request::Request;
-use crate::base::presence::Presence;
+use crate::base::active::ActiveCount;
 use crate::base::{Json, limits, offload, tasks};
 use crate::wire::{Encoded, Message, Notification, Payload, RpcError, rpc_error};
 
@@ -35,7 +35,7 @@ pub struct RpcSession {
     /// Cancelling it cancels every request.
     pub ended: CancellationToken,
     /// Counts the requests that are running.
-    pub requests: Presence,
+    pub requests: ActiveCount,
     handler: Arc<dyn Handler>,
     in_flight: Arc<Mutex<HashMap<RequestId, CancellationToken>>>,
 }
@@ -44,7 +44,7 @@ impl RpcSession {
     pub fn new(handler: Arc<dyn Handler>) -> Self {
         Self {
             ended: CancellationToken::new(),
-            requests: Presence::default(),
+            requests: ActiveCount::default(),
             handler,
             in_flight: Arc::default(),
         }

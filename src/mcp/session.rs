@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::sync::{OnceCell, watch};
 
 use super::changes::{self, Filter, Updates};
-use super::exchange::{Client, Exchanges};
+use super::exchange::{CallerFacts, Exchanges};
 use super::identity::Identity;
 use super::outbox::Outbox;
 use super::request::{Request, invalid_params};
@@ -327,14 +327,14 @@ impl McpSession {
             ProgressFor::Router
         };
         let client = match request.meta.get(meta::CLIENT_CAPABILITIES) {
-            Some(declared) if request.is_stateless() => Client {
+            Some(declared) if request.is_stateless() => CallerFacts {
                 progress_for,
                 accepts_tasks: declared["extensions"][extension::TASKS].is_object(),
                 id: self.session.caller_id(),
                 capabilities: Arc::new(declared.clone()),
                 log_level: str_field(&request.meta, meta::LOG_LEVEL).map(str::to_owned),
             },
-            _ => Client {
+            _ => CallerFacts {
                 progress_for,
                 accepts_tasks: false,
                 id: self.session.caller_id(),

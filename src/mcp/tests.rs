@@ -5,7 +5,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::exchange::{Client, Exchanges};
+use super::exchange::{CallerFacts, Exchanges};
 use super::*;
 use crate::base::{Json, SessionId, object};
 use crate::downstream::Caller;
@@ -139,7 +139,7 @@ async fn call_that_asks(exchanges: &Exchanges, mut params: Json) -> Result<Json,
         "tools/call".into(),
         params,
     );
-    let client = Client {
+    let client = CallerFacts {
         progress_for: crate::downstream::ProgressFor::Client,
         accepts_tasks: false,
         id: SessionId::next(),

@@ -123,7 +123,7 @@ async fn sign_in_page(manager: &AuthorizationManager, scopes: &[&str]) -> Result
 /// Whether the sign-in page turns `redirect_uri` down at once, as it must one that is unregistered.
 async fn refuses(
     issuer: &mut Issuer,
-    client: &Client,
+    client: &OAuthClient,
     redirect_uri: &str,
     scopes: &[&str],
 ) -> Result<bool, SignInError> {
@@ -190,20 +190,20 @@ async fn add_step_up_scopes(
 }
 
 /// How the router identifies itself to an issuer.
-struct Client {
+struct OAuthClient {
     id: String,
     secret: Option<String>,
 }
 
 /// Returns the client that the server's entry names, if it names one that the issuer takes.
-fn configured_client(remote: &Remote, issuer: &Issuer) -> Option<Client> {
+fn configured_client(remote: &Remote, issuer: &Issuer) -> Option<OAuthClient> {
     let oauth = &remote.oauth;
     let id = match &oauth.client_id {
         Some(id) => id,
         None if issuer.takes_metadata_url() => oauth.client_metadata_url.as_ref()?,
         None => return None,
     };
-    Some(Client {
+    Some(OAuthClient {
         id: id.clone(),
         secret: oauth.client_secret.clone(),
     })
@@ -214,13 +214,13 @@ async fn register_client(
     issuer: &mut Issuer,
     redirect_uri: &str,
     scopes: &[&str],
-) -> Result<Client, SignInError> {
+) -> Result<OAuthClient, SignInError> {
     let manager = &mut issuer.manager;
     match manager
         .register_client("mcp-router", redirect_uri, scopes)
         .await
     {
-        Ok(client) => Ok(Client {
+        Ok(client) => Ok(OAuthClient {
             id: client.client_id,
             secret: client.client_secret,
         }),

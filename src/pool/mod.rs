@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
 use crate::base::supervision::Supervisor;
-use crate::base::{Env, SessionId};
+use crate::base::{Env, LaunchDigest, SessionId};
 use crate::config::{Config, Scope, Server, Start};
 use crate::downstream::{Instance, Message, RunContext, ServerRunner, State, start_instance};
 use crate::launch::{Launch, Target};
@@ -23,7 +23,7 @@ const REMOVAL_GRACE: Duration = Duration::from_secs(5);
 /// Two sessions share an instance only if this is equal for both, apart from `client_features`.
 #[derive(PartialEq, Eq, Hash)]
 struct Key {
-    launch_digest: String,
+    launch_digest: LaunchDigest,
     target: Target,
     /// The window's variables that can change what the server acts on.
     variables: Secret<Env>,

@@ -11,7 +11,7 @@ use std::process::Stdio;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::layout::{Layout, LayoutError, Mount};
-use super::{Request, syscalls};
+use super::{Sandboxed, syscalls};
 use crate::base::files::{AtPath, FileError, canonical};
 use crate::base::{Env, text};
 use crate::platform::{self, Pipes, ProcessTree, Spawner};
@@ -69,28 +69,28 @@ pub fn check_support() -> Result<(), SandboxError> {
 /// Starts a server confined. If bubblewrap cannot confine it, bubblewrap exits and says why on
 /// stderr, and the server never runs. Blocks.
 pub fn spawn(
-    request: &Request<'_>,
+    sandboxed: &Sandboxed<'_>,
     spawner: &Spawner,
 ) -> Result<(ProcessTree, Pipes), SandboxError> {
-    let inherited = request.launch.inherited.expose();
+    let inherited = sandboxed.launch.inherited.expose();
     let user_home = inherited
         .get("HOME")
         .map(PathBuf::from)
         .or_else(std::env::home_dir);
-    let layout = Layout::plan(request, &user_home.unwrap_or_default())?;
+    let layout = Layout::plan(sandboxed, &user_home.unwrap_or_default())?;
     let program = find_bubblewrap(inherited, &layout).ok_or(SandboxError::NotInstalled)?;
-    let cache = request.home.sandbox_cache(request.server);
+    let cache = sandboxed.home.sandbox_cache(sandboxed.server);
     platform::create_private_dir(&cache).at(&cache)?;
 
     let filter = in_memory(&syscalls::filter()?)?;
     let mut options = Options::default();
     options.add(ISOLATION)?;
-    if request.grants.network {
+    if sandboxed.grants.network {
         options.add(["--share-net"])?;
     }
     options.add(["--seccomp", &filter.as_raw_fd().to_string()])?;
     options.add_layout(&layout, &cache)?;
-    for (name, value) in variables(request) {
+    for (name, value) in variables(sandboxed) {
         options.add(["--setenv", &name, &value])?;
     }
 
@@ -100,8 +100,8 @@ pub fn spawn(
     let mut command = tokio::process::Command::new(program);
     command
         .args(["--args", &options.as_raw_fd().to_string(), "--"])
-        .arg(&request.launch.program)
-        .args(&request.local.args)
+        .arg(&sandboxed.launch.program)
+        .args(&sandboxed.local.args)
         .current_dir("/")
         .env_clear();
     Ok(spawner.spawn_in_session(command, vec![options, filter])?)
@@ -122,8 +122,8 @@ fn find_bubblewrap(inherited: &Env, layout: &Layout) -> Option<PathBuf> {
 }
 
 /// Returns the server's variables. Package managers are pointed at its own cache.
-fn variables(request: &Request<'_>) -> Env {
-    let mut env = request.launch.inherited.expose().clone();
+fn variables(sandboxed: &Sandboxed<'_>) -> Env {
+    let mut env = sandboxed.launch.inherited.expose().clone();
     env.retain(|name, _| !UNREACHABLE.contains(&name.as_str()) && !name.starts_with("XDG_"));
     env.insert("TMPDIR".into(), "/tmp".into());
     env.insert("XDG_CACHE_HOME".into(), CACHE.into());
@@ -134,11 +134,11 @@ fn variables(request: &Request<'_>) -> Env {
     ] {
         env.insert(name.into(), format!("{CACHE}/{folder}"));
     }
-    if !request.grants.network {
+    if !sandboxed.grants.network {
         env.insert("npm_config_offline".into(), "true".into());
         env.insert("UV_OFFLINE".into(), "1".into());
     }
-    env.extend(request.local.env.clone());
+    env.extend(sandboxed.local.env.clone());
     env
 }
 

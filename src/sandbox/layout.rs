@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Request, runtime};
+use super::{Sandboxed, runtime};
 use crate::base::files::{Links, canonical, follow_links};
 
 /// What every server may read. `/run` and `/var` are left out for their sockets and data.
@@ -66,11 +66,11 @@ pub struct Layout {
 
 impl Layout {
     /// Lays out the system, the server's runtime and its grants. Blocks.
-    pub fn plan(request: &Request<'_>, user_home: &Path) -> Result<Self, LayoutError> {
+    pub fn plan(sandboxed: &Sandboxed<'_>, user_home: &Path) -> Result<Self, LayoutError> {
         let mut layout = Self {
             mounts: BTreeMap::new(),
             links: Links::new(),
-            cwd: canonical(&request.local.cwd),
+            cwd: canonical(&sandboxed.local.cwd),
         };
         let user_home = &follow_links(user_home, &mut layout.links).unwrap_or("/tmp".into());
         for private in [Path::new("/tmp"), user_home] {
@@ -78,13 +78,13 @@ impl Layout {
                 layout.mounts.insert(private.to_owned(), Mount::EmptyFolder);
             }
         }
-        layout.add_grants(request)?;
+        layout.add_grants(sandboxed)?;
 
-        let inherited = request.launch.inherited.expose();
-        let search_path = request.local.env.get("PATH").or(inherited.get("PATH"));
+        let inherited = sandboxed.launch.inherited.expose();
+        let search_path = sandboxed.local.env.get("PATH").or(inherited.get("PATH"));
         let search_path = search_path.map_or("", String::as_str);
         let certificates = CERTIFICATES.iter().filter_map(|name| inherited.get(*name));
-        let mut needed = runtime::files_of(&request.launch.program, search_path, user_home);
+        let mut needed = runtime::files_of(&sandboxed.launch.program, search_path, user_home);
         needed.extend(certificates.map(PathBuf::from));
         // A link that the server has left in a writable folder must not bring in other files.
         needed.retain(|path| layout.is_safe_to_follow(path));
@@ -96,14 +96,14 @@ impl Layout {
             }
         }
 
-        layout.hide_router(request)?;
+        layout.hide_router(sandboxed)?;
         let links = std::mem::take(&mut layout.links);
         layout.links = links
             .into_iter()
             .filter(|(link, _)| !layout.shows(link))
             .collect();
         if !layout.shows(&layout.cwd) {
-            if request.grants.needs_cwd {
+            if sandboxed.grants.needs_cwd {
                 return Err(LayoutError::HiddenFolder(layout.cwd));
             }
             layout.cwd.clone_from(user_home);
@@ -111,12 +111,12 @@ impl Layout {
         Ok(layout)
     }
 
-    fn add_grants(&mut self, request: &Request<'_>) -> Result<(), LayoutError> {
+    fn add_grants(&mut self, sandboxed: &Sandboxed<'_>) -> Result<(), LayoutError> {
         let mut granted = BTreeMap::new();
         let mut links = Links::new();
         for (paths, mount) in [
-            (&request.grants.read, Mount::Read),
-            (&request.grants.write, Mount::Write),
+            (&sandboxed.grants.read, Mount::Read),
+            (&sandboxed.grants.write, Mount::Write),
         ] {
             for path in paths {
                 let real = follow_links(path, &mut links)
@@ -140,19 +140,19 @@ impl Layout {
 
     /// Hides the router's home and config where a readable folder holds them. Within a writable one
     /// that would not hold, since the server could rename a folder above them.
-    fn hide_router(&mut self, request: &Request<'_>) -> Result<(), LayoutError> {
+    fn hide_router(&mut self, sandboxed: &Sandboxed<'_>) -> Result<(), LayoutError> {
         let opens = |grant: &Path, own: &Path| LayoutError::OpensRouter {
             grant: grant.to_owned(),
             own: own.to_owned(),
         };
-        let root = request.home.root();
-        let mut granted = request.grants.read.iter().chain(&request.grants.write);
+        let root = sandboxed.home.root();
+        let mut granted = sandboxed.grants.read.iter().chain(&sandboxed.grants.write);
         if let Some(inner) = granted.find(|path| canonical(path).starts_with(root)) {
             return Err(opens(inner, root));
         }
         for (own, mask) in [
             (root, Mount::EmptyFolder),
-            (request.home.config(), Mount::EmptyFile),
+            (sandboxed.home.config(), Mount::EmptyFile),
         ] {
             let mut links = Links::new();
             let real = follow_links(own, &mut links).unwrap_or_else(|_| own.to_owned());

@@ -19,12 +19,11 @@ pub use bubblewrap::{SandboxError, check_support, spawn};
 pub use unsupported::{SandboxError, check_support, spawn};
 
 use crate::base::home::Home;
-use crate::config::sandbox::Confinement;
-use crate::launch::{Launch, Local};
+use crate::launch::{Confinement, Launch, Local};
 
 /// A server to start, and what it is granted.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
-pub struct Request<'a> {
+pub struct Sandboxed<'a> {
     pub server: &'a str,
     pub launch: &'a Launch,
     pub local: &'a Local,
@@ -45,7 +44,7 @@ mod unsupported {
     }
 
     pub fn spawn(
-        _: &super::Request<'_>,
+        _: &super::Sandboxed<'_>,
         _: &Spawner,
     ) -> Result<(ProcessTree, Pipes), SandboxError> {
         Err(SandboxError)

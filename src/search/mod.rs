@@ -23,6 +23,6 @@ pub mod vectors;
 pub use index::{Index, Place};
 pub use learning::{Learning, QueryFeatures};
 pub use query::Query;
-pub use ranking::{Fit, Hit, Parts, Search, rank};
+pub use ranking::{Hit, Parts, Relevance, Search, rank};
 pub use segment::{Document, Entry, Segment};
 pub use synonyms::Synonyms;

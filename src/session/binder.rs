@@ -15,7 +15,7 @@ use super::handle::{Session, SessionKind};
 use super::server_state::{ServerState, StateReport};
 use super::view::View;
 use crate::base::home::Home;
-use crate::base::{SessionId, blocking, tasks};
+use crate::base::{LaunchDigest, SessionId, blocking, tasks};
 use crate::catalog::{Catalog, Snapshot};
 use crate::config::{Config, Scope, Server, Start};
 use crate::downstream::{Connection, Instance, Lease, State, Unavailable};
@@ -50,7 +50,7 @@ pub struct Binder {
     /// The features of each open session in search mode, which may come to use any shared server.
     expected_features: Mutex<HashMap<SessionId, ClientFeatures>>,
     /// By launch digest, when a server that had never been listed was first needed.
-    wanted_since: Mutex<HashMap<String, Instant>>,
+    wanted_since: Mutex<HashMap<LaunchDigest, Instant>>,
     binding_turns: Semaphore,
     /// Held while deciding to start a server for its listing, so that only one session does.
     waking: tokio::sync::Mutex<()>,

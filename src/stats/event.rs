@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
-use crate::base::ToolId;
+use crate::base::{DefinitionDigest, ToolId};
 use crate::secrets::scrub;
 
 /// Returns the time as the history stores it: milliseconds since 1970, UTC.
@@ -119,7 +119,7 @@ pub struct SearchRecord {
 pub struct Pin {
     pub server: String,
     pub tool: String,
-    pub digest: String,
+    pub digest: DefinitionDigest,
     pub definition: String,
 }
 

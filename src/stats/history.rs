@@ -9,7 +9,7 @@ use super::activity::{self, Activity, ActivityFilter, Position};
 use super::actor::{Message, StatsActor};
 use super::database::{HistoryError, config_mark};
 use super::event::{Event, Pin, now_ms};
-use super::queries::{self, PastCall, PastChoice, PinDigests};
+use super::queries::{self, PastCall, PastChoice, StoredPins};
 use super::queue::EventQueue;
 use super::report::{self, ServerEvent, UsageFilter, UsageRows};
 use super::writer;
@@ -82,7 +82,7 @@ impl History {
     }
 
     /// Reads the digest of every pin.
-    pub async fn pin_digests(&self) -> Result<PinDigests, HistoryError> {
+    pub async fn pin_digests(&self) -> Result<StoredPins, HistoryError> {
         self.query(queries::pin_digests).await
     }
 

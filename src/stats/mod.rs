@@ -23,6 +23,6 @@ pub use event::{
     UnknownOutcome, now_ms,
 };
 pub use history::History;
-pub use queries::{LOST_PINS, PinDigest, PinDigests};
+pub use queries::{LOST_PINS, StoredPin, StoredPins};
 pub use report::{PastSearch, ServerEvent, Step, ToolUsage, UnknownId, UsageFilter, UsageRows};
 pub use user_query::{QueryError, run_user_query};

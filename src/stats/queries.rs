@@ -6,33 +6,34 @@ use std::collections::HashMap;
 use rusqlite::{Connection, OptionalExtension, Result};
 
 use super::event::Pin;
+use crate::base::DefinitionDigest;
 use crate::secrets::MASK;
 
 /// What a listed tool is compared with.
 #[derive(PartialEq)]
-pub struct PinDigest {
-    pub digest: String,
+pub struct StoredPin {
+    pub digest: DefinitionDigest,
     /// The pinned definition, only if something is masked in it.
     pub masked_definition: Option<String>,
 }
 
 /// The digest of each pin, by server and then by tool.
-pub type PinDigests = HashMap<String, HashMap<String, PinDigest>>;
+pub type StoredPins = HashMap<String, HashMap<String, StoredPin>>;
 
 /// The server name whose pin says that all others went with a corrupt database. No real server
 /// can have it.
 pub const LOST_PINS: &str = "";
 
-pub fn pin_digests(connection: &mut Connection) -> Result<PinDigests> {
-    let mut digests = PinDigests::new();
+pub fn pin_digests(connection: &mut Connection) -> Result<StoredPins> {
+    let mut digests = StoredPins::new();
     let sql = "SELECT server, tool, digest, iif(instr(definition, ?), definition, NULL) FROM pins";
     let mut statement = connection.prepare(sql)?;
     let mut rows = statement.query([MASK])?;
     while let Some(row) = rows.next()? {
         digests.entry(row.get(0)?).or_default().insert(
             row.get(1)?,
-            PinDigest {
-                digest: row.get(2)?,
+            StoredPin {
+                digest: DefinitionDigest::stored(row.get(2)?),
                 masked_definition: row.get(3)?,
             },
         );
@@ -120,7 +121,7 @@ pub fn pins(connection: &Connection) -> Result<Vec<Pin>> {
         Ok(Pin {
             server: row.get(0)?,
             tool: row.get(1)?,
-            digest: row.get(2)?,
+            digest: DefinitionDigest::stored(row.get(2)?),
             definition: row.get(3)?,
         })
     })?;

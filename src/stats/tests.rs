@@ -41,7 +41,7 @@ fn pin(digest: &str) -> Pin {
     Pin {
         server: "a".into(),
         tool: "t".into(),
-        digest: digest.into(),
+        digest: crate::base::DefinitionDigest::stored(digest.into()),
         definition: "{}".into(),
     }
 }
@@ -115,12 +115,16 @@ async fn only_an_approval_replaces_a_pin() {
     history.pin_first_seen(vec![pin("first")]);
     history.pin_first_seen(vec![pin("second")]);
     assert_eq!(
-        history.pin_digests().await.unwrap()["a"]["t"].digest,
+        history.pin_digests().await.unwrap()["a"]["t"]
+            .digest
+            .to_string(),
         "first"
     );
     history.replace_pins(vec![pin("approved")]).await.unwrap();
     assert_eq!(
-        history.pin_digests().await.unwrap()["a"]["t"].digest,
+        history.pin_digests().await.unwrap()["a"]["t"]
+            .digest
+            .to_string(),
         "approved"
     );
 }
@@ -142,7 +146,9 @@ async fn a_pin_survives_a_locked_database_while_events_overflow() {
 
     drop(other);
     assert_eq!(
-        history.pin_digests().await.unwrap()["a"]["t"].digest,
+        history.pin_digests().await.unwrap()["a"]["t"]
+            .digest
+            .to_string(),
         "first"
     );
     let tools = history.usage(UsageFilter::default()).await.unwrap().tools;

@@ -212,7 +212,7 @@ fn add_to_totals(
 
 fn write_pins(transaction: &Transaction<'_>, sql: &str, pins: &[Pin]) -> Result<()> {
     for pin in pins {
-        let values = params![pin.server, pin.tool, pin.digest, pin.definition];
+        let values = params![pin.server, pin.tool, pin.digest.to_string(), pin.definition];
         execute(transaction, sql, values)?;
     }
     Ok(())

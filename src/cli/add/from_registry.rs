@@ -6,24 +6,24 @@ use super::{Entries, may_ask};
 use crate::base::{Json, text};
 use crate::cli::arguments::Addition;
 use crate::cli::output::{self, BOLD, FAINT, PLAIN};
-use crate::cli::{CliError, Context, Outcome, registry, terminal, trial};
+use crate::cli::{CliError, Invocation, Outcome, registry, terminal, trial};
 use crate::config::edit::EditError;
 use crate::registry::{Inputs, Installation, Question, Record, Source, Status};
 use crate::sandbox;
 use crate::secrets::NewSecrets;
 
 pub fn entries(
-    context: &Context,
+    invocation: &Invocation,
     addition: &Addition,
     reference: &str,
     secrets: &mut NewSecrets,
 ) -> Outcome<Entries> {
     let name = addition.name.clone().unwrap_or_default();
-    let config = context.config()?;
+    let config = invocation.config()?;
     if config.servers.contains_key(&name) {
         return Err(EditError::Exists(name).into());
     }
-    let api = registry::api(context, &config)?;
+    let api = registry::api(invocation, &config)?;
     let record = trial::block_on(api.server(reference))??;
     check_status(&record)?;
     show_record(&record);

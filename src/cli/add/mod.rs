@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::arguments::{Addition, Browser};
 use super::doctor::{Attempt, Verdict, try_server};
-use super::{CliError, Context, Outcome, config_edits, credentials, output, terminal};
+use super::{CliError, Invocation, Outcome, config_edits, credentials, output, terminal};
 use crate::base::{Json, text};
 use crate::config::edit::{Draft, EditError};
 use crate::config::{Server, ServerEntry};
@@ -20,50 +20,51 @@ use crate::secrets::{NewSecrets, Vault};
 /// Each new server's name and entry.
 type Entries = Vec<(String, Json)>;
 
-pub fn run(context: &Context, addition: Addition) -> Outcome {
-    let mut secrets = NewSecrets::new(Vault::secrets(&context.home))?;
+pub fn run(invocation: &Invocation, addition: Addition) -> Outcome {
+    let mut secrets = NewSecrets::new(Vault::secrets(&invocation.home))?;
     let mut entries = match &addition.from {
-        Some(reference) => from_registry::entries(context, &addition, reference, &mut secrets)?,
+        Some(reference) => from_registry::entries(invocation, &addition, reference, &mut secrets)?,
         None => entries::given(&addition)?,
     };
     for (_, entry) in &mut entries {
         apply_options(entry, &addition);
     }
     // This also learns which of the entries' values are credentials.
-    servers_of(context, &entries)?;
+    servers_of(invocation, &entries)?;
     let is_accepted = match addition.from {
         Some(_) => addition.consent.obtain("Add it?")?,
         None if addition.consent.dry_run => addition.consent.obtain("")?,
         None => true,
     };
     if !is_accepted {
-        context.report_change(&json!({ "added": [] }));
+        invocation.report_change(&json!({ "added": [] }));
         return Ok(());
     }
     for (name, entry) in &mut entries {
         tokens::protect(name, entry, &mut secrets, may_ask(&addition));
     }
 
-    context.home.create()?;
+    invocation.home.create()?;
     secrets.store()?;
-    let attempts = try_and_save(context, &addition, &entries).inspect_err(|_| {
+    let attempts = try_and_save(invocation, &addition, &entries).inspect_err(|_| {
         let _ = secrets.discard();
     })?;
     let added = Vec::from_iter(entries.iter().map(|(name, _)| name.as_str()));
-    show_added(context, &added, &secrets, attempts.is_empty())?;
+    show_added(invocation, &added, &secrets, attempts.is_empty())?;
     let checks = Vec::from_iter(
         attempts
             .iter()
             .map(|it| json!({ "check": it.check, "tools": it.tools })),
     );
-    context.report_change(&json!({ "added": added, "secrets": secrets.names(), "tried": checks }));
+    invocation
+        .report_change(&json!({ "added": added, "secrets": secrets.names(), "tried": checks }));
 
     for (name, attempt) in added.iter().zip(&attempts) {
         if attempt.needs_sign_in
             && may_ask(&addition)
             && terminal::agrees(&format!("Sign in to {name} now?"))
         {
-            credentials::sign_in_to(context, name, Browser { no_open: false })?;
+            credentials::sign_in_to(invocation, name, Browser { no_open: false })?;
         }
     }
     Ok(())
@@ -93,8 +94,8 @@ fn add_to(draft: &mut Draft, entries: &Entries) -> Result<(), EditError> {
 }
 
 /// Validates the entries as part of the config, without saving it.
-fn servers_of(context: &Context, entries: &Entries) -> Outcome<Vec<Arc<Server>>> {
-    let mut draft = Draft::open(context.home.config())?;
+fn servers_of(invocation: &Invocation, entries: &Entries) -> Outcome<Vec<Arc<Server>>> {
+    let mut draft = Draft::open(invocation.home.config())?;
     add_to(&mut draft, entries)?;
     let mut servers = draft.config()?.servers;
     Ok(entries
@@ -105,16 +106,16 @@ fn servers_of(context: &Context, entries: &Entries) -> Outcome<Vec<Arc<Server>>>
 
 /// Saves the entries, unless one is tried and fails. Returns how each try went.
 fn try_and_save(
-    context: &Context,
+    invocation: &Invocation,
     addition: &Addition,
     entries: &Entries,
 ) -> Outcome<Vec<Attempt>> {
-    let servers = servers_of(context, entries)?;
+    let servers = servers_of(invocation, entries)?;
     let mut attempts = Vec::new();
     if addition.check || (terminal::is_attended() && !addition.no_check) {
-        attempts = try_each(context, &servers)?;
+        attempts = try_each(invocation, &servers)?;
     } else {
-        warn_of_missing_commands(context, &servers)?;
+        warn_of_missing_commands(invocation, &servers)?;
     }
     let has_failed = |it: &Attempt| it.check.verdict == Verdict::Problem && !it.needs_sign_in;
     let wants_it_anyway = || {
@@ -126,12 +127,12 @@ fn try_and_save(
             "nothing was added; --no-check adds a server without trying it".into(),
         ));
     }
-    config_edits::save(context, |draft| add_to(draft, entries))?;
+    config_edits::save(invocation, |draft| add_to(draft, entries))?;
     Ok(attempts)
 }
 
-fn try_each(context: &Context, servers: &[Arc<Server>]) -> Outcome<Vec<Attempt>> {
-    context.trial(async |trial| {
+fn try_each(invocation: &Invocation, servers: &[Arc<Server>]) -> Outcome<Vec<Attempt>> {
+    invocation.trial(async |trial| {
         let mut attempts = Vec::new();
         for server in servers {
             output::say(format!("Starting {}…", server.name));
@@ -149,8 +150,8 @@ fn try_each(context: &Context, servers: &[Arc<Server>]) -> Outcome<Vec<Attempt>>
     })
 }
 
-fn warn_of_missing_commands(context: &Context, servers: &[Arc<Server>]) -> Outcome {
-    let sources = context.variable_sources()?;
+fn warn_of_missing_commands(invocation: &Invocation, servers: &[Arc<Server>]) -> Outcome {
+    let sources = invocation.variable_sources()?;
     for server in servers
         .iter()
         .filter(|server| server.entry.command.is_some())
@@ -165,12 +166,12 @@ fn warn_of_missing_commands(context: &Context, servers: &[Arc<Server>]) -> Outco
 }
 
 fn show_added(
-    context: &Context,
+    invocation: &Invocation,
     added: &[&str],
     secrets: &NewSecrets,
     is_untried: bool,
 ) -> Outcome {
-    let config = context.config()?;
+    let config = invocation.config()?;
     let faults = added
         .iter()
         .filter_map(|name| config.servers.get(*name)?.fault.as_ref());

@@ -7,7 +7,7 @@ use crate::base::home::Home;
 use crate::base::{limits, text};
 use crate::cli::trial::Trial;
 use crate::clients::{
-    ClientFile, Entry, Fault, Finding, Locations, Placement, Request, Role, Survey,
+    ClientFile, Entry, Fault, Finding, Locations, ModeChoice, Placement, Role, Survey,
 };
 use crate::config::Config;
 use crate::launch::LaunchError;
@@ -19,7 +19,7 @@ const META_TOOLS: usize = 5;
 pub fn surveys(home: &Home) -> Vec<Survey> {
     let locations = Locations::of_command();
     let clients = ClientFile::of_every_client(home, &locations);
-    let survey = |files: &Vec<_>| Survey::plan(home, &locations, files, Request::default());
+    let survey = |files: &Vec<_>| Survey::plan(home, &locations, files, ModeChoice::default());
     clients.iter().map(survey).collect()
 }
 

@@ -12,7 +12,7 @@ use serde_json::json;
 pub use servers::{Attempt, try_server};
 
 use super::trial::Trial;
-use super::{CliError, Context, Outcome, output};
+use super::{CliError, Invocation, Outcome, output};
 use crate::base::{VERSION, limits, text};
 use crate::config::Config;
 
@@ -34,18 +34,19 @@ impl Report {
 }
 
 /// Runs every check, and fails if one finds a problem.
-pub fn run(context: &Context) -> Outcome {
+pub fn run(invocation: &Invocation) -> Outcome {
     let mut report = Report {
         checks: Vec::new(),
-        is_json: context.json,
+        is_json: invocation.json,
     };
     // First, since using the home closes it.
-    report.add(router::permissions(context));
-    report.add(router::daemon(context));
-    let config = context.config();
+    report.add(router::permissions(invocation));
+    report.add(router::daemon(invocation));
+    let config = invocation.config();
     report.add(router::config(&config));
     if let Ok(config) = &config {
-        context.trial(async |trial| try_everything(context, config, trial, &mut report).await)?;
+        invocation
+            .trial(async |trial| try_everything(invocation, config, trial, &mut report).await)?;
     }
 
     let checks = report.checks;
@@ -53,7 +54,7 @@ pub fn run(context: &Context) -> Outcome {
     let problems = checks.iter().filter(is_problem).count();
     let system = format!("{} {}", std::env::consts::OS, std::env::consts::ARCH);
     let whole = json!({ "version": VERSION, "system": system, "checks": checks });
-    context.print(&whole, || {
+    invocation.print(&whole, || {
         let problems = text::count(problems, "problem");
         output::say(format!("\nmcp-router {VERSION} on {system}: {problems}"));
     });
@@ -65,15 +66,20 @@ pub fn run(context: &Context) -> Outcome {
 }
 
 /// Runs the checks that need a valid config.
-async fn try_everything(context: &Context, config: &Config, trial: &Trial, report: &mut Report) {
-    report.add(router::model(context, config, trial));
+async fn try_everything(
+    invocation: &Invocation,
+    config: &Config,
+    trial: &Trial,
+    report: &mut Report,
+) {
+    report.add(router::model(invocation, config, trial));
     let mut tried = stream::iter(config.servers.values())
         .map(|server| servers::try_server(trial, server))
         .buffered(limits::CONCURRENT_STARTS);
     while let Some(attempt) = tried.next().await {
         report.add([attempt.check]);
     }
-    for survey in clients::surveys(&context.home) {
+    for survey in clients::surveys(&invocation.home) {
         report.add(clients::check(trial, config, &survey).await);
     }
 }

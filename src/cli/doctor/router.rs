@@ -3,7 +3,7 @@
 use super::check::{Check, Verdict};
 use crate::base::text;
 use crate::cli::trial::Trial;
-use crate::cli::{Context, Outcome};
+use crate::cli::{Invocation, Outcome};
 use crate::config::Config;
 use crate::daemon::Status;
 use crate::embedding::missing_model;
@@ -11,9 +11,9 @@ use crate::ipc::ControlRequest;
 use crate::platform;
 
 /// Finds the files that other users can read or change.
-pub fn permissions(context: &Context) -> Vec<Check> {
-    let root = context.home.root();
-    let config = context.home.config();
+pub fn permissions(invocation: &Invocation) -> Vec<Check> {
+    let root = invocation.home.root();
+    let config = invocation.home.config();
     let private = [
         (root.join("secrets.json"), "600"),
         (root.join("oauth.json"), "600"),
@@ -40,8 +40,8 @@ pub fn permissions(context: &Context) -> Vec<Check> {
 }
 
 /// Says whether the daemon runs, and what keeps its servers' instances apart.
-pub fn daemon(context: &Context) -> Vec<Check> {
-    let status = match daemon_status(context) {
+pub fn daemon(invocation: &Invocation) -> Vec<Check> {
+    let status = match daemon_status(invocation) {
         Ok(Some(status)) => status,
         Ok(None) => {
             let finding = "not running; it starts when it is needed";
@@ -64,8 +64,8 @@ pub fn daemon(context: &Context) -> Vec<Check> {
     checks
 }
 
-fn daemon_status(context: &Context) -> Outcome<Option<Status>> {
-    let Some(mut daemon) = context.running_daemon()? else {
+fn daemon_status(invocation: &Invocation) -> Outcome<Option<Status>> {
+    let Some(mut daemon) = invocation.running_daemon()? else {
         return Ok(None);
     };
     Ok(Some(daemon.control(ControlRequest::Status {})?))
@@ -106,14 +106,14 @@ pub fn config(loaded: &Outcome<Config>) -> Vec<Check> {
 }
 
 /// Reports the search model if it is missing.
-pub fn model(context: &Context, config: &Config, trial: &Trial) -> Option<Check> {
+pub fn model(invocation: &Invocation, config: &Config, trial: &Trial) -> Option<Check> {
     let mut settings = config.settings.search.clone();
     if let Some(written) = &settings.model
         && let Ok(expanded) = trial.sources.expand(written, config.folder())
     {
         settings.model = Some(expanded);
     }
-    let (folder, will_download) = missing_model(&settings, config.folder(), &context.home)?;
+    let (folder, will_download) = missing_model(&settings, config.folder(), &invocation.home)?;
     let folder = folder.display();
     let finding = format!("the model is missing from {folder}, so only keywords are matched");
     Some(if will_download {

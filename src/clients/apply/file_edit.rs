@@ -25,7 +25,7 @@ pub struct Outcome {
 }
 
 /// The planned changes to one file.
-pub struct Installation {
+pub struct FileEdit {
     pub outcomes: Vec<Outcome>,
     /// What else changes in the file, or needs to be known.
     pub notes: Vec<String>,
@@ -37,7 +37,7 @@ pub struct Installation {
     pub is_receipt_changed: bool,
 }
 
-impl Installation {
+impl FileEdit {
     /// Opens the file that a receipt is for. Fails if it cannot be parsed.
     pub fn new(receipt: Receipt) -> Result<Self, EditorError> {
         let draft = Draft::open(&receipt.path)?;

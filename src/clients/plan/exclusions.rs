@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 
 use super::counterpart;
 use super::placement::Placement;
-use crate::base::Env;
 use crate::base::home::Home;
+use crate::base::{Env, LaunchDigest};
 use crate::clients::apply::receipt::Receipt;
 use crate::clients::known::{CLIENTS, Client, Forwarding, client_with_id};
 use crate::clients::read::entries::Role;
@@ -86,7 +86,7 @@ pub struct Exclusions {
     /// The rules that the user has not given up.
     rules: Vec<Rule>,
     /// By launch digest, which covers a server's name too.
-    verdicts: Mutex<HashMap<String, Option<Exclusion>>>,
+    verdicts: Mutex<HashMap<LaunchDigest, Option<Exclusion>>>,
 }
 
 /// Finds the id of the client that gives this name in a handshake, if `install` has chosen modes

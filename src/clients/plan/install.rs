@@ -12,7 +12,7 @@ use super::placement::{Mode, Placement};
 use super::router_entry::{self, EntryWriter};
 use super::search_entry::SearchEntry;
 use crate::base::home::Home;
-use crate::clients::apply::file_edit::{Installation, Outcome};
+use crate::clients::apply::file_edit::{FileEdit, Outcome};
 use crate::clients::apply::receipt::Moved;
 use crate::clients::error::EditorError;
 use crate::clients::read::identity::has_same_filters;
@@ -35,12 +35,12 @@ pub struct Installer<'a> {
 
 impl<'a> Installer<'a> {
     /// Plans one installation for each file that the command is about.
-    pub fn plan(&mut self) -> Result<Vec<Installation>, EditorError> {
+    pub fn plan(&mut self) -> Result<Vec<FileEdit>, EditorError> {
         let mut files = Vec::from_iter(&self.survey.files);
         files.retain(|file| file.access != Access::NotNamed);
         let mut installations = Vec::new();
         for file in &files {
-            let mut installation = Installation::new(file.receipt.clone())?;
+            let mut installation = FileEdit::new(file.receipt.clone())?;
             for server in &file.servers {
                 let outcome = self.place(&mut installation, file, server)?;
                 installation.outcomes.push(outcome);
@@ -78,7 +78,7 @@ impl<'a> Installer<'a> {
     fn searched_servers<'c>(
         &self,
         config: &'c Config,
-        installations: &[Installation],
+        installations: &[FileEdit],
     ) -> Vec<&'c Server> {
         let mut searched = Vec::new();
         for outcome in installations.iter().flat_map(|it| &it.outcomes) {
@@ -111,7 +111,7 @@ impl<'a> Installer<'a> {
     /// Puts one server's entry where it is wanted, provided that the router's config has it.
     fn place(
         &mut self,
-        installation: &mut Installation,
+        installation: &mut FileEdit,
         file: &FileSurvey,
         surveyed: &Surveyed,
     ) -> Result<Outcome, EditorError> {
@@ -167,7 +167,7 @@ impl<'a> Installer<'a> {
     /// Rewrites or removes a server's entry, and returns warnings about what will differ.
     fn move_entry(
         &mut self,
-        installation: &mut Installation,
+        installation: &mut FileEdit,
         file: &FileSurvey,
         surveyed: &Surveyed,
         server: &Arc<Server>,
@@ -249,7 +249,7 @@ impl<'a> Installer<'a> {
 
     /// Notes in the receipt what a window will need to know: which rules the user has given up,
     /// and where the client's files are.
-    fn note_modes(&self, installation: &mut Installation, file: &FileSurvey) {
+    fn note_modes(&self, installation: &mut FileEdit, file: &FileSurvey) {
         if !installation.is_file_changed
             && installation.receipt.replaced.is_empty()
             && file.router_entries.is_empty()

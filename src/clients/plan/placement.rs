@@ -26,7 +26,7 @@ pub enum Mode {
 
 /// What a command asks of a survey.
 #[derive(Clone, Copy, Default)]
-pub struct Request<'a> {
+pub struct ModeChoice<'a> {
     /// Without one, a server that has been moved keeps its mode.
     pub mode: Option<Mode>,
     /// The only file to change, even if git tracks it.
@@ -51,7 +51,7 @@ impl Survey {
         home: &Home,
         locations: &Locations,
         files: &[ClientFile],
-        request: Request<'_>,
+        request: ModeChoice<'_>,
     ) -> Self {
         let mut survey = Self::read(home, locations, files);
         survey.mode = request.mode;
@@ -141,7 +141,7 @@ fn access_to(file: &ClientFile, named_file: Option<&Path>) -> Access {
 /// What the choice for one server depends on, besides the server.
 struct Facts<'a> {
     client: &'static Client,
-    request: Request<'a>,
+    request: ModeChoice<'a>,
     is_tracked: bool,
     state: ProjectEntry,
     /// The client's rules that the user has not given up.

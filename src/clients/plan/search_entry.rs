@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::placement::{Mode, Placement};
 use super::router_entry::{self, EntryWriter, SEARCH_ENTRY_NAME};
-use crate::clients::apply::file_edit::Installation;
+use crate::clients::apply::file_edit::FileEdit;
 use crate::clients::apply::receipt::Receipt;
 use crate::clients::error::EditorError;
 use crate::clients::known::Approvals;
@@ -33,12 +33,12 @@ fn allowed_list() -> Place {
     vec!["mcp".to_owned(), "allowed".to_owned()]
 }
 
-fn has_allowed_list(installation: &Installation) -> Result<bool, EditorError> {
+fn has_allowed_list(installation: &FileEdit) -> Result<bool, EditorError> {
     let list = installation.get(&allowed_list())?;
     Ok(list.is_some_and(|list| list.is_array()))
 }
 
-fn has_searched_server(installation: &Installation) -> bool {
+fn has_searched_server(installation: &FileEdit) -> bool {
     let mut outcomes = installation.outcomes.iter();
     outcomes.any(|outcome| outcome.placement == Placement::Search)
 }
@@ -47,8 +47,8 @@ impl SearchEntry<'_> {
     /// Plans the change. `settings` gets the change to another file, if approvals are kept there.
     pub fn place(
         &self,
-        installation: &mut Installation,
-        settings: &mut Option<Installation>,
+        installation: &mut FileEdit,
+        settings: &mut Option<FileEdit>,
     ) -> Result<(), EditorError> {
         let mut entries = self.file.router_entries.iter();
         let existing = entries.find(|it| it.role == Role::Search && !it.is_under_projects());
@@ -95,7 +95,7 @@ impl SearchEntry<'_> {
     }
 
     /// Whether a file that has no search entry is to get one.
-    fn is_wanted(&self, installation: &Installation) -> Result<bool, EditorError> {
+    fn is_wanted(&self, installation: &FileEdit) -> Result<bool, EditorError> {
         let file = &self.file.file;
         if file.client.is_old_file(&file.path) {
             return Ok(false);
@@ -115,7 +115,7 @@ impl SearchEntry<'_> {
 
     /// Picks the place of a new search entry: in the client's map, or beside an unknown client's
     /// other entries.
-    fn free_place(&self, installation: &Installation) -> Result<Place, EditorError> {
+    fn free_place(&self, installation: &FileEdit) -> Result<Place, EditorError> {
         let client = self.survey.client;
         let nested = vec!["mcp".to_owned(), "servers".to_owned()];
         let beside = self.file.servers.first().map(|it| &it.entry.raw.place);
@@ -172,8 +172,8 @@ impl SearchEntry<'_> {
     fn approve(
         &self,
         name: &str,
-        installation: &mut Installation,
-        settings: &mut Option<Installation>,
+        installation: &mut FileEdit,
+        settings: &mut Option<FileEdit>,
     ) -> Result<(), EditorError> {
         let client = self.survey.client;
         let changes = client.approvals.settings_changes(name, self.toolset);
@@ -204,13 +204,13 @@ impl SearchEntry<'_> {
     }
 
     /// Opens the file that has the client's approvals, unless git tracks it or it cannot be read.
-    fn open_settings(&self, pattern: &str) -> Option<Installation> {
+    fn open_settings(&self, pattern: &str) -> Option<FileEdit> {
         let path = self.locations.locate(pattern)?;
         if git::may_be_tracked(&path) {
             return None;
         }
         let receipt = Receipt::for_file(self.writer.home, self.writer.client_id, &path).ok()?;
-        let mut settings = Installation::new(receipt).ok()?;
+        let mut settings = FileEdit::new(receipt).ok()?;
         let note = "the approvals of the meta-tools go here";
         settings.notes.push(note.into());
         Some(settings)

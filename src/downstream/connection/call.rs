@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::caller::Caller;
-use super::inbox::Pending;
+use super::inbox::OpenCall;
 use super::peer::Connection;
 use super::progress::ProgressFor;
 use crate::base::{Json, limits, text};
@@ -48,7 +48,7 @@ pub enum CallError {
 }
 
 /// A client's request on its way to a server.
-pub struct Request<'a> {
+pub struct Outgoing<'a> {
     /// Follows the call through the log.
     pub id: u64,
     pub method: &'a str,
@@ -57,7 +57,7 @@ pub struct Request<'a> {
     pub timeouts: Timeouts,
 }
 
-impl Request<'_> {
+impl Outgoing<'_> {
     fn timeout(&self, limit: TimeLimit) -> CallError {
         let after = match limit {
             TimeLimit::Silence => self.timeouts.call,
@@ -71,7 +71,7 @@ impl Connection {
     /// Sends a client's request, and any further rounds that the server needs input for.
     ///
     /// Dropping the future cancels the request.
-    pub async fn call(&self, request: Request<'_>) -> Result<Payload, CallError> {
+    pub async fn call(&self, request: Outgoing<'_>) -> Result<Payload, CallError> {
         let deadline = Instant::now() + request.timeouts.max_call;
         let mut params = request.params.clone();
         for round in 0..limits::INPUT_ROUNDS {
@@ -165,7 +165,7 @@ impl Connection {
     /// Sends the request once, and waits for its reply within both time limits.
     async fn round(
         &self,
-        request: &Request<'_>,
+        request: &Outgoing<'_>,
         mut params: Json,
         wants_progress: bool,
         deadline: Instant,
@@ -176,7 +176,7 @@ impl Connection {
 
         let (mut handle, mut outstanding) =
             self.send(request.method, params, wants_progress).await?;
-        let pending = Arc::new(Pending {
+        let pending = Arc::new(OpenCall {
             caller: Arc::clone(request.caller),
             id: handle.id.clone(),
             token: handle.progress_token.clone(),

@@ -36,7 +36,7 @@ const ABANDONED_FOR: Duration = Duration::from_secs(10);
 const UNPROMPTED_BACKLOG: usize = 32;
 
 /// A call that the server has not answered yet.
-pub struct Pending {
+pub struct OpenCall {
     pub caller: Arc<dyn Caller>,
     pub id: RequestId,
     pub token: ProgressToken,
@@ -53,7 +53,7 @@ pub struct Inbox {
     pub client_features: ClientFeatures,
     /// Notifications that are about no call, for sessions in direct mode: each method and params.
     pub unprompted: broadcast::Sender<(String, Json)>,
-    pub pending: watch::Sender<Vec<Arc<Pending>>>,
+    pub pending: watch::Sender<Vec<Arc<OpenCall>>>,
     abandoned: Mutex<HashMap<SessionId, Instant>>,
     /// One permit for each question that may still be put to a client.
     question_slots: Semaphore,
@@ -98,7 +98,7 @@ impl Inbox {
     }
 
     /// Returns the calls that a message may be about, provided that they are all one client's.
-    fn addressees(&self, origin: Option<&InboundStreamOrigin>) -> Vec<Arc<Pending>> {
+    fn addressees(&self, origin: Option<&InboundStreamOrigin>) -> Vec<Arc<OpenCall>> {
         let pending = self.pending.borrow();
         if let Some(InboundStreamOrigin::OutboundRequest(id)) = origin {
             return pending
@@ -213,10 +213,10 @@ fn scrubbed(mut params: Json) -> Json {
 }
 
 /// Stops the clocks of calls while their client is being asked something.
-struct Paused<'a>(&'a [Arc<Pending>]);
+struct Paused<'a>(&'a [Arc<OpenCall>]);
 
 impl<'a> Paused<'a> {
-    fn all(calls: &'a [Arc<Pending>]) -> Self {
+    fn all(calls: &'a [Arc<OpenCall>]) -> Self {
         for call in calls {
             call.open_questions.fetch_add(1, Ordering::Relaxed);
         }

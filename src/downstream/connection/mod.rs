@@ -9,7 +9,7 @@ mod peer;
 mod progress;
 mod subscriptions;
 
-pub use call::{CallError, Request};
+pub use call::{CallError, Outgoing};
 pub use caller::{Caller, Unattended};
 pub use inbox::{Client, Inbox};
 pub use peer::{CloseReason, Connection};

@@ -17,7 +17,7 @@ use tokio::sync::{SetOnce, oneshot};
 
 use super::call::CallError;
 use super::caller::Caller;
-use super::inbox::{Inbox, Pending};
+use super::inbox::{Inbox, OpenCall};
 use super::progress::TokenSupport;
 use crate::base::{Json, object, offload, tasks};
 use crate::downstream::listing::Listing;
@@ -299,13 +299,13 @@ pub struct Outstanding<'a> {
     /// `None` once there is nothing to cancel.
     id: Option<RequestId>,
     departure: Arc<Departure>,
-    pending: Option<Arc<Pending>>,
+    pending: Option<Arc<OpenCall>>,
     pub has_timed_out: bool,
 }
 
 impl Outstanding<'_> {
     /// Lists the request among the calls that the server may say something about.
-    pub fn register(&mut self, pending: Arc<Pending>) {
+    pub fn register(&mut self, pending: Arc<OpenCall>) {
         let all = &self.connection.inbox.pending;
         all.send_modify(|all| all.push(Arc::clone(&pending)));
         self.pending = Some(pending);

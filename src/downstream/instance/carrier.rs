@@ -24,7 +24,7 @@ use crate::sandbox::{self, SandboxError};
 /// Exit and the end of stdout come a moment apart, in either order.
 const SETTLE: Duration = Duration::from_millis(300);
 
-pub struct Link {
+pub struct Carrier {
     pub connection: Arc<Connection>,
     pub transport: TransportKind,
     session: RunningService<RoleClient, Client>,
@@ -50,7 +50,7 @@ fn start_process(
     spawner: &Spawner,
 ) -> Result<(ProcessTree, Pipes), SpawnError> {
     if let Some(grants) = &local.sandbox {
-        let request = sandbox::Request {
+        let request = sandbox::Sandboxed {
             server,
             launch,
             local,
@@ -71,7 +71,7 @@ fn start_process(
         .map_err(|error| SpawnError::Program(launch.program.clone(), error))
 }
 
-impl Link {
+impl Carrier {
     pub async fn spawn(
         server: &str,
         launch: &Launch,

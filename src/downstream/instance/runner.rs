@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::actor::{Run, Runner};
 use super::handle::Message;
-use super::startup::{Connector, Running, StartError, publish};
+use super::startup::{Running, StartError, Startup, publish};
 use crate::base::home::Home;
 use crate::base::limits;
 use crate::config::Server;
@@ -89,7 +89,7 @@ impl ServerRunner {
                 Err(StartError::Failed(cause)) => return report_end(CloseReason::Failed(cause)),
             },
         };
-        let connection = Arc::clone(&running.link.connection);
+        let connection = Arc::clone(&running.carrier.connection);
         instance
             .mailbox
             .send(Message::Up(number, Arc::clone(&connection)));
@@ -107,10 +107,10 @@ impl ServerRunner {
         };
         tokio::select! {
             _ = tokio::time::timeout(grace, connection.inbox.no_calls_pending()) => {}
-            () = running.link.watch() => {}
+            () = running.carrier.watch() => {}
             () = self.shutdown.cancelled() => {}
         }
-        running.link.close().await;
+        running.carrier.close().await;
     }
 
     /// Waits for a turn, starts the server, and puts its listing in force.
@@ -127,7 +127,7 @@ impl ServerRunner {
             sink,
             ..
         } = &self.context;
-        let connector = Connector {
+        let startup = Startup {
             server,
             launch,
             home,
@@ -139,7 +139,7 @@ impl ServerRunner {
         } else {
             sink.last_revision(server)
         };
-        let mut starting = pin!(connector.start(remembered));
+        let mut starting = pin!(startup.start(remembered));
         let within_turn = tokio::time::timeout(START_TURN, &mut starting).await;
         drop(turn);
         let (running, listing) = match within_turn {
@@ -147,7 +147,7 @@ impl ServerRunner {
             Err(_) => starting.await?,
         };
         publish(
-            &running.link.connection,
+            &running.carrier.connection,
             server,
             owner,
             listing,

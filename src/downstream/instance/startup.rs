@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::carrier::Link;
+use super::carrier::Carrier;
 use crate::base::home::Home;
 use crate::base::{Json, tasks, text};
 use crate::config::{Server, TransportKind};
@@ -60,7 +60,7 @@ impl From<HttpError> for FailedAttempt {
     }
 }
 
-pub struct Connector<'a> {
+pub struct Startup<'a> {
     pub server: &'a Server,
     pub launch: &'a Launch,
     pub home: &'a Home,
@@ -69,7 +69,7 @@ pub struct Connector<'a> {
 
 /// A server that has shaken hands and been listed.
 pub struct Running {
-    pub link: Link,
+    pub carrier: Carrier,
     handshake: Handshake,
     endpoint: Option<Arc<Endpoint>>,
     launch: Launch,
@@ -82,7 +82,7 @@ pub async fn try_once(
     home: &Home,
     spawner: &Spawner,
 ) -> Result<Listing, StartError> {
-    let (running, listing) = Connector {
+    let (running, listing) = Startup {
         server,
         launch,
         home,
@@ -90,11 +90,11 @@ pub async fn try_once(
     }
     .start(None)
     .await?;
-    running.link.close().await;
+    running.carrier.close().await;
     Ok(listing)
 }
 
-impl Connector<'_> {
+impl Startup<'_> {
     /// Starts the server and lists it, trying the other revision or transport where that may help.
     ///
     /// `remembered` is the revision that the server spoke last time.
@@ -161,9 +161,9 @@ impl Connector<'_> {
             )),
             kind: FailureKind::Final,
         };
-        let opened = tokio::time::timeout_at(deadline, self.open_link(transport)).await;
-        let (mut link, endpoint) = opened.map_err(|_| too_slow(String::new()))??;
-        let connection = Arc::clone(&link.connection);
+        let opened = tokio::time::timeout_at(deadline, self.open_carrier(transport)).await;
+        let (mut carrier, endpoint) = opened.map_err(|_| too_slow(String::new()))??;
+        let connection = Arc::clone(&carrier.connection);
         // Over HTTP every request gets some reply, so silence means a slow server rather than an
         // old one.
         let patience = if transport == TransportKind::Stdio {
@@ -184,7 +184,7 @@ impl Connector<'_> {
             Ok((handshake, listing))
         };
         let watching = async {
-            link.watch().await;
+            carrier.watch().await;
             std::future::pending().await
         };
         let outcome = tokio::select! {
@@ -195,7 +195,7 @@ impl Connector<'_> {
             Ok(Ok((handshake, listing))) => {
                 return Ok((
                     Running {
-                        link,
+                        carrier,
                         handshake,
                         endpoint,
                         launch: self.launch.clone(),
@@ -204,38 +204,39 @@ impl Connector<'_> {
                 ));
             }
             Ok(Err(error)) => failed_attempt(error, connection.revision.get().is_some(), transport),
-            Err(_elapsed) => too_slow(link.last_lines().await),
+            Err(_elapsed) => too_slow(carrier.last_lines().await),
         };
-        tasks::spawn("server shutdown", link.close());
+        tasks::spawn("server shutdown", carrier.close());
         Err(failed)
     }
 
-    async fn open_link(
+    async fn open_carrier(
         &self,
         transport: TransportKind,
-    ) -> Result<(Link, Option<Arc<Endpoint>>), FailedAttempt> {
+    ) -> Result<(Carrier, Option<Arc<Endpoint>>), FailedAttempt> {
         let name = &self.server.name;
 
         let remote = match &self.launch.target {
             Target::Remote(remote) => remote.expose(),
             Target::Local(local) => {
-                let link = Link::spawn(name, self.launch, local.expose(), self.home, self.spawner)
-                    .await
-                    .map_err(|error| FailedAttempt {
-                        error: StartError::Failed(error.to_string()),
-                        kind: FailureKind::Final,
-                    })?;
-                return Ok((link, None));
+                let carrier =
+                    Carrier::spawn(name, self.launch, local.expose(), self.home, self.spawner)
+                        .await
+                        .map_err(|error| FailedAttempt {
+                            error: StartError::Failed(error.to_string()),
+                            kind: FailureKind::Final,
+                        })?;
+                return Ok((carrier, None));
             }
         };
         let endpoint = Arc::new(Endpoint::new(remote, self.home).await?);
         Ok(match transport {
             TransportKind::Sse => (
-                Link::sse(name, self.launch, SseTransport::open(endpoint).await?),
+                Carrier::sse(name, self.launch, SseTransport::open(endpoint).await?),
                 None,
             ),
             _ => (
-                Link::streamable(name, self.launch, Arc::clone(&endpoint)),
+                Carrier::streamable(name, self.launch, Arc::clone(&endpoint)),
                 Some(endpoint),
             ),
         })
@@ -326,9 +327,9 @@ impl Running {
         owner: &ListingOwner,
         sink: &dyn ListingSink,
     ) -> CloseReason {
-        let connection = Arc::clone(&self.link.connection);
+        let connection = Arc::clone(&self.carrier.connection);
         let handshake = &self.handshake;
-        let transport = self.link.transport;
+        let transport = self.carrier.transport;
         let endpoint = self.endpoint.as_deref();
         let relisting = async {
             loop {
@@ -364,7 +365,7 @@ impl Running {
         };
         tokio::select! {
             () = connection.ended() => {}
-            () = self.link.watch() => {}
+            () = self.carrier.watch() => {}
             () = health::until_hung(&connection, server.timeouts.connect) => {
                 connection.end(CloseReason::Failed("it stopped answering".into()))
             }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::base::digest;
+use crate::base::DefinitionDigest;
 use crate::config::TransportKind;
 use crate::secrets::MASK;
 use crate::wire::Revision;
@@ -31,7 +31,7 @@ pub struct Listing {
     pub warnings: Vec<String>,
     /// For each tool in whose definition a secret was masked, the digest of what the server sent.
     #[serde(default)]
-    pub unmasked_digests: BTreeMap<String, String>,
+    pub unmasked_digests: BTreeMap<String, DefinitionDigest>,
     /// How long the server says that its lists stay fresh, if it names more than no time at all.
     #[serde(default)]
     pub ttl_ms: Option<u64>,
@@ -71,10 +71,10 @@ pub fn comparable_text(mut definition: Value) -> String {
 }
 
 /// Makes the digest of a [`comparable_text`].
-pub fn definition_digest(server: &str, text: &str) -> String {
+pub fn definition_digest(server: &str, text: &str) -> DefinitionDigest {
     // Version 0.1.0 made digests of masked text, and one of these must not pass for one of those.
     let mark = if text.contains(MASK) { "as sent::" } else { "" };
-    digest(format!("{server}::{mark}{text}"))
+    DefinitionDigest::of(format!("{server}::{mark}{text}"))
 }
 
 impl Listing {

@@ -15,7 +15,7 @@ use ledger::Ledger;
 use message::{MessageHead, failure_lines, parse_heads};
 use parking_lot::{Condvar, Mutex};
 
-use super::{Hello, Link, LinkError};
+use super::{Hello, IpcError, Streams};
 use crate::base::home::Home;
 use crate::platform;
 
@@ -74,8 +74,9 @@ pub fn run(home: &Home, program: &Path, hello: Hello) {
 
 impl Shim<'_> {
     /// Reaches or starts a daemon, relays its lines in a new thread, and replays the session to it.
-    fn connect(&mut self) -> Result<(), LinkError> {
-        let Link { reader, mut writer } = super::reach(self.home, self.program, &self.hello)?.link;
+    fn connect(&mut self) -> Result<(), IpcError> {
+        let Streams { reader, mut writer } =
+            super::reach(self.home, self.program, &self.hello)?.streams;
         let replay = self.shared.ledger.lock().connected();
         let shared = Arc::clone(&self.shared);
         std::thread::spawn(move || relay_to_editor(reader, &shared));
@@ -96,7 +97,7 @@ impl Shim<'_> {
     /// Sends a line, connecting first if it holds a request and the daemon has gone.
     ///
     /// An error means that its requests have not left, and that nothing else will answer them.
-    fn send(&mut self, messages: &[MessageHead], line: &mut Vec<u8>) -> Result<(), LinkError> {
+    fn send(&mut self, messages: &[MessageHead], line: &mut Vec<u8>) -> Result<(), IpcError> {
         for _ in 0..FORWARD_TRIES {
             let mut ledger = self.shared.ledger.lock();
             if !ledger.is_connected {
@@ -126,7 +127,7 @@ impl Shim<'_> {
             let changed = &self.shared.changed;
             changed.wait_while_for(&mut ledger, |ledger| ledger.is_connected, DISCONNECT_WAIT);
         }
-        Err(LinkError::Closed)
+        Err(IpcError::Closed)
     }
 
     /// Gives the requests in flight a short time to be answered.

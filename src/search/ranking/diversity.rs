@@ -68,7 +68,7 @@ fn position_of_best(hits: &[MatchedHit], covered: &[f32]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::search::{Fit, Parts, Place};
+    use crate::search::{Parts, Place, Relevance};
 
     fn matched_hit(position: usize, meaning: f32, token_matches: [f32; 2]) -> MatchedHit {
         let hit = Hit {
@@ -80,7 +80,7 @@ mod tests {
                 meaning,
                 ..Parts::default()
             },
-            fit: Fit::Good,
+            fit: Relevance::Good,
         };
         MatchedHit {
             hit,

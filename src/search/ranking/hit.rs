@@ -69,12 +69,12 @@ impl std::fmt::Display for Parts {
 pub struct Hit {
     pub place: Place,
     pub parts: Parts,
-    pub fit: Fit,
+    pub fit: Relevance,
 }
 
 /// How well a tool matches the query, from worst to best.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fit {
+pub enum Relevance {
     /// No better than chance.
     Poor,
     /// What a loose paraphrase gets, and also a task that no tool does.

@@ -13,7 +13,7 @@ mod weights;
 use std::sync::Arc;
 
 use diversity::MatchedHit;
-pub use hit::{Fit, Hit, Parts};
+pub use hit::{Hit, Parts, Relevance};
 pub use request::Search;
 use shortlist::{Candidate, shortlist};
 use weights::Weights;
@@ -98,7 +98,7 @@ impl<'a> Ranker<'a> {
         let hit = Hit {
             place,
             parts,
-            fit: Fit::Good,
+            fit: Relevance::Good,
         };
         MatchedHit { hit, token_matches }
     }
@@ -120,17 +120,17 @@ impl<'a> Ranker<'a> {
     }
 
     /// Judges whether a score is high enough to rely on.
-    fn fit(&self, parts: &Parts) -> Fit {
+    fn fit(&self, parts: &Parts) -> Relevance {
         if parts.exact || self.search.query.is_empty() {
-            return Fit::Good;
+            return Relevance::Good;
         }
         let evidence = parts.relevance() + parts.learned + parts.tags;
         if evidence < self.weights.min_relevance {
-            Fit::Poor
+            Relevance::Poor
         } else if evidence < self.weights.good_relevance {
-            Fit::Doubtful
+            Relevance::Doubtful
         } else {
-            Fit::Good
+            Relevance::Good
         }
     }
 }

@@ -22,7 +22,7 @@ const SIGNATURE_CHARS: usize = 2000;
 
 /// How sure the router is of arguments that it lets through.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Fit {
+pub enum Confidence {
     Certain,
     /// The server may read its schema more strictly.
     Doubtful,
@@ -64,7 +64,7 @@ pub fn cost_of_check(tool: &Tool, arguments: &Value) -> usize {
 /// Validates arguments, fixing them first if they are not valid as they are.
 ///
 /// The error names each faulty field and shows the tool's signature, but never a value.
-pub fn check(tool: &Tool, arguments: &mut Value) -> Result<Fit, Failure> {
+pub fn check(tool: &Tool, arguments: &mut Value) -> Result<Confidence, Failure> {
     let schema = tool.input_schema();
     let mut verdict = validate(arguments, schema);
     if !verdict.problems.is_empty() {
@@ -73,9 +73,9 @@ pub fn check(tool: &Tool, arguments: &mut Value) -> Result<Fit, Failure> {
     }
     if verdict.problems.is_empty() {
         return Ok(if verdict.has_doubts {
-            Fit::Doubtful
+            Confidence::Doubtful
         } else {
-            Fit::Certain
+            Confidence::Certain
         });
     }
     let problems = Vec::from_iter(verdict.problems.iter().map(ToString::to_string));
@@ -87,13 +87,18 @@ pub fn check(tool: &Tool, arguments: &mut Value) -> Result<Fit, Failure> {
 }
 
 /// Adds the tool's signature to a server's reply, if that may be a complaint about the arguments.
-pub fn explain_complaint(tool: &Tool, fit: Fit, reply: &mut Result<Payload, CallError>) {
+pub fn explain_complaint(
+    tool: &Tool,
+    confidence: Confidence,
+    reply: &mut Result<Payload, CallError>,
+) {
     static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
         let words = r"-32602|validation|(invalid|missing|required|unknown) (arg|param|input|field)";
         Regex::new(&format!("(?i-u:{words})|参数")).expect("a fixed pattern")
     });
-    let is_complaint =
-        |said: &str| fit == Fit::Doubtful || COMPLAINT.is_match(text::head(said, 2000));
+    let is_complaint = |said: &str| {
+        confidence == Confidence::Doubtful || COMPLAINT.is_match(text::head(said, 2000))
+    };
     match reply {
         Ok(result) if result.is_error() && is_complaint(&result.text()) => {
             if let Some(Value::Array(blocks)) = result.get_mut("content") {

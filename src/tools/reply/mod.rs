@@ -13,7 +13,7 @@ use crate::catalog::Tool;
 use crate::config::SearchSettings;
 use crate::embedding::Basis;
 use crate::search::tokens::{self, Budget};
-use crate::search::{Fit, Hit};
+use crate::search::{Hit, Relevance};
 use crate::session::View;
 pub use types::{SearchRequest, SearchResult, SearchResults};
 
@@ -100,7 +100,7 @@ impl Findings<'_> {
     pub async fn into_reply(self, mut notes: Vec<String>) -> Reply {
         let best_fit = self.hits.iter().map(|hit| hit.fit).max();
         let mut card_count = self.layout.cards.min(self.hits.len());
-        if best_fit == Some(Fit::Poor) && self.is_conclusive() {
+        if best_fit == Some(Relevance::Poor) && self.is_conclusive() {
             card_count = card_count.min(POOR_MATCHES);
         } else if self.layout.has_directory && self.request.offset > 0 {
             card_count = 0;
@@ -173,9 +173,9 @@ impl Findings<'_> {
     }
 
     /// Says why the results are not to be relied on, going by the best of them.
-    fn warning(&self, best_fit: Option<Fit>) -> Option<&'static str> {
+    fn warning(&self, best_fit: Option<Relevance>) -> Option<&'static str> {
         Some(match best_fit {
-            Some(Fit::Good) => return None,
+            Some(Relevance::Good) => return None,
             _ if self.basis == Basis::Indexing => {
                 "No close match so far, but search is still indexing. If nothing fits, search \
                  again in a few seconds."
@@ -184,10 +184,10 @@ impl Findings<'_> {
                 "No close match among the servers that could be searched."
             }
             None => "No tool matches these words. Try others, or an empty query to list all tools.",
-            Some(Fit::Poor) if self.basis == Basis::Meaning => {
+            Some(Relevance::Poor) if self.basis == Basis::Meaning => {
                 "No good match: probably no tool does this. The nearest are:"
             }
-            Some(Fit::Poor | Fit::Doubtful) => {
+            Some(Relevance::Poor | Relevance::Doubtful) => {
                 "No close match. If none of these fits, try other words."
             }
         })

@@ -4,22 +4,22 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-/// A count of live [`Visit`]s that can be waited on. Clones share it.
+/// A count of live [`ActiveGuard`]s that can be waited on. Clones share it.
 #[derive(Clone, Default)]
-pub struct Presence {
+pub struct ActiveCount {
     count: watch::Sender<usize>,
 }
 
-/// A guard that adds one to its [`Presence`] until it is dropped.
-pub struct Visit {
+/// A guard that adds one to its [`ActiveCount`] until it is dropped.
+pub struct ActiveGuard {
     count: watch::Sender<usize>,
 }
 
-impl Presence {
+impl ActiveCount {
     /// Adds one to the count, for as long as the returned guard lives.
-    pub fn enter(&self) -> Visit {
+    pub fn enter(&self) -> ActiveGuard {
         self.count.send_modify(|count| *count += 1);
-        Visit {
+        ActiveGuard {
             count: self.count.clone(),
         }
     }
@@ -50,7 +50,7 @@ impl Presence {
     }
 }
 
-impl Drop for Visit {
+impl Drop for ActiveGuard {
     fn drop(&mut self) {
         self.count.send_modify(|count| *count -= 1);
     }
@@ -66,26 +66,26 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn the_wait_starts_only_when_the_last_visit_ends() {
-        let presence = Presence::default();
+        let active = ActiveCount::default();
         let began = Instant::now();
-        let visit = presence.enter();
+        let visit = active.enter();
         let long_visit = async {
             sleep(100 * MINUTE).await;
             drop(visit);
         };
-        tokio::join!(presence.idle_for(30 * MINUTE), long_visit);
+        tokio::join!(active.idle_for(30 * MINUTE), long_visit);
         assert_eq!(began.elapsed(), 130 * MINUTE);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_brief_visit_restarts_the_wait() {
-        let presence = Presence::default();
+        let active = ActiveCount::default();
         let began = Instant::now();
         let brief_visit = async {
             sleep(29 * MINUTE).await;
-            drop(presence.enter());
+            drop(active.enter());
         };
-        tokio::join!(presence.idle_for(30 * MINUTE), brief_visit);
+        tokio::join!(active.idle_for(30 * MINUTE), brief_visit);
         assert_eq!(began.elapsed(), 59 * MINUTE);
     }
 }
