@@ -63,7 +63,11 @@ impl Confirmation<'_> {
                     client: origin.client.clone(),
                     workspace: origin.workspace.clone(),
                 };
-                Err(Denial::Pending(pending.add(key, call)))
+                Err(Denial::Pending(pending.add(
+                    key,
+                    call,
+                    self.session.ended.clone(),
+                )))
             }
         }
     }

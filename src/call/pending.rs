@@ -6,6 +6,7 @@
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use crate::base::limits::{ANSWER_TIME, PENDING_CALL_TIME, PENDING_CALLS_PER_WINDOW};
 use crate::base::{CallDigest, SessionId, ToolId, text, unguessable};
@@ -45,6 +46,7 @@ struct Entry {
     call: PendingCall,
     answer: Option<Answer>,
     expires: Instant,
+    window_ended: CancellationToken,
 }
 
 /// Every session's pending calls, oldest first.
@@ -60,7 +62,8 @@ impl PendingCall {
 impl PendingCalls {
     fn unexpired(&self) -> parking_lot::MutexGuard<'_, Vec<Entry>> {
         let mut entries = self.0.lock();
-        entries.retain(|entry| Instant::now() < entry.expires);
+        entries
+            .retain(|entry| Instant::now() < entry.expires && !entry.window_ended.is_cancelled());
         entries
     }
 
@@ -73,7 +76,7 @@ impl PendingCalls {
     }
 
     /// Notes a call as pending, and returns its id. A call that is repeated keeps its first id.
-    pub fn add(&self, key: CallKey, call: PendingCall) -> String {
+    pub fn add(&self, key: CallKey, call: PendingCall, window_ended: CancellationToken) -> String {
         let mut entries = self.unexpired();
         if let Some(earlier) = entries.iter().find(|entry| entry.key == key) {
             return earlier.call.id.clone();
@@ -90,6 +93,7 @@ impl PendingCalls {
             call,
             answer: None,
             expires: Instant::now() + PENDING_CALL_TIME,
+            window_ended,
         });
         id
     }
@@ -115,10 +119,6 @@ impl PendingCalls {
         tracing::info!(tool = entry.call.tool_id.as_str(), ?answer, "call answered");
         Ok(entry.call.clone())
     }
-
-    pub fn remove_session(&self, session: SessionId) {
-        self.0.lock().retain(|entry| entry.key.session != session);
-    }
 }
 
 #[cfg(test)]
@@ -141,7 +141,7 @@ mod tests {
             client: None,
             workspace: None,
         };
-        pending.add(key, call)
+        pending.add(key, call, CancellationToken::new())
     }
 
     #[tokio::test(start_paused = true)]

@@ -19,6 +19,7 @@ use super::tool::{Tool, name_in};
 use crate::base::home::Home;
 use crate::base::supervision::{Mailbox, Supervisor};
 use crate::base::{DefinitionDigest, HitRate, ToolId, blocking, limits, offload};
+use crate::config::edit::EditError;
 use crate::config::{Config, Server, Settings};
 use crate::downstream::{Listing, ListingOwner, ListingSink, NotIndexed};
 use crate::stats::{Event, History, HistoryError, Pin, ServerEventKind};
@@ -32,6 +33,8 @@ pub enum CatalogError {
     Registration(#[from] RegistrationError),
     #[error(transparent)]
     History(#[from] HistoryError),
+    #[error(transparent)]
+    Edit(#[from] EditError),
 }
 
 /// Reads snapshots without waiting. A method that changes something returns once a snapshot with

@@ -7,6 +7,7 @@
 mod actor;
 mod builder;
 mod cache;
+mod config_file;
 mod group;
 mod handle;
 mod inputs;
@@ -20,6 +21,7 @@ mod snapshot;
 mod tests;
 mod tool;
 
+pub use config_file::{ConfigFile, Reload};
 pub use group::{ToolGroup, Withheld};
 pub use handle::{Catalog, CatalogError};
 pub use own_tools::{BuiltInTool, MetaTool};

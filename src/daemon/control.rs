@@ -8,14 +8,15 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::Router;
+use super::parts::Parts;
 use crate::base::{Json, VERSION, object};
 use crate::http::Web;
 use crate::ipc::{Control, ControlRequest};
 use crate::reports::servers::{self, ServerList};
 use crate::reports::tool_list;
-use crate::session::Failure;
-use crate::tools::{self, Context, Reader};
+use crate::session::{Failure, Session};
+use crate::tools::Reader;
+use crate::tools::offer::ReadOnlyTool;
 use crate::wire::{RpcError, to_object};
 
 /// The reply to [`ControlRequest::Status`].
@@ -35,6 +36,7 @@ pub struct Status {
 }
 
 pub(super) struct Controller {
+    pub parts: Arc<Parts>,
     pub web: Arc<Web>,
     /// Cancelled when a command asks the daemon to stop.
     pub stop: CancellationToken,
@@ -43,11 +45,11 @@ pub(super) struct Controller {
 impl Control for Controller {
     fn answer<'a>(
         &'a self,
-        context: Context<'a>,
+        session: &'a Arc<Session>,
         request: ControlRequest,
     ) -> BoxFuture<'a, Result<Json, RpcError>> {
         async move {
-            self.handle(context, request)
+            self.handle(session, request)
                 .await
                 .map_err(Failure::into_rpc)
         }
@@ -56,52 +58,60 @@ impl Control for Controller {
 }
 
 impl Controller {
-    async fn handle(&self, context: Context<'_>, request: ControlRequest) -> Result<Json, Failure> {
-        let Context { router, session } = context;
+    async fn handle(
+        &self,
+        session: &Arc<Session>,
+        request: ControlRequest,
+    ) -> Result<Json, Failure> {
+        let parts = &*self.parts;
+        let reports = &parts.tools.reports;
         Ok(match request {
             ControlRequest::Status {} => {
-                servers::leave_shared_thread_if_many(router).await;
-                to_object(&self.status(router))
+                servers::leave_shared_thread_if_many(reports).await;
+                to_object(&self.status(parts))
             }
             ControlRequest::Search(request) => to_object(
-                &router
+                &parts
+                    .tools
                     .searcher
                     .search(session, &request, Reader::Other)
                     .await?
                     .results,
             ),
             ControlRequest::Servers { server } => {
-                to_object(&servers::for_session(router, session, server.as_deref()).await?)
+                to_object(&servers::for_session(reports, session, server.as_deref()).await?)
             }
-            ControlRequest::Usage(request) => {
-                to_object(&tools::meta::usage(context, &request).await?)
-            }
-            ControlRequest::Changes {} => object! { "changes": router.catalog.changes().await? },
+            ControlRequest::Usage(request) => to_object(
+                &parts
+                    .tools
+                    .usage(session, ReadOnlyTool::Hidden, &request)
+                    .await?,
+            ),
+            ControlRequest::Changes {} => object! { "changes": parts.catalog.changes().await? },
             ControlRequest::Approve { digests } => {
-                object! { "approved": router.catalog.approve(&digests).await? }
+                object! { "approved": parts.catalog.approve(&digests).await? }
             }
-            ControlRequest::Tools(request) => to_object(&tool_list::page(router, &request).await?),
-            ControlRequest::Pending {} => object! { "calls": router.executor.pending.unanswered() },
+            ControlRequest::Tools(request) => to_object(&tool_list::page(reports, &request).await?),
+            ControlRequest::Pending {} => {
+                object! { "calls": parts.tools.calls.pending.unanswered() }
+            }
             ControlRequest::Answer { id, answer } => {
-                to_object(&router.executor.pending.answer(&id, answer)?)
+                to_object(&parts.tools.calls.pending.answer(&id, answer)?)
             }
             ControlRequest::Dashboard {} => {
                 let link = self.web.dashboard_link().await;
                 object! { "url": link.map_err(|error| Failure::Internal(error.to_string()))? }
             }
             ControlRequest::Restart { server } => {
-                router
-                    .binder
-                    .restart(session, &router.sessions.all(), &server)
-                    .await?;
+                parts.sessions.restart(session, &server).await?;
                 Json::new()
             }
             ControlRequest::Reload {} => {
-                router.reload(true).await;
+                parts.config_file.reload(true).await;
                 Json::new()
             }
             ControlRequest::Flush {} => {
-                router.history.flush().await;
+                parts.history.flush().await;
                 Json::new()
             }
             ControlRequest::Stop {} => {
@@ -111,16 +121,16 @@ impl Controller {
         })
     }
 
-    fn status(&self, router: &Router) -> Status {
+    fn status(&self, parts: &Parts) -> Status {
         Status {
             pid: std::process::id(),
             version: VERSION.to_owned(),
-            socket: router.home.endpoint(),
-            clients: router.sessions.clients().len(),
-            uptime_seconds: router.uptime().as_secs(),
-            config: router.home.config().to_owned(),
+            socket: parts.home.endpoint(),
+            clients: parts.sessions.clients().len(),
+            uptime_seconds: parts.tools.reports.uptime().as_secs(),
+            config: parts.home.config().to_owned(),
             http: self.web.status(),
-            overview: servers::overview(router),
+            overview: servers::overview(&parts.tools.reports),
         }
     }
 }

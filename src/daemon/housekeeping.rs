@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Router;
+use super::parts::Parts;
 use crate::base::blocking;
 use crate::platform;
 
@@ -15,40 +15,40 @@ const HISTORY_RETRY: Duration = Duration::from_millis(500);
 const TRIM_DELAY: Duration = Duration::from_millis(500);
 
 /// Runs all housekeeping. Never returns.
-pub(super) async fn run(router: &Router, is_on_demand: bool) {
+pub(super) async fn run(parts: &Parts, is_on_demand: bool) {
     tokio::join!(
-        start_servers(router, is_on_demand),
-        read_history_once_it_is_back(router),
-        embed_new_tools(router),
-        release_memory(router),
-        tidy_hourly(router)
+        start_servers(parts, is_on_demand),
+        read_history_once_it_is_back(parts),
+        embed_new_tools(parts),
+        release_memory(parts),
+        tidy_hourly(parts)
     );
 }
 
 /// Starts the servers that are eager or have no listing.
-async fn start_servers(router: &Router, is_on_demand: bool) {
+async fn start_servers(parts: &Parts, is_on_demand: bool) {
     if is_on_demand {
         tokio::time::sleep(FIRST_CLIENT_WAIT).await;
     }
-    router.warm_all();
+    parts.sessions.warm_all();
 }
 
 /// Reads the pins and the rest, if the database was locked or unreadable at the start.
-async fn read_history_once_it_is_back(router: &Router) {
-    while !router.catalog.has_read_history() {
+async fn read_history_once_it_is_back(parts: &Parts) {
+    while !parts.catalog.has_read_history() {
         tokio::time::sleep(HISTORY_RETRY).await;
-        if router.catalog.read_history().await.is_ok() {
-            let config = router.catalog.config();
-            router.choices.recall(&config.settings).await;
+        if parts.catalog.read_history().await.is_ok() {
+            let config = parts.catalog.config();
+            parts.choices.recall(&config.settings).await;
         }
     }
 }
 
 /// Shows the embedder each new index, so that it makes vectors for the new tools.
-async fn embed_new_tools(router: &Router) {
-    let mut snapshots = router.catalog.subscribe();
+async fn embed_new_tools(parts: &Parts) {
+    let mut snapshots = parts.catalog.subscribe();
     loop {
-        router
+        parts
             .embedder
             .set_index(Arc::clone(&snapshots.borrow_and_update().index));
         let _ = snapshots.changed().await;
@@ -56,8 +56,8 @@ async fn embed_new_tools(router: &Router) {
 }
 
 /// Gives memory back after each snapshot: reading a listing takes many times what is kept of it.
-async fn release_memory(router: &Router) {
-    let mut snapshots = router.catalog.subscribe();
+async fn release_memory(parts: &Parts) {
+    let mut snapshots = parts.catalog.subscribe();
     loop {
         tokio::time::sleep(TRIM_DELAY).await;
         blocking(platform::release_free_memory).await;
@@ -66,19 +66,16 @@ async fn release_memory(router: &Router) {
 }
 
 /// Prunes the history, closes unused sessions, and renews listings that have grown old.
-async fn tidy_hourly(router: &Router) {
+async fn tidy_hourly(parts: &Parts) {
     loop {
-        let config = router.catalog.config();
+        let config = parts.catalog.config();
         // If the file could not be read, the user's own `keepDays` may be longer than the default.
         if config.is_from_file {
-            router
-                .history
-                .prune(config.settings.history.keep_days)
-                .await;
+            parts.history.prune(config.settings.history.keep_days).await;
         }
         drop(config);
         tokio::time::sleep(HOUR).await;
-        router.close_unused_sessions();
-        router.warm_all();
+        parts.sessions.end_unused();
+        parts.sessions.warm_all();
     }
 }

@@ -3,8 +3,8 @@
 mod control;
 mod housekeeping;
 mod lock;
+mod parts;
 mod reloader;
-mod services;
 
 use std::io;
 use std::net::SocketAddr;
@@ -15,9 +15,8 @@ use std::time::Duration;
 use control::Controller;
 pub use control::Status;
 use lock::DaemonLock;
+use parts::Parts;
 use reloader::Reloader;
-pub use services::{Reload, Router};
-use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -27,19 +26,17 @@ use crate::base::files::{AtPath, FileError};
 use crate::base::home::Home;
 use crate::base::supervision::Supervisor;
 use crate::base::{VERSION, blocking, tasks};
-use crate::catalog::Catalog;
-use crate::http::{Web, WebError};
+use crate::catalog::ConfigFile;
+use crate::http::{Backend, Web, WebError};
+use crate::ipc;
 use crate::platform::{self, Listener, Spawner};
-use crate::stats::History;
 use crate::telemetry::logging;
-use crate::{ipc, tools};
 
 const IDLE_EXIT: Duration = Duration::from_secs(30 * 60);
 /// The time that calls in flight get at a stop: 5 s, less the time that ending the servers takes.
 const DRAIN: Duration = Duration::from_millis(4000);
 /// How often the daemon checks that its lock and its socket are still there.
 const HOME_CHECK: Duration = Duration::from_secs(1);
-const WAITING_RELOADS: usize = 16;
 /// The threads for large requests, files and the database. They start only as they are needed.
 const WORKER_THREADS: usize = 64;
 
@@ -98,32 +95,29 @@ async fn serve(
     );
 
     let actors = Supervisor::root().await?;
-    let history = History::start(&actors, home);
-    let catalog = Catalog::start(&actors, home, history.clone(), tools::built_in_definitions);
-    let (reloads, reload_requests) = mpsc::channel(WAITING_RELOADS);
-    let instances = actors.branch().await?;
-    let router = Arc::new(Router::new(
-        home.clone(),
-        spawner.clone(),
-        catalog,
-        history,
-        instances,
-        reloads,
-    ));
+    let (config_file, reload_requests) = ConfigFile::new(home);
+    let parts = Arc::new(Parts::start(home, &spawner, &actors, config_file).await?);
     // The first client must find the config and the cached listings in force.
-    let mut reloader = Reloader::new(Arc::clone(&router));
+    let mut reloader = Reloader::new(Arc::clone(&parts));
     reloader.reload(true).await;
-    router
-        .choices
-        .recall(&router.catalog.config().settings)
-        .await;
+    parts.choices.recall(&parts.catalog.config().settings).await;
 
     let clients = ActiveCount::default();
-    let web = Web::new(Arc::clone(&router), options.http, clients.clone());
+    let backend = Backend {
+        home: home.clone(),
+        catalog: parts.catalog.clone(),
+        config_file: parts.config_file.clone(),
+        sessions: Arc::clone(&parts.sessions),
+        modes: Arc::clone(&parts.modes),
+        tools: Arc::clone(&parts.tools),
+        clients: clients.clone(),
+    };
+    let web = Web::new(backend, options.http);
     let stop = CancellationToken::new();
     let connections = Connections {
-        router: Arc::clone(&router),
+        parts: Arc::clone(&parts),
         controller: Arc::new(Controller {
+            parts: Arc::clone(&parts),
             web: Arc::clone(&web),
             stop: stop.clone(),
         }),
@@ -137,7 +131,7 @@ async fn serve(
         }
         error = web.run() => Err(error.into()),
         () = reloader.run(reload_requests) => Ok("the reloader ended"),
-        () = housekeeping::run(&router, options.is_on_demand) => Ok("housekeeping ended"),
+        () = housekeeping::run(&parts, options.is_on_demand) => Ok("housekeeping ended"),
         () = termination => Ok("a signal"),
         () = stop.cancelled() => Ok("asked to"),
         () = clients.idle_for(IDLE_EXIT), if options.is_on_demand => Ok("no clients"),
@@ -150,24 +144,24 @@ async fn serve(
     if lock.is_held() {
         listener.unlink();
     }
-    drain(&router).await;
-    tokio::join!(connections.close(), router.binder.pool.shut_down());
-    router.history.flush().await;
+    drain(&parts).await;
+    tokio::join!(connections.close(), parts.sessions.binder.pool.shut_down());
+    parts.history.flush().await;
     actors.stop().await;
     blocking(move || spawner.finish()).await;
     reason.map(drop)
 }
 
 /// Gives calls in flight time to end, and their replies a moment to leave.
-async fn drain(router: &Router) {
-    let calls = timeout(DRAIN, router.executor.calls_in_flight.fewer_than(1));
-    let _ = tokio::join!(calls, router.binder.login_shell.wait_before_exit());
+async fn drain(parts: &Parts) {
+    let calls = timeout(DRAIN, parts.metrics.calls_in_flight.fewer_than(1));
+    let _ = tokio::join!(calls, parts.sessions.binder.login_shell.wait_before_exit());
     sleep(Duration::from_millis(10)).await;
 }
 
 /// The connections on the socket or pipe.
 struct Connections {
-    router: Arc<Router>,
+    parts: Arc<Parts>,
     controller: Arc<Controller>,
     clients: ActiveCount,
     tasks: TaskTracker,
@@ -177,7 +171,7 @@ struct Connections {
 impl Connections {
     /// Serves each new connection in a task. Returns if the daemon's home has been deleted.
     async fn accept(&self, listener: &mut Listener, lock: &DaemonLock) -> Result<(), DaemonError> {
-        let endpoint = self.router.home.endpoint();
+        let endpoint = self.parts.home.endpoint();
         loop {
             match timeout(HOME_CHECK, listener.accept()).await {
                 Ok(Ok((input, output))) => {
@@ -185,7 +179,8 @@ impl Connections {
                     let serving = ipc::serve(
                         input,
                         output,
-                        Arc::clone(&self.router),
+                        Arc::clone(&self.parts.sessions),
+                        Arc::clone(&self.parts.modes),
                         self.controller.clone(),
                         self.hang_up.clone(),
                     );

@@ -6,8 +6,9 @@ use std::time::SystemTime;
 
 use tokio::sync::{Notify, mpsc};
 
-use super::{Reload, Router};
+use super::parts::Parts;
 use crate::base::{blocking, files, tasks};
+use crate::catalog::Reload;
 use crate::config::{self, Config, SearchSettings};
 use crate::secrets::{conceal, scrub};
 
@@ -23,14 +24,14 @@ struct FileState {
 
 /// Does one reload at a time.
 pub(super) struct Reloader {
-    router: Arc<Router>,
+    parts: Arc<Parts>,
     last_read: Option<FileState>,
 }
 
 impl Reloader {
-    pub fn new(router: Arc<Router>) -> Self {
+    pub fn new(parts: Arc<Parts>) -> Self {
         Self {
-            router,
+            parts,
             last_read: None,
         }
     }
@@ -38,7 +39,7 @@ impl Reloader {
     /// Reloads after each save of the config, and on request. Never returns.
     pub async fn run(mut self, mut requests: mpsc::Receiver<Reload>) {
         let saved = Notify::new();
-        let paths = self.router.home.config_candidates().to_vec();
+        let paths = self.parts.home.config_candidates().to_vec();
         let reloading = async {
             loop {
                 let request = tokio::select! {
@@ -47,7 +48,7 @@ impl Reloader {
                 };
                 let even_unchanged = request.as_ref().is_some_and(|it| it.even_unchanged);
                 match tasks::watch("reload", self.reload(even_unchanged)).await {
-                    Ok(true) => self.router.warm_all(),
+                    Ok(true) => self.parts.sessions.warm_all(),
                     Ok(false) => {}
                     Err(panicked) => self.report(&panicked.to_string()).await,
                 }
@@ -62,7 +63,7 @@ impl Reloader {
     /// Reads the file, and applies it if it has changed or `even_unchanged` is set. Returns false
     /// if there was nothing to do.
     pub async fn reload(&mut self, even_unchanged: bool) -> bool {
-        let path = self.router.home.config().to_owned();
+        let path = self.parts.home.config().to_owned();
         let read = blocking(move || read(path)).await;
         let is_unchanged = read
             .as_ref()
@@ -71,7 +72,7 @@ impl Reloader {
             return false;
         }
         self.last_read = read.as_ref().ok().cloned();
-        self.router.binder.login_shell.refresh();
+        self.parts.sessions.binder.login_shell.refresh();
         let outcome = match read {
             Ok(file) => self.apply(file).await,
             Err(error) => Err(error.to_string()),
@@ -84,7 +85,7 @@ impl Reloader {
 
     async fn report(&self, problem: &str) {
         tracing::warn!(problem, "the config is not loaded");
-        self.router
+        self.parts
             .catalog
             .report_config_problem(scrub(problem).into_owned())
             .await;
@@ -92,27 +93,27 @@ impl Reloader {
 
     /// Puts a file in force, or says why it cannot be.
     async fn apply(&self, FileState { path, text, .. }: FileState) -> Result<(), String> {
-        let router = &self.router;
+        let parts = &self.parts;
         let config = match text {
             Some(text) => blocking(move || Config::parse(&path, text))
                 .await
                 .map_err(|error| error.to_string())?,
-            None if router.catalog.config().servers.is_empty() => Config::empty(&path),
+            None if parts.catalog.config().servers.is_empty() => Config::empty(&path),
             None => return Err(format!("{}: the file is gone", path.display())),
         };
         let servers = config.servers.len();
         tracing::info!(servers, warnings = ?config.warnings, "config loaded");
-        let snapshot = router
+        let snapshot = parts
             .catalog
             .reload(config)
             .await
             .map_err(|error| error.to_string())?;
         let config = &snapshot.config;
-        router.binder.apply_config(config);
+        parts.sessions.binder.apply_config(config);
 
         let search = self.expand(&config.settings.search, config.folder()).await;
         let has_servers = config.servers.values().any(|server| server.is_runnable());
-        router
+        parts
             .embedder
             .configure(&search, config.folder(), has_servers);
         Ok(())
@@ -120,8 +121,8 @@ impl Reloader {
 
     /// Expands the variables in the search settings, and conceals the credentials in them.
     async fn expand(&self, written: &SearchSettings, folder: &Path) -> SearchSettings {
-        let binder = &self.router.binder;
-        let session = self.router.sessions.own();
+        let binder = &self.parts.sessions.binder;
+        let session = self.parts.sessions.own();
         let mut settings = written.clone();
         let SearchSettings {
             model,

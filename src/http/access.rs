@@ -14,8 +14,8 @@ use crate::base::files::{self, FileError};
 use crate::base::home::Home;
 use crate::base::{blocking, digest, net, unguessable};
 use crate::config::{Config, HttpSettings, HttpToken};
-use crate::daemon::Router;
 use crate::secrets::{Secret, conceal};
+use crate::session::Sessions;
 
 const CODE_LIFE: Duration = Duration::from_secs(5 * 60);
 const COOKIE_LIFE: Duration = Duration::from_secs(30 * 86_400);
@@ -73,7 +73,8 @@ pub fn check_exposure(settings: &HttpSettings, address: SocketAddr) -> Result<()
 impl AccessRules {
     /// Works out the rules for listening on `address`.
     pub async fn resolve(
-        router: &Router,
+        home: &Home,
+        sessions: &Sessions,
         config: &Config,
         address: SocketAddr,
     ) -> Result<Self, WebError> {
@@ -82,13 +83,13 @@ impl AccessRules {
         let token = match &settings.token {
             Some(HttpToken::Required(false)) => None,
             Some(HttpToken::Given(template)) => Some(
-                router
+                sessions
                     .binder
-                    .expand(router.sessions.own(), template, config.folder())
+                    .expand(sessions.own(), template, config.folder())
                     .await?,
             ),
             Some(HttpToken::Required(true)) | None => {
-                let home = router.home.clone();
+                let home = home.clone();
                 Some(blocking(move || generated_token(&home)).await?)
             }
         };

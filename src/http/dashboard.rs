@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::error::ApiError;
-use super::state::AppState;
+use super::state::{AppState, Backend};
 use crate::base::DefinitionDigest;
 use crate::base::time::parse_time;
 use crate::base::{self, blocking};
@@ -77,26 +77,34 @@ pub fn routes() -> axum::Router<Arc<AppState>> {
 }
 
 async fn act(State(state): App, Json(action): Json<Action>) -> Reply<Value> {
-    let router = &state.router;
+    let Backend {
+        home,
+        catalog,
+        config_file,
+        sessions,
+        tools,
+        ..
+    } = &state.backend;
     match action {
-        Action::Restart { server } => router.restart_server(&server).await?,
+        Action::Restart { server } => sessions.restart(&sessions.using(&server), &server).await?,
         Action::Switch { target, on } => {
-            router
-                .edit_config(move |draft| draft.switch(&target, on))
-                .await?;
+            config_file
+                .edit(move |draft| draft.switch(&target, on))
+                .await
+                .map_err(Failure::from)?;
         }
         Action::ApproveChange { digest } => {
-            let approved = router.catalog.approve(&[digest]).await;
+            let approved = catalog.approve(&[digest]).await;
             if approved.map_err(Failure::from)? == 0 {
                 let reason = "The tool has changed again, or has been approved already.";
                 return Err(ApiError::new(StatusCode::CONFLICT, reason));
             }
         }
         Action::AnswerCall { id, answer } => {
-            router.executor.pending.answer(&id, answer)?;
+            tools.calls.pending.answer(&id, answer)?;
         }
         Action::SignIn { server } => {
-            let page = state.sign_ins.begin(router, &server).await?;
+            let page = state.sign_ins.begin(home, sessions, &server).await?;
             return Ok(Json(json!(page)));
         }
     }
@@ -104,11 +112,11 @@ async fn act(State(state): App, Json(action): Json<Action>) -> Reply<Value> {
 }
 
 async fn pending(State(state): App) -> Json<Value> {
-    Json(json!(state.router.executor.pending.unanswered()))
+    Json(json!(state.backend.tools.calls.pending.unanswered()))
 }
 
 async fn changes(State(state): App) -> Reply<Value> {
-    let changes = state.router.catalog.changes().await;
+    let changes = state.backend.catalog.changes().await;
     Ok(Json(json!(changes.map_err(Failure::from)?)))
 }
 
@@ -126,11 +134,11 @@ async fn activity(State(state): App, Query(query): Query<ActivityQuery>) -> Repl
         limit: query.limit.min(MAX_ACTIVITY),
         ..ActivityFilter::default()
     };
-    let entries = state.router.history.activity(filter).await;
+    let entries = state.backend.tools.history.activity(filter).await;
     Ok(Json(entries.map_err(Failure::from)?))
 }
 
 async fn log(State(state): App, Query(query): Query<OfServer>) -> Json<Vec<base::Json>> {
-    let home = state.router.home.clone();
+    let home = state.backend.home.clone();
     Json(blocking(move || LogReader::new(&home, Some(query.server)).read_last(LOG_LINES)).await)
 }

@@ -37,7 +37,7 @@ pub fn text_header(headers: &HeaderMap, name: impl header::AsHeaderName) -> Opti
 
 /// Names the cookie after the daemon, since browsers share cookies between the ports of a host.
 fn cookie_name(state: &AppState) -> String {
-    format!("mcp-router-{}", state.router.home.daemon_id())
+    format!("mcp-router-{}", state.backend.home.daemon_id())
 }
 
 fn has_token(headers: &HeaderMap, token: &str) -> bool {
@@ -126,7 +126,7 @@ pub async fn admit(State(state): State<Arc<AppState>>, request: Request, next: N
     let wants_a_page = wants_a_page(&request);
     let mut response = match check(&state, &request) {
         Ok(()) => {
-            let _present = state.clients.enter();
+            let _present = state.backend.clients.enter();
             next.run(request).await
         }
         Err(refusal) => refusal.into_response(),

@@ -177,7 +177,7 @@ async fn receive(State(state): App, given: HeaderMap, body: Bytes) -> Result<Res
         [request] if is_initialize(request) => {
             let (id, session) = state
                 .sessions
-                .open(&state.clients)
+                .open(&state.backend.clients)
                 .map_err(|failure| Refusal::unavailable(request, failure))?;
             (session, Some([(headers::SESSION, id)]))
         }
@@ -246,7 +246,11 @@ async fn answer_stateless(
         Some(reply) if reply.is_reply() => {
             (stateless_status(&reply), plain_reply(reply)).into_response()
         }
-        first => stream_rest(first, queue, (cancel_on_drop, state.clients.enter())),
+        first => stream_rest(
+            first,
+            queue,
+            (cancel_on_drop, state.backend.clients.enter()),
+        ),
     })
 }
 
@@ -262,7 +266,7 @@ async fn check_stateless(
     let mut mirrored = Vec::new();
     if request.method == Some(Method::CallTool)
         && let Some(tool) = wire::str_field(&request.params, "name")
-        && let Some(schema) = tools::meta::exposed_schema(state.context(), tool).await
+        && let Some(schema) = tools::offer::exposed_schema(state.backend.sessions.own(), tool).await
     {
         mirrored = headers::mirrored_parameters(&schema).unwrap_or_default();
     }

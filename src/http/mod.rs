@@ -17,3 +17,4 @@ mod state;
 pub use access::check_exposure;
 pub use error::WebError;
 pub use server::Web;
+pub use state::Backend;

@@ -18,7 +18,6 @@ use super::error::ApiError;
 use super::openapi;
 use super::state::AppState;
 use crate::base::{self, limits, offload};
-use crate::call::Call;
 use crate::catalog::Registration;
 use crate::downstream::Unattended;
 use crate::reports::summary::{self, Summary};
@@ -29,7 +28,8 @@ use crate::session::Failure;
 use crate::tools::discovery::{
     self, DiscoverReply, DiscoverRequest, ProvisionReply, ProvisionRequest,
 };
-use crate::tools::{self, SearchRequest, SearchResults, schemas};
+use crate::tools::offer::{self, ReadOnlyTool};
+use crate::tools::{Execution, SearchRequest, SearchResults, schemas};
 use crate::wire::Payload;
 
 type Reply<T> = Result<Json<T>, ApiError>;
@@ -71,7 +71,7 @@ struct Browse {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct ToolId {
+struct OfTool {
     id: String,
 }
 
@@ -135,28 +135,42 @@ pub fn routes() -> axum::Router<Arc<AppState>> {
         .route(
             "/metrics",
             get(async move |State(state): App| {
-                servers::leave_shared_thread_if_many(&state.router).await;
-                (format, metrics::render(&state.router))
+                servers::leave_shared_thread_if_many(&state.backend.tools.reports).await;
+                (format, metrics::render(&state.backend.tools.reports))
             }),
         )
         .layer(DefaultBodyLimit::max(limits::REST_BODY_BYTES))
 }
 
 async fn discover(State(state): App, Json(request): Json<DiscoverRequest>) -> Reply<DiscoverReply> {
-    Ok(Json(discovery::discover(state.context(), request).await?))
+    Ok(Json(
+        discovery::discover(
+            &state.backend.tools.searcher,
+            state.backend.sessions.own(),
+            request,
+        )
+        .await?,
+    ))
 }
 
 async fn provision(
     State(state): App,
     Json(request): Json<ProvisionRequest>,
 ) -> Reply<ProvisionReply> {
-    Ok(Json(discovery::provision(state.context(), request).await?))
+    Ok(Json(
+        discovery::provision(
+            &state.backend.tools.history,
+            state.backend.sessions.own(),
+            request,
+        )
+        .await?,
+    ))
 }
 
 async fn register(State(state): App, Json(registration): Json<Registration>) -> Reply<Registered> {
     let tool_id = registration.id.clone();
     state
-        .router
+        .backend
         .catalog
         .register(registration)
         .await
@@ -172,16 +186,21 @@ async fn execute(
     Json(ExecuteRequest { tool_id, arguments }): Json<ExecuteRequest>,
 ) -> Reply<ExecuteReply> {
     offload::if_large(offload::size_of_value(&arguments)).await;
-    let call = Call::new(tool_id, arguments, Arc::new(Unattended::new()));
+    let call = Execution::new(tool_id, arguments, Arc::new(Unattended::new()));
     Ok(Json(ExecuteReply {
-        result: tools::execute(state.context(), call).await?,
+        result: state
+            .backend
+            .tools
+            .executor
+            .execute(state.backend.sessions.own(), call)
+            .await?,
     }))
 }
 
 async fn summary(State(state): App, Query(request): Query<UsageRequest>) -> Reply<Summary> {
-    let listed = tools::meta::list_tools(state.dashboard_context()).await;
+    let listed = offer::list_tools(state.backend.sessions.observer(), ReadOnlyTool::Hidden).await;
     Ok(Json(
-        summary::summary(&state.router, &listed, &request).await?,
+        summary::summary(&state.backend.tools.reports, &listed, &request).await?,
     ))
 }
 
@@ -200,18 +219,25 @@ async fn preview(
         max_tokens: Some(usize::MAX),
         ..SearchRequest::default()
     };
-    let session = state.router.sessions.observer();
+    let session = state.backend.sessions.observer();
     Ok(Json(
-        state.router.searcher.preview(session, &request).await?,
+        state
+            .backend
+            .tools
+            .searcher
+            .preview(session, &request)
+            .await?,
     ))
 }
 
 async fn list_tools(State(state): App, Query(request): Query<ToolListRequest>) -> Reply<ToolList> {
-    Ok(Json(tool_list::page(&state.router, &request).await?))
+    Ok(Json(
+        tool_list::page(&state.backend.tools.reports, &request).await?,
+    ))
 }
 
-async fn definition(State(state): App, Query(ToolId { id }): Query<ToolId>) -> Reply<base::Json> {
-    let view = state.dashboard_context().view_now();
+async fn definition(State(state): App, Query(OfTool { id }): Query<OfTool>) -> Reply<base::Json> {
+    let view = state.backend.sessions.observer().view_now();
     let tool = view.tool(&id)?;
     offload::if_large(tool.bytes()).await;
     Ok(Json(schemas::schema_of(tool)))

@@ -19,12 +19,10 @@ use super::access::{AccessRules, BrowserTokens};
 use super::error::{self, ApiError, WebError};
 use super::sessions::HttpSessions;
 use super::sign_ins::SignIns;
-use super::state::AppState;
+use super::state::{AppState, Backend};
 use super::{dashboard, guard, mcp, pages, rest};
-use crate::base::active::ActiveCount;
 use crate::base::offload;
 use crate::base::tasks::{self, OwnedTask};
-use crate::daemon::Router;
 
 /// How often a port that is taken, or a token that cannot be had, is tried again.
 const RETRY: Duration = Duration::from_secs(2);
@@ -48,14 +46,13 @@ pub struct Web {
 }
 
 impl Web {
-    pub fn new(router: Arc<Router>, forced: Option<SocketAddr>, clients: ActiveCount) -> Arc<Self> {
+    pub fn new(backend: Backend, forced: Option<SocketAddr>) -> Arc<Self> {
         let state = AppState {
-            sessions: HttpSessions::new(&router),
+            sessions: HttpSessions::new(&backend.sessions, &backend.modes),
             sign_ins: SignIns::default(),
             rules: ArcSwap::default(),
             browser_tokens: BrowserTokens::default(),
-            router,
-            clients,
+            backend,
         };
         Arc::new(Self {
             state: Arc::new(state),
@@ -73,7 +70,7 @@ impl Web {
 
     /// Follows the config. Returns only if the address of `--http` cannot be served at the start.
     pub async fn run(&self) -> WebError {
-        let mut snapshots = self.state.router.catalog.subscribe();
+        let mut snapshots = self.state.backend.catalog.subscribe();
         let mut is_first = true;
         loop {
             let config = Arc::clone(&snapshots.borrow_and_update().config);
@@ -128,7 +125,7 @@ impl Web {
         listening: &mut Option<Listening>,
     ) -> Result<Option<SocketAddr>, WebError> {
         let state = &self.state;
-        let config = state.router.catalog.config();
+        let config = state.backend.catalog.config();
         let configured = config.settings.http.listen.map(|listen| listen.0);
         let any_port = self
             .wants_dashboard
@@ -137,7 +134,15 @@ impl Web {
         let Some(wanted) = self.forced.or(configured).or(any_port) else {
             return Ok(None);
         };
-        let rules = Arc::new(AccessRules::resolve(&state.router, &config, wanted).await?);
+        let rules = Arc::new(
+            AccessRules::resolve(
+                &state.backend.home,
+                &state.backend.sessions,
+                &config,
+                wanted,
+            )
+            .await?,
+        );
         if let Some(earlier) = listening.take_if(|earlier| earlier.wanted != wanted) {
             // The new address may need the same port.
             earlier.server.abort();

@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::base::active::ActiveCount;
 use crate::base::{current_env, limits, tasks, text, unguessable};
-use crate::daemon::Router;
-use crate::mcp::{McpSession, Outbox, Queue, RpcSession};
-use crate::session::{Failure, Session, SessionKind, SessionOptions};
+use crate::mcp::{Modes, Outbox, Queue, RpcSession};
+use crate::session::{Failure, Session, SessionKind, SessionOptions, Sessions};
+use crate::tools::offer::ReadOnlyTool;
 
 /// Messages that may wait on one event stream.
 const STREAM_BUFFER: usize = 32;
@@ -24,30 +24,24 @@ pub struct HttpSession {
     pub queue: Arc<tokio::sync::Mutex<Queue>>,
     /// Ends the current GET, which a newer one replaces.
     pub listener: Mutex<CancellationToken>,
-    mcp: Arc<McpSession>,
 }
 
 impl HttpSession {
-    fn new(router: &Arc<Router>, session: Arc<Session>) -> Arc<Self> {
+    fn new(modes: &Modes, session: &Arc<Session>) -> Arc<Self> {
         let (outbox, queue) = Outbox::new(STREAM_BUFFER);
-        let mcp = McpSession::new(Arc::clone(router), session, outbox.clone());
+        let mcp = modes.search(session, ReadOnlyTool::Hidden, outbox.clone());
         Arc::new(Self {
-            rpc: RpcSession::new(mcp.clone()),
+            rpc: RpcSession::new(mcp),
             outbox,
             queue: Arc::new(queue.into()),
             listener: Mutex::default(),
-            mcp,
         })
-    }
-
-    fn end(&self) {
-        self.rpc.ended.cancel();
-        self.mcp.end();
     }
 }
 
 pub struct HttpSessions {
-    router: Arc<Router>,
+    sessions: Arc<Sessions>,
+    modes: Arc<Modes>,
     by_id: SessionMap,
     /// One for the stateless clients of each name, so that the history can tell them apart.
     by_client_name: SessionMap,
@@ -58,10 +52,11 @@ pub struct HttpSessions {
 type SessionMap = Arc<Mutex<HashMap<String, Arc<HttpSession>>>>;
 
 impl HttpSessions {
-    pub fn new(router: &Arc<Router>) -> Self {
-        let nameless = HttpSession::new(router, Arc::clone(router.sessions.own()));
+    pub fn new(sessions: &Arc<Sessions>, modes: &Arc<Modes>) -> Self {
+        let nameless = HttpSession::new(modes, sessions.own());
         Self {
-            router: Arc::clone(router),
+            sessions: Arc::clone(sessions),
+            modes: Arc::clone(modes),
             by_id: Arc::default(),
             by_client_name: Arc::default(),
             nameless: Mutex::new(nameless),
@@ -113,7 +108,8 @@ impl HttpSessions {
         held: impl Send + 'static,
     ) -> Result<Arc<HttpSession>, Failure> {
         let options = SessionOptions::new(kind, current_env());
-        let opened = HttpSession::new(&self.router, self.router.open_session(options)?);
+        let guard = self.sessions.open(options)?;
+        let opened = HttpSession::new(&self.modes, &guard.session);
         let session = Arc::clone(&opened);
         let map = Arc::clone(map);
         let key = key.to_owned();
@@ -125,8 +121,8 @@ impl HttpSessions {
             session.rpc.ended.run_until_cancelled(unused).await;
             map.lock()
                 .retain(|other_key, other| *other_key != key || !Arc::ptr_eq(other, &session));
-            session.end();
-            drop(held);
+            session.rpc.ended.cancel();
+            drop((guard, held));
         });
         Ok(opened)
     }
@@ -139,7 +135,7 @@ impl HttpSessions {
             }
         }
         let mut nameless = self.nameless.lock();
-        nameless.end();
-        *nameless = HttpSession::new(&self.router, Arc::clone(self.router.sessions.own()));
+        nameless.rpc.ended.cancel();
+        *nameless = HttpSession::new(&self.modes, self.sessions.own());
     }
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use crate::base::home::Home;
 use crate::base::tasks::{self, OwnedTask};
-use crate::daemon::Router;
 use crate::launch::Target;
 use crate::oauth::PendingSignIn;
 use crate::session::Failure;
+use crate::session::Sessions;
 
 /// The task that waits for the browser, by server.
 #[derive(Default)]
@@ -25,11 +26,16 @@ pub struct SignInPage {
 
 impl SignIns {
     /// Starts a sign-in, in place of any earlier one. Once it is done, the server is restarted.
-    pub async fn begin(&self, router: &Arc<Router>, name: &str) -> Result<SignInPage, Failure> {
-        let view = router.view_now(router.sessions.observer());
+    pub async fn begin(
+        &self,
+        home: &Home,
+        sessions: &Arc<Sessions>,
+        name: &str,
+    ) -> Result<SignInPage, Failure> {
+        let view = sessions.observer().view_now();
         let server = view.runnable_server(name)?;
-        let sources = router.binder.sources(&router.session_using(name));
-        let launch = router.binder.login_shell.resolve(server, sources).await;
+        let sources = sessions.binder.sources(&sessions.using(name));
+        let launch = sessions.binder.login_shell.resolve(server, sources).await;
         let Target::Remote(remote) = launch.map_err(Failure::invalid)?.target else {
             return Err(Failure::invalid(
                 "Only a server with a `url` has a sign-in.",
@@ -42,24 +48,24 @@ impl SignIns {
             earlier.abort();
             let _ = earlier.await;
         }
-        let pending = PendingSignIn::begin(&router.home, remote.expose())
+        let pending = PendingSignIn::begin(home, remote.expose())
             .await
             .map_err(|error| Failure::Invalid(format!("The sign-in failed: {error}")))?;
         let page = SignInPage {
             url: pending.authorization_url.clone(),
             warnings: pending.warnings.clone(),
         };
-        let waiting = finish(pending, Arc::clone(router), name.to_owned());
+        let waiting = finish(pending, Arc::clone(sessions), name.to_owned());
         let task = tasks::spawn_owned("sign-in", waiting);
         self.0.lock().insert(name.to_owned(), task);
         Ok(page)
     }
 }
 
-async fn finish(pending: PendingSignIn, router: Arc<Router>, server: String) {
+async fn finish(pending: PendingSignIn, sessions: Arc<Sessions>, server: String) {
     if let Err(error) = pending.finish().await {
         tracing::warn!(server, %error, "the sign-in failed");
-    } else if let Err(error) = router.restart_server(&server).await {
+    } else if let Err(error) = sessions.restart(&sessions.using(&server), &server).await {
         tracing::warn!(server, %error, "cannot start after the sign-in");
     }
 }

@@ -1,4 +1,4 @@
-//! What every route can reach.
+//! What the routes can reach.
 
 use std::sync::Arc;
 
@@ -8,33 +8,29 @@ use super::access::{AccessRules, BrowserTokens};
 use super::sessions::HttpSessions;
 use super::sign_ins::SignIns;
 use crate::base::active::ActiveCount;
-use crate::daemon::Router;
-use crate::tools::Context;
+use crate::base::home::Home;
+use crate::catalog::{Catalog, ConfigFile};
+use crate::mcp::Modes;
+use crate::session::Sessions;
+use crate::tools::MetaTools;
 
-pub struct AppState {
-    pub router: Arc<Router>,
+/// The parts of the daemon that HTTP is a way in to.
+pub struct Backend {
+    pub home: Home,
+    pub catalog: Catalog,
+    pub config_file: ConfigFile,
+    pub sessions: Arc<Sessions>,
+    pub modes: Arc<Modes>,
+    /// The REST API does what the meta-tools do.
+    pub tools: Arc<MetaTools>,
     /// Counts the daemon's clients, so that it does not leave as idle while one is served.
     pub clients: ActiveCount,
+}
+
+pub struct AppState {
+    pub backend: Backend,
     pub rules: ArcSwap<AccessRules>,
     pub browser_tokens: BrowserTokens,
     pub sessions: HttpSessions,
     pub sign_ins: SignIns,
-}
-
-impl AppState {
-    /// Returns the context of callers that have no session.
-    pub fn context(&self) -> Context<'_> {
-        Context {
-            router: &self.router,
-            session: self.router.sessions.own(),
-        }
-    }
-
-    /// Returns the context of the dashboard, which sees every server.
-    pub fn dashboard_context(&self) -> Context<'_> {
-        Context {
-            router: &self.router,
-            session: self.router.sessions.observer(),
-        }
-    }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::build::Build;
 use crate::base::{Env, VERSION, current_env};
-use crate::session::{Direct, Mode, SessionKind, SessionOptions};
+use crate::session::{SessionKind, SessionOptions};
 
 pub(super) const HELLO: &str = "router/hello";
 
@@ -23,7 +23,7 @@ pub struct Hello {
     servers: Option<Vec<String>>,
     is_command: bool,
     #[serde(flatten)]
-    entry: EntryOptions,
+    pub(super) entry: EntryOptions,
 }
 
 /// What an editor's entry for the router asks for, besides `--servers`.
@@ -76,23 +76,13 @@ impl Hello {
         } else {
             SessionKind::Client
         };
-        let EntryOptions {
-            direct,
-            waits,
-            client,
-            has_read_only_tool,
-        } = self.entry;
-        let mode = match direct {
-            Some(server) => Mode::Direct(Direct { server, waits }),
-            None => Mode::Search { has_read_only_tool },
-        };
+        let direct = self.entry.direct.map(|server| vec![server]);
         SessionOptions {
             kind,
             env: self.env,
             directory: self.directory,
-            only: self.servers,
-            mode,
-            client,
+            only: direct.or(self.servers),
+            client: self.entry.client,
         }
     }
 }

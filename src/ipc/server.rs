@@ -19,10 +19,9 @@ use super::control::ControlRequest;
 use super::hello::{HELLO, Hello, Welcome};
 use crate::base::build::Build;
 use crate::base::{Json, limits};
-use crate::daemon::Router;
-use crate::mcp::{Handler, McpSession, Outbox, Queue, Request, RpcSession};
-use crate::session::SessionKind;
-use crate::tools::Context;
+use crate::mcp::{Modes, Outbox, Queue, Request, Responder, RpcSession};
+use crate::session::{Session, SessionKind, Sessions};
+use crate::tools::offer::ReadOnlyTool;
 use crate::wire::{
     Encoded, LineReader, LineWriter, Malformed, Message, Notification, Payload, RpcError, Sender,
 };
@@ -34,7 +33,7 @@ const LAST_REPLIES: Duration = Duration::from_millis(500);
 pub trait Control: Send + Sync {
     fn answer<'a>(
         &'a self,
-        context: Context<'a>,
+        session: &'a Arc<Session>,
         request: ControlRequest,
     ) -> BoxFuture<'a, Result<Json, RpcError>>;
 }
@@ -50,7 +49,8 @@ struct HelloRequest {
 pub async fn serve(
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + Unpin + 'static,
-    router: Arc<Router>,
+    sessions: Arc<Sessions>,
+    modes: Arc<Modes>,
     control: Arc<dyn Control>,
     shutdown: CancellationToken,
 ) -> io::Result<()> {
@@ -73,8 +73,9 @@ pub async fn serve(
         }
         _ => (None, Hello::default()),
     };
-    let session = match router.open_session(hello.into_session_options()) {
-        Ok(session) => session,
+    let entry = hello.entry.clone();
+    let guard = match sessions.open(hello.into_session_options()) {
+        Ok(guard) => guard,
         Err(failure) => {
             let refusal = Encoded::error(hello_id.as_ref(), &failure.into_rpc());
             return writer.write(refusal.line).await;
@@ -89,19 +90,28 @@ pub async fn serve(
         let _ = writer.write(Encoded::reply(&id, &Ok(welcome)).line).await;
     }
 
-    router.apply_client_rules(&session, None).await;
-    let is_command = session.kind == SessionKind::Commands;
+    let session = &guard.session;
     let (outbox, queue) = Outbox::new(limits::UNSENT_MESSAGES);
-    let mcp = McpSession::new(router, session, outbox.clone());
-    let handler: Arc<dyn Handler> = if is_command {
-        Arc::new(CommandHandler {
-            mcp: Arc::clone(&mcp),
-            control,
-        })
-    } else {
-        Arc::clone(&mcp) as _
+    let mut responder = match entry.direct {
+        Some(server) => modes.direct(session, server, entry.waits, outbox.clone()),
+        None => {
+            session.apply_client_rules().await;
+            let read_only_tool = if entry.has_read_only_tool {
+                ReadOnlyTool::Listed
+            } else {
+                ReadOnlyTool::Hidden
+            };
+            modes.search(session, read_only_tool, outbox.clone())
+        }
     };
-    let rpc = RpcSession::new(handler);
+    if session.kind == SessionKind::Commands {
+        responder = Arc::new(CommandResponder {
+            mcp: responder,
+            session: Arc::clone(session),
+            control,
+        });
+    }
+    let rpc = RpcSession::new(responder);
     let reader = LineReader::new(io::Cursor::new(first_line).chain(input), Sender::Client);
 
     let mut writing = pin!(write_messages(queue, writer, rpc.ended.clone()));
@@ -116,7 +126,7 @@ pub async fn serve(
     }
     // What is still open gets no reply: the shim knows best what to say, and what to repeat.
     rpc.ended.cancel();
-    mcp.end();
+    drop(guard);
     let _ = timeout(LAST_REPLIES, writing).await;
     Ok(())
 }
@@ -158,12 +168,13 @@ async fn write_messages(mut queue: Queue, mut writer: LineWriter, ended: Cancell
 }
 
 /// Answers a command, which may make control requests as well as MCP's.
-struct CommandHandler {
-    mcp: Arc<McpSession>,
+struct CommandResponder {
+    mcp: Arc<dyn Responder>,
+    session: Arc<Session>,
     control: Arc<dyn Control>,
 }
 
-impl Handler for CommandHandler {
+impl Responder for CommandResponder {
     fn answer(
         self: Arc<Self>,
         request: Request,
@@ -174,11 +185,7 @@ impl Handler for CommandHandler {
         }
         async move {
             let request = ControlRequest::parse(&request.method_name, request.params)?;
-            Ok(self
-                .control
-                .answer(self.mcp.context(), request)
-                .await?
-                .into())
+            Ok(self.control.answer(&self.session, request).await?.into())
         }
         .boxed()
     }

@@ -1,6 +1,5 @@
 //! Tells a client when its lists have changed, and when resources that it follows have.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::broadcast;
 
+use super::handler::Handler;
 use super::outbox::Outbox;
 use super::request::{Request, invalid_params};
 use crate::base::{Json, limits, object};
 use crate::downstream::ResourceSink;
 
-use crate::tools::{self, Context};
 use crate::wire::{Notification, RpcError, meta};
 
 /// Servers are listed one after another, and a client fetches a list again for each notice.
@@ -45,6 +44,7 @@ impl Filter {
 }
 
 /// Updates of resources on their way to a client. One that falls behind loses the oldest.
+#[derive(Clone)]
 pub(super) struct Updates(broadcast::Sender<Json>);
 
 impl Default for Updates {
@@ -56,7 +56,8 @@ impl Default for Updates {
 impl Updates {
     pub fn sink(&self) -> ResourceSink {
         let sender = self.0.clone();
-        Arc::new(move |update| {
+        Arc::new(move |mut update: Json| {
+            update.remove("_meta");
             let _ = sender.send(update);
         })
     }
@@ -74,7 +75,7 @@ pub(super) fn check_subscription_count(count: usize) -> Result<(), RpcError> {
 
 /// Answers `subscriptions/listen`, which ends only by being cancelled.
 pub(super) async fn listen(
-    context: Context<'_>,
+    handler: &impl Handler,
     request: &Request,
     outbox: &Outbox,
 ) -> Result<Json, RpcError> {
@@ -86,20 +87,20 @@ pub(super) async fn listen(
     let mut subscriptions = Vec::new();
     // The acknowledgement names only the resources that could be subscribed to.
     for uri in std::mem::take(&mut filter.resource_subscriptions) {
-        if let Ok(subscription) = tools::resources::subscribe(context, &uri, updates.sink()).await {
+        if let Ok(subscription) = handler.subscribe(&uri, updates.sink()).await {
             subscriptions.push(subscription);
             filter.resource_subscriptions.push(uri);
         }
     }
     let label = json!({ meta::SUBSCRIPTION: request.id });
-    announce(context, &filter, &updates, outbox, Some(&label)).await;
+    announce(handler, &filter, &updates, outbox, Some(&label)).await;
     Ok(object! { "_meta": label })
 }
 
 /// Sends notifications for as long as it runs. `label` is the `_meta` of a stateless client's
 /// subscription.
 pub(super) async fn announce(
-    context: Context<'_>,
+    handler: &impl Handler,
     filter: &Filter,
     updates: &Updates,
     outbox: &Outbox,
@@ -113,10 +114,9 @@ pub(super) async fn announce(
             .notify(Notification::as_str(notification), params)
             .await;
     };
-    let mut snapshots = context.router.catalog.subscribe();
-    let mut workspace_changes = context.session.workspace_changes();
+    let mut view_changes = handler.session().view_changes();
     let mut updates = updates.0.subscribe();
-    let mut known = list_hashes(context, filter).await;
+    let mut known = list_hashes(handler, filter).await;
     if label.is_some() {
         let params = object! { "notifications": filter };
         notify(Notification::SubscriptionAcknowledged, params).await;
@@ -129,10 +129,9 @@ pub(super) async fn announce(
                 }
                 continue;
             }
-            Ok(()) = snapshots.changed() => {}
-            Ok(()) = workspace_changes.changed() => {}
+            () = view_changes.next() => {}
         }
-        let current = list_hashes(context, filter).await;
+        let current = list_hashes(handler, filter).await;
         for (notification, _) in current.iter().filter(|hash| !known.contains(hash)) {
             notify(*notification, Json::new()).await;
         }
@@ -142,50 +141,19 @@ pub(super) async fn announce(
 }
 
 /// Hashes each list that the filter names, and pairs that with the notification for its change.
-///
-/// Every window does this after every snapshot, so it goes by hashes that the catalog has made.
-async fn list_hashes(context: Context<'_>, filter: &Filter) -> Vec<(Notification, u64)> {
+async fn list_hashes(handler: &impl Handler, filter: &Filter) -> Vec<(Notification, u64)> {
     let mut hashes = Vec::new();
-    if filter.tools_list_changed {
-        hashes.push((Notification::ToolsChanged, tools_hash(context).await));
-    }
-    let view = match context.session.direct() {
-        Some(_) => context.view_now(),
-        None => context.view().await,
-    };
-    let mut prompts = DefaultHasher::new();
-    let mut resources = DefaultHasher::new();
-    for group in view.groups() {
-        let Some(listing) = &group.listing else {
-            continue;
-        };
-        let summary = listing.summary();
-        if !listing.prompts.is_empty() {
-            let prefix = view.server(&group.name).ok().map(|server| server.prefix());
-            let prefix = prefix.filter(|_| context.session.direct().is_none());
-            (prefix, summary.prompts_hash).hash(&mut prompts);
+    for (list, is_wanted) in [
+        (Notification::ToolsChanged, filter.tools_list_changed),
+        (Notification::PromptsChanged, filter.prompts_list_changed),
+        (
+            Notification::ResourcesChanged,
+            filter.resources_list_changed,
+        ),
+    ] {
+        if is_wanted {
+            hashes.push((list, handler.list_hash(list).await));
         }
-        if !listing.resources.is_empty() || !listing.templates.is_empty() {
-            (&group.name, summary.resources_hash).hash(&mut resources);
-        }
-    }
-    if filter.prompts_list_changed {
-        hashes.push((Notification::PromptsChanged, prompts.finish()));
-    }
-    if filter.resources_list_changed {
-        hashes.push((Notification::ResourcesChanged, resources.finish()));
     }
     hashes
-}
-
-async fn tools_hash(context: Context<'_>) -> u64 {
-    if let Some(direct) = context.session.direct() {
-        let view = context.view_now();
-        let group = view.group(&direct.server).filter(|it| view.shows(it));
-        return group.map_or(0, |group| group.tools_hash);
-    }
-    let mut hasher = DefaultHasher::new();
-    let tools = tools::meta::list_tools(context).await;
-    json!(tools).to_string().hash(&mut hasher);
-    hasher.finish()
 }

@@ -123,10 +123,6 @@ struct Parked {
 pub(super) struct Exchanges(Arc<Mutex<HashMap<String, Parked>>>);
 
 impl Exchanges {
-    pub fn cancel_parked(&self) {
-        self.0.lock().clear();
-    }
-
     /// Runs a request with `start`, or resumes the parked one that it continues.
     pub async fn run(
         &self,

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::base::{Json, object};
-use crate::session::Failure;
-use crate::tools::{self, Context};
+use crate::downstream::Listing;
 use crate::wire::{self, Revision, RpcError, extension};
 
 pub(super) struct Identity {
@@ -16,30 +15,11 @@ pub(super) struct Identity {
 }
 
 impl Identity {
-    /// Works out a session's identity. In direct mode that may have to start the server.
-    pub async fn of(context: Context<'_>) -> Result<Self, RpcError> {
-        if let Some(direct) = context.session.direct() {
-            tools::direct::listing(context, direct)
-                .await
-                .map_err(Failure::into_rpc)?;
-        }
-        Ok(Self::cached(context))
-    }
-
-    /// Works out a session's identity from what is known now.
-    pub fn cached(context: Context<'_>) -> Self {
-        let Some(direct) = context.session.direct() else {
-            return Self::of_router(context);
-        };
-        let view = context.view_now();
-        let listing = view
-            .group(&direct.server)
-            .and_then(|it| it.listing.as_deref());
+    /// Describes a server as it described itself, if it has been listed.
+    pub fn of_server(name: &str, listing: Option<&Listing>) -> Self {
         let mut server_info = wire::into_object(listing.and_then(|it| it.server_info.clone()));
         // Clients insist on both, and some servers give neither.
-        server_info
-            .entry("name")
-            .or_insert_with(|| json!(direct.server));
+        server_info.entry("name").or_insert_with(|| json!(name));
         server_info.entry("version").or_insert_with(|| json!(""));
         Self {
             revision: listing.map_or(Revision::LAST_HANDSHAKE, |listing| listing.revision),
@@ -49,7 +29,7 @@ impl Identity {
         }
     }
 
-    fn of_router(context: Context<'_>) -> Self {
+    pub fn of_router(instructions: String) -> Self {
         Self {
             revision: Revision::STATELESS,
             server_info: wire::implementation(),
@@ -61,7 +41,7 @@ impl Identity {
                 "logging": {},
                 "extensions": { extension::TASKS: {} },
             }),
-            instructions: Some(tools::meta::instructions(context)),
+            instructions: Some(instructions),
         }
     }
 

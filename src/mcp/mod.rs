@@ -1,23 +1,27 @@
 //! The router as an MCP server, in every revision and over any transport.
 //!
-//! A transport feeds a client's messages to an [`RpcSession`], which runs each request in a task
-//! and tracks cancellations. An [`McpSession`] answers the requests by calling `tools/`. This
-//! layer translates, and decides nothing.
+//! A transport feeds a client's messages to an [`RpcSession`], which runs each request in a task.
+//! `protocol.rs` answers what is the same in both modes, and gives the rest to the session's
+//! handler: `direct.rs` or `search.rs`. Nothing below this folder knows the mode.
 
 mod changes;
+mod direct;
 mod exchange;
+mod handler;
 mod identity;
+mod modes;
 mod outbox;
+mod protocol;
 mod request;
+mod roots;
 mod rpc;
-mod session;
+mod search;
 mod stateless;
 #[cfg(test)]
 mod tests;
 mod translation;
-mod unprompted;
 
+pub use modes::Modes;
 pub use outbox::{Outbox, Queue};
 pub use request::{Request, unsupported_revision};
-pub use rpc::{Handler, RpcSession};
-pub use session::McpSession;
+pub use rpc::{Responder, RpcSession};

@@ -81,6 +81,16 @@ impl Request {
         Ok(())
     }
 
+    /// Returns the params for a server, with the part of `_meta` that is for it.
+    pub(super) fn take_onward_params(&mut self) -> Json {
+        let mut params = std::mem::take(&mut self.params);
+        let meta = self.take_onward_meta();
+        if !meta.is_empty() {
+            params.insert("_meta".into(), meta.into());
+        }
+        params
+    }
+
     /// Takes the part of `_meta` that is for the server, such as trace context, as opposed to the
     /// part that describes this hop.
     pub(super) fn take_onward_meta(&mut self) -> Json {

@@ -20,7 +20,7 @@ use crate::base::{Json, limits, offload, tasks};
 use crate::wire::{Encoded, Message, Notification, Payload, RpcError, rpc_error};
 
 /// Answers a client's requests, and takes its notifications.
-pub trait Handler: Send + Sync {
+pub trait Responder: Send + Sync {
     /// Answers a request. `outbox` takes what is said on the way. Dropping the future cancels it.
     fn answer(
         self: Arc<Self>,
@@ -36,16 +36,16 @@ pub struct RpcSession {
     pub ended: CancellationToken,
     /// Counts the requests that are running.
     pub requests: ActiveCount,
-    handler: Arc<dyn Handler>,
+    responder: Arc<dyn Responder>,
     in_flight: Arc<Mutex<HashMap<RequestId, CancellationToken>>>,
 }
 
 impl RpcSession {
-    pub fn new(handler: Arc<dyn Handler>) -> Self {
+    pub fn new(responder: Arc<dyn Responder>) -> Self {
         Self {
             ended: CancellationToken::new(),
             requests: ActiveCount::default(),
-            handler,
+            responder,
             in_flight: Arc::default(),
         }
     }
@@ -58,7 +58,7 @@ impl RpcSession {
             }
             Message::Notification { method, params } => match method.parse() {
                 Ok(Notification::Cancelled) => self.cancel(&params),
-                Ok(notification) => Arc::clone(&self.handler).notified(notification),
+                Ok(notification) => Arc::clone(&self.responder).notified(notification),
                 Err(_) => {}
             },
             Message::Response { id, result } => outbox.questions.answer(&id, Ok(result)),
@@ -78,7 +78,7 @@ impl RpcSession {
         let cancelled = self.ended.child_token();
         self.in_flight.lock().insert(id.clone(), cancelled.clone());
         let in_flight = Arc::clone(&self.in_flight);
-        let handler = Arc::clone(&self.handler);
+        let responder = Arc::clone(&self.responder);
         let running = self.requests.enter();
         let is_over_limit = self.requests.count() > limits::REQUESTS_PER_WINDOW;
         let token = cancelled.clone();
@@ -87,7 +87,7 @@ impl RpcSession {
                 let outcome = if is_over_limit {
                     Err(too_many_requests())
                 } else {
-                    answer(handler, request, &outbox).await
+                    answer(responder, request, &outbox).await
                 };
                 let reply = Encoded::reply(&id, &outcome);
                 drop(outcome);
@@ -116,13 +116,13 @@ impl RpcSession {
 }
 
 async fn answer(
-    handler: Arc<dyn Handler>,
+    responder: Arc<dyn Responder>,
     request: Request,
     outbox: &Outbox,
 ) -> Result<Payload, RpcError> {
     let size = offload::size_of_object(&request.params) + offload::size_of_object(&request.meta);
     offload::if_large(size).await;
-    let outcome = tasks::watch("request", handler.answer(request, outbox)).await;
+    let outcome = tasks::watch("request", responder.answer(request, outbox)).await;
     outcome.map_err(|panicked| rpc_error(ErrorCode::INTERNAL_ERROR, panicked.to_string()))?
 }
 

@@ -14,7 +14,7 @@ use crate::wire::{self, Notification, Payload, Revision, RpcError, Sender, meta}
 /// Does what the method's name says.
 struct Scripted;
 
-impl Handler for Scripted {
+impl Responder for Scripted {
     fn answer(
         self: Arc<Self>,
         request: Request,

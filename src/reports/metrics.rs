@@ -6,14 +6,14 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
+use super::sources::Reports;
 use super::{servers, summary};
-use crate::daemon::Router;
 use crate::telemetry::metrics::{Labels, server_label};
 
 /// Writes every metric with its present value.
-pub fn render(router: &Router) -> String {
+pub fn render(reports: &Reports) -> String {
     let mut registry = Registry::with_prefix("mcp_router");
-    let of_calls = &router.executor.metrics;
+    let of_calls = &reports.metrics;
     registry.register("calls", "Tool calls", of_calls.calls.clone());
     registry.register(
         "call_duration_seconds",
@@ -23,10 +23,10 @@ pub fn render(router: &Router) -> String {
     registry.register(
         "search_duration_seconds",
         "Time to rank a search",
-        router.searcher.seconds.clone(),
+        reports.metrics.search_seconds.clone(),
     );
-    register_servers(&mut registry, router);
-    register_caches(&mut registry, router);
+    register_servers(&mut registry, reports);
+    register_caches(&mut registry, reports);
 
     let tasks = tokio::runtime::Handle::current()
         .metrics()
@@ -35,12 +35,12 @@ pub fn render(router: &Router) -> String {
         (
             "windows",
             "Connected windows",
-            router.sessions.clients().len(),
+            reports.sessions.clients().len(),
         ),
         (
             "calls_in_flight",
             "Calls that have not ended",
-            router.executor.calls_in_flight.count(),
+            reports.metrics.calls_in_flight.count(),
         ),
         ("tasks", "Live asynchronous tasks", tasks),
     ] {
@@ -53,11 +53,11 @@ pub fn render(router: &Router) -> String {
     text
 }
 
-fn register_servers(registry: &mut Registry, router: &Router) {
+fn register_servers(registry: &mut Registry, reports: &Reports) {
     let states = Family::<Labels<2>, Gauge>::default();
     let tools = Family::<Labels<1>, Gauge>::default();
     let restarts = Family::<Labels<1>, Gauge>::default();
-    for row in servers::overview(router).servers {
+    for row in servers::overview(reports).servers {
         let server = server_label(&row.name);
         states
             .get_or_create(&[server.clone(), ("state", row.state.to_string())])
@@ -79,9 +79,9 @@ fn register_servers(registry: &mut Registry, router: &Router) {
     );
 }
 
-fn register_caches(registry: &mut Registry, router: &Router) {
+fn register_caches(registry: &mut Registry, reports: &Reports) {
     let lookups = Family::<Labels<2>, Counter>::default();
-    for cache in summary::caches(router) {
+    for cache in summary::caches(reports) {
         for (result, count) in [("hit", cache.hits), ("miss", cache.misses)] {
             let labels = [
                 ("cache", cache.name.to_owned()),

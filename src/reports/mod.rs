@@ -1,10 +1,13 @@
 //! Reports on the router's state and usage, for meta-tools, commands and the dashboard.
 //!
-//! Each is a function that reads the router's services. None keeps state.
+//! Each is a function that reads [`Reports`]. None changes anything.
 
 pub mod log;
 pub mod metrics;
 pub mod servers;
+mod sources;
 pub mod summary;
 pub mod tool_list;
 pub mod usage;
+
+pub use sources::Reports;

@@ -6,10 +6,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::sources::Reports;
 use crate::base::{offload, tasks, text};
 use crate::config::sandbox::Grants;
 use crate::config::{OnChange, Server};
-use crate::daemon::Router;
 use crate::downstream::State;
 use crate::embedding::Readiness;
 use crate::secrets::scrub;
@@ -103,11 +103,11 @@ impl ServerList {
 /// Lists a session's servers, or `only` one with its instructions, in the state of the session's
 /// own instances.
 pub async fn for_session(
-    router: &Router,
+    reports: &Reports,
     session: &Arc<Session>,
     only: Option<&str>,
 ) -> Result<ServerList, Failure> {
-    let view = router.view(session).await;
+    let view = session.view().await;
     let servers = match only.filter(|name| !name.is_empty()) {
         Some(name) => vec![view.server(name)?],
         None => view.servers().collect(),
@@ -115,46 +115,46 @@ pub async fn for_session(
     // A missing command or variable shows only once the session is bound.
     let runnable = servers.iter().filter(|server| server.is_runnable());
     let lazily = runnable.map(|server| (Arc::clone(server), false)).collect();
-    let binding = Arc::clone(&router.binder).warm_each(Arc::clone(session), lazily);
+    let binding = Arc::clone(&reports.sessions.binder).warm_each(Arc::clone(session), lazily);
     let _ = tokio::time::timeout(BINDING_WAIT, tasks::spawn("binding", binding)).await;
-    leave_shared_thread_if_many(router).await;
+    leave_shared_thread_if_many(reports).await;
 
-    let view = router.view_now(session);
+    let view = session.view_now();
     let mut rows = Vec::new();
     for server in servers {
         let mut row = row(
-            router,
+            reports,
             &view,
             server,
-            router.binder.state_for(&view, server),
+            reports.sessions.binder.state_for(&view, server),
         );
         if only.is_some() {
             row.instructions = instructions(&view, server);
         }
         rows.push(row);
     }
-    let mut list = with_notices(router, &view, rows);
+    let mut list = with_notices(reports, &view, rows);
     list.notices.extend(view.stray_names_note());
     list.notices.extend(view.withheld_notes());
     Ok(list)
 }
 
 /// Takes the rest of the task off the shared thread if a list of all servers would be long work.
-pub async fn leave_shared_thread_if_many(router: &Router) {
-    if router.catalog.config().servers.len() > MANY_SERVERS {
+pub async fn leave_shared_thread_if_many(reports: &Reports) {
+    if reports.catalog.config().servers.len() > MANY_SERVERS {
         offload::leave_shared_thread().await;
     }
 }
 
 /// Lists every server, whichever sessions see it, in the state of its worst instance.
-pub fn overview(router: &Router) -> ServerList {
-    let view = router.view_now(router.sessions.observer());
+pub fn overview(reports: &Reports) -> ServerList {
+    let view = reports.sessions.observer().view_now();
     let mut rows = Vec::new();
     for server in view.servers() {
-        let state = router.binder.state_for(&view, server);
-        rows.push(row(router, &view, server, state));
+        let state = reports.sessions.binder.state_for(&view, server);
+        rows.push(row(reports, &view, server, state));
     }
-    with_notices(router, &view, rows)
+    with_notices(reports, &view, rows)
 }
 
 fn instructions(view: &View<'_>, server: &Server) -> Option<String> {
@@ -162,7 +162,7 @@ fn instructions(view: &View<'_>, server: &Server) -> Option<String> {
     Some(text::head(listing.instructions.as_ref()?, INSTRUCTION_CHARS).to_owned())
 }
 
-fn row(router: &Router, view: &View<'_>, server: &Server, report: StateReport) -> ServerRow {
+fn row(reports: &Reports, view: &View<'_>, server: &Server, report: StateReport) -> ServerRow {
     let group = view.group(&server.name);
     let listing = group.and_then(|group| group.listing.as_ref());
     let mut details = Vec::new();
@@ -171,7 +171,7 @@ fn row(router: &Router, view: &View<'_>, server: &Server, report: StateReport) -
     }
     details.extend(warnings(view, server));
 
-    let instances = router.binder.pool.instances_of(&server.name);
+    let instances = reports.sessions.binder.pool.instances_of(&server.name);
     let statuses: Vec<_> = instances.iter().map(|instance| instance.status()).collect();
     let last_error = statuses
         .iter()
@@ -190,7 +190,7 @@ fn row(router: &Router, view: &View<'_>, server: &Server, report: StateReport) -
             .iter()
             .filter(|status| matches!(status.state, State::Ready(_)))
             .count(),
-        kept_apart_by: router.binder.pool.differences(&server.name),
+        kept_apart_by: reports.sessions.binder.pool.differences(&server.name),
         process_ids: instances
             .iter()
             .filter_map(|instance| instance.process_id())
@@ -223,7 +223,7 @@ fn warnings(view: &View<'_>, server: &Server) -> Vec<String> {
 }
 
 /// Completes a list with what there is to say about the config, the history and search.
-fn with_notices(router: &Router, view: &View<'_>, servers: Vec<ServerRow>) -> ServerList {
+fn with_notices(reports: &Reports, view: &View<'_>, servers: Vec<ServerRow>) -> ServerList {
     let snapshot = &view.snapshot;
     let mut notices = Vec::new();
     if let Some(note) = view.no_servers_note() {
@@ -236,12 +236,12 @@ fn with_notices(router: &Router, view: &View<'_>, servers: Vec<ServerRow>) -> Se
     for warning in snapshot.config.warnings.iter().take(SHOWN_WARNINGS) {
         notices.push(format!("Config warning: {warning}"));
     }
-    if let Some(problem) = router.history.problem() {
+    if let Some(problem) = reports.history.problem() {
         notices.push(format!("History: {problem}"));
     }
     ServerList {
         tools: servers.iter().map(|row| row.tools).sum(),
-        search: router.embedder.readiness(&snapshot.index),
+        search: reports.embedder.readiness(&snapshot.index),
         config_error: snapshot.config_problem().map(str::to_owned),
         notices: notices
             .iter()

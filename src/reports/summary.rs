@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::servers::{self, ServerList};
+use super::sources::Reports;
 use super::usage::{self, Usage, UsageRequest};
 use crate::base::{HitRate, Json, VERSION};
-use crate::daemon::Router;
 use crate::session::{Failure, Session};
 use crate::stats::ServerEvent;
 
@@ -45,24 +45,24 @@ pub(super) struct CacheRow {
 
 /// Gathers all that the dashboard shows. `listed` is the tool list that a model is given.
 pub async fn summary(
-    router: &Router,
+    reports: &Reports,
     listed: &[Json],
     request: &UsageRequest,
 ) -> Result<Summary, Failure> {
-    let usage = match usage::usage(router, router.sessions.observer(), listed, request).await {
+    let usage = match usage::usage(reports, reports.sessions.observer(), listed, request).await {
         Err(Failure::History(_)) => None,
         other => Some(other?),
     };
-    let filter = request.filter(router, router.sessions.observer())?;
-    let events = router.history.server_events(filter).await;
+    let filter = request.filter(reports, reports.sessions.observer())?;
+    let events = reports.history.server_events(filter).await;
     Ok(Summary {
         events: events.unwrap_or_default(),
-        config: router.home.config().to_owned(),
+        config: reports.home.config().to_owned(),
         version: VERSION,
-        uptime_seconds: router.uptime().as_secs(),
-        servers: servers::overview(router),
-        windows: router.sessions.clients().iter().map(window_row).collect(),
-        caches: caches(router),
+        uptime_seconds: reports.uptime().as_secs(),
+        servers: servers::overview(reports),
+        windows: reports.sessions.clients().iter().map(window_row).collect(),
+        caches: caches(reports),
         usage,
     })
 }
@@ -77,14 +77,14 @@ fn window_row(session: &Arc<Session>) -> WindowRow {
 }
 
 /// Counts the hits and misses of each cache.
-pub(super) fn caches(router: &Router) -> Vec<CacheRow> {
+pub(super) fn caches(reports: &Reports) -> Vec<CacheRow> {
     let row = |name, rate: &HitRate| {
         let [hits, misses] = rate.counts();
         CacheRow { name, hits, misses }
     };
-    let [queries, vectors] = router.embedder.hit_rates();
+    let [queries, vectors] = reports.embedder.hit_rates();
     vec![
-        row("tool lists", router.catalog.cache_hits()),
+        row("tool lists", reports.catalog.cache_hits()),
         row("tool vectors", vectors),
         row("query vectors", queries),
     ]

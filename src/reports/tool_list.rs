@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::sources::Reports;
 use crate::base::{ToolId, offload};
 use crate::catalog::Withheld;
-use crate::daemon::Router;
 use crate::session::Failure;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -34,9 +34,9 @@ pub struct ToolRow {
 }
 
 /// Lists the tools of one server or of all, whichever sessions see them.
-pub async fn page(router: &Router, request: &ToolListRequest) -> Result<ToolList, Failure> {
+pub async fn page(reports: &Reports, request: &ToolListRequest) -> Result<ToolList, Failure> {
     offload::leave_shared_thread().await;
-    let view = router.view_now(router.sessions.observer());
+    let view = reports.sessions.observer().view_now();
     let only = request.server.as_deref().filter(|name| !name.is_empty());
     if let Some(name) = only {
         view.check_filter(name)?;

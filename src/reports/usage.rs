@@ -6,10 +6,10 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::sources::Reports;
 use crate::base::time::parse_time;
 use crate::base::{Json, ToolId, offload, text};
 use crate::catalog::Tool;
-use crate::daemon::Router;
 use crate::search::tokens;
 use crate::session::{Failure, Session, SessionKind, View};
 use crate::stats::{PastSearch, Step, ToolUsage, UnknownId, UsageFilter, UsageRows, now_ms};
@@ -60,7 +60,7 @@ impl UsageRequest {
     /// those of the whole home.
     pub(super) fn filter(
         &self,
-        router: &Router,
+        reports: &Reports,
         session: &Session,
     ) -> Result<UsageFilter, Failure> {
         let since = match self.since.as_deref().unwrap_or_default().trim() {
@@ -74,22 +74,22 @@ impl UsageRequest {
         Ok(UsageFilter {
             since,
             server: self.server.clone().filter(|name| !name.is_empty()),
-            config: (session.kind == SessionKind::Observer).then(|| router.history.own_config()),
+            config: (session.kind == SessionKind::Observer).then(|| reports.history.own_config()),
         })
     }
 }
 
 /// Reports the usage that a session may see. `listed` is the tool list that its model is given.
 pub async fn usage(
-    router: &Router,
+    reports: &Reports,
     session: &Session,
     listed: &[Json],
     request: &UsageRequest,
 ) -> Result<Usage, Failure> {
-    let filter = request.filter(router, session)?;
+    let filter = request.filter(reports, session)?;
     let server = filter.server.as_deref();
-    let view = router.view(session).await;
-    let mut rows = router.history.usage(filter.clone()).await?;
+    let view = session.view().await;
+    let mut rows = reports.history.usage(filter.clone()).await?;
     hide_other_servers(&view, &mut rows);
     // A removed server still has its history, so a name is refused only if it has none.
     if let Some(name) = server
@@ -115,10 +115,7 @@ pub async fn usage(
 /// A session that is kept from some servers is also kept from what other projects searched for.
 fn hide_other_servers(view: &View<'_>, rows: &mut UsageRows) {
     let all = view.snapshot.config.servers.values();
-    let hidden = Vec::from_iter(
-        all.filter(|server| !view.session.sees(server))
-            .map(|it| &*it.name),
-    );
+    let hidden = Vec::from_iter(all.filter(|server| !view.sees(server)).map(|it| &*it.name));
     if hidden.is_empty() {
         return;
     }

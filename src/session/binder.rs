@@ -75,15 +75,10 @@ impl Binder {
         self.bindings.lock().0.entry(session.id).or_default();
     }
 
-    /// Notes the capabilities that a session's client has declared, for its servers to be told.
-    pub fn note_capabilities(&self, session: &Session, declared: &serde_json::Value) {
-        let features = session
-            .client_features()
-            .union(ClientFeatures::of(declared));
-        *session.client_features.lock() = features;
-        if session.direct().is_none() {
-            self.expected_features.lock().insert(session.id, features);
-        }
+    /// Notes a session's features, for the shared servers that start from now on to be told.
+    pub(super) fn expect_features(&self, session: &Session) {
+        let features = session.context().features;
+        self.expected_features.lock().insert(session.id, features);
     }
 
     /// Returns the features of the other sessions that may use a new instance of a server.
@@ -115,13 +110,14 @@ impl Binder {
 
     /// Returns where a session's variables and secrets come from.
     pub fn sources(&self, session: &Session) -> VariableSources {
+        let context = session.context();
         VariableSources {
             login_shell: self.login_shell.latest().unwrap_or_default(),
-            directory: session.directory.clone(),
-            roots: session.roots.lock().clone(),
-            client: session.client.get().cloned(),
-            workspace: session.origin().workspace.as_ref().map(Into::into),
-            ..VariableSources::new(session.env.load_full(), self.vault.clone())
+            directory: context.directory.clone(),
+            roots: context.roots.clone(),
+            client: context.client.clone(),
+            workspace: context.origin.workspace.as_ref().map(Into::into),
+            ..VariableSources::new(Arc::clone(&context.env), self.vault.clone())
         }
     }
 
@@ -200,19 +196,20 @@ impl Binder {
     }
 
     fn inputs(&self, session: &Session, server: &Arc<Server>) -> BindingInputs {
+        let context = session.context();
         BindingInputs {
             server: Arc::clone(server),
-            env: session.env.load_full(),
+            env: Arc::clone(&context.env),
             login_shell: self.login_shell.latest(),
-            workspace: session.origin().workspace.clone(),
-            roots: session.roots.lock().clone(),
-            client_features: session.client_features(),
+            workspace: context.origin.workspace.clone(),
+            roots: context.roots.clone(),
+            client_features: context.features,
         }
     }
 
     /// Returns the session's instance of a server. Starts nothing.
     pub async fn bind(&self, session: &Session, server: &Arc<Server>) -> Bound {
-        if session.is_awaiting_roots() && server.depends_on_workspace() {
+        if session.context().awaits_roots && server.depends_on_workspace() {
             Box::pin(session.wait_for_roots()).await;
         }
         if let Some(binding) = self.bindings.lock().get(session.id, &server.name)
@@ -296,7 +293,7 @@ impl Binder {
     pub async fn connect(&self, session: &Session, name: &str) -> Result<Connected, Failure> {
         let mut tries = 0;
         loop {
-            let server = Arc::clone(View::new(&self.catalog, session).server(name)?);
+            let server = Arc::clone(session.view_now().server(name)?);
             let outcome = match self.bind(session, &server).await {
                 Ok(instance) => {
                     session.note_instance(name, &instance.owner);
@@ -309,9 +306,7 @@ impl Binder {
             match outcome {
                 Ok(connected) => {
                     self.hold(session, name);
-                    if session.direct().is_some() {
-                        attach(session, &connected.connection).await;
-                    }
+                    attach(session, &connected.connection).await;
                     return Ok(connected);
                 }
                 Err(Unavailable::Retired) if tries < ATTEMPTS => {
@@ -345,13 +340,14 @@ impl Binder {
     /// In the background, renews a session's bindings and starts the servers that are eager or
     /// have no fresh listing.
     pub fn warm(self: &Arc<Self>, session: &Arc<Session>) {
-        let snapshot = self.catalog.snapshot();
+        let view = session.view_now();
+        let snapshot = &view.snapshot;
         if let Some(of_session) = self.bindings.lock().0.get_mut(&session.id) {
             of_session.retain(|name, _| snapshot.group(name).is_some());
         }
         let mut wanted = Vec::new();
         for server in snapshot.config.servers.values() {
-            if !server.is_runnable() || !session.sees(server) {
+            if !server.is_runnable() || !view.sees(server) {
                 continue;
             }
             let is_shared = server.scope == Scope::Shared;
@@ -407,7 +403,8 @@ impl Binder {
         };
         let _turn = self.waking.lock().await;
         let is_idle = matches!(instance.state(), State::Idle);
-        if is_idle && session.sees(&server) && (is_eager || self.needs_listing(&server)) {
+        if is_idle && session.view_now().sees(&server) && (is_eager || self.needs_listing(&server))
+        {
             instance.wake().await;
         }
     }
@@ -429,7 +426,7 @@ impl Binder {
         everyone: &[Arc<Session>],
         name: &str,
     ) -> Result<(), Failure> {
-        let view = View::new(&self.catalog, session);
+        let view = session.view_now();
         let server = match view.snapshot.config.servers.get(name) {
             Some(server) => server,
             None => view.server(name)?,
@@ -475,7 +472,7 @@ async fn attach(session: &Session, connection: &Arc<Connection>) {
     if !session.connection.borrow().ptr_eq(&current) {
         session.connection.send_replace(current);
     }
-    if let Some(level) = session.log_level.load_full() {
+    if let Some(level) = session.server_log_level.load_full() {
         connection.lower_log_level(&level).await;
     }
 }

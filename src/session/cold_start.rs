@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::binder::Binder;
+use super::failure::Failure;
 use super::handle::{Session, SessionKind};
 use super::own_listings::list_with_own_credentials;
 use super::server_state::ServerState;
 use super::view::View;
-use crate::base::text;
+use crate::base::{ToolId, offload, text};
+use crate::catalog::Tool;
 use crate::config::Server;
 
 /// Counted from the moment that a server was first needed.
@@ -25,19 +26,16 @@ pub struct Listed<'a> {
 }
 
 /// Waits until the session's servers, or `only` one of them, are listed or the time is up.
-pub async fn wait_for_listings<'a>(
-    binder: &Arc<Binder>,
-    session: &'a Arc<Session>,
-    only: Option<&str>,
-) -> Listed<'a> {
-    let view = View::once_located(&binder.catalog, session).await;
+pub async fn wait_for_listings<'a>(session: &'a Arc<Session>, only: Option<&str>) -> Listed<'a> {
+    let binder = &session.binder;
+    let view = session.view().await;
     if view.servers().any(|server| server.has_variables) {
-        Box::pin(wait_for_own_listings(binder, session, only)).await;
+        Box::pin(wait_for_own_listings(session, only)).await;
     }
     drop(view);
     let mut may_warm = session.kind != SessionKind::Observer;
     loop {
-        let view = View::once_located(&binder.catalog, session).await;
+        let view = session.view().await;
         let is_missing = |server: &&Arc<Server>| {
             !view.snapshot.is_listed(server)
                 && !server.entry.disabled
@@ -70,8 +68,8 @@ pub async fn wait_for_listings<'a>(
 }
 
 /// Waits briefly for servers that have been listed only with other windows' credentials.
-pub async fn wait_for_own_listings(binder: &Binder, session: &Session, only: Option<&str>) {
-    list_with_own_credentials(binder, session, only, COLD_START_WAIT).await;
+pub async fn wait_for_own_listings(session: &Session, only: Option<&str>) {
+    list_with_own_credentials(&session.binder, session, only, COLD_START_WAIT).await;
 }
 
 fn notes(view: &View<'_>, starting: &[&Arc<Server>], broken: &[&Arc<Server>]) -> Vec<String> {
@@ -96,4 +94,47 @@ fn notes(view: &View<'_>, starting: &[&Arc<Server>], broken: &[&Arc<Server>]) ->
     notes.extend(view.stray_names_note());
     notes.extend(view.withheld_notes());
     notes
+}
+
+impl Session {
+    /// Returns its view after a brief wait for servers that have never been listed.
+    ///
+    /// It is for reading their lists, so large ones take the rest of the task off the shared
+    /// thread.
+    pub async fn listed_view(self: &Arc<Self>, only: Option<&str>) -> View<'_> {
+        let Listed { view, .. } = wait_for_listings(self, only).await;
+        offload::if_large(view.listed_bytes()).await;
+        view
+    }
+
+    /// Finds a tool by its id, first waiting for its server if that has never been listed.
+    ///
+    /// A large definition takes the rest of the task off the shared thread.
+    pub async fn find_tool(&self, id: &str) -> Result<Arc<Tool>, Failure> {
+        let view = self.view().await;
+        let tool = match view.tool(id).cloned() {
+            Err(Failure::UnknownTool { .. }) => {
+                Box::pin(self.find_unlisted_tool(&view, id)).await?
+            }
+            found => found?,
+        };
+        offload::if_large(tool.bytes()).await;
+        Ok(tool)
+    }
+
+    /// Looks for a tool again, after listing the server that its id names if that is still to do.
+    async fn find_unlisted_tool(&self, view: &View<'_>, id: &str) -> Result<Arc<Tool>, Failure> {
+        let is_named = |server: &&Arc<Server>| {
+            let rest = id.strip_prefix(&server.name).unwrap_or_default();
+            server.is_runnable() && (rest.starts_with(ToolId::SEPARATOR) || rest.starts_with('_'))
+        };
+        for server in Vec::from_iter(view.servers().filter(is_named)) {
+            if view.snapshot.is_listed(server) {
+                wait_for_own_listings(self, Some(&server.name)).await;
+            } else {
+                self.connect(&server.name).await?;
+            }
+        }
+        self.view_now().tool(id).cloned()
+    }
 }

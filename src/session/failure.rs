@@ -7,7 +7,6 @@ use rmcp::model::ErrorCode;
 
 use crate::base::{Json, limits, text};
 use crate::catalog::{CatalogError, Withheld};
-use crate::config::edit::EditError;
 use crate::downstream::{CallError, Unavailable};
 use crate::secrets::{scrub, scrub_json};
 use crate::stats::{HistoryError, Outcome};
@@ -146,11 +145,13 @@ impl Failure {
         }
     }
 
+    pub fn denied(id: &str, reason: Denial) -> Self {
+        let id = text::one_line(id, 200);
+        Self::Denied { id, reason }
+    }
+
     pub fn withheld(id: &str, reason: Withheld) -> Self {
-        Self::Denied {
-            id: text::one_line(id, 200),
-            reason: reason.into(),
-        }
+        Self::denied(id, reason.into())
     }
 
     /// Describes a request that a server's connection could not complete.
@@ -226,13 +227,8 @@ impl From<CatalogError> for Failure {
         match error {
             CatalogError::History(error) => error.into(),
             CatalogError::Registration(error) => Self::invalid(error),
+            CatalogError::Edit(error) => Self::invalid(error),
             CatalogError::BuildFailed => Self::Internal(error.to_string()),
         }
-    }
-}
-
-impl From<EditError> for Failure {
-    fn from(error: EditError) -> Self {
-        Self::invalid(error)
     }
 }

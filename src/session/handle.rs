@@ -2,26 +2,30 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock, Weak};
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use arc_swap::{ArcSwap, ArcSwapOption};
+use arc_swap::ArcSwapOption;
 use lru::LruCache;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use crate::base::files::as_workspace;
-use crate::base::{Env, SessionId, limits, text};
-use crate::clients::{self, Exclusion, Exclusions};
-use crate::config::Server;
+use super::binder::{Binder, Connected};
+use super::context::Context;
+use super::failure::Failure;
+use super::searches::Trail;
+use crate::base::home::Home;
+use crate::base::{Env, SessionId, blocking, limits, text};
+use crate::catalog::{Catalog, Snapshot};
+use crate::clients::{self, Exclusions};
 use crate::downstream::{Connection, ListingOwner};
 use crate::launch::root_of;
-use crate::launch::variables::WindowClient;
 use crate::stats::Origin;
-use crate::wire::{ClientFeatures, LOG_LEVELS};
+use crate::wire::ClientFeatures;
 
 /// How long a request waits for a client that was asked for its roots.
 const ROOTS_WAIT: Duration = Duration::from_secs(2);
@@ -39,23 +43,6 @@ pub enum SessionKind {
     Observer,
 }
 
-/// How a session presents servers.
-pub enum Mode {
-    /// Through the meta-tools.
-    Search {
-        /// Whether `execute_read_only` is among them.
-        has_read_only_tool: bool,
-    },
-    /// One server as itself.
-    Direct(Direct),
-}
-
-pub struct Direct {
-    pub server: String,
-    /// Whether the handshake waits for the server to run, even if its listing is cached.
-    pub waits: bool,
-}
-
 /// What a client says of itself when it connects.
 pub struct SessionOptions {
     pub kind: SessionKind,
@@ -64,7 +51,6 @@ pub struct SessionOptions {
     pub directory: Option<PathBuf>,
     /// The only servers that it may see.
     pub only: Option<Vec<String>>,
-    pub mode: Mode,
     /// The id of its client, from `connect --client`.
     pub client: Option<String>,
 }
@@ -72,15 +58,11 @@ pub struct SessionOptions {
 impl SessionOptions {
     /// Describes a client that has no folder and sees every server.
     pub fn new(kind: SessionKind, env: Env) -> Self {
-        let mode = Mode::Search {
-            has_read_only_tool: false,
-        };
         Self {
             kind,
             env,
             directory: None,
             only: None,
-            mode,
             client: None,
         }
     }
@@ -90,76 +72,79 @@ pub struct Session {
     pub id: SessionId,
     pub kind: SessionKind,
     pub opened: Instant,
-    /// Whose instances of `session`-scoped servers it uses. That is its own id, except for a
-    /// command that could not join its folder's session.
-    pub scope_id: SessionId,
-    pub env: ArcSwap<Env>,
-    pub directory: Option<PathBuf>,
-    pub only: Option<Vec<String>>,
-    pub mode: Mode,
-    /// Which client it belongs to, once that is known.
-    pub client: OnceLock<WindowClient>,
-    /// The client's roots, or `None` if it does not support roots.
-    pub roots: Mutex<Option<Arc<[Value]>>>,
-    /// The servers that its client must not reach through search.
-    pub exclusions: ArcSwapOption<Exclusions>,
+    pub ended: CancellationToken,
+    /// One permit for each call that it may still have in flight.
     pub call_slots: Semaphore,
     /// Resources that its results linked to, and the server of each.
     pub links: Mutex<LruCache<String, Arc<str>>>,
-    /// As the client set it with `logging/setLevel`.
-    pub log_level: ArcSwapOption<String>,
-    /// In direct mode, the connection that it used last.
-    pub connection: watch::Sender<Weak<Connection>>,
-    /// All that its client, or any of the callers that share it, has declared.
-    pub client_features: Mutex<ClientFeatures>,
+    pub searches: Mutex<Trail>,
+    /// The level that its servers are asked to log at.
+    pub server_log_level: ArcSwapOption<String>,
+    /// Whose instances of `session`-scoped servers it uses. That is its own id, except for a
+    /// command that could not join its folder's session.
+    pub(super) scope_id: SessionId,
+    pub(super) only: Option<Vec<String>>,
+    /// The connection that it used last.
+    pub(super) connection: watch::Sender<Weak<Connection>>,
     /// By server name, the instance whose listing it is shown.
-    pub instances: Mutex<HashMap<String, ListingOwner>>,
-    origin: ArcSwap<Origin>,
-    awaits_roots: watch::Sender<bool>,
+    pub(super) instances: Mutex<HashMap<String, ListingOwner>>,
+    pub(super) catalog: Catalog,
+    pub(super) binder: Arc<Binder>,
+    home: Home,
+    context: watch::Sender<Arc<Context>>,
 }
 
 impl Session {
-    pub fn new(options: SessionOptions) -> Self {
+    pub(super) fn new(options: SessionOptions, home: &Home, binder: &Arc<Binder>) -> Self {
         // Bounded afterwards, so that it starts with no memory.
         let mut links = LruCache::unbounded();
         links.resize(REMEMBERED_LINKS);
-        let workspace = options.directory.as_deref().and_then(as_workspace);
+        let client = options.client.map(clients::window_client);
+        let context = Context::new(client, options.directory, options.env);
         let id = SessionId::next();
         Self {
             id,
             kind: options.kind,
             opened: Instant::now(),
-            scope_id: id,
-            env: ArcSwap::from_pointee(options.env),
-            directory: options.directory,
-            only: match &options.mode {
-                Mode::Direct(direct) => Some(vec![direct.server.clone()]),
-                Mode::Search { .. } => options.only,
-            },
-            mode: options.mode,
-            client: options
-                .client
-                .map(clients::window_client)
-                .map_or_else(OnceLock::new, OnceLock::from),
-            roots: Mutex::default(),
-            client_features: Mutex::default(),
-            instances: Mutex::default(),
-            log_level: ArcSwapOption::empty(),
-            connection: watch::Sender::default(),
-            exclusions: ArcSwapOption::empty(),
+            ended: CancellationToken::new(),
             call_slots: Semaphore::new(limits::CALLS_PER_WINDOW),
             links: Mutex::new(links),
-            origin: ArcSwap::from_pointee(Origin {
-                client: None,
-                workspace,
-            }),
-            awaits_roots: watch::Sender::new(false),
+            searches: Mutex::default(),
+            server_log_level: ArcSwapOption::empty(),
+            scope_id: id,
+            only: options.only,
+            connection: watch::Sender::default(),
+            instances: Mutex::default(),
+            catalog: binder.catalog.clone(),
+            binder: Arc::clone(binder),
+            home: home.clone(),
+            context: watch::Sender::new(Arc::new(context)),
         }
+    }
+
+    pub fn context(&self) -> Arc<Context> {
+        Arc::clone(&self.context.borrow())
     }
 
     /// Returns the client's name and workspace, as far as they are known.
     pub fn origin(&self) -> Arc<Origin> {
-        self.origin.load_full()
+        Arc::clone(&self.context.borrow().origin)
+    }
+
+    pub(super) fn change_context(&self, change: impl FnOnce(&mut Context)) {
+        self.context.send_modify(|context| {
+            let mut next = Context::clone(context);
+            change(&mut next);
+            *context = Arc::new(next);
+        });
+    }
+
+    /// Starts to watch for changes of what it sees.
+    pub fn view_changes(&self) -> ViewChanges {
+        ViewChanges {
+            snapshots: self.catalog.subscribe(),
+            contexts: self.context.subscribe(),
+        }
     }
 
     /// Whether it belongs to one client alone, and ends with that client.
@@ -167,20 +152,8 @@ impl Session {
         self.kind == SessionKind::Client
     }
 
-    /// Returns its server, if it is in direct mode.
-    pub fn direct(&self) -> Option<&Direct> {
-        match &self.mode {
-            Mode::Direct(direct) => Some(direct),
-            Mode::Search { .. } => None,
-        }
-    }
-
-    pub fn client_features(&self) -> ClientFeatures {
-        *self.client_features.lock()
-    }
-
     /// Notes which instance of a server it has.
-    pub fn note_instance(&self, server: &str, owner: &ListingOwner) {
+    pub(super) fn note_instance(&self, server: &str, owner: &ListingOwner) {
         let mut instances = self.instances.lock();
         match instances.get_mut(server) {
             Some(known) => known.clone_from(owner),
@@ -188,27 +161,24 @@ impl Session {
         }
     }
 
-    /// Whether it lists `execute_read_only`.
-    pub fn has_read_only_tool(&self) -> bool {
-        matches!(
-            self.mode,
-            Mode::Search {
-                has_read_only_tool: true
-            }
-        )
+    /// Returns its connection to a server, starting the server if need be.
+    pub async fn connect(&self, server: &str) -> Result<Connected, Failure> {
+        self.binder.connect(self, server).await
     }
 
-    /// Notes that the client supports roots. Until it tells them, its folder stands in for them,
-    /// which is what most clients go on to answer.
-    pub fn assume_roots(&self) {
-        let guess = || {
-            self.directory
-                .as_deref()
-                .and_then(root_of)
-                .into_iter()
-                .collect()
-        };
-        self.roots.lock().get_or_insert_with(guess);
+    /// Returns the connection of its instance of a server, if that is running.
+    pub fn open_connection(&self, server: &str) -> Option<Arc<Connection>> {
+        self.binder.open_connection(self, server)
+    }
+
+    /// In the background, starts the servers that it needs running.
+    pub fn warm(self: &Arc<Self>) {
+        self.binder.warm(self);
+    }
+
+    /// Returns a receiver that has the connection that it used last.
+    pub fn connections(&self) -> watch::Receiver<Weak<Connection>> {
+        self.connection.subscribe()
     }
 
     /// Returns the id under which a request reaches servers.
@@ -231,113 +201,132 @@ impl Session {
         }
     }
 
-    pub fn set_log_level(&self, level: &str) {
-        self.log_level.store(Some(Arc::new(level.to_owned())));
-    }
-
-    /// Returns the lowest level of servers' log messages that reach the client, if any do.
+    /// Notes the capabilities that its client has declared.
     ///
-    /// In direct mode a client that has set no level gets whatever its server sends.
-    pub fn log_level(&self) -> Option<String> {
-        let set = self.log_level.load().as_deref().cloned();
-        set.or_else(|| self.direct().map(|_| LOG_LEVELS[0].to_owned()))
-    }
-
-    /// Returns a receiver that has, in direct mode, the connection that the session used last.
-    pub fn connections(&self) -> watch::Receiver<Weak<Connection>> {
-        self.connection.subscribe()
-    }
-
-    pub fn set_client_name(&self, name: &str) {
-        let origin = self.origin.load();
-        if origin.client.as_deref() != Some(name) {
-            self.origin.store(Arc::new(Origin {
-                client: Some(text::one_line(name, 100)),
-                workspace: origin.workspace.clone(),
-            }));
+    /// Until a client tells its roots, its folder stands in for them, which is what most clients go
+    /// on to answer.
+    pub fn note_capabilities(&self, declared: &Value) {
+        let known = self.context();
+        let features = known.features.union(ClientFeatures::of(declared));
+        let gains_roots = declared["roots"].is_object() && known.roots.is_none();
+        if features != known.features || gains_roots {
+            self.change_context(|context| {
+                context.features = features;
+                if gains_roots {
+                    let folder = context.directory.as_deref().and_then(root_of);
+                    context.roots = Some(folder.into_iter().collect());
+                }
+            });
         }
     }
 
-    /// Returns a receiver that changes whenever the workspace may have.
-    pub fn workspace_changes(&self) -> watch::Receiver<bool> {
-        self.awaits_roots.subscribe()
+    /// Has the servers that it may come to share told of its client's features.
+    pub fn offer_features(&self) {
+        self.binder.expect_features(self);
+    }
+
+    pub fn set_client_name(&self, name: &str) {
+        let name = Some(text::one_line(name, 100));
+        if self.origin().client != name {
+            self.change_context(|context| {
+                let workspace = context.origin.workspace.clone();
+                context.origin = Arc::new(Origin {
+                    client: name,
+                    workspace,
+                });
+            });
+        }
+    }
+
+    /// Recognises the client by the name in its handshake, since an entry without `--client` can
+    /// stand in for ours.
+    pub async fn recognise_client(&self, name: &str) {
+        let known = self.context();
+        if known.client.is_some() || known.directory.is_none() {
+            return;
+        }
+        let (home, name) = (self.home.clone(), name.to_owned());
+        if let Some(id) = blocking(move || clients::installed_client_named(&home, &name)).await {
+            self.change_context(|context| context.client = Some(clients::window_client(id)));
+        }
+    }
+
+    /// Hides the servers that its client's own rules keep from a search entry, from now on.
+    pub async fn apply_client_rules(&self) {
+        let known = self.context();
+        if known.exclusions.is_none()
+            && let Some(read) = self.read_exclusions(known.origin.workspace.clone()).await
+        {
+            self.change_context(|context| context.exclusions = Some(read));
+        }
+    }
+
+    /// Reads the files of its client, for its folder and `workspace`.
+    async fn read_exclusions(&self, workspace: Option<String>) -> Option<Arc<Exclusions>> {
+        let context = self.context();
+        let client = context.client.as_ref()?.id.clone();
+        let home = self.home.clone();
+        let config = self.catalog.config();
+        let directory = context.directory.clone();
+        let folders = Vec::from_iter(directory.into_iter().chain(workspace.map(PathBuf::from)));
+        let read = move || Exclusions::read(&home, &config, &client, &context.env, &folders);
+        Some(Arc::new(blocking(read).await))
     }
 
     /// Notes that the client will be asked for its roots. Until it answers, requests that depend
     /// on the workspace wait briefly.
     pub fn expect_roots(&self) {
-        self.awaits_roots.send_replace(true);
-    }
-
-    /// Returns the workspace that these roots give: the first root, or else the client's folder.
-    pub fn workspace_for(&self, roots: Option<&[Value]>) -> Option<String> {
-        let first = roots
-            .into_iter()
-            .flatten()
-            .find_map(|root| folder_of(root["uri"].as_str()?));
-        first
-            .as_deref()
-            .and_then(as_workspace)
-            .or_else(|| self.directory.as_deref().and_then(as_workspace))
+        self.change_context(|context| context.awaits_roots = true);
     }
 
     /// Takes the client's answer to `roots/list`, or `None` if it gave none.
-    pub fn set_roots(&self, roots: Option<Arc<[Value]>>) {
-        let workspace = self.workspace_for(roots.as_deref());
-        if roots.is_some() {
-            *self.roots.lock() = roots;
+    pub async fn set_roots(self: &Arc<Self>, roots: Option<Arc<[Value]>>) {
+        let known = self.context();
+        let workspace = known.workspace_for(roots.as_deref());
+        let mut exclusions = known.exclusions.clone();
+        if exclusions.is_some() && workspace != known.origin.workspace {
+            exclusions = self.read_exclusions(workspace.clone()).await;
         }
-        let client = self.origin().client.clone();
-        self.origin.store(Arc::new(Origin { client, workspace }));
-        self.awaits_roots.send_replace(false);
-    }
-
-    pub fn is_awaiting_roots(&self) -> bool {
-        *self.awaits_roots.borrow()
+        self.change_context(|context| {
+            let client = context.origin.client.clone();
+            context.origin = Arc::new(Origin { client, workspace });
+            context.roots = roots.or(context.roots.take());
+            context.exclusions = exclusions;
+            context.awaits_roots = false;
+        });
+        self.warm();
     }
 
     /// Waits for the client's roots, and stops expecting them if they do not come in time.
-    pub async fn wait_for_roots(&self) {
-        let mut awaits_roots = self.awaits_roots.subscribe();
-        let _ = tokio::time::timeout(ROOTS_WAIT, awaits_roots.wait_for(|awaits| !awaits)).await;
-        self.awaits_roots.send_replace(false);
+    pub(super) async fn wait_for_roots(&self) {
+        let mut contexts = self.context.subscribe();
+        let told = async { contexts.wait_for(|it| !it.awaits_roots).await.is_ok() };
+        if tokio::time::timeout(ROOTS_WAIT, told).await.is_err() {
+            self.change_context(|context| context.awaits_roots = false);
+        }
     }
 
     /// Whether `connect --servers` lets it see this name.
-    pub fn admits(&self, server: &str) -> bool {
+    pub(super) fn admits(&self, server: &str) -> bool {
         self.only
             .as_ref()
             .is_none_or(|only| only.iter().any(|name| name == server))
     }
-
-    /// Whether a server is on offer to it, going by `--servers`, its workspace and its client.
-    pub fn sees(&self, server: &Server) -> bool {
-        self.kind == SessionKind::Observer
-            || (self.is_within_reach(server) && self.exclusion(server).is_none())
-    }
-
-    /// Whether `--servers` and the server's `workspaces` allow it here.
-    pub fn is_within_reach(&self, server: &Server) -> bool {
-        let origin = self.origin.load();
-        // The home folder is no workspace, and a server can still be tied to it.
-        let folder = origin
-            .workspace
-            .as_deref()
-            .map(Path::new)
-            .or(self.directory.as_deref());
-        self.admits(&server.name) && server.is_offered_in(folder)
-    }
-
-    /// Returns why its client must not reach a server through search, if it must not.
-    pub fn exclusion(&self, server: &Server) -> Option<Exclusion> {
-        self.exclusions.load().as_ref()?.of(server)
-    }
 }
 
-fn folder_of(uri: &str) -> Option<PathBuf> {
-    let from_url = url::Url::parse(uri)
-        .ok()
-        .and_then(|url| url.to_file_path().ok());
-    // Some editors send a plain path.
-    from_url.or_else(|| Some(PathBuf::from(uri)).filter(|path| path.is_absolute()))
+/// Tells when a session's view may have changed.
+pub struct ViewChanges {
+    snapshots: watch::Receiver<Arc<Snapshot>>,
+    contexts: watch::Receiver<Arc<Context>>,
+}
+
+impl ViewChanges {
+    /// Waits for the next change. Safe to cancel.
+    pub async fn next(&mut self) {
+        tokio::select! {
+            Ok(()) = self.snapshots.changed() => {}
+            Ok(()) = self.contexts.changed() => {}
+            else => std::future::pending().await,
+        }
+    }
 }

@@ -3,16 +3,19 @@
 mod binder;
 mod bindings;
 pub mod cold_start;
+mod context;
 mod failure;
 mod handle;
 mod own_listings;
+mod searches;
 mod server_state;
 mod sessions;
 mod view;
 
 pub use binder::{Binder, Connected};
 pub use failure::{Denial, Failure, Limit, Outage};
-pub use handle::{Direct, Mode, Session, SessionKind, SessionOptions};
+pub use handle::{Session, SessionKind, SessionOptions};
+pub use searches::RecentSearch;
 pub use server_state::{ServerState, StateReport};
 pub use sessions::Sessions;
 pub use view::View;

@@ -7,7 +7,6 @@ use futures::future::join_all;
 
 use super::binder::Binder;
 use super::handle::{Session, SessionKind};
-use super::view::View;
 use crate::config::Server;
 use crate::downstream::State;
 
@@ -22,7 +21,7 @@ pub async fn list_with_own_credentials(
     if session.kind == SessionKind::Observer {
         return;
     }
-    let view = View::new(&binder.catalog, session);
+    let view = session.view_now();
     let in_doubt = view.servers().filter(|server| {
         server.has_variables
             && only.is_none_or(|name| name == server.name)
@@ -39,7 +38,7 @@ async fn list(binder: &Binder, session: &Session, server: &Arc<Server>) {
     let Ok(instance) = binder.bind(session, server).await else {
         return;
     };
-    let is_unlisted = View::new(&binder.catalog, session).may_show_anothers_listing(server);
+    let is_unlisted = session.view_now().may_show_anothers_listing(server);
     let is_untried = matches!(instance.state(), State::Idle | State::Starting)
         && instance.status().last_error.is_none();
     if is_unlisted && is_untried {

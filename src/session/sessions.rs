@@ -7,17 +7,33 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::binder::Binder;
 use super::failure::{Failure, Limit};
 use super::handle::{Session, SessionKind, SessionOptions};
+use crate::base::home::Home;
 use crate::base::{Env, SessionId, current_env, limits};
 
 /// How long a folder's session outlasts its last command.
 const COMMANDS_LIFE: Duration = Duration::from_secs(3600);
 
 pub struct Sessions {
+    home: Home,
+    pub binder: Arc<Binder>,
     own: Arc<Session>,
     observer: Arc<Session>,
     open: Mutex<HashMap<SessionId, Entry>>,
+}
+
+/// Keeps a session open until it is dropped.
+pub struct SessionGuard {
+    pub session: Arc<Session>,
+    sessions: Arc<Sessions>,
+}
+
+impl Drop for SessionGuard {
+    fn drop(&mut self) {
+        self.sessions.leave(&self.session);
+    }
 }
 
 struct Entry {
@@ -29,13 +45,18 @@ struct Entry {
 }
 
 impl Sessions {
-    pub fn new() -> Self {
-        let session = |kind, env| Arc::new(Session::new(SessionOptions::new(kind, env)));
-        Self {
-            own: session(SessionKind::Daemon, current_env()),
-            observer: session(SessionKind::Observer, Env::new()),
+    pub fn new(home: &Home, binder: Binder) -> Arc<Self> {
+        let binder = Arc::new(binder);
+        let session = |kind, env| Session::new(SessionOptions::new(kind, env), home, &binder);
+        let own = Arc::new(session(SessionKind::Daemon, current_env()));
+        binder.add_session(&own);
+        Arc::new(Self {
+            own,
+            observer: Arc::new(session(SessionKind::Observer, Env::new())),
             open: Mutex::default(),
-        }
+            home: home.clone(),
+            binder,
+        })
     }
 
     /// Returns the session of the daemon itself, and of HTTP callers that have none.
@@ -64,23 +85,31 @@ impl Sessions {
     }
 
     /// Opens a session, or lets a command join the one of its folder.
-    pub fn open(&self, options: SessionOptions) -> Result<Arc<Session>, Failure> {
+    pub fn open(self: &Arc<Self>, options: SessionOptions) -> Result<SessionGuard, Failure> {
+        let guard = |session| SessionGuard {
+            session,
+            sessions: Arc::clone(self),
+        };
         let mut open = self.open.lock();
         let is_command = options.kind == SessionKind::Commands;
         let of_folder = open.values_mut().find(|entry| {
-            is_command && entry.is_reusable && entry.session.directory == options.directory
+            is_command
+                && entry.is_reusable
+                && entry.session.context().directory == options.directory
         });
         let mut folders_id = None;
         if let Some(entry) = of_folder {
             entry.last_joined = Instant::now();
             // Other variables may mean other credentials, which a running command must not get.
-            let has_same_env = **entry.session.env.load() == options.env;
+            let has_same_env = *entry.session.context().env == options.env;
             if has_same_env || entry.users == 0 {
                 if !has_same_env {
-                    entry.session.env.store(Arc::new(options.env));
+                    entry
+                        .session
+                        .change_context(|it| it.env = Arc::new(options.env));
                 }
                 entry.users += 1;
-                return Ok(Arc::clone(&entry.session));
+                return Ok(guard(Arc::clone(&entry.session)));
             }
             folders_id = Some(entry.session.id);
         }
@@ -92,7 +121,7 @@ impl Sessions {
         if of_kind.count() >= limits::WINDOWS {
             return Err(Failure::Busy(Limit::Sessions));
         }
-        let mut session = Session::new(options);
+        let mut session = Session::new(options, &self.home, &self.binder);
         session.scope_id = match session.kind {
             SessionKind::Daemon => self.own.id,
             _ => folders_id.unwrap_or(session.id),
@@ -105,55 +134,50 @@ impl Sessions {
             last_joined: Instant::now(),
         };
         open.insert(session.id, entry);
-        Ok(session)
+        self.binder.add_session(&session);
+        Ok(guard(session))
     }
 
-    /// Notes that one user of a session has gone. Returns true if that closed it.
-    pub fn leave(&self, session: &Session) -> bool {
+    /// Notes that one user of a session has gone, and ends it unless others may use it again.
+    fn leave(&self, session: &Session) {
         let mut open = self.open.lock();
         match open.get_mut(&session.id) {
-            None => false,
-            Some(entry) if entry.is_reusable => {
-                entry.users -= 1;
-                false
+            Some(entry) if entry.is_reusable => entry.users -= 1,
+            _ => {
+                open.remove(&session.id);
+                self.end(session);
             }
-            Some(_) => open.remove(&session.id).is_some(),
         }
     }
 
-    /// Closes and returns the sessions of folders in which no command has run for a long time.
-    pub fn remove_unused(&self) -> Vec<Arc<Session>> {
+    fn end(&self, session: &Session) {
+        session.ended.cancel();
+        self.binder.remove_session(session.id);
+    }
+
+    /// Ends the sessions of folders in which no command has run for a long time.
+    pub fn end_unused(&self) {
         let mut open = self.open.lock();
         let unused = open
             .extract_if(|_, entry| entry.users == 0 && entry.last_joined.elapsed() > COMMANDS_LIFE);
-        unused.map(|(_, entry)| entry.session).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn command(token: &str) -> SessionOptions {
-        let env = Env::from([("TOKEN".to_owned(), token.to_owned())]);
-        SessionOptions::new(SessionKind::Commands, env)
+        unused.for_each(|(_, entry)| self.end(&entry.session));
     }
 
-    #[tokio::test]
-    async fn commands_in_one_folder_share_a_session() {
-        let sessions = Sessions::new();
-        let first = sessions.open(command("a")).unwrap();
-        assert!(!sessions.leave(&first));
-        assert_eq!(sessions.open(command("b")).unwrap().id, first.id);
+    /// Starts what any session needs running, as after a change of the config.
+    pub fn warm_all(&self) {
+        self.all().iter().for_each(Session::warm);
     }
 
-    #[tokio::test]
-    async fn a_running_command_keeps_its_variables() {
-        let sessions = Sessions::new();
-        let running = sessions.open(command("a")).unwrap();
-        let other = sessions.open(command("b")).unwrap();
-        assert_eq!(running.env.load()["TOKEN"], "a");
-        assert_eq!(other.scope_id, running.id);
-        assert!(sessions.leave(&other));
+    /// Returns a session that has an instance of a server, or else the daemon's own.
+    pub fn using(&self, server: &str) -> Arc<Session> {
+        let has_instance =
+            |session: &Arc<Session>| matches!(self.binder.last_bound(session, server), Some(Ok(_)));
+        let found = self.all().into_iter().find(has_instance);
+        found.unwrap_or_else(|| Arc::clone(&self.own))
+    }
+
+    /// Restarts every instance of a server, or else starts that of the session `asking`.
+    pub async fn restart(&self, asking: &Session, server: &str) -> Result<(), Failure> {
+        self.binder.restart(asking, &self.all(), server).await
     }
 }

@@ -4,38 +4,58 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
+use super::binder::Connected;
+use super::context::Context;
 use super::failure::{Denial, Failure, Outage};
 use super::handle::{Session, SessionKind};
 use crate::base::{ToolId, text};
-use crate::catalog::{BuiltInTool, Catalog, MetaTool, Snapshot, Tool, ToolGroup, Withheld};
+use crate::catalog::{BuiltInTool, MetaTool, Snapshot, Tool, ToolGroup, Withheld};
 use crate::clients::Exclusion;
 use crate::config::{BUILT_IN, Server, Settings};
+use crate::downstream::Listing;
 
 /// One snapshot, less the servers that are not on offer to one session.
 pub struct View<'a> {
     pub snapshot: Arc<Snapshot>,
+    pub context: Arc<Context>,
     pub session: &'a Session,
 }
 
-impl<'a> View<'a> {
-    pub fn new(catalog: &Catalog, session: &'a Session) -> Self {
-        Self {
-            snapshot: catalog.snapshot(),
-            session,
+impl Session {
+    /// Returns the catalog as it sees it, once its workspace is known if that matters.
+    pub async fn view(&self) -> View<'_> {
+        let view = self.view_now();
+        if view.context.awaits_roots && view.depends_on_workspace() {
+            self.wait_for_roots().await;
+            return self.view_now();
         }
+        view
     }
 
-    /// Makes a view after waiting for the client's roots, if any server depends on them.
-    pub async fn once_located(catalog: &Catalog, session: &'a Session) -> Self {
-        if session.is_awaiting_roots() && Self::new(catalog, session).depends_on_workspace() {
-            session.wait_for_roots().await;
+    /// Returns the catalog as it sees it at this moment.
+    pub fn view_now(&self) -> View<'_> {
+        View {
+            snapshot: self.catalog.snapshot(),
+            context: self.context(),
+            session: self,
         }
-        Self::new(catalog, session)
+    }
+}
+
+impl View<'_> {
+    /// Whether a server is on offer, going by `--servers`, the workspace and the client's rules.
+    pub fn sees(&self, server: &Server) -> bool {
+        self.session.kind == SessionKind::Observer
+            || (self.is_within_reach(server) && self.context.exclusion(server).is_none())
+    }
+
+    fn is_within_reach(&self, server: &Server) -> bool {
+        self.session.admits(&server.name) && self.context.is_in_workspaces_of(server)
     }
 
     /// Whether the workspace matters to any server, or to the rules of the session's client.
     pub fn depends_on_workspace(&self) -> bool {
-        self.session.exclusions.load().is_some()
+        self.context.exclusions.is_some()
             || self
                 .snapshot
                 .config
@@ -54,13 +74,13 @@ impl<'a> View<'a> {
             .config
             .servers
             .values()
-            .filter(|server| self.session.sees(server))
+            .filter(|server| self.sees(server))
     }
 
     /// Finds one of the session's servers. The error names those that are spelled most like it.
     pub fn server(&self, name: &str) -> Result<&Arc<Server>, Failure> {
         match self.snapshot.config.servers.get(name) {
-            Some(server) if self.session.sees(server) => Ok(server),
+            Some(server) if self.sees(server) => Ok(server),
             Some(server) if let Some(reason) = self.exclusion(server) => Err(Failure::LeftOut {
                 server: name.to_owned(),
                 reason,
@@ -101,9 +121,9 @@ impl<'a> View<'a> {
     }
 
     fn exclusion(&self, server: &Server) -> Option<Exclusion> {
-        self.session
+        self.context
             .exclusion(server)
-            .filter(|_| self.session.is_within_reach(server))
+            .filter(|_| self.is_within_reach(server))
     }
 
     /// Says which servers are withheld because of the client's rules, and how to get them back.
@@ -178,7 +198,7 @@ impl<'a> View<'a> {
     /// Whether the session may see a group's tools.
     pub fn shows(&self, group: &ToolGroup) -> bool {
         match self.snapshot.config.servers.get(&group.name) {
-            Some(server) => self.session.sees(server) && !self.is_another_instances(group),
+            Some(server) => self.sees(server) && !self.is_another_instances(group),
             None => group.name == BUILT_IN || self.session.admits(&group.name),
         }
     }
@@ -231,6 +251,34 @@ impl<'a> View<'a> {
     /// Returns the groups that servers have listed, without the router's own and registered tools.
     pub fn listed_groups(&self) -> impl Iterator<Item = &Arc<ToolGroup>> {
         self.groups().filter(|group| group.listing.is_some())
+    }
+
+    /// Applies rules and pins to a tool as one connection lists it. `None` if it does not.
+    pub async fn review(
+        &self,
+        connected: &Connected,
+        name: &str,
+    ) -> Result<Option<Result<Arc<Tool>, Withheld>>, Failure> {
+        let server = &connected.server;
+        let Some(group) = self.group(&server.name) else {
+            return Err(Failure::unavailable(&server.name, Outage::JustDisabled));
+        };
+        Ok(match connected.connection.listing() {
+            Some(own) if !group.is_made_from(&own) => {
+                crate::base::offload::leave_shared_thread().await;
+                self.session
+                    .catalog
+                    .review(server, self.settings(), &own, name)
+            }
+            _ => group.find_for_app(name).map(|found| found.cloned()),
+        })
+    }
+
+    /// Applies rules and pins to all tools of a listing that is not the catalog's.
+    pub fn review_all(&self, server: &Server, listing: &Listing) -> ToolGroup {
+        self.session
+            .catalog
+            .review_all(server, self.settings(), listing)
     }
 
     /// Finds a server's tool by its exact name.

@@ -8,12 +8,13 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
+use crate::base::active::ActiveCount;
 use crate::stats::Outcome;
 
 pub type Labels<const N: usize> = [(&'static str, String); N];
 
 /// Makes a histogram of durations from a quarter of a millisecond to about a minute.
-pub fn seconds_histogram() -> Histogram {
+fn seconds_histogram() -> Histogram {
     Histogram::new(exponential_buckets(0.00025, 4.0, 10))
 }
 
@@ -22,18 +23,22 @@ pub fn server_label(name: &str) -> (&'static str, String) {
     ("server", name.replace('\\', r"\\").replace('"', "\\\""))
 }
 
-pub struct CallMetrics {
+pub struct Metrics {
     /// By server and outcome.
     pub calls: Family<Labels<2>, Counter>,
     /// By server.
     pub seconds: Family<Labels<1>, Histogram>,
+    pub search_seconds: Histogram,
+    pub calls_in_flight: ActiveCount,
 }
 
-impl CallMetrics {
+impl Metrics {
     pub fn new() -> Self {
         Self {
             calls: Family::default(),
             seconds: Family::new_with_constructor(seconds_histogram),
+            search_seconds: seconds_histogram(),
+            calls_in_flight: ActiveCount::default(),
         }
     }
 

@@ -15,7 +15,7 @@ use crate::session::View;
 
 /// Returns the tools that the pages of exposed tools may call, unless their names are taken.
 fn callable<'a>(view: &'a View<'_>) -> Vec<&'a Arc<Tool>> {
-    if !view.session.client_features().has_apps() {
+    if !view.context.features.has_apps() {
         return Vec::new();
     }
     let mut taken = HashSet::new();

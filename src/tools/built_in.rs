@@ -1,21 +1,19 @@
-//! The tools of the server `router`, and the way to run any tool with these among them.
+//! The tools of the server `router`.
 
 use std::sync::Arc;
 
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::context::Context;
+use super::results::Results;
 use super::{arguments, script};
 use crate::base::{Json, text};
-use crate::call::{BuiltInRunner, Call};
-use crate::catalog::{BuiltInTool, Registration, Tool};
+use crate::catalog::{BuiltInTool, Catalog, ConfigFile, Registration, Tool};
 use crate::downstream::Caller;
-use crate::reports::servers;
-use crate::session::Failure;
-use crate::wire::{self, Payload};
+use crate::platform::Spawner;
+use crate::reports::{Reports, servers};
+use crate::session::{Failure, Session};
+use crate::wire;
 
 #[derive(Deserialize)]
 struct Script {
@@ -30,79 +28,73 @@ struct NamedServer {
     entry: Json,
 }
 
-/// Runs a server's tool or a built-in one, and returns its result cut to `maxResultChars`.
-pub async fn execute(context: Context<'_>, call: Call) -> Result<Payload, Failure> {
-    context
-        .router
-        .executor
-        .execute(context.session, call, &context)
-        .await
+pub struct BuiltIns {
+    pub results: Arc<Results>,
+    pub spawner: Spawner,
+    pub catalog: Catalog,
+    pub config_file: ConfigFile,
+    pub reports: Arc<Reports>,
 }
 
-impl BuiltInRunner for Context<'_> {
-    fn run<'a>(
-        &'a self,
+impl BuiltIns {
+    /// Runs one of them. `inner_call` runs the calls of a script.
+    pub(super) async fn run<'a>(
+        &self,
+        session: &Arc<Session>,
         which: BuiltInTool,
-        definition: &'a Tool,
+        definition: &Tool,
         given: Value,
         caller: Arc<dyn Caller>,
-    ) -> BoxFuture<'a, Result<Json, Failure>> {
-        let context = *self;
-        async move {
-            match which {
-                BuiltInTool::ReadResult => {
-                    let request = arguments::typed(definition, given)?;
-                    let limit = context
-                        .router
-                        .catalog
-                        .config()
-                        .settings
-                        .max_result_chars
-                        .get();
-                    context.router.executor.results.read(request, limit).await
-                }
-                BuiltInTool::RunScript => {
-                    let Script { code } = arguments::typed(definition, given)?;
-                    script::run(context, self, code, caller).await
-                }
-                BuiltInTool::RegisterTool => {
-                    register(context, arguments::typed(definition, given)?).await
-                }
-                BuiltInTool::AddServer => {
-                    add_server(context, arguments::typed(definition, given)?).await
-                }
-                BuiltInTool::RemoveServer => {
-                    remove_server(context, arguments::typed(definition, given)?).await
-                }
+        inner_call: &script::RunTool<'a>,
+    ) -> Result<Json, Failure> {
+        match which {
+            BuiltInTool::ReadResult => {
+                let request = arguments::typed(definition, given)?;
+                let limit = self.catalog.config().settings.max_result_chars.get();
+                self.results.read(request, limit).await
+            }
+            BuiltInTool::RunScript => {
+                let Script { code } = arguments::typed(definition, given)?;
+                script::run(&self.spawner, session, inner_call, code, caller).await
+            }
+            BuiltInTool::RegisterTool => self.register(arguments::typed(definition, given)?).await,
+            BuiltInTool::AddServer => {
+                self.add_server(session, arguments::typed(definition, given)?)
+                    .await
+            }
+            BuiltInTool::RemoveServer => {
+                self.remove_server(session, arguments::typed(definition, given)?)
+                    .await
             }
         }
-        .boxed()
     }
-}
 
-async fn register(context: Context<'_>, registration: Registration) -> Result<Json, Failure> {
-    let report = format!("Registered {}.", text::one_line(&registration.id, 200));
-    context.router.catalog.register(registration).await?;
-    Ok(wire::text_result(report))
-}
+    async fn register(&self, registration: Registration) -> Result<Json, Failure> {
+        let report = format!("Registered {}.", text::one_line(&registration.id, 200));
+        self.catalog.register(registration).await?;
+        Ok(wire::text_result(report))
+    }
 
-async fn add_server(context: Context<'_>, server: NamedServer) -> Result<Json, Failure> {
-    let name = server.name.clone();
-    context
-        .router
-        .edit_config(move |draft| draft.add_server(&server.name, server.entry))
-        .await?;
-    context.listed_view(Some(&name)).await;
-    let list = servers::for_session(context.router, context.session, Some(&name)).await;
-    let state = list.map(|list| list.text()).unwrap_or_default();
-    Ok(wire::text_result(format!("Added {name}.\n{state}")))
-}
+    async fn add_server(
+        &self,
+        session: &Arc<Session>,
+        server: NamedServer,
+    ) -> Result<Json, Failure> {
+        let name = server.name.clone();
+        self.config_file
+            .edit(move |draft| draft.add_server(&server.name, server.entry))
+            .await?;
+        session.listed_view(Some(&name)).await;
+        let list = servers::for_session(&self.reports, session, Some(&name)).await;
+        let state = list.map(|list| list.text()).unwrap_or_default();
+        Ok(wire::text_result(format!("Added {name}.\n{state}")))
+    }
 
-async fn remove_server(context: Context<'_>, server: NamedServer) -> Result<Json, Failure> {
-    let report = format!("Removed {}.", context.view_now().server(&server.name)?.name);
-    context
-        .router
-        .edit_config(move |draft| draft.remove_server(&server.name))
-        .await?;
-    Ok(wire::text_result(report))
+    async fn remove_server(&self, session: &Session, server: NamedServer) -> Result<Json, Failure> {
+        let report = format!("Removed {}.", session.view_now().server(&server.name)?.name);
+        self.config_file
+            .edit(move |draft| draft.remove_server(&server.name))
+            .await?;
+        Ok(wire::text_result(report))
+    }
 }

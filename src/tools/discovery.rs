@@ -1,16 +1,19 @@
 //! Discover and provision: search and describe in the shapes of the REST API and of the `relay`
 //! toolset.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::context::Context;
+use super::searcher::Searcher;
 use super::{Reader, SearchRequest, schemas};
 use crate::base::offload;
 use crate::catalog::Tool;
 use crate::search::tokens;
-use crate::session::Failure;
+use crate::session::{Failure, Session};
+use crate::stats::History;
 use crate::wire::str_field;
 
 const DISCOVERED: usize = 10;
@@ -102,7 +105,8 @@ fn server(tool: &Tool) -> Option<String> {
 
 /// Searches, and describes each tool found with what provisioning it would cost.
 pub async fn discover(
-    context: Context<'_>,
+    searcher: &Searcher,
+    session: &Arc<Session>,
     request: DiscoverRequest,
 ) -> Result<DiscoverReply, Failure> {
     let query = format!("{} {}", request.query, request.context.unwrap_or_default());
@@ -113,11 +117,7 @@ pub async fn discover(
         max_tokens: Some(usize::MAX),
         ..SearchRequest::default()
     };
-    let found = context
-        .router
-        .searcher
-        .search(context.session, &request, Reader::Other)
-        .await?;
+    let found = searcher.search(session, &request, Reader::Other).await?;
     tokens::prepare().await;
     offload::if_large(found.tools.iter().map(|tool| tool.bytes()).sum()).await;
     let tools = found
@@ -148,12 +148,13 @@ pub async fn discover(
 
 /// Returns the schemas of as many of the tools as fit the request's limits.
 pub async fn provision(
-    context: Context<'_>,
+    history: &History,
+    session: &Session,
     request: ProvisionRequest,
 ) -> Result<ProvisionReply, Failure> {
     schemas::check_id_count(request.tool_ids.len())?;
     tokens::prepare().await;
-    let config = context.router.catalog.config();
+    let config = Arc::clone(&session.view_now().snapshot.config);
     let max_tools = request
         .max_tools
         .unwrap_or(config.settings.search.max_tools);
@@ -163,12 +164,7 @@ pub async fn provision(
     let mut tools = Vec::<Provisioned>::new();
     let mut metadata = Gating::default();
     for id in request.tool_ids {
-        let Ok(tool) = context
-            .router
-            .executor
-            .find_tool(context.session, &id)
-            .await
-        else {
+        let Ok(tool) = session.find_tool(&id).await else {
             metadata.unknown.push(id);
             continue;
         };
@@ -179,7 +175,7 @@ pub async fn provision(
             metadata.omitted.push(id);
             continue;
         }
-        schemas::record_view(context, &tool);
+        schemas::record_view(history, &tool);
         metadata.total_tokens += tool.tokens();
         tools.push(Provisioned {
             tool_id: tool.id.to_string(),

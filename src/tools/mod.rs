@@ -1,18 +1,18 @@
-//! What a client is offered: the meta-tools, the tools of the server `router`, prompts and
-//! resources.
+//! Search mode: the meta-tools, and the prompts and resources of all servers together.
 //!
-//! Each handler parses its arguments, calls one of the router's services, and renders the reply.
+//! `meta.rs` takes a model's call. `searcher.rs` answers a search, with `reply/`. `execute.rs` runs
+//! a tool: `arguments/` checks what goes in, `call/` sends it, and `results/` fits what comes out.
 
 mod apps;
-pub mod arguments;
+mod arguments;
 mod built_in;
-mod context;
 mod definitions;
-pub mod direct;
 pub mod discovery;
+mod execute;
 mod exposure;
 pub mod listed;
-pub mod meta;
+mod meta;
+pub mod offer;
 pub mod prompts;
 mod reply;
 pub mod resources;
@@ -22,8 +22,9 @@ mod script;
 mod searcher;
 pub mod tasks;
 
-pub use built_in::execute;
-pub use context::Context;
+pub use built_in::BuiltIns;
 pub use definitions::{built_in_definitions, meta_tools};
-pub use reply::{SearchRequest, SearchResults};
-pub use searcher::{Reader, Searcher};
+pub use execute::{Execution, Executor};
+pub use meta::{MetaTools, ToolCall};
+pub use reply::{Reader, SearchRequest, SearchResults};
+pub use searcher::Searcher;

@@ -4,12 +4,11 @@ use indexmap::IndexSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::context::Context;
 use crate::base::{Json, limits, object, offload};
 use crate::catalog::Tool;
 use crate::search::tokens::Budget;
-use crate::session::Failure;
-use crate::stats::{Event, now_ms};
+use crate::session::{Failure, Session};
+use crate::stats::{Event, History, now_ms};
 use crate::wire;
 
 const SHOWN_KEYS: [&str; 5] = [
@@ -54,8 +53,8 @@ pub(super) fn check_id_count(count: usize) -> Result<(), Failure> {
 }
 
 /// Notes in the history that a tool's schema was shown.
-pub(super) fn record_view(context: Context<'_>, tool: &Tool) {
-    context.router.history.record(Event::SchemaView {
+pub(super) fn record_view(history: &History, tool: &Tool) {
+    history.record(Event::SchemaView {
         at: now_ms(),
         tool_id: tool.id.clone(),
     });
@@ -63,7 +62,8 @@ pub(super) fn record_view(context: Context<'_>, tool: &Tool) {
 
 /// Answers `get_tool_schema`: one definition for `id`, and a list for `ids`.
 pub(super) async fn describe(
-    context: Context<'_>,
+    history: &History,
+    session: &Session,
     request: SchemaRequest,
 ) -> Result<Json, Failure> {
     let SchemaRequest {
@@ -73,12 +73,8 @@ pub(super) async fn describe(
     } = request;
     match id.filter(|id| !id.is_empty()) {
         Some(id) if ids.is_empty() => {
-            let tool = context
-                .router
-                .executor
-                .find_tool(context.session, &id)
-                .await?;
-            record_view(context, &tool);
+            let tool = session.find_tool(&id).await?;
+            record_view(history, &tool);
             return Ok(wire::text_result(
                 Value::Object(schema_of(&tool)).to_string(),
             ));
@@ -92,21 +88,22 @@ pub(super) async fn describe(
         None => {}
     }
     check_id_count(ids.len())?;
-    let default = context.router.catalog.config().settings.search.max_tokens;
+    let default = session.view_now().settings().search.max_tokens;
     let max_tokens = max_tokens.filter(|&tokens| tokens > 0).unwrap_or(default);
-    Ok(describe_several(context, ids.into_iter().collect(), max_tokens).await)
+    Ok(describe_several(history, session, ids.into_iter().collect(), max_tokens).await)
 }
 
-async fn describe_several(context: Context<'_>, ids: IndexSet<String>, max_tokens: usize) -> Json {
+async fn describe_several(
+    history: &History,
+    session: &Session,
+    ids: IndexSet<String>,
+    max_tokens: usize,
+) -> Json {
     // A hundred definitions add up, and counting their tokens may have to unpack the vocabulary.
     offload::leave_shared_thread().await;
     let mut found = Vec::new();
     for id in ids {
-        let tool = context
-            .router
-            .executor
-            .find_tool(context.session, &id)
-            .await;
+        let tool = session.find_tool(&id).await;
         let entry = match &tool {
             Ok(tool) => schema_of(tool),
             Err(failure) => object! { "id": id, "error": failure.message() },
@@ -123,7 +120,7 @@ async fn describe_several(context: Context<'_>, ids: IndexSet<String>, max_token
             continue;
         }
         if let Some(tool) = tool {
-            record_view(context, tool);
+            record_view(history, tool);
         }
         entries.push(entry.clone());
     }

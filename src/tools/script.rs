@@ -10,13 +10,13 @@ use futures::stream::FuturesUnordered;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::context::Context;
 use crate::base::{Json, SessionId, limits, object, text};
-use crate::call::{BuiltInRunner, Call};
 use crate::catalog::BuiltInTool;
 use crate::config::Timeouts;
 use crate::downstream::Caller;
+use crate::platform::Spawner;
 use crate::secrets::scrub;
+use crate::session::Session;
 use crate::session::{Failure, Limit};
 use crate::wire::{self, Notification, Payload, RpcError};
 use crate::worker::{InnerCall, Job, Report, Worker, WorkerError};
@@ -27,6 +27,10 @@ static SCRIPTS: Semaphore = Semaphore::const_new(limits::CONCURRENT_SCRIPTS);
 /// How much of a failed call's text a reply repeats.
 const FAILURE_CHARS: usize = 200;
 const LISTED_FAILURES: usize = 10;
+
+/// Runs a tool by its id, and returns its whole result.
+pub(super) type RunTool<'a> =
+    dyn Fn(String, Value, Arc<dyn Caller>) -> BoxFuture<'a, Result<Payload, Failure>> + Sync + 'a;
 
 /// The script's caller. It counts progress itself, since that of several calls would run backwards.
 struct ScriptCaller {
@@ -88,15 +92,16 @@ enum CallOutcome {
 
 /// Runs a script, and returns what it returned. Dropping the future kills the script.
 pub(super) async fn run(
-    context: Context<'_>,
-    built_in: &dyn BuiltInRunner,
+    spawner: &Spawner,
+    session: &Session,
+    run_tool: &RunTool<'_>,
     code: String,
     caller: Arc<dyn Caller>,
 ) -> Result<Json, Failure> {
     let _turn = SCRIPTS
         .try_acquire()
         .map_err(|_| Failure::Busy(Limit::Scripts))?;
-    let mut worker = match Worker::start(&context.router.spawner, Job::Script, &code).await {
+    let mut worker = match Worker::start(spawner, Job::Script, &code).await {
         Ok(worker) => worker,
         Err(error) => return Ok(failure_report(&error.to_string(), &[])),
     };
@@ -108,7 +113,7 @@ pub(super) async fn run(
     let mut running = FuturesUnordered::new();
     let mut made = Vec::<MadeCall>::new();
     let time_limit = Timeouts::DEFAULT
-        .with(context.router.catalog.config().settings.timeouts)
+        .with(session.view_now().settings().timeouts)
         .max_call;
     let mut deadline = pin!(tokio::time::sleep(time_limit));
     let problem = loop {
@@ -128,10 +133,10 @@ pub(super) async fn run(
                 Ok(Report::Call(call)) => {
                     let id = text::one_line(&call.id, 100);
                     made.push(MadeCall { id, outcome: CallOutcome::Unfinished });
-                    running.push(run_inner_call(context, built_in, call, caller.clone()));
+                    running.push(run_inner_call(session, run_tool, call, caller.clone()));
                 }
                 Ok(Report::Text(returned)) => {
-                    let max_chars = context.router.catalog.config().settings.max_result_chars;
+                    let max_chars = session.view_now().settings().max_result_chars;
                     return Ok(success_report(returned, &made, max_chars.get()));
                 }
                 Ok(Report::Failed(reason)) => break reason,
@@ -147,13 +152,13 @@ pub(super) async fn run(
 
 /// Runs one of the script's calls, and returns its number with its whole result.
 async fn run_inner_call(
-    context: Context<'_>,
-    built_in: &dyn BuiltInRunner,
+    session: &Session,
+    run_tool: &RunTool<'_>,
     call: InnerCall,
     caller: Arc<dyn Caller>,
 ) -> (usize, Payload) {
     let run_script = BuiltInTool::RunScript.id();
-    let is_nested = context
+    let is_nested = session
         .view_now()
         .tool(&call.id)
         .is_ok_and(|tool| tool.id == run_script);
@@ -161,13 +166,8 @@ async fn run_inner_call(
         let refusal = wire::error_result(format!("A script cannot run {run_script}."));
         return (call.number, refusal.into());
     }
-    let executor = &context.router.executor;
-    let inner = Call::new(call.id, call.arguments.into(), caller);
-    match executor
-        .execute_uncut(context.session, inner, built_in)
-        .await
-    {
-        Ok((_, result)) => (call.number, result),
+    match run_tool(call.id, call.arguments.into(), caller).await {
+        Ok(result) => (call.number, result),
         Err(failure) => (call.number, failure.into_result().into()),
     }
 }

@@ -1,12 +1,11 @@
-//! Searches a session's tools, and records the search. `search_reply.rs` writes what was found.
+//! Searches a session's tools, and records the search. `reply/` writes what was found.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use prometheus_client::metrics::histogram::Histogram;
 use tokio::time::Instant;
 
-use super::reply::{Findings, Layout, Reply, SearchRequest, SearchResults};
+use super::reply::{Findings, Layout, Reader, Reply, SearchRequest, SearchResults};
 use crate::base::{limits, text};
 use crate::call::Choices;
 use crate::catalog::Tool;
@@ -15,20 +14,11 @@ use crate::search::{QueryFeatures, Search, rank};
 use crate::session::cold_start::{Listed, wait_for_listings};
 use crate::session::{Binder, Failure, Session, View};
 use crate::stats::now_ms;
-use crate::telemetry::metrics::seconds_histogram;
-
-/// Whom a reply is for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reader {
-    /// It gets a few cards with signatures, and more tools by name.
-    Model,
-    /// A person or a program, which gets cards alone.
-    Other,
-}
+use crate::telemetry::metrics::Metrics;
 
 pub struct Searcher {
-    pub seconds: Histogram,
     binder: Arc<Binder>,
+    metrics: Arc<Metrics>,
     embedder: Arc<Embedder>,
     choices: Arc<Choices>,
 }
@@ -42,9 +32,14 @@ pub struct Found {
 }
 
 impl Searcher {
-    pub fn new(binder: Arc<Binder>, embedder: Arc<Embedder>, choices: Arc<Choices>) -> Self {
+    pub fn new(
+        binder: Arc<Binder>,
+        embedder: Arc<Embedder>,
+        choices: Arc<Choices>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         Self {
-            seconds: seconds_histogram(),
+            metrics,
             binder,
             embedder,
             choices,
@@ -92,7 +87,7 @@ impl Searcher {
             view,
             notes,
             is_complete,
-        } = wait_for_listings(&self.binder, session, only).await;
+        } = wait_for_listings(session, only).await;
         let began = Instant::now();
         if let Some(name) = only {
             view.check_filter(name)?;
@@ -141,7 +136,9 @@ impl Searcher {
             knows_all_servers: is_complete,
         };
         let reply = findings.into_reply(notes).await;
-        self.seconds.observe(began.elapsed().as_secs_f64());
+        self.metrics
+            .search_seconds
+            .observe(began.elapsed().as_secs_f64());
         Ok((view, features, reply))
     }
 }

@@ -7,16 +7,20 @@ use std::sync::Arc;
 use rmcp::model::ErrorCode;
 use serde_json::json;
 
-use super::context::Context;
+use super::execute::{Executor, prepare_result};
 use crate::base::{Json, ToolId};
+use crate::call::{Calls, Clock};
 use crate::downstream::Caller;
 use crate::secrets::scrub_json;
 use crate::session::Failure;
+use crate::session::Session;
 use crate::wire::{self, Payload, RpcError, extension};
 
 /// Answers `tasks/get`, `tasks/update` or `tasks/cancel`.
 pub async fn forward(
-    context: Context<'_>,
+    calls: &Calls,
+    executor: &Executor,
+    session: &Session,
     method: &str,
     mut params: Json,
     caller: &Arc<dyn Caller>,
@@ -36,15 +40,14 @@ pub async fn forward(
     };
     params.insert("taskId".into(), own_id.into());
 
-    let executor = &context.router.executor;
-    let forwarding = executor.forward(context.session, server, method, &params, caller);
+    let forwarding = calls.forward(session, server, method, &params, caller, Clock::Router);
     let mut task = forwarding.await.map_err(Failure::into_rpc)?;
     if task.has("taskId") {
         task.insert("taskId", id.as_str());
     }
     if let Some(mut result) = task.json_of("result").as_deref().and_then(Payload::parse) {
-        executor.prepare_result(context.session, &server.into(), &mut result);
-        task.insert_nested("result", &executor.cut(result));
+        prepare_result(session, &server.into(), &mut result);
+        task.insert_nested("result", &executor.cut(session, result));
     }
     for key in ["error", "statusMessage"] {
         if let Some(value) = task.get_mut(key) {

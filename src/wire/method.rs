@@ -84,6 +84,14 @@ pub enum Notification {
 }
 
 impl Method {
+    /// Whether it asks for one of a server's four lists.
+    pub fn is_list(self) -> bool {
+        matches!(
+            self,
+            Self::ListTools | Self::ListPrompts | Self::ListResources | Self::ListTemplates
+        )
+    }
+
     pub fn as_str(self) -> &'static str {
         self.into()
     }

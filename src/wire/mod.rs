@@ -20,7 +20,7 @@ pub use json_text::{compact, parse_tree};
 pub use lines::{LineReader, LineWriter};
 pub use message::{Encoded, Kind, Message, Sender, to_line};
 pub use method::{ClientMethod, Method, Notification};
-pub use payload::Payload;
+pub use payload::{Payload, text_in};
 pub use revision::Revision;
 pub use rmcp::ErrorData as RpcError;
 use rmcp::model::ErrorCode;

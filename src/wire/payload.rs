@@ -29,6 +29,15 @@ fn tree_of(text: &RawValue) -> Value {
     parse_tree(text.get()).unwrap_or_else(|_| text.get().into())
 }
 
+/// Returns the text of a block of a result, if it has some.
+pub fn text_in(block: &Value) -> Option<&str> {
+    match block["type"].as_str() {
+        Some("text") => block["text"].as_str(),
+        Some("resource") => block["resource"]["text"].as_str(),
+        _ => None,
+    }
+}
+
 impl Field {
     fn into_tree(self) -> Value {
         match self {
@@ -191,6 +200,12 @@ impl Payload {
             }
         }
         joined.unwrap_or_default()
+    }
+
+    /// Counts the characters of a tool's result that are text.
+    pub fn text_chars(&self) -> usize {
+        let chars = |block: &Value| text_in(block).map_or(0, |text| text.chars().count());
+        self.items("content").map(|block| chars(&block)).sum()
     }
 
     /// Masks the secrets in every field. Only a field that has one becomes a tree.

@@ -2,22 +2,35 @@
 
 mod details;
 
+use std::sync::Arc;
+
 use serde_json::Value;
+use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
 
-use super::executor::Executor;
+use super::choices::Choices;
+use crate::base::active::ActiveGuard;
 use crate::base::{ToolId, text};
 use crate::secrets::scrub;
-use crate::session::{Failure, Session};
-use crate::stats::{CallDetails, CallRecord, Event, Outcome, now_ms};
-use crate::tools::results;
+use crate::session::{Failure, Limit, Session};
+use crate::stats::{CallDetails, CallRecord, Event, History, Outcome, now_ms};
+use crate::telemetry::metrics::Metrics;
 use crate::wire::Payload;
+
+/// Where the records of calls go.
+pub(super) struct Records {
+    pub history: History,
+    pub choices: Arc<Choices>,
+    pub metrics: Arc<Metrics>,
+}
 
 /// Writes its record when it is dropped, so that a call that is cancelled is recorded too.
 pub struct CallRecorder<'a> {
-    pub session: &'a Session,
+    session: &'a Session,
     pub request_id: u64,
-    executor: &'a Executor,
+    records: &'a Records,
+    slot: Option<SemaphorePermit<'a>>,
+    _in_flight: ActiveGuard,
     at: i64,
     began: Instant,
     tool_id: ToolId,
@@ -28,17 +41,24 @@ pub struct CallRecorder<'a> {
 }
 
 impl<'a> CallRecorder<'a> {
-    /// Starts the record of a call of `id`, as the caller wrote it.
-    pub fn new(executor: &'a Executor, session: &'a Session, id: &str, arguments: &Value) -> Self {
-        let keeps_details = executor.catalog.config().settings.history.arguments;
+    pub(super) fn start(
+        records: &'a Records,
+        session: &'a Session,
+        request_id: u64,
+        id: &str,
+        arguments: &Value,
+    ) -> Result<Self, Failure> {
+        let keeps_details = session.view_now().settings().history.arguments;
         let details = keeps_details.then(|| CallDetails {
             arguments: details::of_arguments(arguments),
             result: None,
         });
-        Self {
-            executor,
+        let mut record = Self {
+            records,
+            slot: session.call_slots.try_acquire().ok(),
+            _in_flight: records.metrics.calls_in_flight.enter(),
             session,
-            request_id: executor.next_request_id(),
+            request_id,
             at: now_ms(),
             began: Instant::now(),
             tool_id: (*scrub(text::head(id, 200))).into(),
@@ -46,7 +66,13 @@ impl<'a> CallRecorder<'a> {
             outcome: Outcome::Cancelled,
             result_chars: 0,
             details: details.map(Box::new),
+        };
+        if record.slot.is_none() {
+            let failure = Failure::Busy(Limit::Calls);
+            record.note_failure(&failure);
+            return Err(failure);
         }
+        Ok(record)
     }
 
     /// Notes the tool that the call turned out to name.
@@ -57,14 +83,14 @@ impl<'a> CallRecorder<'a> {
 
     /// Notes a result. `id` is the tool that was asked for.
     pub fn note_result(&mut self, id: &ToolId, result: &Payload) {
-        self.result_chars = results::size(result);
+        self.result_chars = result.text_chars();
         if let Some(details) = &mut self.details {
             details.result = Some(details::of_result(result));
         }
         if result.is_error() {
             self.note_outcome(Outcome::ToolError);
         } else {
-            self.executor.choices.note_success(self.session, id);
+            self.records.choices.note_success(self.session, id);
             self.note_outcome(Outcome::Ok);
         }
     }
@@ -73,7 +99,7 @@ impl<'a> CallRecorder<'a> {
         // A withheld tool was never found, yet its refusals belong in its totals.
         if let Failure::Denied { id, .. } = failure
             && let Some((server, _)) = ToolId::split(id)
-            && self.executor.catalog.snapshot().group(server).is_some()
+            && self.session.view_now().snapshot.group(server).is_some()
         {
             self.identify(id.as_str().into());
         }
@@ -85,7 +111,7 @@ impl<'a> CallRecorder<'a> {
 
     fn note_outcome(&mut self, outcome: Outcome) {
         self.outcome = outcome;
-        let choices = &self.executor.choices;
+        let choices = &self.records.choices;
         choices.note_call(self.session, &self.tool_id, outcome, self.at);
     }
 }
@@ -102,9 +128,9 @@ impl Drop for CallRecorder<'_> {
             "call"
         );
         let server = self.tool_id.server().filter(|_| self.is_known);
-        let metrics = &self.executor.metrics;
+        let metrics = &self.records.metrics;
         metrics.note_call(server.unwrap_or_default(), self.outcome, duration);
-        self.executor.history.record(Event::Call(CallRecord {
+        self.records.history.record(Event::Call(CallRecord {
             at: self.at,
             tool_id: self.tool_id.clone(),
             is_known: self.is_known,

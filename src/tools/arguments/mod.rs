@@ -13,7 +13,6 @@ use serde_json::Value;
 use crate::base::{Json, offload, text};
 use crate::catalog::schema::{branches, has_default, list, lists_as_required};
 use crate::catalog::{Tool, signature};
-use crate::downstream::CallError;
 use crate::session::Failure;
 use crate::wire::{self, Payload};
 use validation::{allows_type, type_of, validate};
@@ -90,7 +89,7 @@ pub fn check(tool: &Tool, arguments: &mut Value) -> Result<Confidence, Failure> 
 pub fn explain_complaint(
     tool: &Tool,
     confidence: Confidence,
-    reply: &mut Result<Payload, CallError>,
+    reply: &mut Result<Payload, Failure>,
 ) {
     static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
         let words = r"-32602|validation|(invalid|missing|required|unknown) (arg|param|input|field)";
@@ -105,7 +104,7 @@ pub fn explain_complaint(
                 blocks.push(wire::text_block(signature_line(tool)));
             }
         }
-        Err(CallError::Rpc(error))
+        Err(Failure::Rpc { error, .. })
             if error.code == ErrorCode::INVALID_PARAMS
                 || (error.code.0 != wire::URL_ELICITATION_REQUIRED
                     && is_complaint(&error.message)) =>

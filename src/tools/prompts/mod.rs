@@ -9,13 +9,14 @@ use rmcp::model::ErrorCode;
 use serde_json::Value;
 use strum::VariantArray;
 
-use super::context::Context;
 use super::resources;
 use crate::base::{Json, object, offload, text};
+use crate::call::{Calls, Clock};
 use crate::downstream::Caller;
-use crate::session::{Failure, View};
+use crate::session::{Failure, Session, View};
 use crate::wire::{Method, Payload, into_object, str_field};
 use own::OwnPrompt;
+pub use own::OwnPrompts;
 
 /// A prompt as its server lists it.
 struct ServerPrompt {
@@ -65,45 +66,48 @@ pub fn list(view: &View<'_>) -> Vec<Value> {
     prompts
 }
 
-async fn find(context: Context<'_>, name: &str) -> Result<ServerPrompt, Failure> {
-    let view = context.view().await;
+async fn find(session: &Arc<Session>, name: &str) -> Result<ServerPrompt, Failure> {
+    let view = session.view().await;
     offload::if_large(view.listed_bytes()).await;
     if let Some(prompt) = offered(&view).swap_remove(name) {
         return Ok(prompt);
     }
-    offered(&context.listed_view(None).await)
+    offered(&session.listed_view(None).await)
         .swap_remove(name)
         .ok_or_else(|| Failure::Invalid(format!("Unknown prompt `{}`.", text::one_line(name, 100))))
 }
 
 /// Answers `prompts/get`.
 pub async fn get(
-    context: Context<'_>,
+    calls: &Calls,
+    own_prompts: &OwnPrompts,
+    session: &Arc<Session>,
     mut params: Json,
     caller: &Arc<dyn Caller>,
 ) -> Result<Payload, Failure> {
     let name = str_field(&params, "name").unwrap_or_default();
     if let Ok(own) = name.parse() {
         let arguments = into_object(params.remove("arguments"));
-        return Ok(own::get(context, own, &arguments).await?.into());
+        return Ok(own_prompts.get(session, own, &arguments).await?.into());
     }
-    let prompt = find(context, name).await?;
+    let prompt = find(session, name).await?;
     params.insert("name".into(), prompt.name_at_server());
-    let executor = &context.router.executor;
-    executor
+    calls
         .forward(
-            context.session,
+            session,
             &prompt.server,
             Method::GetPrompt.as_str(),
             &params,
             caller,
+            Clock::Router,
         )
         .await
 }
 
 /// Answers `completion/complete`, for an argument of a prompt or of a resource template.
 pub async fn complete(
-    context: Context<'_>,
+    calls: &Calls,
+    session: &Arc<Session>,
     mut params: Json,
     caller: &Arc<dyn Caller>,
 ) -> Result<Payload, Failure> {
@@ -114,30 +118,30 @@ pub async fn complete(
     };
     let server = match str_field(reference, "name") {
         Some(name) if name.parse::<OwnPrompt>().is_ok() => {
-            return Ok(own::complete(&context.view().await, &argument).into());
+            return Ok(own::complete(&session.view().await, &argument).into());
         }
         Some(name) => {
-            let prompt = find(context, name).await?;
+            let prompt = find(session, name).await?;
             reference.insert("name".into(), prompt.name_at_server());
             prompt.server
         }
         None => {
             let uri = str_field(reference, "uri").unwrap_or_default();
-            let Ok(owner) = resources::owner_of(context, uri).await else {
+            let Ok(owner) = resources::owner_of(session, uri).await else {
                 return Ok(no_completions());
             };
             reference.insert("uri".into(), owner.uri.into());
             owner.server
         }
     };
-    let executor = &context.router.executor;
-    match executor
+    match calls
         .forward(
-            context.session,
+            session,
             &server,
             Method::Complete.as_str(),
             &params,
             caller,
+            Clock::Router,
         )
         .await
     {

@@ -1,13 +1,15 @@
 //! The router's own five prompts, which draw on the live catalog.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use strum::{Display, EnumString, VariantArray};
 
 use crate::base::{Json, object, text};
 use crate::catalog::MetaTool;
-use crate::reports::servers;
-use crate::session::{Failure, View};
-use crate::tools::context::Context;
+use crate::reports::{Reports, servers};
+use crate::session::{Failure, Session, View};
+use crate::tools::searcher::Searcher;
 use crate::tools::{Reader, SearchRequest, SearchResults};
 use crate::wire::str_field;
 
@@ -80,68 +82,80 @@ fn given_number(arguments: &Json, key: &str) -> Result<Option<usize>, Failure> {
         .map_err(|_| Failure::Invalid(format!("`{key}` must be a whole number.")))
 }
 
-/// Answers `prompts/get` for one of the router's own prompts.
-pub async fn get(
-    context: Context<'_>,
-    prompt: OwnPrompt,
-    arguments: &Json,
-) -> Result<Json, Failure> {
-    let roles = MetaTool::roles(context.router.catalog.config().settings.toolset);
-    let text = match prompt {
-        OwnPrompt::ServerCapabilities => capabilities(context, given(arguments, "server")).await?,
-        OwnPrompt::DiscoverAndExecute => {
-            let (task, results) = search(context, prompt, arguments).await?;
-            format!(
-                "Task: {task}\n\nTools that may fit, best first:\n{}\n\nPick one, read its schema \
+/// Writes the router's own prompts.
+pub struct OwnPrompts {
+    pub searcher: Arc<Searcher>,
+    pub reports: Arc<Reports>,
+}
+
+impl OwnPrompts {
+    /// Answers `prompts/get` for one of the router's own prompts.
+    pub async fn get(
+        &self,
+        session: &Arc<Session>,
+        prompt: OwnPrompt,
+        arguments: &Json,
+    ) -> Result<Json, Failure> {
+        let roles = MetaTool::roles(session.view_now().settings().toolset);
+        let text = match prompt {
+            OwnPrompt::ServerCapabilities => {
+                capabilities(&self.reports, session, given(arguments, "server")).await?
+            }
+            OwnPrompt::DiscoverAndExecute => {
+                let (task, results) = search(&self.searcher, session, prompt, arguments).await?;
+                format!(
+                    "Task: {task}\n\nTools that may fit, best first:\n{}\n\nPick one, read its schema \
                  with {}, and run it with {}. If none fits, call {} with other words.",
-                results.text(),
-                roles.describe,
-                roles.execute,
-                roles.search
-            )
-        }
-        OwnPrompt::SemanticToolSearch => {
-            let (task, results) = search(context, prompt, arguments).await?;
-            let explained = results.text_with(|tool| {
-                format!("{}\n  score {:.2}: {}", tool.card, tool.score, tool.parts)
-            });
-            format!(
-                "I am looking for: {task}\n\nThe best matches, with what each score is made of:\n\
+                    results.text(),
+                    roles.describe,
+                    roles.execute,
+                    roles.search
+                )
+            }
+            OwnPrompt::SemanticToolSearch => {
+                let (task, results) = search(&self.searcher, session, prompt, arguments).await?;
+                let explained = results.text_with(|tool| {
+                    format!("{}\n  score {:.2}: {}", tool.card, tool.score, tool.parts)
+                });
+                format!(
+                    "I am looking for: {task}\n\nThe best matches, with what each score is made of:\n\
                  {explained}\n\nTell me which fits best, and why."
-            )
-        }
-        OwnPrompt::ExecuteWithFallback => {
-            let (task, results) = search(context, prompt, arguments).await?;
-            let first = given(arguments, "tool_id").unwrap_or("the first that fits");
-            format!(
-                "Task: {task}\n\nCandidates, best first:\n{}\n\nRun {first} with {}. If the \
+                )
+            }
+            OwnPrompt::ExecuteWithFallback => {
+                let (task, results) = search(&self.searcher, session, prompt, arguments).await?;
+                let first = given(arguments, "tool_id").unwrap_or("the first that fits");
+                format!(
+                    "Task: {task}\n\nCandidates, best first:\n{}\n\nRun {first} with {}. If the \
                  arguments are refused, correct them once. If the tool or its server fails, go on \
                  to the next candidate that does the same job. If an outcome is unknown, check \
                  whether the call took effect before you try anything else.",
-                results.text(),
-                roles.execute
-            )
-        }
-        OwnPrompt::BudgetAwareDiscovery => {
-            let (task, results) = search(context, prompt, arguments).await?;
-            format!(
-                "Task: {task}\n\nThese tools fit the budget:\n{}\n\nUse as few as you can. Call {} \
+                    results.text(),
+                    roles.execute
+                )
+            }
+            OwnPrompt::BudgetAwareDiscovery => {
+                let (task, results) = search(&self.searcher, session, prompt, arguments).await?;
+                format!(
+                    "Task: {task}\n\nThese tools fit the budget:\n{}\n\nUse as few as you can. Call {} \
                  only for those you will run, then {}.",
-                results.text(),
-                roles.describe,
-                roles.execute
-            )
-        }
-    };
-    Ok(object! {
-        "description": prompt.description(),
-        "messages": [{ "role": "user", "content": { "type": "text", "text": text } }],
-    })
+                    results.text(),
+                    roles.describe,
+                    roles.execute
+                )
+            }
+        };
+        Ok(object! {
+            "description": prompt.description(),
+            "messages": [{ "role": "user", "content": { "type": "text", "text": text } }],
+        })
+    }
 }
 
 /// Searches for a prompt's task, and returns the task with the results.
 async fn search<'a>(
-    context: Context<'_>,
+    searcher: &Searcher,
+    session: &Arc<Session>,
     prompt: OwnPrompt,
     arguments: &'a Json,
 ) -> Result<(&'a str, SearchResults), Failure> {
@@ -157,19 +171,17 @@ async fn search<'a>(
         max_tokens: given_number(arguments, "max_tokens")?,
         ..SearchRequest::default()
     };
-    let found = context
-        .router
-        .searcher
-        .search(context.session, &request, Reader::Other)
-        .await?;
+    let found = searcher.search(session, &request, Reader::Other).await?;
     Ok((task, found.results))
 }
 
-async fn capabilities(context: Context<'_>, only: Option<&str>) -> Result<String, Failure> {
-    let view = context.listed_view(only).await;
-    let servers = servers::for_session(context.router, context.session, only)
-        .await?
-        .text();
+async fn capabilities(
+    reports: &Reports,
+    session: &Arc<Session>,
+    only: Option<&str>,
+) -> Result<String, Failure> {
+    let view = session.listed_view(only).await;
+    let servers = servers::for_session(reports, session, only).await?.text();
     let mut samples = Vec::new();
     for group in view.listed_groups() {
         if only.is_none() {

@@ -7,7 +7,6 @@ mod types;
 
 use std::sync::Arc;
 
-use super::searcher::Reader;
 use crate::base::{ToolId, limits, offload};
 use crate::catalog::Tool;
 use crate::config::SearchSettings;
@@ -15,7 +14,7 @@ use crate::embedding::Basis;
 use crate::search::tokens::{self, Budget};
 use crate::search::{Hit, Relevance};
 use crate::session::View;
-pub use types::{SearchRequest, SearchResult, SearchResults};
+pub use types::{Reader, SearchRequest, SearchResult, SearchResults};
 
 const CARDS: usize = 8;
 const CARDS_BEFORE_NAMES: usize = 3;

@@ -8,12 +8,22 @@ use serde::{Deserialize, Serialize};
 use crate::base::ToolId;
 use crate::search::Parts;
 
+/// Whom a reply is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reader {
+    /// It gets a few cards with signatures, and more tools by name.
+    Model,
+    /// A person or a program, which gets cards alone.
+    Other,
+}
+
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SearchRequest {
     pub query: String,
     pub limit: Option<usize>,
-    /// With an empty query, how many tools of the directory to skip.
+
+    ///  With an empty query, how many tools of the directory to skip.
     pub offset: usize,
     pub server: Option<String>,
     pub tags: Vec<String>,

@@ -132,12 +132,6 @@ pub fn list(view: &View<'_>, list: ResourceList) -> Vec<Value> {
 /// Finds the server of a URI: the one that it names, whose app it is, that linked to it, that
 /// lists it, whose template fits it best, or the only one that has resources.
 pub fn owner(view: &View<'_>, uri: &str) -> Option<Owner> {
-    if let Some(direct) = view.session.direct() {
-        return Some(Owner {
-            server: direct.server.clone(),
-            uri: uri.to_owned(),
-        });
-    }
     if let Some((host, inner)) = uri
         .strip_prefix(SCHEME)
         .or(uri.strip_prefix(APP_PREFIX))

@@ -16,7 +16,7 @@ use crate::base::{Json, object, offload, text};
 use crate::catalog::BuiltInTool;
 use crate::platform::Spawner;
 use crate::session::Failure;
-use crate::wire::{self, Payload, text_block};
+use crate::wire::{self, Payload, text_block, text_in};
 pub use filter::Filter;
 use filter::{FilterError, Filters};
 use store::{ResultStore, WholeResult};
@@ -36,20 +36,6 @@ pub struct ReadRequest {
 pub struct Results {
     store: ResultStore,
     filters: Filters,
-}
-
-fn text_in(block: &Value) -> Option<&str> {
-    match block["type"].as_str() {
-        Some("text") => block["text"].as_str(),
-        Some("resource") => block["resource"]["text"].as_str(),
-        _ => None,
-    }
-}
-
-/// Counts the characters of a result's text.
-pub fn size(result: &Payload) -> usize {
-    let chars = |block: &Value| text_in(block).map_or(0, |text| text.chars().count());
-    result.items("content").map(|block| chars(&block)).sum()
 }
 
 /// Takes at most `limit` characters, up to the end of a line unless that wastes half the page.
@@ -155,7 +141,7 @@ impl Results {
         let oversized_structure = result
             .json_of("structuredContent")
             .filter(|text| text::head(text, limit).len() < text.len());
-        if oversized_structure.is_none() && size(&result) <= limit {
+        if oversized_structure.is_none() && result.text_chars() <= limit {
             return result;
         }
 

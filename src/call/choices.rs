@@ -1,36 +1,26 @@
 //! Works out which tool each search led to, records that, and lets the ranking learn from it.
 
-mod attribution;
-
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::base::{SessionId, ToolId};
+use crate::base::ToolId;
 use crate::catalog::BuiltInTool;
 use crate::config::Settings;
 use crate::embedding::Embedder;
 use crate::search::QueryFeatures;
 use crate::secrets::scrub;
-use crate::session::{Session, View};
+use crate::session::{RecentSearch, Session, View};
 use crate::stats::{Event, History, Outcome, SearchRecord, now_ms};
-use attribution::{RecentSearch, Trail};
 
 /// How many calls, and how many searches, a new daemon learns from.
 const RECALLED_EVENTS: u32 = 10_000;
 
-#[derive(Default)]
-struct Searches {
-    last_id: i64,
-    by_session: HashMap<SessionId, Trail>,
-}
-
 pub struct Choices {
     history: History,
     embedder: Arc<Embedder>,
-    searches: Mutex<Searches>,
+    last_search_id: Mutex<i64>,
 }
 
 impl Choices {
@@ -38,12 +28,8 @@ impl Choices {
         Self {
             history,
             embedder,
-            searches: Mutex::default(),
+            last_search_id: Mutex::default(),
         }
-    }
-
-    pub fn remove_session(&self, session: SessionId) {
-        self.searches.lock().by_session.remove(&session);
     }
 
     /// Records a search, and returns its id. `shown` are the tools that got a card, and `named` are
@@ -56,11 +42,11 @@ impl Choices {
         shown: Arc<[ToolId]>,
         named: Vec<(ToolId, f32)>,
     ) -> i64 {
-        let mut searches = self.searches.lock();
+        let mut last_id = self.last_search_id.lock();
         // The clock makes ids unique across daemons and restarts.
         let now = jiff::Timestamp::now().as_microsecond();
-        let id = now.max(searches.last_id + 1);
-        searches.last_id = id;
+        let id = now.max(*last_id + 1);
+        *last_id = id;
 
         // A config file that has never been read may forbid storing queries.
         let are_settings_known =
@@ -75,8 +61,7 @@ impl Choices {
         }));
 
         let may_learn = may_store && view.settings().search.learn && !query.trim().is_empty();
-        let trail = searches.by_session.entry(view.session.id).or_default();
-        trail.note_search(RecentSearch {
+        view.session.searches.lock().note_search(RecentSearch {
             id,
             query: query.to_owned(),
             at: Instant::now(),
@@ -93,9 +78,8 @@ impl Choices {
         if BuiltInTool::from_id(tool_id) == Some(BuiltInTool::ReadResult) {
             return;
         }
-        let mut searches = self.searches.lock();
-        let trail = searches.by_session.get_mut(&session.id);
-        let Some(search) = trail.and_then(|trail| trail.note_success(tool_id)) else {
+        let mut trail = session.searches.lock();
+        let Some(search) = trail.note_success(tool_id) else {
             return;
         };
         self.history.record(Event::Chosen {
