@@ -35,6 +35,8 @@ macro_rules! digest_types {
 digest_types! {
     /// Of a server's name and of how its entry says to start it, whatever its rules.
     LaunchDigest;
+    /// Of what was really started for a window. Listings are cached by it.
+    ListingKey;
     /// Of all that a server has listed.
     ListingDigest;
     /// Of one tool's definition. Pins store it.

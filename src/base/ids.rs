@@ -96,6 +96,16 @@ impl SessionId {
     }
 }
 
+/// Identifies one process or remote session of a server, to any daemon.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RunId(u64);
+
+impl RunId {
+    pub fn new() -> Self {
+        Self(fastrand::u64(..))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -39,6 +39,12 @@ pub const REGISTRATION_BYTES: usize = 256 << 10;
 
 /// Clients connected at once.
 pub const WINDOWS: usize = 512;
+/// Sessions of `/mcp`. One more ends the longest unused.
+pub const HTTP_SESSIONS: usize = 256;
+/// Running instances that belong to sessions of `/mcp`. One more stops the longest unused.
+pub const INSTANCES_OF_HTTP_SESSIONS: usize = 32;
+/// The same for those that belong to commands.
+pub const INSTANCES_OF_COMMANDS: usize = 64;
 /// Calls in flight, as is the next.
 pub const CALLS_PER_WINDOW: usize = 128;
 pub const CALLS_PER_SERVER: usize = 256;

@@ -16,9 +16,9 @@ pub mod tasks;
 pub mod text;
 pub mod time;
 
-pub use digests::{CallDigest, DefinitionDigest, LaunchDigest, ListingDigest, digest};
+pub use digests::{CallDigest, DefinitionDigest, LaunchDigest, ListingDigest, ListingKey, digest};
 pub use hit_rate::HitRate;
-pub use ids::{SessionId, ToolId};
+pub use ids::{RunId, SessionId, ToolId};
 
 pub use crate::platform::Env;
 

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::confirmation::Confirmation;
 use super::pending::PendingCalls;
-use crate::base::{Json, ToolId};
+use crate::base::ToolId;
 use crate::catalog::{Tool, Withheld};
 use crate::config::{OnChange, Server, Timeouts};
-use crate::downstream::Caller;
-use crate::session::{Connected, Denial, Failure, Session};
+use crate::downstream::{Caller, Lease};
+use crate::session::{Denial, Failure, Route, Session};
+use crate::wire::Payload;
 
 /// What a handler asks of its calls.
 #[derive(Clone, Copy)]
@@ -51,21 +52,19 @@ pub struct Target<'a> {
     /// As this very connection listed it, which may differ from the catalog's.
     pub tool: Arc<Tool>,
     pub(super) session: &'a Session,
-    pub(super) connected: Connected,
+    pub(super) route: Arc<Route>,
+    lease: Lease,
     pub(super) terms: Terms,
 }
 
 /// A call that may be sent. Only [`authorize`] makes one.
 pub struct Allowed<'a> {
-    target: Target<'a>,
-    params: Json,
-    caller: &'a Arc<dyn Caller>,
-}
-
-impl<'a> Allowed<'a> {
-    pub(super) fn into_parts(self) -> (Target<'a>, Json, &'a Arc<dyn Caller>) {
-        (self.target, self.params, self.caller)
-    }
+    pub(super) target: Target<'a>,
+    pub(super) params: Payload,
+    pub(super) caller: &'a Arc<dyn Caller>,
+    /// Whether the user has approved it, which is good for one run.
+    pub(super) is_approved: bool,
+    _sealed: (),
 }
 
 impl<'a> Target<'a> {
@@ -77,22 +76,20 @@ impl<'a> Target<'a> {
         name: &str,
         terms: Terms,
     ) -> Result<Self, Failure> {
-        let mut connected = session.connect(server).await?;
-        let view = session.view_now();
-        connected.server = Arc::clone(view.server(server)?);
+        let (route, lease) = session.route(server).await?;
         let withheld = |reason| Failure::withheld(&ToolId::new(server, name), reason);
-        let tool = match view.review(&connected, name).await? {
-            Some(found) => found.map_err(withheld)?,
+        let tool = match route.tools.find_for_app(name) {
+            Some(found) => Arc::clone(found.map_err(withheld)?),
             None if terms.unlisted == Unlisted::Refuse => {
-                view.tool(&ToolId::new(server, name))?;
+                session.view_now().tool(&ToolId::new(server, name))?;
                 return Err(Failure::Invalid(format!(
                     "This window's instance of `{server}` has no tool `{name}`."
                 )));
             }
-            None if let Some(rule) = connected.server.rule_against(name, false) => {
+            None if let Some(rule) = route.server.rule_against(name, false) => {
                 return Err(withheld(Withheld::Rule(rule)));
             }
-            None if view.settings().trust.on_change == OnChange::Block => {
+            None if session.view_now().settings().trust.on_change == OnChange::Block => {
                 return Err(withheld(Withheld::Unapproved));
             }
             None => Arc::new(Tool::standalone(&json!({ "name": name }))),
@@ -103,15 +100,16 @@ impl<'a> Target<'a> {
         Ok(Self {
             tool,
             session,
-            connected,
+            route,
+            lease,
             terms,
         })
     }
 
     /// Finds the same tool again, as after a wait.
     pub(super) async fn again(self) -> Result<Self, Failure> {
-        let server = Arc::clone(&self.connected.server);
-        drop(self.connected);
+        let server = Arc::clone(&self.route.server);
+        drop(self.lease);
         Box::pin(Self::find(
             self.session,
             &server.name,
@@ -124,17 +122,18 @@ impl<'a> Target<'a> {
 
 pub(super) async fn authorize<'a>(
     mut target: Target<'a>,
-    params: Json,
+    params: Payload,
     caller: &'a Arc<dyn Caller>,
     pending: &PendingCalls,
 ) -> Result<Allowed<'a>, Failure> {
-    let server = &target.connected.server;
-    if server.entry.confirm.matches(&target.tool.name) {
+    let server = &target.route.server;
+    let is_approved = server.entry.confirm.matches(&target.tool.name);
+    if is_approved {
         let confirmation = Confirmation {
             session: target.session,
             server,
             tool_id: ToolId::new(&server.name, &target.tool.name),
-            arguments: params.get("arguments").unwrap_or(&Value::Null),
+            arguments: &params.raw("arguments").unwrap_or("null".into()),
         };
         Box::pin(confirmation.obtain(caller.as_ref(), pending)).await?;
         // The rules may have changed while the user was thinking.
@@ -144,5 +143,7 @@ pub(super) async fn authorize<'a>(
         target,
         params,
         caller,
+        is_approved,
+        _sealed: (),
     })
 }

@@ -10,12 +10,12 @@ use super::choices::Choices;
 use super::pending::PendingCalls;
 use super::record::{CallRecorder, Records};
 use super::send;
-use crate::base::{Json, ToolId};
+use crate::base::ToolId;
 use crate::downstream::Caller;
 use crate::session::{Failure, Session};
 use crate::stats::History;
 use crate::telemetry::metrics::Metrics;
-use crate::wire::{self, Payload};
+use crate::wire::Payload;
 
 pub struct Calls {
     pub pending: PendingCalls,
@@ -42,7 +42,7 @@ impl Calls {
         &'a self,
         session: &'a Session,
         id: &str,
-        arguments: &Value,
+        arguments: impl FnOnce() -> Value,
     ) -> Result<CallRecorder<'a>, Failure> {
         CallRecorder::start(
             &self.records,
@@ -57,7 +57,7 @@ impl Calls {
     pub async fn authorize<'a>(
         &self,
         target: Target<'a>,
-        params: Json,
+        params: Payload,
         caller: &'a Arc<dyn Caller>,
     ) -> Result<Allowed<'a>, Failure> {
         authorize::authorize(target, params, caller, &self.pending).await
@@ -69,7 +69,7 @@ impl Calls {
         &self,
         session: &Session,
         server: &str,
-        params: Json,
+        params: Payload,
         caller: &Arc<dyn Caller>,
     ) -> Result<Payload, Failure> {
         const TERMS: Terms = Terms {
@@ -77,11 +77,9 @@ impl Calls {
             clock: Clock::Client,
             must_be_read_only: false,
         };
-        let name = wire::str_field(&params, "name")
-            .unwrap_or_default()
-            .to_owned();
+        let name = params.string("name").unwrap_or_default();
         let id = ToolId::new(server, &name);
-        let arguments = params.get("arguments").unwrap_or(&Value::Null);
+        let arguments = || params.get("arguments").unwrap_or_default().into_owned();
         let mut record = self.begin(session, &id, arguments)?;
         let outcome = async {
             let view = session.view_now();
@@ -93,7 +91,7 @@ impl Calls {
             }
             let target = Target::find(session, server, &name, TERMS).await?;
             let allowed = self.authorize(target, params, caller).await?;
-            send::send(allowed, record.request_id).await
+            send::send(allowed, &record).await
         }
         .await;
         match &outcome {
@@ -109,7 +107,7 @@ impl Calls {
         session: &Session,
         server: &str,
         method: &str,
-        params: &Json,
+        params: &Payload,
         caller: &Arc<dyn Caller>,
         clock: Clock,
     ) -> Result<Payload, Failure> {

@@ -8,7 +8,7 @@ use crate::config::Server;
 use crate::downstream::Caller;
 use crate::secrets::scrub;
 use crate::session::{Denial, Failure, Session};
-use crate::wire::ClientMethod;
+use crate::wire::{self, ClientMethod, LongNumbers};
 
 const SHOWN_CHARS: usize = 20_000;
 /// What is shown of each string, where the arguments are too long to show whole.
@@ -19,14 +19,15 @@ pub struct Confirmation<'a> {
     pub session: &'a Session,
     pub server: &'a Server,
     pub tool_id: ToolId,
-    pub arguments: &'a Value,
+    /// As they will be sent.
+    pub arguments: &'a str,
 }
 
 impl Confirmation<'_> {
     /// Fails unless the user accepts the call: in the client's own dialog if it has one, and
     /// otherwise beforehand, as a pending call.
     pub async fn obtain(&self, caller: &dyn Caller, pending: &PendingCalls) -> Result<(), Failure> {
-        offload::if_large(offload::size_of_value(self.arguments)).await;
+        offload::if_large(self.arguments.len()).await;
         let shown = describe(self.arguments);
         let question = json!({
             "message": format!("Run {} with these arguments? {shown}", self.tool_id),
@@ -44,8 +45,17 @@ impl Confirmation<'_> {
 
     /// Acts on the user's answer to this same call. Without one, notes the call as pending.
     fn use_earlier_answer(&self, pending: &PendingCalls, shown: &str) -> Result<(), Denial> {
-        let mut call = json!([self.server.launch_digest, self.tool_id, self.arguments]);
-        call.sort_all_objects();
+        // The order of keys makes no other call, and every digit does.
+        let mut arguments =
+            wire::parse_tree(self.arguments).unwrap_or_else(|_| self.arguments.into());
+        arguments.sort_all_objects();
+        let long_numbers = LongNumbers::of(self.arguments).in_order();
+        let call = json!([
+            self.server.launch_digest,
+            self.tool_id,
+            arguments,
+            long_numbers
+        ]);
         let key = CallKey {
             session: self.session.owner_id(),
             digest: CallDigest::of(call.to_string()),
@@ -86,10 +96,12 @@ async fn ask(caller: &dyn Caller, question: Value) -> Result<(), Denial> {
 }
 
 /// Writes arguments on one line, since some dialogs show only the first few.
-fn describe(arguments: &Value) -> String {
-    let mut written = arguments.to_string();
-    if written.chars().count() > SHOWN_CHARS {
-        written = abridge(arguments).to_string();
+fn describe(arguments: &str) -> String {
+    let mut written = wire::compact(arguments);
+    if written.chars().count() > SHOWN_CHARS
+        && let Ok(tree) = wire::parse_tree(arguments)
+    {
+        written = abridge(&tree).to_string();
     }
     text::escape_invisible(&cut(&written, SHOWN_CHARS))
 }
@@ -126,7 +138,9 @@ mod tests {
     #[test]
     fn long_arguments_do_not_hide_a_later_one() {
         let long = "x".repeat(25_000);
-        let shown = describe(&json!({ "edits": vec![&long; 50], "content": long, "path": "a.md" }));
+        let shown = describe(
+            &json!({ "edits": vec![&long; 50], "content": long, "path": "a.md" }).to_string(),
+        );
         assert!(shown.starts_with(r#"{"path":"a.md","content":"xx"#));
         assert!(shown.contains("… and 23000 more characters"));
     }

@@ -1,9 +1,12 @@
-//! Sends a request to its server. It is sent again only if it never left, or is safe to repeat.
+//! Sends a request to its server.
+//!
+//! It is sent again only if it provably did not run, or if it is safe to repeat and its server
+//! keeps no state.
 
 use std::sync::Arc;
 
 use super::authorize::{Allowed, Clock};
-use crate::base::Json;
+use super::record::CallRecorder;
 use crate::base::backoff::Backoff;
 use crate::downstream::{CallError, Caller, Outgoing};
 use crate::session::{Failure, Session};
@@ -12,46 +15,68 @@ use crate::wire::{Method, Payload};
 const ATTEMPTS: u32 = 3;
 const RETRIES: Backoff = Backoff::from_millis(25, 1000);
 
-/// Sends a tool call. `id` follows it through the log.
-pub async fn send(allowed: Allowed<'_>, id: u64) -> Result<Payload, Failure> {
-    let (mut target, params, caller) = allowed.into_parts();
+/// Sends a tool call.
+pub async fn send(allowed: Allowed<'_>, record: &CallRecorder<'_>) -> Result<Payload, Failure> {
+    let Allowed {
+        mut target,
+        params,
+        caller,
+        is_approved,
+        ..
+    } = allowed;
+    let session = target.session;
     let mut tries = 0;
     let mut earlier_loss = None;
     loop {
-        let server = &target.connected.server;
-        let clock = target.terms.clock;
+        let route = &target.route;
+        session.note_call(route, record.began).await?;
         let request = Outgoing {
-            id,
+            id: record.request_id,
             method: Method::CallTool.as_str(),
             params: &params,
+            window: session.window,
             caller,
-            timeouts: clock.timeouts(target.session, server, &target.tool.name),
+            timeouts: target
+                .terms
+                .clock
+                .timeouts(session, &route.server, &target.tool.name),
         };
         tries += 1;
-        match target.connected.connection.call(request).await {
+        let may_repeat =
+            target.tool.is_repeatable && !is_approved && !route.connection.can_keep_state();
+        let server = &route.server.name;
+        match route.connection.call(request).await {
             Ok(result) => return Ok(result),
             Err(CallError::NotSent(_)) if tries < ATTEMPTS => {}
-            Err(error @ CallError::Lost(_)) if tries < ATTEMPTS && target.tool.is_repeatable => {
-                earlier_loss = Some(Failure::of_call(&server.name, error));
+            Err(cause @ CallError::Lost(_)) if tries < ATTEMPTS && may_repeat => {
+                earlier_loss = Some(Failure::of_call(server, cause));
             }
-            Err(error) => return Err(Failure::of_call(&server.name, error)),
+            Err(cause @ CallError::Lost(_)) => {
+                let has_lost_state = session.tell_of_loss(route);
+                return Err(Failure::Lost {
+                    server: server.clone(),
+                    cause,
+                    has_lost_state,
+                });
+            }
+            // A server that cannot be reached again must not hide that the call may have run.
+            Err(error) => return Err(earlier_loss.unwrap_or(Failure::of_call(server, error))),
         }
         tokio::time::sleep(RETRIES.delay(tries)).await;
         target = match target.again().await {
             Ok(target) => target,
-            // A server that cannot be reached again must not hide that the call may have run.
             Err(failure) => return Err(earlier_loss.unwrap_or(failure)),
         };
     }
 }
 
-/// Sends a request that is no tool call. Most of MCP's own may be repeated.
+/// Sends a request that is no tool call. Most of MCP's own are safe to repeat.
 pub(super) async fn forward(
     session: &Session,
     server: &str,
     id: u64,
     method: &str,
-    params: &Json,
+    params: &Payload,
     caller: &Arc<dyn Caller>,
     clock: Clock,
 ) -> Result<Payload, Failure> {
@@ -60,18 +85,20 @@ pub(super) async fn forward(
         .is_ok_and(|it: Method| it != Method::UpdateTask);
     let mut tries = 0;
     loop {
-        let connected = session.connect(server).await?;
+        let (route, _lease) = session.route(server).await?;
         let request = Outgoing {
             id,
             method,
             params,
+            window: session.window,
             caller,
-            timeouts: clock.timeouts(session, &connected.server, ""),
+            timeouts: clock.timeouts(session, &route.server, ""),
         };
         tries += 1;
-        match connected.connection.call(request).await {
+        let may_repeat = is_repeatable && !route.connection.can_keep_state();
+        match route.connection.call(request).await {
             Err(CallError::NotSent(_)) if tries < ATTEMPTS => {}
-            Err(CallError::Lost(_)) if tries < ATTEMPTS && is_repeatable => {}
+            Err(CallError::Lost(_)) if tries < ATTEMPTS && may_repeat => {}
             outcome => return outcome.map_err(|error| Failure::of_call(server, error)),
         }
         tokio::time::sleep(RETRIES.delay(tries)).await;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::base::tasks::{self, OwnedTask};
 use crate::downstream::{Connection, Lease, ResourceSink, ResourceWatch};
-use crate::session::{Connected, Failure, Outage, Session};
+use crate::session::{Failure, Outage, Route, Session};
 
 const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(1);
 
@@ -43,26 +43,29 @@ struct Subscriber {
 struct Subscribed {
     connection: Arc<Connection>,
     _watch: ResourceWatch,
-    _lease: Lease,
+    _hold: Lease,
 }
 
 impl Subscriber {
     async fn subscribe(&self) -> Result<Subscribed, Failure> {
         let name = &self.server;
-        let Connected {
+        let (route, _lease) = self.session.route(name).await?;
+        let Route {
             server,
             connection,
-            lease,
-        } = self.session.connect(name).await?;
+            instance,
+            ..
+        } = &*route;
+        let hold = instance.hold();
         let following = connection.follow(&self.uri, Arc::clone(&self.sink));
         let watch = tokio::time::timeout(server.timeouts.call, following)
             .await
             .map_err(|_| Failure::unavailable(name, Outage::SubscriptionUnanswered))?
             .map_err(|error| Failure::of_call(name, error))?;
         Ok(Subscribed {
-            connection,
+            connection: Arc::clone(connection),
             _watch: watch,
-            _lease: lease.without_call_slot(),
+            _hold: hold,
         })
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::cache::{CachedListing, ListingCache};
 use super::group::{Source, ToolGroup};
-use super::inputs::{Inputs, InstanceListing};
+use super::inputs::Inputs;
 use super::pins::Pins;
 use super::registration::Registration;
 use super::snapshot::Snapshot;
@@ -42,8 +42,8 @@ impl Builder {
             let first = groups.len();
             let latest = inputs.listings.get(&server.launch_digest);
             groups.push(self.server_group(server, latest, &config.settings, previous));
-            for InstanceListing { cached, .. } in inputs.listings_of_instances(server) {
-                let has_group = |it: &Arc<ToolGroup>| it.is_made_from(&cached.listing);
+            for cached in inputs.all_listings(&server.launch_digest) {
+                let has_group = |it: &Arc<ToolGroup>| it.listing_digest() == Some(&cached.digest);
                 if !groups[first..].iter().any(has_group) {
                     groups.push(self.server_group(
                         server,
@@ -89,7 +89,7 @@ impl Builder {
 
     fn load_cached_listing(&self, server: &Server, inputs: &mut Inputs) {
         if !inputs.listings.contains_key(&server.launch_digest)
-            && let Some(cached) = self.cache.load(&server.launch_digest)
+            && let Some(cached) = self.cache.load(&server.launch_digest, None)
         {
             inputs.listings.insert(server.launch_digest.clone(), cached);
         }
@@ -138,7 +138,11 @@ fn reuse_or_make(
     make: impl FnOnce() -> ToolGroup,
 ) -> Arc<ToolGroup> {
     let is_same = |group: &&Arc<ToolGroup>| group.name == name && group.source == source;
-    match previous.groups.iter().find(is_same) {
+    let candidates = match source {
+        Source::Server { .. } => previous.groups_of(name),
+        _ => &previous.groups,
+    };
+    match candidates.iter().find(is_same) {
         Some(unchanged) => Arc::clone(unchanged),
         None => Arc::new(ToolGroup { source, ..make() }),
     }

@@ -254,6 +254,13 @@ impl ToolGroup {
             .is_some_and(|own| Arc::ptr_eq(own, listing))
     }
 
+    pub(super) fn listing_digest(&self) -> Option<&ListingDigest> {
+        match &self.source {
+            Source::Server { listing_digest, .. } => listing_digest.as_ref(),
+            _ => None,
+        }
+    }
+
     pub fn is_registered(&self) -> bool {
         matches!(self.source, Source::Registered(_))
     }

@@ -10,18 +10,17 @@ use tokio::sync::{oneshot, watch};
 use super::actor::{CatalogActor, Message};
 use super::builder::{Builder, BuiltInDefinitions};
 use super::cache::ListingCache;
-use super::group::{ToolGroup, Withheld};
+use super::group::ToolGroup;
 use super::inputs::{Change, Inputs, Stored};
 use super::pins::{Pins, ToolChange};
 use super::registration::{Registration, RegistrationError};
 use super::snapshot::Snapshot;
-use super::tool::{Tool, name_in};
 use crate::base::home::Home;
 use crate::base::supervision::{Mailbox, Supervisor};
-use crate::base::{DefinitionDigest, HitRate, ToolId, blocking, limits, offload};
+use crate::base::{DefinitionDigest, HitRate, ListingKey, ToolId, blocking, limits, offload};
 use crate::config::edit::EditError;
 use crate::config::{Config, Server, Settings};
-use crate::downstream::{Listing, ListingOwner, ListingSink, NotIndexed};
+use crate::downstream::{Listing, ListingOwner, ListingSink, NotIndexed, Validity};
 use crate::stats::{Event, History, HistoryError, Pin, ServerEventKind};
 use crate::wire::Revision;
 
@@ -159,6 +158,33 @@ impl Catalog {
         let _ = self.change(Change::ConfigProblem(problem)).await;
     }
 
+    /// Puts the listings with these keys in force, as far as the cache on disk has them.
+    pub async fn load_listings(&self, mut wanted: Vec<(Arc<Server>, ListingKey)>) {
+        let snapshot = self.snapshot();
+        wanted.retain(|(server, key)| snapshot.cached(server, key).is_none());
+        if wanted.is_empty() {
+            return;
+        }
+        let builder = Arc::clone(&self.builder);
+        let load = move |(server, key): (Arc<Server>, ListingKey)| {
+            let latest = snapshot.inputs.listings.get(&server.launch_digest);
+            let cached = builder.cache.load(&key, latest)?;
+            Some((server.launch_digest.clone(), key, cached))
+        };
+        let found = blocking(move || Vec::from_iter(wanted.into_iter().filter_map(load))).await;
+        if !found.is_empty() {
+            // Without them, the servers are listed again.
+            let _ = self.change(Change::Cached(found)).await;
+        }
+    }
+
+    /// Forgets the listings that no session is shown, and deletes old ones from the cache on disk.
+    pub async fn prune_listings(&self, in_use: HashSet<ListingKey>) {
+        let _ = self.change(Change::KeysInUse(in_use)).await;
+        let builder = Arc::clone(&self.builder);
+        blocking(move || builder.cache.prune()).await;
+    }
+
     /// Stores a tool that was described by hand, and offers it.
     pub async fn register(&self, registration: Registration) -> Result<(), CatalogError> {
         registration.check()?;
@@ -196,28 +222,8 @@ impl Catalog {
         Ok(count)
     }
 
-    /// Applies rules and pins to one tool of a listing that is not the catalog's.
-    ///
-    /// A connection has its new listing a moment before the catalog does.
-    pub fn review(
-        &self,
-        server: &Server,
-        settings: &Settings,
-        listing: &Listing,
-        name: &str,
-    ) -> Option<Result<Arc<Tool>, Withheld>> {
-        let definition = listing
-            .tools
-            .iter()
-            .find(|definition| name_in(definition).is_some_and(|other| other == name))?;
-        let definitions = std::slice::from_ref(definition);
-        let group =
-            ToolGroup::of_server(server, settings, listing, definitions, &self.builder.pins);
-        group.find_for_app(name).map(|found| found.cloned())
-    }
-
     /// Applies rules and pins to all tools of a listing that is not the catalog's.
-    pub fn review_all(&self, server: &Server, settings: &Settings, listing: &Listing) -> ToolGroup {
+    pub fn review(&self, server: &Server, settings: &Settings, listing: &Listing) -> ToolGroup {
         ToolGroup::of_server(
             server,
             settings,
@@ -232,17 +238,23 @@ impl Catalog {
         server: Arc<Server>,
         owner: ListingOwner,
         listing: Arc<Listing>,
+        validity: Validity,
     ) -> Result<Arc<Listing>, NotIndexed> {
         let builder = Arc::clone(&self.builder);
         let launch_digest = server.launch_digest.clone();
-        let mut ours = blocking(move || builder.cache.store(&launch_digest, listing)).await;
-        ours.credentials = Some(owner.credentials);
-
+        let key = (validity == Validity::ForTheKey).then(|| owner.key.clone());
+        let of_key = key.clone();
+        let store = move || match &of_key {
+            Some(key) => builder.cache.store(&[&launch_digest, key], listing),
+            None => builder.cache.store(&[&launch_digest], listing),
+        };
+        let ours = blocking(store).await;
         let before = self.snapshot();
         let change = Change::Listing {
             launch_digest: server.launch_digest.clone(),
             instance: owner.downgrade(),
             listing: ours.clone(),
+            key,
         };
         let after = self.change(change).await.map_err(|_| NotIndexed)?;
         self.record_changed_tools(&server.name, &before, &after)
@@ -309,8 +321,15 @@ impl ListingSink for Catalog {
         server: Arc<Server>,
         owner: ListingOwner,
         listing: Arc<Listing>,
+        validity: Validity,
     ) -> BoxFuture<'static, Result<Arc<Listing>, NotIndexed>> {
-        self.clone().add_listing(server, owner, listing).boxed()
+        self.clone()
+            .add_listing(server, owner, listing, validity)
+            .boxed()
+    }
+
+    fn cached(&self, server: &Server, key: &ListingKey) -> Option<Arc<Listing>> {
+        Some(Arc::clone(&self.snapshot().cached(server, key)?.listing))
     }
 
     fn last_revision(&self, server: &Server) -> Option<Revision> {

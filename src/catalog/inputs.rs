@@ -1,11 +1,11 @@
 //! What a snapshot is built from, and the changes that can be made to it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use super::cache::CachedListing;
 use super::registration::Registration;
-use crate::base::LaunchDigest;
+use crate::base::{LaunchDigest, ListingKey};
 use crate::config::{Config, Server};
 
 #[derive(Clone, Default)]
@@ -14,6 +14,8 @@ pub(super) struct Inputs {
     pub config_problem: Option<String>,
     /// The latest of each server, by launch digest.
     pub listings: HashMap<LaunchDigest, CachedListing>,
+    /// What windows are shown before their instance has run, by launch digest and by key.
+    pub by_key: HashMap<LaunchDigest, HashMap<ListingKey, CachedListing>>,
     /// The latest of each instance, by the launch digest of its server.
     pub instance_listings: HashMap<LaunchDigest, Vec<InstanceListing>>,
     pub registrations: Arc<Vec<Registration>>,
@@ -45,7 +47,13 @@ pub(super) enum Change {
         launch_digest: LaunchDigest,
         instance: Weak<()>,
         listing: CachedListing,
+        /// The key, if the listing holds for every new process that has it.
+        key: Option<ListingKey>,
     },
+    /// Listings have been read from the cache on disk.
+    Cached(Vec<(LaunchDigest, ListingKey, CachedListing)>),
+    /// Only the listings with these keys are still shown to a session.
+    KeysInUse(HashSet<ListingKey>),
     /// The history has been read, after it could not be at first.
     Stored(Stored),
     Registration(Registration),
@@ -68,16 +76,47 @@ impl Inputs {
         all.map_or(&[], Vec::as_slice)
     }
 
+    /// Returns every listing of a server, the latest first.
+    pub fn all_listings(
+        &self,
+        launch_digest: &LaunchDigest,
+    ) -> impl Iterator<Item = &CachedListing> + use<'_> {
+        let by_key = self
+            .by_key
+            .get(launch_digest)
+            .into_iter()
+            .flat_map(HashMap::values);
+        let of_instances = self
+            .instance_listings
+            .get(launch_digest)
+            .into_iter()
+            .flatten();
+        self.listings
+            .get(launch_digest)
+            .into_iter()
+            .chain(by_key)
+            .chain(of_instances.map(|it| &it.cached))
+    }
+
+    /// Lets equal listings share one allocation, so that they compare by pointer.
+    fn deduplicated(&self, launch_digest: &LaunchDigest, mut new: CachedListing) -> CachedListing {
+        if let Some(equal) = self
+            .all_listings(launch_digest)
+            .find(|it| it.digest == new.digest)
+        {
+            new.listing = Arc::clone(&equal.listing);
+        }
+        new
+    }
+
     /// Makes a change.
     pub fn apply(&mut self, change: Change) {
         match change {
             Change::Config { config, stored } => {
-                self.listings.retain(|digest, _| {
-                    config
-                        .servers
-                        .values()
-                        .any(|server| server.launch_digest == *digest)
-                });
+                let digests = config.servers.values().map(|server| &server.launch_digest);
+                let digests = HashSet::<_>::from_iter(digests);
+                self.listings.retain(|digest, _| digests.contains(digest));
+                self.by_key.retain(|digest, _| digests.contains(digest));
                 self.config = config;
                 self.config_problem = None;
                 if let Some(stored) = stored {
@@ -92,24 +131,39 @@ impl Inputs {
             Change::Listing {
                 launch_digest,
                 instance,
-                mut listing,
+                listing,
+                key,
             } => {
+                let listing = self.deduplicated(&launch_digest, listing);
+                if let Some(key) = key {
+                    self.by_key
+                        .entry(launch_digest.clone())
+                        .or_default()
+                        .insert(key, listing.clone());
+                }
                 let of_instances = self
                     .instance_listings
                     .entry(launch_digest.clone())
                     .or_default();
-                // Equal listings share one allocation, so that they compare by pointer.
-                let mut earlier = of_instances
-                    .iter()
-                    .map(|it| &it.cached)
-                    .chain(self.listings.get(&launch_digest));
-                if let Some(equal) = earlier.find(|it| it.digest == listing.digest) {
-                    listing.listing = Arc::clone(&equal.listing);
-                }
                 of_instances.retain(|it| !it.instance.ptr_eq(&instance));
                 let cached = listing.clone();
                 of_instances.push(InstanceListing { instance, cached });
                 self.listings.insert(launch_digest, listing);
+            }
+            Change::Cached(all) => {
+                for (launch_digest, key, listing) in all {
+                    let listing = self.deduplicated(&launch_digest, listing);
+                    self.by_key
+                        .entry(launch_digest)
+                        .or_default()
+                        .entry(key)
+                        .or_insert(listing);
+                }
+            }
+            Change::KeysInUse(keys) => {
+                for listings in self.by_key.values_mut() {
+                    listings.retain(|key, _| keys.contains(key));
+                }
             }
             Change::Registration(registration) => {
                 let all = Arc::make_mut(&mut self.registrations);

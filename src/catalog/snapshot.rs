@@ -5,16 +5,15 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::cache::CachedListing;
 use super::group::{Source, ToolGroup};
 use super::inputs::Inputs;
 use super::tool::Tool;
+use crate::base::ListingKey;
 use crate::config::{Config, Server};
 use crate::downstream::ListingOwner;
 use crate::search::{Index, Place};
 use crate::stats::Pin;
-
-/// An older listing is still used, but its server is started to list it again.
-const FRESH_FOR: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -24,7 +23,7 @@ pub struct Snapshot {
     pub groups: Vec<Arc<ToolGroup>>,
     pub index: Arc<Index>,
     /// Positions in `groups` of the servers and of the router's own tools. A server has a group for
-    /// its latest listing, and then one for each other listing that an instance of it has.
+    /// its latest listing, and then one for each other listing that a session may be shown.
     pub(super) by_name: HashMap<String, Range<usize>>,
     pub(super) inputs: Inputs,
 }
@@ -45,29 +44,30 @@ impl Snapshot {
         self.groups.get(self.by_name.get(server)?.start)
     }
 
-    /// Whether a server's instances differ in what they list.
-    pub fn has_several_groups(&self, server: &str) -> bool {
-        self.by_name.get(server).is_some_and(|all| all.len() > 1)
+    pub(super) fn groups_of(&self, server: &str) -> &[Arc<ToolGroup>] {
+        self.by_name
+            .get(server)
+            .map_or(&[], |range| &self.groups[range.clone()])
     }
 
-    /// Returns the tools that one instance has listed, or else another with the same credentials.
-    pub fn group_of(&self, server: &str, owner: &ListingOwner) -> Option<&Arc<ToolGroup>> {
-        let all = self
-            .inputs
-            .listings_of_instances(self.config.servers.get(server)?);
-        let own = all.iter().find(|it| owner.is(&it.instance));
-        let alike = || {
-            all.iter()
-                .rfind(|it| it.cached.credentials == Some(owner.credentials))
-        };
-        let listing = &own.or_else(alike)?.cached.listing;
-        let groups = &self.groups[self.by_name.get(server)?.clone()];
-        groups.iter().find(|group| group.is_made_from(listing))
+    pub(super) fn cached(&self, server: &Server, key: &ListingKey) -> Option<&CachedListing> {
+        self.inputs.by_key.get(&server.launch_digest)?.get(key)
     }
 
-    /// Returns the credentials that a server was last listed with, if this daemon listed it.
-    pub fn latest_credentials(&self, server: &Server) -> Option<u64> {
-        self.inputs.listings.get(&server.launch_digest)?.credentials
+    /// Returns the tools that one instance has listed, or else a process that had this key.
+    pub fn group_of(
+        &self,
+        server: &Server,
+        instance: Option<&ListingOwner>,
+        key: Option<&ListingKey>,
+    ) -> Option<&Arc<ToolGroup>> {
+        let all = self.inputs.listings_of_instances(server);
+        let own = instance.and_then(|owner| all.iter().find(|it| owner.is(&it.instance)));
+        let listing = own
+            .map(|it| &it.cached)
+            .or_else(|| self.cached(server, key?))?;
+        let mut groups = self.groups_of(&server.name).iter();
+        groups.find(|group| group.listing_digest() == Some(&listing.digest))
     }
 
     /// Returns the tool at a place in the index.
@@ -75,23 +75,14 @@ impl Snapshot {
         &self.groups[place.segment].tools[place.position]
     }
 
-    /// Whether the server's tools are known, from a run or from the cache.
-    pub fn is_listed(&self, server: &Server) -> bool {
-        self.inputs.listings.contains_key(&server.launch_digest)
-    }
-
-    /// Whether the server has been listed within the last day, and within its own time to live.
-    pub fn is_freshly_listed(&self, server: &Server) -> bool {
-        let cached = self.inputs.listings.get(&server.launch_digest);
-        cached.is_some_and(|cached| {
-            let ttl = cached
-                .listing
-                .ttl_ms
-                .map_or(FRESH_FOR, Duration::from_millis);
-            // Version 0.1.0 kept no server info, and masked ordinary values.
-            cached.listing.server_info.is_some()
-                && cached.at.elapsed().unwrap_or_default() <= ttl.min(FRESH_FOR)
-        })
+    /// Returns for how much longer the listing with this key is fresh, or with no key the server's
+    /// latest. `None` if there is no such listing.
+    pub fn fresh_for(&self, server: &Server, key: Option<&ListingKey>) -> Option<Duration> {
+        let cached = match key {
+            Some(key) => self.cached(server, key),
+            None => self.inputs.listings.get(&server.launch_digest),
+        };
+        cached.map(CachedListing::fresh_for)
     }
 
     /// Whether it has a group for this very launch, and not merely for this name.

@@ -3,10 +3,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::base::ListingKey;
 use crate::base::home::Home;
 use crate::base::supervision::Supervisor;
 use crate::config::{Config, Rule, Settings, TransportKind};
-use crate::downstream::{Listing, ListingSink};
+use crate::downstream::{Listing, ListingOwner, ListingSink, Validity};
 use crate::stats::History;
 use crate::wire::Revision;
 
@@ -55,7 +56,12 @@ impl Fixture {
         };
         let server = Arc::clone(&self.catalog.config().servers[server]);
         self.catalog
-            .listed(server, Default::default(), Arc::new(listing))
+            .listed(
+                server,
+                ListingOwner::new(ListingKey::of("")),
+                Arc::new(listing),
+                Validity::ForTheKey,
+            )
             .await
             .unwrap()
     }

@@ -47,16 +47,13 @@ pub fn show_imports(file: &ClientFile, rows: &[(&Surveyed, Imported)]) {
             Imported::New {
                 name,
                 launch,
-                is_browser,
                 is_off,
             } => {
                 let mut fate = "new".to_owned();
                 if *name != raw.name {
                     fate += &format!(", as {name}");
                 }
-                if *is_browser {
-                    fate += ", with session scope so that each window has its own browser";
-                }
+
                 if *is_off {
                     fate += ", switched off";
                 }
@@ -154,9 +151,9 @@ pub fn show_general_differences(moves: &[ClientMoves]) {
         .any(|it| it.direct > 0 || !it.searched.is_empty())
     {
         output::say(
-            "\nWindows that have the same folder, roots and variables will share one process of \
-             each server, and so its state. To share a server across projects too, give it \
-             \"scope\": \"shared\" in the router's config; for one process a window, \"session\".",
+            "\nEach window gets its own process of a server, started when it is first needed. \
+             Version 0.2.0 shared it between the windows of a project: for that, give the server \
+             \"scope\": \"workspace\" in the router's config, or \"shared\" for all projects.",
         );
     }
 }

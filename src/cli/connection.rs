@@ -51,6 +51,7 @@ impl Invocation {
             );
         }
         let mut client = ipc::reach(&self.home, &self.program, &Hello::of_command())?;
+        self.keeper.borrow_mut().serve(&self.home, &client)?;
         let capabilities = if terminal::is_attended() {
             json!({ "elicitation": { "form": {}, "url": {} } })
         } else {
@@ -63,12 +64,13 @@ impl Invocation {
             "capabilities": capabilities,
             "clientInfo": client_info,
         });
-        client.request(Method::Initialize, hello, None)?;
+        client.request::<Json>(Method::Initialize, hello, None)?;
         Ok(client)
     }
 
+    /// Connects if a daemon is running, for requests that start no server here.
     pub fn running_daemon(&self) -> Outcome<Option<DaemonClient>> {
-        match DaemonClient::connect(&self.home, &Hello::of_command()) {
+        match DaemonClient::connect(&self.home, &Hello::of_probe()) {
             Err(IpcError::NotRunning) => Ok(None),
             connected => Ok(Some(connected?.0)),
         }
@@ -122,6 +124,7 @@ pub fn wait_until_ready(
     loop {
         let list: ServerList = daemon.control(ControlRequest::Servers {
             server: only.map(str::to_owned),
+            for_search: awaited == Awaited::ServersAndModel,
         })?;
         if let Some(problem) = list
             .config_error

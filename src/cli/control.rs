@@ -11,6 +11,7 @@ use crate::wire;
 pub fn restart(invocation: &Invocation, server: &str) -> Outcome {
     let request = ControlRequest::Restart {
         server: server.to_owned(),
+        if_running: false,
     };
     invocation.connect()?.control::<Json>(request)?;
     output::say(format!("Restarted {server}."));

@@ -18,7 +18,7 @@ use crate::secrets::{Secret, Vault, is_name_character};
 pub fn secret(invocation: &Invocation, command: SecretCommand) -> Outcome {
     invocation.home.create()?;
     let vault = Vault::secrets(&invocation.home);
-    match command {
+    let name = match command {
         SecretCommand::List => {
             let names = vault.names()?;
             invocation.print(&names, || names.iter().for_each(output::say));
@@ -35,18 +35,26 @@ pub fn secret(invocation: &Invocation, command: SecretCommand) -> Outcome {
             vault.set(&name, &read_secret(&name)?)?;
             output::say(format!("Stored. In the config, write ${{secret:{name}}}"));
             invocation.report_change(&json!({ "stored": name }));
+            name
         }
         SecretCommand::Remove { name } if vault.remove(&name)? => {
             output::say(format!("Removed {name}."));
             invocation.report_change(&json!({ "removed": name }));
+            name
         }
         SecretCommand::Remove { name } => {
             return Err(CliError::Failed(format!(
                 "there is no secret named `{name}`"
             )));
         }
-    }
-    invocation.tell_daemon(ControlRequest::Reload {})
+    };
+    invocation.tell_daemon(ControlRequest::Reload {})?;
+    // A secret is part of how a server is started, so this is an edit of those that name it.
+    let servers = invocation.config().map(|it| it.servers).unwrap_or_default();
+    let mut users = servers
+        .values()
+        .filter(|server| server.entry.names_secret(&name));
+    users.try_for_each(|server| renew(invocation, &server.name))
 }
 
 fn read_secret(name: &str) -> Outcome<Secret> {
@@ -136,6 +144,7 @@ fn renew(invocation: &Invocation, name: &str) -> Outcome {
         // After a logout it is meant to fail.
         let _ = daemon.control::<Json>(ControlRequest::Restart {
             server: name.to_owned(),
+            if_running: true,
         });
     }
     Ok(())

@@ -22,6 +22,7 @@ mod terminal;
 mod tools;
 mod trial;
 
+use std::cell::RefCell;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -32,7 +33,7 @@ use error::{CliError, Outcome};
 
 use crate::base::home::Home;
 use crate::config::{self, Config};
-use crate::ipc::{self, Hello};
+use crate::ipc::{self, Hello, Keeper};
 use crate::secrets::scrub;
 use crate::{clients, daemon, platform};
 
@@ -43,6 +44,8 @@ struct Invocation {
     program: PathBuf,
     json: bool,
     has_warned_of_config: bool,
+    /// Starts the servers of a command that is confined more than the daemon.
+    keeper: RefCell<Keeper>,
 }
 
 /// Runs the command line of this process.
@@ -69,9 +72,11 @@ fn execute(
     let checks_config = !command.handles_a_broken_config();
     // The helpers run with next to no environment, and so have no home.
     let invocation = || {
+        let program = std::env::current_exe()?;
         let mut invocation = Invocation {
+            keeper: RefCell::new(Keeper::new(&program)),
             home: Home::locate(config)?,
-            program: std::env::current_exe()?,
+            program,
             json,
             has_warned_of_config: false,
         };

@@ -65,12 +65,11 @@ pub fn schema(invocation: &Invocation, ids: &[String]) -> Outcome {
     } else {
         json!({ "ids": ids, "max_tokens": u32::MAX })
     };
-    let result: Json = invocation.connect()?.request(
+    let result: Payload = invocation.connect()?.request(
         Method::CallTool,
         json!({ "name": MetaTool::GetToolSchema.as_str(), "arguments": arguments }),
         None,
     )?;
-    let result = Payload::from(result);
     let text = result.text();
     let Ok(schemas) = serde_json::from_str::<Value>(&text) else {
         return Err(CliError::Failed(text));
@@ -98,14 +97,14 @@ pub fn call(invocation: &Invocation, id: &str, arguments: Option<String>) -> Out
     } else {
         arguments.unwrap_or_else(|| "{}".into())
     };
-    let arguments: Json = serde_json::from_str(&text).map_err(|error| {
+    // The text is what is sent, since a tree would round long numbers.
+    serde_json::from_str::<Payload>(&text).map_err(|error| {
         CliError::Usage(format!(
             r#"the arguments must be a JSON object, such as '{{"name": "value"}}': {error}"#
         ))
     })?;
-    let params =
-        json!({ "name": "execute_tool", "arguments": { "id": id, "arguments": arguments } });
-    let result: Json = invocation
+    let params = json!({ "name": "execute_tool", "arguments": { "id": id, "arguments": text } });
+    let result: Payload = invocation
         .connect()?
         .request(Method::CallTool, params, Some(&elicit))
         .map_err(|error| {
@@ -115,7 +114,6 @@ pub fn call(invocation: &Invocation, id: &str, arguments: Option<String>) -> Out
                 CliError::CallLost(error)
             }
         })?;
-    let result = Payload::from(result);
     if result.is_error() && !invocation.json {
         return Err(CliError::Failed(result.text()));
     }

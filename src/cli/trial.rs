@@ -7,10 +7,14 @@ use crate::base::current_env;
 use crate::base::files::as_workspace;
 use crate::base::home::Home;
 use crate::config::Server;
+use crate::daemon::Status;
 use crate::downstream::{self, Listing, StartError};
+use crate::ipc::ControlRequest;
 use crate::launch::variables::VariableSources;
 use crate::launch::{Launch, LaunchError, LoginShell};
 use crate::platform::Spawner;
+use crate::platform::processes;
+use crate::reports::servers::ServerRow;
 use crate::secrets::Vault;
 
 pub struct Trial {
@@ -18,6 +22,10 @@ pub struct Trial {
     spawner: Spawner,
     shell: LoginShell,
     pub sources: VariableSources,
+    /// The servers that the daemon has a process of.
+    running: Vec<ServerRow>,
+    /// Those of all other processes.
+    command_lines: Vec<String>,
 }
 
 /// Runs a command's asynchronous work to its end.
@@ -35,7 +43,11 @@ impl Invocation {
         Ok(VariableSources {
             workspace: as_workspace(&directory).map(Into::into),
             directory: Some(directory),
-            ..VariableSources::new(Arc::new(current_env()), Vault::secrets(&self.home))
+            ..VariableSources::new(
+                Arc::new(current_env()),
+                &self.home,
+                Vault::secrets(&self.home),
+            )
         })
     }
 
@@ -44,7 +56,17 @@ impl Invocation {
         self.home.create()?;
         let spawner = Spawner::new(&self.program);
         let sources = self.variable_sources()?;
+        let status = self
+            .running_daemon()
+            .ok()
+            .flatten()
+            .and_then(|mut it| it.control::<Status>(ControlRequest::Status {}).ok());
+        let mut rows = status.map(|it| it.overview.servers).unwrap_or_default();
+        rows.retain(|row| !row.process_ids.is_empty());
+        let known = Vec::from_iter(rows.iter().flat_map(|row| row.process_ids.clone()));
         let trial = Trial {
+            command_lines: processes::command_lines(&known),
+            running: rows,
             home: self.home.clone(),
             shell: LoginShell::new(spawner.clone()),
             spawner,
@@ -64,6 +86,16 @@ impl Invocation {
 impl Trial {
     pub async fn resolve(&self, server: &Arc<Server>) -> Result<Launch, LaunchError> {
         self.shell.resolve(server, self.sources.clone()).await
+    }
+
+    /// Returns what the daemon says of a server, if it has a process of it.
+    pub fn running_row(&self, server: &Server) -> Option<&ServerRow> {
+        self.running.iter().find(|row| row.name == server.name)
+    }
+
+    /// Whether a copy of a local server runs outside the router.
+    pub fn runs_elsewhere(&self, launch: &Launch) -> bool {
+        launch.is_among(&self.command_lines)
     }
 
     pub async fn start(&self, server: &Server, launch: &Launch) -> Result<Listing, StartError> {

@@ -64,7 +64,7 @@ pub struct ServerEntry {
     pub workspaces: Option<Vec<String>>,
     /// A revision to use without probing.
     pub protocol: Option<Revision>,
-    /// Who shares one instance. Default: shared, unless it uses the workspace or drives a browser.
+    /// Who shares one process: all windows, those of a workspace, or by default nobody.
     pub scope: Option<Scope>,
     pub start: Start,
     pub timeouts: TimeoutOverrides,
@@ -210,12 +210,6 @@ impl OAuthEntry {
 }
 
 impl ServerEntry {
-    /// Whether it is a local server that drives a browser.
-    pub fn drives_a_browser(&self) -> bool {
-        let command = self.command.as_deref();
-        command.is_some_and(|command| super::browsers::drives_a_browser(command, &self.args))
-    }
-
     /// Returns what its sandbox grants, if it has one.
     pub fn grants(&self) -> Option<Grants> {
         self.sandbox.as_ref()?.grants()
@@ -242,6 +236,12 @@ impl ServerEntry {
             names.extend_from_slice(inherited);
         }
         names
+    }
+
+    /// Whether it refers to this secret.
+    pub fn names_secret(&self, name: &str) -> bool {
+        self.launch_as_written()
+            .contains(&format!("${{secret:{name}}}"))
     }
 
     /// Checks that it has either a `command` or a `url`, and a `type` that fits.

@@ -6,7 +6,6 @@
 //!
 //! The files here import each other by name and in one direction, never through this one.
 
-mod browsers;
 pub mod credentials;
 pub mod dialect;
 mod document;

@@ -22,6 +22,8 @@ pub struct Server {
     /// Where the entry stands in the file.
     pub place: Place,
     pub scope: Scope,
+    /// Whether its entry ties it to the workspace, which it is then told of as its root.
+    pub uses_workspace: bool,
     pub timeouts: Timeouts,
     pub restart: RestartSettings,
     /// Equal for two entries that start the same thing in the same way, whatever their rules.
@@ -106,11 +108,10 @@ impl Server {
         if is_moved {
             launch += " from a client";
         }
-        let scope = match entry.scope {
-            Some(scope) => scope,
-            None if entry.drives_a_browser() => Scope::Session,
-            None if is_moved || launch.contains("${workspaceFolder") => Scope::Workspace,
-            None => Scope::Shared,
+        let scope = entry.scope.unwrap_or(Scope::Session);
+        let uses_workspace = match entry.scope {
+            Some(scope) => scope != Scope::Shared,
+            None => launch.contains("${workspaceFolder"),
         };
         let launch_digest =
             LaunchDigest::of(format!("{name} {scope:?} {} {launch}", folder.display()));
@@ -124,6 +125,7 @@ impl Server {
             entry,
             place,
             scope,
+            uses_workspace,
             timeouts,
             restart: settings.restart,
             launch_digest,
@@ -136,6 +138,11 @@ impl Server {
     /// Whether it is switched on and has no fault.
     pub fn is_runnable(&self) -> bool {
         !self.entry.disabled && self.fault.is_none()
+    }
+
+    /// Whether the user lets windows share a process of it.
+    pub fn is_shared(&self) -> bool {
+        self.scope != Scope::Session
     }
 
     /// Whether it was moved from a client, and so starts as a window's client would start it.

@@ -14,7 +14,7 @@ use crate::http::Web;
 use crate::ipc::{Control, ControlRequest};
 use crate::reports::servers::{self, ServerList};
 use crate::reports::tool_list;
-use crate::session::{Failure, Session};
+use crate::session::{Failure, Purpose, Session};
 use crate::tools::Reader;
 use crate::tools::offer::ReadOnlyTool;
 use crate::wire::{RpcError, to_object};
@@ -78,8 +78,15 @@ impl Controller {
                     .await?
                     .results,
             ),
-            ControlRequest::Servers { server } => {
-                to_object(&servers::for_session(reports, session, server.as_deref()).await?)
+            ControlRequest::Servers { server, for_search } => {
+                let purpose = if for_search {
+                    Purpose::Request
+                } else {
+                    Purpose::Overview
+                };
+                to_object(
+                    &servers::for_session(reports, session, server.as_deref(), purpose).await?,
+                )
             }
             ControlRequest::Usage(request) => to_object(
                 &parts
@@ -99,11 +106,15 @@ impl Controller {
                 to_object(&parts.tools.calls.pending.answer(&id, answer)?)
             }
             ControlRequest::Dashboard {} => {
+                session.prepare(Purpose::Overview, None);
                 let link = self.web.dashboard_link().await;
                 object! { "url": link.map_err(|error| Failure::Internal(error.to_string()))? }
             }
-            ControlRequest::Restart { server } => {
-                parts.sessions.restart(session, &server).await?;
+            ControlRequest::Restart { server, if_running } => {
+                parts
+                    .sessions
+                    .restart(Some(session).filter(|_| !if_running), &server)
+                    .await?;
                 Json::new()
             }
             ControlRequest::Reload {} => {

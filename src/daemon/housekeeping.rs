@@ -6,18 +6,19 @@ use std::time::Duration;
 use super::parts::Parts;
 use crate::base::blocking;
 use crate::platform;
+use crate::session::Purpose;
 
 const HOUR: Duration = Duration::from_secs(3600);
-/// Lets the client that started the daemon go first, so that servers hear what it can do.
-const FIRST_CLIENT_WAIT: Duration = Duration::from_secs(1);
+const TERMINAL_CHECK: Duration = Duration::from_secs(1);
 const HISTORY_RETRY: Duration = Duration::from_millis(500);
 /// Lets a burst of listings end before memory is given back.
 const TRIM_DELAY: Duration = Duration::from_millis(500);
 
 /// Runs all housekeeping. Never returns.
-pub(super) async fn run(parts: &Parts, is_on_demand: bool) {
+pub(super) async fn run(parts: &Parts, own_purpose: Purpose) {
+    parts.sessions.prepare_all(own_purpose);
     tokio::join!(
-        start_servers(parts, is_on_demand),
+        end_closed_terminals(parts),
         read_history_once_it_is_back(parts),
         embed_new_tools(parts),
         release_memory(parts),
@@ -25,12 +26,12 @@ pub(super) async fn run(parts: &Parts, is_on_demand: bool) {
     );
 }
 
-/// Starts the servers that are eager or have no listing.
-async fn start_servers(parts: &Parts, is_on_demand: bool) {
-    if is_on_demand {
-        tokio::time::sleep(FIRST_CLIENT_WAIT).await;
+/// Ends the servers of terminals that have closed.
+async fn end_closed_terminals(parts: &Parts) {
+    loop {
+        tokio::time::sleep(TERMINAL_CHECK).await;
+        parts.sessions.end_unused().await;
     }
-    parts.sessions.warm_all();
 }
 
 /// Reads the pins and the rest, if the database was locked or unreadable at the start.
@@ -65,7 +66,7 @@ async fn release_memory(parts: &Parts) {
     }
 }
 
-/// Prunes the history, closes unused sessions, and renews listings that have grown old.
+/// Prunes the history and the listings.
 async fn tidy_hourly(parts: &Parts) {
     loop {
         let config = parts.catalog.config();
@@ -75,7 +76,9 @@ async fn tidy_hourly(parts: &Parts) {
         }
         drop(config);
         tokio::time::sleep(HOUR).await;
-        parts.sessions.end_unused();
-        parts.sessions.warm_all();
+        parts
+            .catalog
+            .prune_listings(parts.sessions.listing_keys())
+            .await;
     }
 }

@@ -15,6 +15,7 @@ use std::time::Duration;
 use control::Controller;
 pub use control::Status;
 use lock::DaemonLock;
+use parking_lot::Mutex;
 use parts::Parts;
 use reloader::Reloader;
 use tokio::time::{sleep, timeout};
@@ -30,6 +31,7 @@ use crate::catalog::ConfigFile;
 use crate::http::{Backend, Web, WebError};
 use crate::ipc;
 use crate::platform::{self, Listener, Spawner};
+use crate::session::Purpose;
 use crate::telemetry::logging;
 
 const IDLE_EXIT: Duration = Duration::from_secs(30 * 60);
@@ -38,7 +40,8 @@ const DRAIN: Duration = Duration::from_millis(4000);
 /// How often the daemon checks that its lock and its socket are still there.
 const HOME_CHECK: Duration = Duration::from_secs(1);
 /// The threads for large requests, files and the database. They start only as they are needed.
-const WORKER_THREADS: usize = 64;
+/// On Windows each server also takes one or two, to read its pipes.
+const WORKER_THREADS: usize = if cfg!(windows) { 2048 } else { 64 };
 
 #[derive(Debug, thiserror::Error)]
 pub enum DaemonError {
@@ -114,27 +117,38 @@ async fn serve(
     };
     let web = Web::new(backend, options.http);
     let stop = CancellationToken::new();
-    let connections = Connections {
+    let control = Arc::new(Controller {
         parts: Arc::clone(&parts),
-        controller: Arc::new(Controller {
-            parts: Arc::clone(&parts),
-            web: Arc::clone(&web),
-            stop: stop.clone(),
+        web: Arc::clone(&web),
+        stop: stop.clone(),
+    });
+    let connections = Connections {
+        server: Arc::new(ipc::Server {
+            sessions: Arc::clone(&parts.sessions),
+            modes: Arc::clone(&parts.modes),
+            control,
+            shutdown: CancellationToken::new(),
+            awaited_keepers: Mutex::default(),
         }),
         clients: clients.clone(),
         tasks: TaskTracker::new(),
-        hang_up: CancellationToken::new(),
+    };
+    // One that the user has started lists the servers for its REST API and its dashboard.
+    let own_purpose = if options.is_on_demand {
+        Purpose::Eager
+    } else {
+        Purpose::Overview
     };
     let reason: Result<&str, DaemonError> = tokio::select! {
-        outcome = connections.accept(&mut listener, lock) => {
+        outcome = connections.accept(home, &mut listener, lock) => {
             outcome.map(|()| "its home was deleted")
         }
         error = web.run() => Err(error.into()),
-        () = reloader.run(reload_requests) => Ok("the reloader ended"),
-        () = housekeeping::run(&parts, options.is_on_demand) => Ok("housekeeping ended"),
+        () = reloader.run(reload_requests, own_purpose) => Ok("the reloader ended"),
+        () = housekeeping::run(&parts, own_purpose) => Ok("housekeeping ended"),
         () = termination => Ok("a signal"),
         () = stop.cancelled() => Ok("asked to"),
-        () = clients.idle_for(IDLE_EXIT), if options.is_on_demand => Ok("no clients"),
+        () = until_unneeded(&clients, &parts), if options.is_on_demand => Ok("no clients"),
     };
     match &reason {
         Ok(reason) => tracing::info!(reason, "daemon stopping"),
@@ -145,47 +159,53 @@ async fn serve(
         listener.unlink();
     }
     drain(&parts).await;
-    tokio::join!(connections.close(), parts.sessions.binder.pool.shut_down());
+    // The connections first, so that no keeper is told to end its processes.
+    connections.close().await;
+    parts.sessions.around.pool.shut_down().await;
     parts.history.flush().await;
     actors.stop().await;
     blocking(move || spawner.finish()).await;
     reason.map(drop)
 }
 
+/// Waits until there has long been no client, and no terminal has state in a server.
+async fn until_unneeded(clients: &ActiveCount, parts: &Parts) {
+    clients.idle_for(IDLE_EXIT).await;
+    while parts.sessions.have_state() {
+        clients.idle_for(IDLE_EXIT).await;
+    }
+}
+
 /// Gives calls in flight time to end, and their replies a moment to leave.
 async fn drain(parts: &Parts) {
     let calls = timeout(DRAIN, parts.metrics.calls_in_flight.fewer_than(1));
-    let _ = tokio::join!(calls, parts.sessions.binder.login_shell.wait_before_exit());
+    let _ = tokio::join!(calls, parts.sessions.around.login_shell.wait_before_exit());
     sleep(Duration::from_millis(10)).await;
 }
 
 /// The connections on the socket or pipe.
 struct Connections {
-    parts: Arc<Parts>,
-    controller: Arc<Controller>,
+    server: Arc<ipc::Server>,
     clients: ActiveCount,
     tasks: TaskTracker,
-    hang_up: CancellationToken,
 }
 
 impl Connections {
     /// Serves each new connection in a task. Returns if the daemon's home has been deleted.
-    async fn accept(&self, listener: &mut Listener, lock: &DaemonLock) -> Result<(), DaemonError> {
-        let endpoint = self.parts.home.endpoint();
+    async fn accept(
+        &self,
+        home: &Home,
+        listener: &mut Listener,
+        lock: &DaemonLock,
+    ) -> Result<(), DaemonError> {
+        let endpoint = home.endpoint();
         loop {
             match timeout(HOME_CHECK, listener.accept()).await {
                 Ok(Ok((input, output))) => {
                     let present = self.clients.enter();
-                    let serving = ipc::serve(
-                        input,
-                        output,
-                        Arc::clone(&self.parts.sessions),
-                        Arc::clone(&self.parts.modes),
-                        self.controller.clone(),
-                        self.hang_up.clone(),
-                    );
+                    let server = Arc::clone(&self.server);
                     let connection = async move {
-                        let _ = serving.await;
+                        let _ = server.serve(input, output).await;
                         drop(present);
                     };
                     tasks::spawn("connection", self.tasks.track_future(connection));
@@ -205,7 +225,7 @@ impl Connections {
 
     /// Ends every connection, and waits for that.
     async fn close(&self) {
-        self.hang_up.cancel();
+        self.server.shutdown.cancel();
         self.tasks.close();
         self.tasks.wait().await;
     }

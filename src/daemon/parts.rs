@@ -8,11 +8,13 @@ use crate::call::{Calls, Choices};
 use crate::catalog::{Catalog, ConfigFile};
 use crate::downstream::RunContext;
 use crate::embedding::Embedder;
+use crate::launch::LoginShell;
 use crate::mcp::Modes;
 use crate::platform::Spawner;
 use crate::pool::Pool;
 use crate::reports::Reports;
-use crate::session::{Binder, Sessions};
+use crate::secrets::Vault;
+use crate::session::{Sessions, Surroundings};
 use crate::stats::History;
 use crate::telemetry::metrics::Metrics;
 use crate::tools::prompts::OwnPrompts;
@@ -45,15 +47,18 @@ impl Parts {
         let catalog = Catalog::start(actors, home, history.clone(), tools::built_in_definitions);
         let run_context = RunContext {
             home: home.clone(),
-            spawner: spawner.clone(),
             history: history.clone(),
             sink: Arc::new(catalog.clone()),
         };
-        let pool = Pool::new(actors.branch().await?, run_context);
-        let sessions = Sessions::new(
-            home,
-            Binder::new(home, catalog.clone(), pool, spawner.clone()),
-        );
+        let pool = Pool::start(actors, catalog.clone(), run_context).await?;
+        let sessions = Sessions::new(Surroundings {
+            home: home.clone(),
+            catalog: catalog.clone(),
+            pool: pool.clone(),
+            login_shell: LoginShell::new(spawner.clone()),
+            vault: Vault::secrets(home),
+            spawner: spawner.clone(),
+        });
 
         let metrics = Arc::new(Metrics::new());
         let embedder = Arc::new(Embedder::new(home));
@@ -67,7 +72,7 @@ impl Parts {
             home, &catalog, &history, &embedder, &sessions, &metrics,
         ));
         let searcher = Arc::new(Searcher::new(
-            Arc::clone(&sessions.binder),
+            pool,
             Arc::clone(&embedder),
             Arc::clone(&choices),
             Arc::clone(&metrics),

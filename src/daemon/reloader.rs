@@ -11,6 +11,7 @@ use crate::base::{blocking, files, tasks};
 use crate::catalog::Reload;
 use crate::config::{self, Config, SearchSettings};
 use crate::secrets::{conceal, scrub};
+use crate::session::Purpose;
 
 /// The config file at one moment.
 #[derive(Clone, PartialEq)]
@@ -37,7 +38,7 @@ impl Reloader {
     }
 
     /// Reloads after each save of the config, and on request. Never returns.
-    pub async fn run(mut self, mut requests: mpsc::Receiver<Reload>) {
+    pub async fn run(mut self, mut requests: mpsc::Receiver<Reload>, own_purpose: Purpose) {
         let saved = Notify::new();
         let paths = self.parts.home.config_candidates().to_vec();
         let reloading = async {
@@ -48,7 +49,7 @@ impl Reloader {
                 };
                 let even_unchanged = request.as_ref().is_some_and(|it| it.even_unchanged);
                 match tasks::watch("reload", self.reload(even_unchanged)).await {
-                    Ok(true) => self.parts.sessions.warm_all(),
+                    Ok(true) => self.parts.sessions.prepare_all(own_purpose),
                     Ok(false) => {}
                     Err(panicked) => self.report(&panicked.to_string()).await,
                 }
@@ -72,7 +73,7 @@ impl Reloader {
             return false;
         }
         self.last_read = read.as_ref().ok().cloned();
-        self.parts.sessions.binder.login_shell.refresh();
+        self.parts.sessions.around.login_shell.refresh();
         let outcome = match read {
             Ok(file) => self.apply(file).await,
             Err(error) => Err(error.to_string()),
@@ -109,7 +110,7 @@ impl Reloader {
             .await
             .map_err(|error| error.to_string())?;
         let config = &snapshot.config;
-        parts.sessions.binder.apply_config(config);
+        parts.sessions.around.pool.config_changed();
 
         let search = self.expand(&config.settings.search, config.folder()).await;
         let has_servers = config.servers.values().any(|server| server.is_runnable());
@@ -121,8 +122,8 @@ impl Reloader {
 
     /// Expands the variables in the search settings, and conceals the credentials in them.
     async fn expand(&self, written: &SearchSettings, folder: &Path) -> SearchSettings {
-        let binder = &self.parts.sessions.binder;
-        let session = self.parts.sessions.own();
+        let login_shell = &self.parts.sessions.around.login_shell;
+        let sources = self.parts.sessions.own().sources();
         let mut settings = written.clone();
         let SearchSettings {
             model,
@@ -136,13 +137,13 @@ impl Reloader {
             .into_iter()
             .flatten()
         {
-            match binder.expand(session, text, folder).await {
+            match login_shell.expand(text, folder, &sources).await {
                 Ok(expanded) => *text = expanded,
                 Err(error) => tracing::warn!(%error, "a search setting is used as it is written"),
             }
         }
         if settings.mirror.is_none() {
-            let sources = binder.sources(session);
+            let sources = login_shell.behind(sources);
             settings.mirror = sources
                 .variable("HF_ENDPOINT")
                 .filter(|it| !it.is_empty())

@@ -1,22 +1,24 @@
-//! The servers behind the router: starting them, talking to them, and starting them again.
+//! The servers behind the router: starting them, and talking to them.
 //!
 //! Each [`Instance`] has an actor that owns its lifecycle and hands out the current
 //! [`Connection`]. Calls run on that connection in their own tasks, and never pass through the
-//! actor.
+//! actor. A window's process is started by its shim, which `keeper/` talks to.
 
 mod connection;
 mod instance;
+pub mod keeper;
 mod listing;
 mod transport;
 
 pub use connection::{
-    CallError, Caller, Connection, Outgoing, ProgressFor, ResourceSink, ResourceWatch, Unattended,
+    CallError, Caller, CloseReason, Connection, Outgoing, Pace, ProgressFor, ResourceSink,
+    ResourceWatch, Unattended,
 };
 pub use instance::{
-    Instance, Lease, Message, RunContext, ServerRunner, StartError, State, Unavailable,
-    start_instance, try_once,
+    Blueprint, Host, Instance, Lease, Memo, RunContext, ServerRunner, StartError, State,
+    Unavailable, Usage, start_instance, try_once,
 };
 pub use listing::{
-    Listing, ListingOwner, ListingSink, NotIndexed, comparable_text, definition_digest, hash_of,
+    Listing, ListingOwner, ListingSink, NotIndexed, Validity, comparable_text, definition_digest,
+    hash_of,
 };
-pub use transport::remote;

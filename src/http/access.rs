@@ -84,8 +84,9 @@ impl AccessRules {
             Some(HttpToken::Required(false)) => None,
             Some(HttpToken::Given(template)) => Some(
                 sessions
-                    .binder
-                    .expand(sessions.own(), template, config.folder())
+                    .around
+                    .login_shell
+                    .expand(template, config.folder(), &sessions.own().sources())
                     .await?,
             ),
             Some(HttpToken::Required(true)) | None => {

@@ -86,7 +86,11 @@ async fn act(State(state): App, Json(action): Json<Action>) -> Reply<Value> {
         ..
     } = &state.backend;
     match action {
-        Action::Restart { server } => sessions.restart(&sessions.using(&server), &server).await?,
+        Action::Restart { server } => {
+            sessions
+                .restart(Some(&sessions.using(&server)), &server)
+                .await?
+        }
         Action::Switch { target, on } => {
             config_file
                 .edit(move |draft| draft.switch(&target, on))

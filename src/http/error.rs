@@ -61,6 +61,7 @@ impl From<Failure> for ApiError {
             Failure::Lost { .. } | Failure::Rpc { .. } => StatusCode::BAD_GATEWAY,
             Failure::Timeout { .. } => StatusCode::GATEWAY_TIMEOUT,
             Failure::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Failure::StateLost { .. } => StatusCode::CONFLICT,
             Failure::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
         };
         Self::new(status, failure.message())

@@ -265,8 +265,9 @@ async fn check_stateless(
     }
     let mut mirrored = Vec::new();
     if request.method == Some(Method::CallTool)
-        && let Some(tool) = wire::str_field(&request.params, "name")
-        && let Some(schema) = tools::offer::exposed_schema(state.backend.sessions.own(), tool).await
+        && let Some(tool) = request.params.string("name")
+        && let Some(schema) =
+            tools::offer::exposed_schema(state.backend.sessions.own(), &tool).await
     {
         mirrored = headers::mirrored_parameters(&schema).unwrap_or_default();
     }

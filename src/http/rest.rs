@@ -12,7 +12,7 @@ use axum::http::header;
 use axum::routing::get;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::error::ApiError;
 use super::openapi;
@@ -30,7 +30,7 @@ use crate::tools::discovery::{
 };
 use crate::tools::offer::{self, ReadOnlyTool};
 use crate::tools::{Execution, SearchRequest, SearchResults, schemas};
-use crate::wire::Payload;
+use crate::wire::{self, LongNumbers, Payload};
 
 type Reply<T> = Result<Json<T>, ApiError>;
 type App = State<Arc<AppState>>;
@@ -41,7 +41,7 @@ struct ExecuteRequest {
     tool_id: String,
     #[serde(default)]
     #[schemars(with = "base::Json")]
-    arguments: Value,
+    arguments: Option<Box<RawValue>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -185,8 +185,13 @@ async fn execute(
     State(state): App,
     Json(ExecuteRequest { tool_id, arguments }): Json<ExecuteRequest>,
 ) -> Reply<ExecuteReply> {
-    offload::if_large(offload::size_of_value(&arguments)).await;
-    let call = Execution::new(tool_id, arguments, Arc::new(Unattended::new()));
+    let text = arguments.as_deref().map_or("null", RawValue::get);
+    offload::if_large(text.len()).await;
+    let arguments = wire::parse_tree(text).map_err(Failure::invalid)?;
+    let call = Execution {
+        long_numbers: LongNumbers::of(text),
+        ..Execution::new(tool_id, arguments, Arc::new(Unattended::new()))
+    };
     Ok(Json(ExecuteReply {
         result: state
             .backend

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::active::ActiveCount;
 use crate::base::{current_env, limits, tasks, text, unguessable};
-use crate::mcp::{Modes, Outbox, Queue, RpcSession};
+use crate::mcp::{Modes, Outbox, Queue, RpcSession, Start};
 use crate::session::{Failure, Session, SessionKind, SessionOptions, Sessions};
 use crate::tools::offer::ReadOnlyTool;
 
@@ -24,17 +25,21 @@ pub struct HttpSession {
     pub queue: Arc<tokio::sync::Mutex<Queue>>,
     /// Ends the current GET, which a newer one replaces.
     pub listener: Mutex<CancellationToken>,
+    session: Arc<Session>,
+    last_used: Mutex<Instant>,
 }
 
 impl HttpSession {
     fn new(modes: &Modes, session: &Arc<Session>) -> Arc<Self> {
         let (outbox, queue) = Outbox::new(STREAM_BUFFER);
-        let mcp = modes.search(session, ReadOnlyTool::Hidden, outbox.clone());
+        let mcp = modes.search(session, ReadOnlyTool::Hidden, outbox.clone(), Start::Fresh);
         Arc::new(Self {
             rpc: RpcSession::new(mcp),
             outbox,
             queue: Arc::new(queue.into()),
             listener: Mutex::default(),
+            session: Arc::clone(session),
+            last_used: Mutex::new(Instant::now()),
         })
     }
 }
@@ -84,6 +89,7 @@ impl HttpSessions {
         by_id
             .get(id)
             .filter(|session| !session.rpc.ended.is_cancelled())
+            .inspect(|session| *session.last_used.lock() = Instant::now())
             .cloned()
     }
 
@@ -91,11 +97,31 @@ impl HttpSessions {
     ///
     /// It counts among `clients` until it is ended or has long been unused.
     pub fn open(&self, clients: &ActiveCount) -> Result<(String, Arc<HttpSession>), Failure> {
+        self.make_room();
         let id = unguessable();
         let present = clients.enter();
-        let session = self.open_until_unused(SessionKind::Client, &self.by_id, &id, present)?;
+        let session = self.open_until_unused(SessionKind::Http, &self.by_id, &id, present)?;
         self.by_id.lock().insert(id.clone(), Arc::clone(&session));
         Ok((id, session))
+    }
+
+    /// Ends the longest unused session if there are too many, since some clients open one for each
+    /// call and close none.
+    fn make_room(&self) {
+        let mut by_id = self.by_id.lock();
+        if by_id.len() < limits::HTTP_SESSIONS {
+            return;
+        }
+        let has_no_call = |it: &HttpSession| {
+            it.session.call_slots.available_permits() == limits::CALLS_PER_WINDOW
+        };
+        let unused = by_id.iter().filter(|(_, it)| has_no_call(it));
+        let oldest = unused
+            .min_by_key(|(_, it)| *it.last_used.lock())
+            .map(|(id, _)| id.clone());
+        if let Some(oldest) = oldest.and_then(|id| by_id.remove(&id)) {
+            oldest.rpc.ended.cancel();
+        }
     }
 
     /// Opens a session. Once it is ended or has long been unused, it is taken from under `key` in

@@ -34,8 +34,8 @@ impl SignIns {
     ) -> Result<SignInPage, Failure> {
         let view = sessions.observer().view_now();
         let server = view.runnable_server(name)?;
-        let sources = sessions.binder.sources(&sessions.using(name));
-        let launch = sessions.binder.login_shell.resolve(server, sources).await;
+        let sources = sessions.using(name).sources();
+        let launch = sessions.around.login_shell.resolve(server, sources).await;
         let Target::Remote(remote) = launch.map_err(Failure::invalid)?.target else {
             return Err(Failure::invalid(
                 "Only a server with a `url` has a sign-in.",
@@ -65,7 +65,10 @@ impl SignIns {
 async fn finish(pending: PendingSignIn, sessions: Arc<Sessions>, server: String) {
     if let Err(error) = pending.finish().await {
         tracing::warn!(server, %error, "the sign-in failed");
-    } else if let Err(error) = sessions.restart(&sessions.using(&server), &server).await {
+    } else if let Err(error) = sessions
+        .restart(Some(&sessions.using(&server)), &server)
+        .await
+    {
         tracing::warn!(server, %error, "cannot start after the sign-in");
     }
 }

@@ -15,7 +15,7 @@ use crate::base::files::FileError;
 use crate::base::home::Home;
 use crate::base::{Json, object};
 use crate::platform;
-use crate::wire::{self, ClientMethod, Encoded, Method, RpcError};
+use crate::wire::{self, ClientMethod, Encoded, Method, Payload, RpcError};
 
 /// How long a command waits for a running daemon to answer at all.
 pub(super) const ANSWER_WAIT: Duration = Duration::from_secs(5);
@@ -67,6 +67,8 @@ pub struct Streams {
 /// Makes requests of the daemon, one at a time.
 pub struct DaemonClient {
     pub streams: Streams,
+    /// Set if the daemon wants this process to start its servers.
+    pub(super) keeper_token: Option<String>,
     last_id: u64,
 }
 
@@ -98,9 +100,11 @@ impl DaemonClient {
             let reader = BufReader::with_capacity(64 << 10, reader);
             let mut client = Self {
                 streams: Streams { reader, writer },
+                keeper_token: None,
                 last_id: 0,
             };
-            let welcome = client.exchange(request, None)?;
+            let welcome: Welcome = client.exchange(request, None)?;
+            client.keeper_token.clone_from(&welcome.keeper_token);
             Ok((client, welcome))
         };
         greet().map_err(|error| match error {
@@ -123,12 +127,12 @@ impl DaemonClient {
     }
 
     /// Makes an MCP request. `elicit` answers any question that is put to the user meanwhile.
-    pub fn request(
+    pub fn request<T: DeserializeOwned>(
         &mut self,
         method: Method,
         params: Value,
         elicit: Elicitor<'_>,
-    ) -> Result<Json, IpcError> {
+    ) -> Result<T, IpcError> {
         self.exchange(
             object! { "method": method.as_str(), "params": params },
             elicit,
@@ -146,19 +150,19 @@ impl DaemonClient {
         self.send(&request)?;
         loop {
             let mut message = self.receive()?;
-            if let Some(error) = message.remove("error") {
+            if let Some(error) = message.take("error") {
                 return Err(IpcError::Refused(serde_json::from_value(error)?));
             }
-            let Some(method) = wire::str_field(&message, "method") else {
-                return Ok(serde_json::from_value(
-                    message.remove("result").unwrap_or_default(),
+            let Some(method) = &message.string("method") else {
+                return Ok(serde_json::from_str(
+                    &message.raw("result").unwrap_or("null".into()),
                 )?);
             };
-            if let Some(id) = message.get("id") {
-                let id: RequestId = serde_json::from_value(id.clone())?;
+            if let Some(id) = message.take("id") {
+                let id: RequestId = serde_json::from_value(id)?;
                 let answer = match (method.parse(), elicit) {
                     (Ok(ClientMethod::Elicit), Some(elicit)) => {
-                        Ok(elicit(message.get("params").unwrap_or(&json!({}))))
+                        Ok(elicit(&message.take("params").unwrap_or(json!({}))))
                     }
                     _ => Err(wire::unknown_method(method)),
                 };
@@ -169,7 +173,7 @@ impl DaemonClient {
         }
     }
 
-    fn receive(&mut self) -> Result<Json, IpcError> {
+    fn receive(&mut self) -> Result<Payload, IpcError> {
         let mut line = String::new();
         self.streams.reader.read_line(&mut line)?;
         if !line.ends_with('\n') {

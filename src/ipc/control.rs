@@ -22,11 +22,21 @@ pub enum ControlRequest {
     #[serde(rename = "router/search")]
     Search(SearchRequest),
     #[serde(rename = "router/servers")]
-    Servers { server: Option<String> },
+    Servers {
+        server: Option<String>,
+        /// Whether the command is about to search, and so needs listings of its own.
+        #[serde(default)]
+        for_search: bool,
+    },
     #[serde(rename = "router/usage")]
     Usage(UsageRequest),
     #[serde(rename = "router/restart")]
-    Restart { server: String },
+    Restart {
+        server: String,
+        /// Whether to start nothing that does not run.
+        #[serde(default)]
+        if_running: bool,
+    },
     /// Reads the config, variables and secrets again.
     #[serde(rename = "router/reload")]
     Reload {},

@@ -3,11 +3,14 @@
 //! Different releases meet here, so fields may be added but never changed.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::build::Build;
 use crate::base::{Env, VERSION, current_env};
+use crate::downstream::keeper::protocol::Kept;
+use crate::platform::{Restrictions, processes};
 use crate::session::{SessionKind, SessionOptions};
 
 pub(super) const HELLO: &str = "router/hello";
@@ -21,7 +24,16 @@ pub struct Hello {
     env: Env,
     /// The only servers that the session may see.
     servers: Option<Vec<String>>,
-    is_command: bool,
+    pub(super) is_command: bool,
+    /// What it has from earlier daemons, if it can start its own processes.
+    pub(super) kept: Option<Kept>,
+    /// Whether its client has been served by an earlier daemon.
+    pub(super) is_resumed: bool,
+    /// The process id of the shell or agent that a command runs for.
+    terminal: Option<u32>,
+    restrictions: Option<Restrictions>,
+    /// Set on the second connection of a shim, to the token in the [`Welcome`] of its first.
+    pub(super) keeper_of: Option<String>,
     #[serde(flatten)]
     pub(super) entry: EntryOptions,
 }
@@ -45,6 +57,9 @@ pub struct Welcome {
     #[serde(flatten)]
     pub(super) build: Build,
     pub pid: u32,
+    /// Set if the daemon wants the session's processes started for it.
+    #[serde(default)]
+    pub(super) keeper_token: Option<String>,
 }
 
 impl Hello {
@@ -57,8 +72,8 @@ impl Hello {
                 .filter(|folder| folder.to_str().is_some()),
             env: current_env(),
             servers,
-            is_command: false,
             entry,
+            ..Self::default()
         }
     }
 
@@ -66,23 +81,46 @@ impl Hello {
     pub fn of_command() -> Self {
         Self {
             is_command: true,
+            kept: Some(Kept::default()),
+            terminal: processes::own_terminal(),
+            restrictions: Some(Restrictions::own()),
             ..Self::of_editor(None, EntryOptions::default())
         }
     }
 
+    /// Describes this process as one that only makes control requests, which start no server.
+    pub fn of_probe() -> Self {
+        Self {
+            version: VERSION.to_owned(),
+            is_command: true,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn of_keeper(token: String) -> Self {
+        Self {
+            keeper_of: Some(token),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn into_session_options(self) -> SessionOptions {
-        let kind = if self.is_command {
-            SessionKind::Commands
-        } else {
-            SessionKind::Client
-        };
+        static DAEMON: LazyLock<Restrictions> = LazyLock::new(Restrictions::own);
+        // A command that may do less than the daemon starts its own processes, as a shim would.
+        let is_confined = self.restrictions.is_some_and(|it| it.exceed(&DAEMON));
         let direct = self.entry.direct.map(|server| vec![server]);
         SessionOptions {
-            kind,
+            kind: if self.is_command {
+                SessionKind::Commands
+            } else {
+                SessionKind::Window
+            },
             env: self.env,
             directory: self.directory,
             only: direct.or(self.servers),
             client: self.entry.client,
+            kept: self.kept.filter(|_| is_confined || !self.is_command),
+            terminal: self.terminal.filter(|_| !is_confined),
         }
     }
 }

@@ -24,17 +24,12 @@ const POLL: Duration = Duration::from_millis(1);
 ///
 /// `program` is this binary.
 pub fn reach(home: &Home, program: &Path, hello: &Hello) -> Result<DaemonClient, IpcError> {
-    let current = || match DaemonClient::connect_within(home, hello, PATIENCE) {
-        Ok((client, welcome)) => Ok((welcome.build >= Build::own()).then_some(client)),
-        Err(IpcError::NotRunning) => Ok(None),
-        Err(error) => Err(error),
-    };
     home.create()?;
-    if let Some(client) = current()? {
+    if let Some(client) = reach_running(home, hello)? {
         return Ok(client);
     }
     let _turn = files::lock(&home.run_file("start"))?;
-    if let Some(client) = current()? {
+    if let Some(client) = reach_running(home, hello)? {
         return Ok(client);
     }
     check_takeover(home)?;
@@ -51,9 +46,18 @@ pub fn reach(home: &Home, program: &Path, hello: &Hello) -> Result<DaemonClient,
     }
 }
 
+/// Connects to a daemon that is no older than this build, if one is running.
+pub(super) fn reach_running(home: &Home, hello: &Hello) -> Result<Option<DaemonClient>, IpcError> {
+    match DaemonClient::connect_within(home, hello, PATIENCE) {
+        Ok((client, welcome)) => Ok((welcome.build >= Build::own()).then_some(client)),
+        Err(IpcError::NotRunning) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
 /// Refuses to replace a daemon that serves its last good config, which a new one would not have.
 fn check_takeover(home: &Home) -> Result<(), IpcError> {
-    let is_running = DaemonClient::connect(home, &Hello::of_command()).is_ok();
+    let is_running = DaemonClient::connect(home, &Hello::of_probe()).is_ok();
     if is_running && home.config().exists() {
         Config::load(home.config()).map_err(|error| IpcError::BrokenConfig(error.to_string()))?;
     }
@@ -127,7 +131,7 @@ pub enum Stopped {
 pub fn stop(home: &Home) -> Result<Option<Stopped>, IpcError> {
     // Asked first, since on Windows a frozen daemon takes only one more connection.
     let listener = platform::listener_id(&home.endpoint());
-    let id = match DaemonClient::connect(home, &Hello::of_command()) {
+    let id = match DaemonClient::connect(home, &Hello::of_probe()) {
         Ok((mut client, welcome)) => {
             let request = move || client.control::<Json>(ControlRequest::Stop {});
             let is_frozen = matches!(within(ANSWER_WAIT, request), Err(IpcError::Frozen));
@@ -157,9 +161,8 @@ fn is_locked(home: &Home) -> Result<bool, IpcError> {
 fn wait_for_exit(home: &Home, id: u32) -> Result<bool, IpcError> {
     let deadline = Instant::now() + PATIENCE;
     // A busy window may start a successor before we ever see the lock free.
-    let has_successor = || {
-        DaemonClient::connect(home, &Hello::of_command()).is_ok_and(|(_, other)| other.pid != id)
-    };
+    let has_successor =
+        || DaemonClient::connect(home, &Hello::of_probe()).is_ok_and(|(_, other)| other.pid != id);
     while is_locked(home)? && !has_successor() {
         if Instant::now() > deadline {
             return Ok(false);

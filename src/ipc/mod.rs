@@ -3,12 +3,14 @@
 mod client;
 mod control;
 mod hello;
+mod keeper;
 mod launcher;
 mod server;
 pub mod shim;
 
-pub use client::{DaemonClient, IpcError, Streams};
+pub use client::{DaemonClient, IpcError};
 pub use control::ControlRequest;
 pub use hello::{EntryOptions, Hello};
+pub use keeper::Keeper;
 pub use launcher::{Stopped, launch, reach, stop};
-pub use server::{Control, serve};
+pub use server::{Control, Server};

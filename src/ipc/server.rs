@@ -1,33 +1,37 @@
 //! The daemon's end of one connection: reads the hello, then moves lines to and from a session.
 
+use std::collections::HashMap;
 use std::io;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use rmcp::model::RequestId;
 use serde::Deserialize;
 
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::control::ControlRequest;
-use super::hello::{HELLO, Hello, Welcome};
+use super::hello::{EntryOptions, HELLO, Hello, Welcome};
 use crate::base::build::Build;
-use crate::base::{Json, limits};
-use crate::mcp::{Modes, Outbox, Queue, Request, Responder, RpcSession};
-use crate::session::{Session, SessionKind, Sessions};
+use crate::base::{Json, limits, unguessable};
+use crate::mcp::{Modes, Outbox, Queue, Request, Responder, RpcSession, Start};
+use crate::platform::{self, AsyncReader, AsyncWriter};
+use crate::session::{Session, SessionGuard, SessionKind, Sessions};
 use crate::tools::offer::ReadOnlyTool;
-use crate::wire::{
-    Encoded, LineReader, LineWriter, Malformed, Message, Notification, Payload, RpcError, Sender,
-};
+use crate::wire::{Encoded, LineReader, LineWriter, Malformed, Message, Payload, RpcError, Sender};
 
 /// `socat` ends its output as soon as its input ends, and then waits this long for replies.
 const LAST_REPLIES: Duration = Duration::from_millis(500);
+
+/// How long a keeper is listened to after its session has ended, while its processes end.
+const LAST_ORDERS: Duration = Duration::from_secs(5);
 
 /// Answers the control requests of commands.
 pub trait Control: Send + Sync {
@@ -45,90 +49,174 @@ struct HelloRequest {
     params: Hello,
 }
 
-/// Serves one connection. Returns when the client has gone, or after `shutdown`.
-pub async fn serve(
-    input: impl AsyncRead + Send + Unpin + 'static,
-    output: impl AsyncWrite + Send + Unpin + 'static,
-    sessions: Arc<Sessions>,
-    modes: Arc<Modes>,
-    control: Arc<dyn Control>,
-    shutdown: CancellationToken,
-) -> io::Result<()> {
-    let mut input = BufReader::new(input);
-    let mut writer = LineWriter::new(output);
-    let mut first_line = Vec::new();
-    let mut limited = (&mut input).take(limits::HELLO_BYTES);
-    let read = shutdown
-        .run_until_cancelled(limited.read_until(b'\n', &mut first_line))
-        .await;
-    if matches!(read.transpose()?, None | Some(0)) {
-        return Ok(());
-    }
+/// Serves the connections on the socket or pipe.
+pub struct Server {
+    pub sessions: Arc<Sessions>,
+    pub modes: Arc<Modes>,
+    pub control: Arc<dyn Control>,
+    /// Ends every connection. Windows keep their processes.
+    pub shutdown: CancellationToken,
+    /// By token, the sessions whose keeper has yet to connect.
+    pub awaited_keepers: Mutex<HashMap<String, Weak<Session>>>,
+}
 
-    // A client that is no shim starts with MCP at once.
-    let (hello_id, hello) = match serde_json::from_slice::<HelloRequest>(&first_line) {
-        Ok(request) if request.method == HELLO => {
-            first_line = Vec::new();
-            (Some(request.id), request.params)
+impl Server {
+    /// Serves one connection. Returns when the client has gone, or at the shutdown.
+    pub async fn serve(&self, input: AsyncReader, mut output: AsyncWriter) -> io::Result<()> {
+        let shutdown = &self.shutdown;
+        let mut input = BufReader::new(input);
+        let mut first_line = Vec::new();
+        let mut limited = (&mut input).take(limits::HELLO_BYTES);
+        let read = shutdown
+            .run_until_cancelled(limited.read_until(b'\n', &mut first_line))
+            .await;
+        if matches!(read.transpose()?, None | Some(0)) {
+            return Ok(());
         }
-        _ => (None, Hello::default()),
-    };
-    let entry = hello.entry.clone();
-    let guard = match sessions.open(hello.into_session_options()) {
-        Ok(guard) => guard,
-        Err(failure) => {
-            let refusal = Encoded::error(hello_id.as_ref(), &failure.into_rpc());
-            return writer.write(refusal.line).await;
-        }
-    };
-    if let Some(id) = hello_id {
-        let welcome = Welcome {
-            build: Build::own(),
-            pid: std::process::id(),
+
+        // A client that is no shim starts with MCP at once.
+        let (hello_id, hello) = match serde_json::from_slice::<HelloRequest>(&first_line) {
+            Ok(request) if request.method == HELLO => {
+                first_line = Vec::new();
+                (Some(request.id), request.params)
+            }
+            _ => (None, Hello::default()),
         };
-        // A failure shows as the end of input, which closes the session.
-        let _ = writer.write(Encoded::reply(&id, &Ok(welcome)).line).await;
-    }
-
-    let session = &guard.session;
-    let (outbox, queue) = Outbox::new(limits::UNSENT_MESSAGES);
-    let mut responder = match entry.direct {
-        Some(server) => modes.direct(session, server, entry.waits, outbox.clone()),
-        None => {
-            session.apply_client_rules().await;
-            let read_only_tool = if entry.has_read_only_tool {
-                ReadOnlyTool::Listed
-            } else {
-                ReadOnlyTool::Hidden
+        let welcome = |keeper_token| {
+            let welcome = Welcome {
+                build: Build::own(),
+                pid: std::process::id(),
+                keeper_token,
             };
-            modes.search(session, read_only_tool, outbox.clone())
+            hello_id
+                .as_ref()
+                .map(|id| Encoded::reply(id, &Ok(welcome)).line)
+                .unwrap_or_default()
+        };
+        if let Some(token) = &hello.keeper_of {
+            let session = self
+                .awaited_keepers
+                .lock()
+                .remove(token)
+                .and_then(|it| it.upgrade());
+            output.write_all(&welcome(None)).await?;
+            if let Some(session) = session {
+                self.serve_keeper(session, input.into_inner(), output).await;
+            }
+            return Ok(());
         }
-    };
-    if session.kind == SessionKind::Commands {
-        responder = Arc::new(CommandResponder {
-            mcp: responder,
-            session: Arc::clone(session),
-            control,
-        });
+        let entry = hello.entry.clone();
+        let start = if hello.is_resumed {
+            Start::Resumed
+        } else {
+            Start::Fresh
+        };
+        let guard = match self.sessions.open(hello.into_session_options()) {
+            Ok(guard) => guard,
+            Err(failure) => {
+                let refusal = Encoded::error(hello_id.as_ref(), &failure.into_rpc());
+                return output.write_all(&refusal.line).await;
+            }
+        };
+        output
+            .write_all(&welcome(self.await_keeper(&guard.session)))
+            .await?;
+        let input = io::Cursor::new(first_line).chain(input);
+        self.serve_session(
+            guard,
+            entry,
+            start,
+            LineReader::new(input, Sender::Client),
+            LineWriter::new(output),
+        )
+        .await;
+        Ok(())
     }
-    let rpc = RpcSession::new(responder);
-    let reader = LineReader::new(io::Cursor::new(first_line).chain(input), Sender::Client);
 
-    let mut writing = pin!(write_messages(queue, writer, rpc.ended.clone()));
-    let reading = shutdown.run_until_cancelled(async {
-        read_messages(reader, &rpc, &outbox).await;
-        let _ = timeout(LAST_REPLIES, rpc.requests.fewer_than(1)).await;
-    });
-    tokio::select! {
-        biased;
-        _ = reading => {}
-        () = &mut writing => unreachable!("it runs until the session has ended"),
+    /// Returns the token with which a session's keeper is to connect, if it has one.
+    fn await_keeper(&self, session: &Arc<Session>) -> Option<String> {
+        session.keeper.as_ref()?;
+        let token = unguessable();
+        let mut awaited = self.awaited_keepers.lock();
+        awaited.retain(|_, session| session.strong_count() > 0);
+        awaited.insert(token.clone(), Arc::downgrade(session));
+        Some(token)
     }
-    // What is still open gets no reply: the shim knows best what to say, and what to repeat.
-    rpc.ended.cancel();
-    drop(guard);
-    let _ = timeout(LAST_REPLIES, writing).await;
-    Ok(())
+
+    async fn serve_keeper(&self, session: Arc<Session>, input: AsyncReader, output: AsyncWriter) {
+        let (Some(keeper), ended) = (session.keeper.clone(), session.ended.clone()) else {
+            return;
+        };
+        drop(session);
+        let (input, pipes) = platform::with_lent_pipes(input);
+        let released = self.shutdown.child_token();
+        let outlasts_session = async {
+            ended.cancelled().await;
+            tokio::time::sleep(LAST_ORDERS).await;
+            released.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = keeper.serve(input, pipes, output, &released) => {}
+            never = outlasts_session => never,
+        }
+    }
+
+    async fn serve_session(
+        &self,
+        guard: SessionGuard,
+        entry: EntryOptions,
+        start: Start,
+        reader: LineReader,
+        writer: LineWriter,
+    ) {
+        let session = &guard.session;
+        let (outbox, queue) = Outbox::new(limits::UNSENT_MESSAGES);
+        let mut responder = match entry.direct {
+            Some(server) => self
+                .modes
+                .direct(session, server, entry.waits, outbox.clone(), start),
+            None => {
+                session.apply_client_rules().await;
+                let read_only_tool = if entry.has_read_only_tool {
+                    ReadOnlyTool::Listed
+                } else {
+                    ReadOnlyTool::Hidden
+                };
+                self.modes
+                    .search(session, read_only_tool, outbox.clone(), start)
+            }
+        };
+        if session.kind == SessionKind::Commands {
+            responder = Arc::new(CommandResponder {
+                mcp: responder,
+                session: Arc::clone(session),
+                control: Arc::clone(&self.control),
+            });
+        }
+        let rpc = RpcSession::new(responder);
+
+        let mut writing = pin!(write_messages(queue, writer, rpc.ended.clone()));
+        let leaving = session
+            .keeper
+            .as_ref()
+            .map(|it| it.leaving.clone())
+            .unwrap_or_default();
+        let reading = self.shutdown.run_until_cancelled(async {
+            read_messages(reader, &rpc, &outbox).await;
+            let _ = timeout(LAST_REPLIES, rpc.requests.fewer_than(1)).await;
+        });
+        tokio::select! {
+            biased;
+            _ = reading => {}
+            () = leaving.cancelled() => {}
+            () = &mut writing => unreachable!("it runs until the session has ended"),
+        }
+        // What is still open gets no reply: the shim knows best what to say, and what to repeat.
+        rpc.ended.cancel();
+        drop(guard);
+        let _ = timeout(LAST_REPLIES, writing).await;
+    }
 }
 
 /// Feeds the client's messages to its session, until its output ends.
@@ -184,13 +272,13 @@ impl Responder for CommandResponder {
             return Arc::clone(&self.mcp).answer(request, outbox);
         }
         async move {
-            let request = ControlRequest::parse(&request.method_name, request.params)?;
+            let request = ControlRequest::parse(&request.method_name, request.params.into_tree())?;
             Ok(self.control.answer(&self.session, request).await?.into())
         }
         .boxed()
     }
 
-    fn notified(self: Arc<Self>, notification: Notification) {
-        Arc::clone(&self.mcp).notified(notification);
+    fn notified(&self, method: String, params: Payload) {
+        self.mcp.notified(method, params);
     }
 }

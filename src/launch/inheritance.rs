@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::variables::{FORWARDED_PREFIX, VariableError, VariableSources};
-use super::{baseline, sharing};
+use super::{baseline, folder};
 use crate::base::{Env, env_name, net};
 use crate::config::{InheritEnv, Scope, Server, credentials};
 
@@ -26,29 +26,24 @@ pub struct Inheritance {
     pub folder: PathBuf,
     pub roots: Option<Arc<[Value]>>,
     pub env: Env,
-    /// The part of `env` that must be equal for another window to share the instance.
-    pub decisive: Env,
 }
 
 impl Inheritance {
-    /// Gives a server the baseline, and the workspace as its one root if its scope has one.
+    /// Gives a server the baseline, and the window's project as its folder.
     pub fn by_default(server: &Server, sources: &VariableSources) -> Result<Self, VariableError> {
         let workspace = match server.scope {
             Scope::Shared => None,
-            Scope::Workspace if server.entry.is_confined_to_workspace() => {
-                sources.workspace.clone()
+            Scope::Workspace if !server.entry.is_confined_to_workspace() => {
+                Some(sources.workspace()?.to_owned())
             }
-            Scope::Workspace => Some(sources.workspace()?.to_owned()),
-            Scope::Session => sources.workspace.clone(),
+            Scope::Workspace | Scope::Session => sources.workspace.clone(),
         };
-        let env = baseline::environment(sources);
+        // Some servers let roots replace the folders in their arguments.
+        let root = workspace.as_deref().filter(|_| server.uses_workspace);
         Ok(Self {
-            roots: workspace
-                .as_deref()
-                .map(|folder| root_of(folder).into_iter().collect()),
-            folder: workspace.unwrap_or_else(|| server.folder.clone()),
-            decisive: sharing::decisive_in_baseline(&env),
-            env,
+            roots: root.map(|folder| root_of(folder).into_iter().collect()),
+            folder: folder::by_default(server, workspace, &sources.router_home),
+            env: baseline::environment(sources),
         })
     }
 
@@ -66,23 +61,16 @@ impl Inheritance {
         for (name, value) in &env {
             credentials::conceal_by_name(name, value);
         }
-        let mut decisive = sharing::decisive_in_window(&env);
         let mut roots = sources.roots.clone();
         // It then belongs to no project, and runs in the user's home.
         if server.scope == Scope::Shared {
             folder = None;
             roots = None;
-            decisive.retain(|name, _| !name.ends_with("_PROJECT_DIR"));
         }
         let folder = folder
             .or_else(std::env::home_dir)
             .unwrap_or_else(|| server.folder.clone());
-        Self {
-            folder,
-            roots,
-            env,
-            decisive,
-        }
+        Self { folder, roots, env }
     }
 
     /// Adds the variables that the entry's `inheritEnv` asks for.
@@ -105,10 +93,6 @@ impl Inheritance {
             }
             if !baseline::includes(&name) {
                 credentials::conceal_named(&name, value);
-            }
-            // One that is asked for by name matters, whatever it is.
-            if matches!(wanted, InheritEnv::Named(_)) || !sharing::is_incidental(&name) {
-                self.decisive.insert(env_name(&name), value.clone());
             }
             self.env.insert(env_name(&name), value.clone());
         }

@@ -2,6 +2,7 @@
 //!
 //! The user's shell reads its profile and runs `mcp-router environment`, which prints the result.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use tokio::process::ChildStdout;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::variables::VariableSources;
+use super::variables::{VariableError, VariableSources};
 use super::{Launch, LaunchError, baseline, resolve};
 use crate::base::{Env, blocking, current_env, tasks};
 use crate::config::Server;
@@ -116,7 +117,32 @@ impl LoginShell {
         let _ = timeout(EXIT_WAIT, self.settled()).await;
     }
 
-    /// Runs [`resolve::resolve`] with this shell's variables behind those of `sources`.
+    pub fn is_reading(&self) -> bool {
+        self.state.borrow().is_reading
+    }
+
+    /// Gives the first reading a moment, if any of these servers gets variables from it.
+    pub async fn wait_if_needed(&self, servers: &[Arc<Server>], sources: &VariableSources) {
+        let needs_shell = |server: &&Arc<Server>| {
+            let is_from_this_client = sources
+                .client
+                .as_ref()
+                .is_some_and(|it| server.is_from(&it.id));
+            !is_from_this_client || server.entry.url.is_some() || server.is_shared()
+        };
+        let mut needy = servers.iter().filter(needs_shell).peekable();
+        if self.latest().is_some() || needy.peek().is_none() {
+            return;
+        }
+        if needy.any(|server| server.has_optional_variables()) {
+            // Without the shell it would start wrongly, rather than fail and be tried again.
+            self.settled().await;
+        } else {
+            let _ = timeout(START_WAIT, self.settled()).await;
+        }
+    }
+
+    /// Runs [`resolve`] with this shell's variables behind those of `sources`.
     ///
     /// It waits out a slow shell only if the server needs it.
     pub async fn resolve(
@@ -124,44 +150,51 @@ impl LoginShell {
         server: &Arc<Server>,
         sources: VariableSources,
     ) -> Result<Launch, LaunchError> {
-        let is_from_this_client = sources
-            .client
-            .as_ref()
-            .is_some_and(|it| server.is_from(&it.id));
-        let needs_shell = !is_from_this_client || server.entry.url.is_some();
-        if needs_shell && self.latest().is_none() {
-            if server.has_optional_variables() {
-                // Without the shell it would start wrongly, rather than fail and be tried again.
-                self.settled().await;
-            } else {
-                let _ = timeout(START_WAIT, self.settled()).await;
-            }
-        }
-        let may_change = self.state.borrow().is_reading;
-        let latest = self.latest().unwrap_or_default();
-        match resolve_with(server, &sources, latest).await {
+        self.wait_if_needed(std::slice::from_ref(server), &sources)
+            .await;
+        let may_change = self.is_reading();
+        let attempt = || {
+            let server = Arc::clone(server);
+            let sources = self.behind(sources.clone());
+            blocking(move || resolve(&server, &sources))
+        };
+        match attempt().await {
             Err(error) if may_change && error.depends_on_environment() => {
-                let settled = self.settled().await;
-                resolve_with(server, &sources, settled).await
+                self.settled().await;
+                attempt().await
             }
             outcome => outcome,
         }
     }
-}
 
-/// Runs [`resolve::resolve`] off the async thread, with one reading of the login shell.
-async fn resolve_with(
-    server: &Arc<Server>,
-    sources: &VariableSources,
-    login_shell: Arc<Env>,
-) -> Result<Launch, LaunchError> {
-    let server = Arc::clone(server);
-    let sources = VariableSources {
-        login_shell,
-        ..sources.clone()
-    };
+    /// Expands the variables in a setting, waiting for the shell if one is missing.
+    pub async fn expand(
+        &self,
+        template: &str,
+        folder: &Path,
+        sources: &VariableSources,
+    ) -> Result<String, VariableError> {
+        let attempt = || {
+            let sources = self.behind(sources.clone());
+            let (template, folder) = (template.to_owned(), folder.to_owned());
+            blocking(move || sources.expand(&template, &folder))
+        };
+        match attempt().await {
+            Err(VariableError::Unset(_)) => {
+                self.settled().await;
+                attempt().await
+            }
+            outcome => outcome,
+        }
+    }
 
-    blocking(move || resolve::resolve(&server, &sources)).await
+    /// Puts the latest reading behind a window's own variables.
+    pub fn behind(&self, sources: VariableSources) -> VariableSources {
+        VariableSources {
+            login_shell: self.latest().unwrap_or_default(),
+            ..sources
+        }
+    }
 }
 
 /// Starts the login shell and returns its environment, or `None` if it gives none in time.
@@ -179,7 +212,7 @@ async fn run_shell(spawner: Spawner) -> Option<Env> {
     let mut stdout = pipes.stdout;
     let env = timeout(READ_TIMEOUT, read_marked_line(&mut stdout)).await;
     // Not dropped, which kills at once: a stuck profile gets the chance to clean up.
-    tasks::spawn("login shell exit", tree.end(async {}));
+    tasks::spawn("login shell exit", tree.end());
     env.ok()?
 }
 

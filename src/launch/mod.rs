@@ -6,6 +6,7 @@
 mod baseline;
 mod confinement;
 mod env_file;
+mod folder;
 mod inheritance;
 mod login_shell;
 mod resolve;
@@ -16,3 +17,4 @@ pub use confinement::Confinement;
 pub use inheritance::{FORWARDED_LIST, root_of};
 pub use login_shell::{LoginShell, print_environment};
 pub use resolve::{Launch, LaunchError, Local, Remote, Target, resolve};
+pub use sharing::is_incidental;

@@ -1,20 +1,20 @@
 //! From a server's entry and a window's variables to exactly what is started.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde_json::json;
 use url::Url;
 
 use super::confinement::Confinement;
-use super::env_file;
 use super::inheritance::{self, Inheritance};
 use super::variables::{VariableError, VariableSources};
+use super::{env_file, folder, sharing};
 use crate::base::files::{self, FileError};
-use crate::base::{Env, env_name};
-use crate::config::{OAuthEntry, Server, ServerEntry, TransportKind, credentials};
+use crate::base::{Env, ListingKey, env_name};
+use crate::config::{InheritEnv, OAuthEntry, Server, ServerEntry, TransportKind, credentials};
 use crate::secrets::{Secret, conceal};
-use crate::wire::ClientFeatures;
+use crate::wire::{ClientFeatures, Introduction};
 
 /// Why a server cannot be started for a window.
 #[derive(Debug, thiserror::Error)]
@@ -51,34 +51,11 @@ impl LaunchError {
     }
 }
 
-/// The process to run or the URL to reach. Two windows share an instance only if it is equal.
+/// The process to run or the URL to reach.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Target {
     Local(Secret<Local>),
     Remote(Secret<Remote>),
-}
-
-impl Target {
-    /// Hashes the values that say whom the server acts for: all that the entry gives it, apart from
-    /// those that name its folder.
-    pub fn credentials_hash(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        match self {
-            Self::Local(local) => {
-                let Local { args, env, cwd, .. } = local.expose();
-                let folder = cwd.to_string_lossy();
-                let values = args.iter().chain(env.values());
-                for value in values.filter(|value| !value.contains(&*folder)) {
-                    value.hash(&mut hasher);
-                }
-            }
-            Self::Remote(remote) => {
-                let Remote { url, headers, .. } = remote.expose();
-                (url, headers).hash(&mut hasher);
-            }
-        }
-        hasher.finish()
-    }
 }
 
 /// A local server's process, with every variable expanded.
@@ -114,10 +91,54 @@ pub struct Launch {
     pub program: PathBuf,
     /// The variables that a local server gets from the window, beneath its entry's own.
     pub inherited: Secret<Env>,
-    /// The window's variables that must be equal for another window to share the instance.
-    pub decisive: Secret<Env>,
-    /// What a server with a handshake is told that its client can do.
-    pub client_features: ClientFeatures,
+    /// The window's variables that must be equal for another window to share the process.
+    pub chosen: Secret<Env>,
+    pub introduction: Arc<Introduction>,
+    pub listing_key: ListingKey,
+}
+
+impl Launch {
+    /// Whether one of these command lines looks like a running copy of its program.
+    pub fn is_among(&self, command_lines: &[String]) -> bool {
+        let Target::Local(local) = &self.target else {
+            return false;
+        };
+        let name = self
+            .program
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy();
+        // Launchers rename themselves, and leave out their own options.
+        let args = local
+            .expose()
+            .args
+            .iter()
+            .skip_while(|it| it.starts_with('-'));
+        let ending = Vec::from_iter(args.map(String::as_str)).join(" ");
+        let whole = [&*name, &local.expose().args.join(" ")].join(" ");
+        command_lines.iter().any(|line| match ending.as_str() {
+            "" => line.ends_with(&format!("/{}", whole.trim())) || line == whole.trim(),
+            ending => {
+                line.ends_with(ending) && (line.contains(&*name) || line.starts_with("npm exec"))
+            }
+        })
+    }
+}
+
+/// Digests all that can change what a server lists: its words, folder and variables, and what it is
+/// told about its client.
+fn listing_key(
+    server: &Server,
+    started: serde_json::Value,
+    has_roots: bool,
+    introduction: &Introduction,
+) -> ListingKey {
+    let client = (
+        &introduction.client_info["name"],
+        &introduction.capabilities,
+        has_roots,
+    );
+    ListingKey::of(json!([server.launch_digest, started, client]).to_string())
 }
 
 /// Works out what to start for a window: expands the entry's variables and finds its program.
@@ -131,6 +152,13 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
     let proxies = inheritance::proxy_variables(sources);
     // Before the defaults of a moved server apply, which could widen a grant.
     let sandbox = Confinement::of(server, sources)?;
+    let login_shell = Arc::clone(&sources.login_shell);
+    // Whichever window starts a shared server, it may come to ask any other.
+    let introduction = if server.is_shared() {
+        Arc::new(Introduction::of_router(ClientFeatures::ALL))
+    } else {
+        Arc::clone(&sources.introduction)
+    };
     let mut sources = sources.clone();
     if let Some(sandbox) = &sandbox {
         sources.writable.clone_from(&sandbox.write);
@@ -153,31 +181,50 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
         sources.workspace = Some(inherited.folder.clone());
     }
 
+    let has_roots = inherited.roots.is_some();
     if let Some(url) = &server.entry.url {
-        let remote = resolve_remote(server, url, &sources, proxies.clone())?;
+        let remote = resolve_remote(server, url, &sources, proxies)?;
+        let reached = json!([remote.url.as_str(), remote.headers, remote.oauth]);
         return Ok(Launch {
+            listing_key: listing_key(server, reached, has_roots, &introduction),
             target: Target::Remote(Secret::new(remote)),
             roots: inherited.roots,
             program: PathBuf::new(),
             inherited: Secret::new(Env::new()),
-            decisive: Secret::new(proxies),
-            client_features: ClientFeatures::default(),
+            chosen: Secret::new(Env::new()),
+            introduction,
         });
     }
     if let Some(wanted) = &server.entry.inherit_env {
         inherited.add_wanted(wanted, &sources);
     }
     let mut local = resolve_local(server, &sources, inherited.folder, sandbox)?;
+    let program = find_program(&mut local, &inherited.env, &server.folder)?;
     inherited
-        .decisive
-        .retain(|name, _| !local.env.contains_key(name));
+        .env
+        .retain(|name, _| name == "PATH" || !local.env.contains_key(name));
+
+    let mut chosen = sharing::chosen(&inherited.env, &login_shell);
+    if let Some(InheritEnv::Named(names)) = &server.entry.inherit_env {
+        let named = names
+            .iter()
+            .filter_map(|it| inherited.env.get_key_value(&env_name(it)));
+        chosen.extend(named.map(|(name, value)| (name.clone(), value.clone())));
+    }
+    let variables = inherited.env.iter();
+    let variables = variables.filter(|(name, _)| *name != "PATH" && !sharing::is_incidental(name));
+    // fnm gives each shell its own link to Node's folder.
+    let places = [files::in_canonical_folder(&program), local.cwd.clone()];
+    let places = places.each_ref().map(|path| path.to_string_lossy());
+    let started = json!([places, local.args, local.env, Vec::from_iter(variables)]);
     Ok(Launch {
-        program: find_program(&mut local, &inherited.env, &server.folder)?,
+        listing_key: listing_key(server, started, has_roots, &introduction),
+        program,
         target: Target::Local(Secret::new(local)),
         roots: inherited.roots,
         inherited: Secret::new(inherited.env),
-        decisive: Secret::new(inherited.decisive),
-        client_features: ClientFeatures::default(),
+        chosen: Secret::new(chosen),
+        introduction,
     })
 }
 
@@ -216,6 +263,7 @@ fn resolve_local(
         args.push(for_args.expand(argument, &server.folder)?);
     }
     credentials::conceal_args(&args);
+    folder::anchor_data(server, &mut args, &mut env, &sources.router_home);
     Ok(Local {
         command: command.trim().to_owned(),
         args,

@@ -1,21 +1,25 @@
-//! Which environment variables keep two windows from sharing an instance.
-//!
-//! A variable that can change what a server acts on must split instances. One that only
-//! identifies a terminal or a client's run must not, or no two windows would ever share.
-//!
-//! An ordinary server inherits only the baseline, of which a short list splits instances. A moved
-//! server, or one with `inheritEnv`, inherits any variable, and all but a listed few split them.
+//! Which of a window's variables make a difference: to what a server lists, and to whether two
+//! windows can share a process where the user lets them.
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::sync::LazyLock;
 
+use super::baseline;
 use crate::base::Env;
 
-/// Variables that only identify a terminal, a login session or one run of a client. A `*` at the
-/// end stands for any rest. A server still gets them, from the window that started it.
-const INCIDENTAL: &str = include_str!("incidental_variables.txt");
+/// Variables that only identify a terminal, a login session or one run of a client: whole names,
+/// and beginnings of names.
+static INCIDENTAL: LazyLock<(HashSet<&str>, Vec<&str>)> = LazyLock::new(|| {
+    let lines = include_str!("incidental_variables.txt").lines();
+    let patterns = lines
+        .filter(|line| !line.starts_with('#'))
+        .flat_map(str::split_whitespace);
+    let prefixes = patterns.clone().filter_map(|it| it.strip_suffix('*'));
+    (patterns.collect(), prefixes.collect())
+});
 
 /// The baseline variables that say where a server connects to, or as whom.
-const DECISIVE_BASELINE: [&str; 12] = [
+const CONNECTING_BASELINE: [&str; 12] = [
     "DOCKER_HOST",
     "HTTP_PROXY",
     "HTTPS_PROXY",
@@ -32,55 +36,28 @@ const DECISIVE_BASELINE: [&str; 12] = [
 
 /// Whether a variable only identifies a terminal or a client's run.
 pub fn is_incidental(name: &str) -> bool {
-    let patterns = INCIDENTAL.lines().filter(|line| !line.starts_with('#'));
+    let (names, prefixes) = &*INCIDENTAL;
     let name = name.to_uppercase();
-    patterns
-        .flat_map(str::split_whitespace)
-        .any(|pattern| match pattern.strip_suffix('*') {
-            Some(prefix) => name.starts_with(prefix),
-            None => name == pattern,
-        })
+    names.contains(&*name) || prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// Picks from a baseline the variables that split instances.
-pub fn decisive_in_baseline(baseline: &Env) -> Env {
-    let mut decisive = baseline.clone();
-    decisive.retain(|name, value| {
-        !value.is_empty() && DECISIVE_BASELINE.contains(&name.to_uppercase().as_str())
-    });
-    decisive
-}
-
-/// Picks from a window's whole environment the variables that split instances. Blocks.
-pub fn decisive_in_window(env: &Env) -> Env {
-    let mut decisive = env.clone();
-    decisive.retain(|name, _| !is_incidental(name));
-    if let Some(path) = decisive.get_mut("PATH") {
-        *path = comparable_path(path);
-    }
-    decisive
-}
-
-/// Rewrites `PATH` so that it is equal for two windows that would find the same programs.
+/// Picks the variables by which a window has chosen an account or a host of its own.
 ///
-/// fnm gives each shell its own link to Node's folder, and Codex adds a folder for each run.
-fn comparable_path(path: &str) -> String {
-    let is_of_one_run = |folder: &PathBuf| {
-        folder
-            .file_name()
-            .is_some_and(|name| name.to_string_lossy().starts_with("codex-arg0"))
+/// One that the login shell has too is no choice, since clients differ in what they pass on.
+pub(super) fn chosen(inherited: &Env, login_shell: &Env) -> Env {
+    let is_chosen = |(name, value): &(&String, &String)| {
+        let can_choose = if baseline::includes(name) {
+            CONNECTING_BASELINE.contains(&&*name.to_uppercase())
+        } else {
+            // The folder is compared by itself.
+            !is_incidental(name) && !name.ends_with("_PROJECT_DIR")
+        };
+        can_choose && !value.is_empty() && login_shell.get(*name) != Some(value)
     };
-    let folders: indexmap::IndexSet<_> = std::env::split_paths(path)
-        .filter(|folder| !is_of_one_run(folder))
-        .filter_map(|folder| {
-            // A relative one starts at the server's folder, which is compared separately.
-            if folder.is_relative() {
-                return Some(folder);
-            }
-            dunce::canonicalize(folder).ok()
-        })
-        .collect();
-    format!("{folders:?}")
+    let chosen = inherited.iter().filter(is_chosen);
+    chosen
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
 }
 
 #[cfg(test)]

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::base::files::{self, AtPath, FileError, Links, canonical, follow_links, with_home};
+use crate::base::home::Home;
 use crate::base::{Env, env_name};
 use crate::config::credentials;
 use crate::secrets::{Vault, VaultError, conceal};
+use crate::wire::Introduction;
 
 /// Why a variable has no value.
 #[derive(Debug, thiserror::Error)]
@@ -68,13 +70,16 @@ pub struct VariableSources {
     pub client: Option<WindowClient>,
     pub unset: Unset,
     pub vault: Vault,
+    pub router_home: PathBuf,
+    /// What a server of this window alone is told about its client.
+    pub introduction: Arc<Introduction>,
     /// What the server may write, if it is sandboxed.
     pub writable: Vec<PathBuf>,
 }
 
 impl VariableSources {
     /// Makes the sources of a window that has only variables.
-    pub fn new(window: Arc<Env>, vault: Vault) -> Self {
+    pub fn new(window: Arc<Env>, home: &Home, vault: Vault) -> Self {
         Self {
             window,
             login_shell: Arc::default(),
@@ -84,6 +89,8 @@ impl VariableSources {
             client: None,
             unset: Unset::Error,
             vault,
+            router_home: home.root().to_owned(),
+            introduction: Arc::default(),
             writable: Vec::new(),
         }
     }

@@ -1,17 +1,19 @@
 //! Tells a client when its lists have changed, and when resources that it follows have.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::FutureExt;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use tokio::sync::broadcast;
+use serde_json::json;
 
 use super::handler::Handler;
 use super::outbox::Outbox;
 use super::request::{Request, invalid_params};
 use crate::base::{Json, limits, object};
-use crate::downstream::ResourceSink;
+use crate::downstream::{Pace, ResourceSink};
+use crate::session::ViewChanges;
 
 use crate::wire::{Notification, RpcError, meta};
 
@@ -43,24 +45,17 @@ impl Filter {
     }
 }
 
-/// Updates of resources on their way to a client. One that falls behind loses the oldest.
-#[derive(Clone)]
-pub(super) struct Updates(broadcast::Sender<Json>);
-
-impl Default for Updates {
-    fn default() -> Self {
-        Self(broadcast::Sender::new(64))
-    }
-}
-
-impl Updates {
-    pub fn sink(&self) -> ResourceSink {
-        let sender = self.0.clone();
-        Arc::new(move |mut update: Json| {
-            update.remove("_meta");
-            let _ = sender.send(update);
-        })
-    }
+/// Makes a sink that sends a resource's updates with `send`, less what describes the server's hop.
+pub(super) fn update_sink<F>(
+    send: impl Fn(&'static str, Json, Pace) -> F + Send + Sync + 'static,
+) -> ResourceSink
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    Arc::new(move |mut update: Json, pace| {
+        update.remove("_meta");
+        send(Notification::ResourceUpdated.as_str(), update, pace).boxed()
+    })
 }
 
 pub(super) fn check_subscription_count(count: usize) -> Result<(), RpcError> {
@@ -78,65 +73,97 @@ pub(super) async fn listen(
     handler: &impl Handler,
     request: &Request,
     outbox: &Outbox,
+    start: Start,
 ) -> Result<Json, RpcError> {
-    let mut filter =
-        Filter::deserialize(request.params.get("notifications").unwrap_or(&Value::Null))
-            .map_err(|error| invalid_params(format!("`notifications`: {error}")))?;
+    let wanted = request.params.get("notifications").unwrap_or_default();
+    let mut filter = Filter::deserialize(&*wanted)
+        .map_err(|error| invalid_params(format!("`notifications`: {error}")))?;
     check_subscription_count(filter.resource_subscriptions.len())?;
-    let updates = Updates::default();
+    let label = json!({ meta::SUBSCRIPTION: request.id });
+    // Nothing may overtake the acknowledgement.
+    let is_acknowledged = Arc::new(AtomicBool::new(false));
+    let send = {
+        let (outbox, label, is_acknowledged) =
+            (outbox.clone(), label.clone(), Arc::clone(&is_acknowledged));
+        move |method: &'static str, mut params: Json, pace| {
+            params.insert("_meta".into(), label.clone());
+            let outbox = is_acknowledged
+                .load(Ordering::Relaxed)
+                .then(|| outbox.clone());
+            async move {
+                if let Some(outbox) = outbox {
+                    outbox.notify(method, params, pace).await;
+                }
+            }
+        }
+    };
     let mut subscriptions = Vec::new();
     // The acknowledgement names only the resources that could be subscribed to.
     for uri in std::mem::take(&mut filter.resource_subscriptions) {
-        if let Ok(subscription) = handler.subscribe(&uri, updates.sink()).await {
+        if let Ok(subscription) = handler.subscribe(&uri, update_sink(send.clone())).await {
             subscriptions.push(subscription);
             filter.resource_subscriptions.push(uri);
         }
     }
-    let label = json!({ meta::SUBSCRIPTION: request.id });
-    announce(handler, &filter, &updates, outbox, Some(&label)).await;
+    let lists = Lists::new(handler, &filter, start).await;
+    let acknowledgement = object! { "notifications": filter, "_meta": label };
+    outbox
+        .notify(
+            Notification::SubscriptionAcknowledged.as_str(),
+            acknowledgement,
+            Pace::Wait,
+        )
+        .await;
+    is_acknowledged.store(true, Ordering::Relaxed);
+    lists
+        .announce(|list| send(list, Json::new(), Pace::Wait))
+        .await;
     Ok(object! { "_meta": label })
 }
 
-/// Sends notifications for as long as it runs. `label` is the `_meta` of a stateless client's
-/// subscription.
-pub(super) async fn announce(
-    handler: &impl Handler,
-    filter: &Filter,
-    updates: &Updates,
-    outbox: &Outbox,
-    label: Option<&Value>,
-) {
-    let notify = async |notification, mut params: Json| {
-        if let Some(label) = label {
-            params.insert("_meta".into(), label.clone());
+/// How a session began.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    Fresh,
+    /// Its client has lists from an earlier daemon, which may be out of date.
+    Resumed,
+}
+
+/// The lists that a client knows.
+pub(super) struct Lists<'a, H> {
+    handler: &'a H,
+    filter: &'a Filter,
+    changes: ViewChanges,
+    known: Vec<(Notification, u64)>,
+}
+
+impl<'a, H: Handler> Lists<'a, H> {
+    pub async fn new(handler: &'a H, filter: &'a Filter, start: Start) -> Self {
+        let changes = handler.session().view_changes();
+        let mut known = list_hashes(handler, filter).await;
+        if start == Start::Resumed {
+            // Zero stands for a list that the server does not have.
+            known.retain(|(list, hash)| *hash == 0 && *list != Notification::ToolsChanged);
         }
-        outbox
-            .notify(Notification::as_str(notification), params)
-            .await;
-    };
-    let mut view_changes = handler.session().view_changes();
-    let mut updates = updates.0.subscribe();
-    let mut known = list_hashes(handler, filter).await;
-    if label.is_some() {
-        let params = object! { "notifications": filter };
-        notify(Notification::SubscriptionAcknowledged, params).await;
+        Self {
+            handler,
+            filter,
+            changes,
+            known,
+        }
     }
-    loop {
-        tokio::select! {
-            update = updates.recv() => {
-                if let Ok(update) = update {
-                    notify(Notification::ResourceUpdated, update).await;
-                }
-                continue;
+
+    /// Sends the notification for each list that changes. Never returns.
+    pub async fn announce<F: Future<Output = ()>>(mut self, send: impl Fn(&'static str) -> F) {
+        loop {
+            let current = list_hashes(self.handler, self.filter).await;
+            for (list, _) in current.iter().filter(|hash| !self.known.contains(hash)) {
+                send(list.as_str()).await;
             }
-            () = view_changes.next() => {}
+            self.known = current;
+            tokio::time::sleep(PAUSE).await;
+            self.changes.next().await;
         }
-        let current = list_hashes(handler, filter).await;
-        for (notification, _) in current.iter().filter(|hash| !known.contains(hash)) {
-            notify(*notification, Json::new()).await;
-        }
-        known = current;
-        tokio::time::sleep(PAUSE).await;
     }
 }
 

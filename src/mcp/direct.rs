@@ -6,19 +6,17 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tokio::sync::broadcast::error::RecvError;
 
 use super::handler::Handler;
 use super::identity::Identity;
-use super::outbox::Outbox;
+use super::listener::Unprompted;
 use super::request::Request;
 use crate::base::{Json, object, offload};
 use crate::call::{self, Calls, Clock, Subscription};
-use crate::catalog::{ToolGroup, name_in};
-use crate::downstream::{Caller, Connection, Listing, ProgressFor, ResourceSink};
-use crate::session::cold_start::wait_for_own_listings;
-use crate::session::{Failure, Outage, Session};
-use crate::wire::{self, LOG_LEVELS, Method, Notification, Payload, RpcError};
+use crate::catalog::name_in;
+use crate::downstream::{Caller, Listing, ProgressFor, ResourceSink};
+use crate::session::{Failure, Purpose, Session};
+use crate::wire::{self, Introduction, Method, Notification, Payload, RpcError};
 
 pub(super) struct DirectHandler {
     pub session: Arc<Session>,
@@ -30,14 +28,14 @@ pub(super) struct DirectHandler {
 
 impl Handler for DirectHandler {
     const UNASKED_PROGRESS: ProgressFor = ProgressFor::Nobody;
-    const DEFAULT_LOG_LEVEL: Option<&str> = Some(LOG_LEVELS[0]);
+    const UNPROMPTED: Unprompted = Unprompted::All;
 
     fn session(&self) -> &Arc<Session> {
         &self.session
     }
 
-    fn note_capabilities(&self, declared: &Value) {
-        self.session.note_capabilities(declared);
+    fn introduction(client_info: Option<&Value>, declared: &Value) -> Introduction {
+        Introduction::of_client(client_info, declared)
     }
 
     /// The client applies its own rules, since it sees the server's own names.
@@ -48,11 +46,7 @@ impl Handler for DirectHandler {
     }
 
     fn identity(&self) -> Identity {
-        let view = self.session.view_now();
-        let listing = view
-            .group(&self.server)
-            .and_then(|it| it.listing.as_deref());
-        Identity::of_server(&self.server, listing)
+        Identity::of_server(&self.server, self.known_listing().as_deref())
     }
 
     fn server_info(&self) -> Value {
@@ -66,8 +60,7 @@ impl Handler for DirectHandler {
             None => true,
             Some(Method::ListTools) => false,
             Some(_) => {
-                request.params.contains_key("cursor")
-                    || self.session.open_connection(&self.server).is_some()
+                request.params.has("cursor") || self.session.open_connection(&self.server).is_some()
             }
         }
     }
@@ -89,7 +82,7 @@ impl Handler for DirectHandler {
     }
 
     async fn list_hash(&self, list: Notification) -> u64 {
-        let view = self.session.view_now();
+        let view = self.session.cached_view(Purpose::Listings, None).await;
         let Some(group) = view.group(&self.server).filter(|it| view.shows(it)) else {
             return 0;
         };
@@ -151,96 +144,59 @@ impl Handler for DirectHandler {
             .server_log_level
             .store(Some(Arc::new(level.to_owned())));
         if let Some(connection) = self.session.open_connection(&self.server) {
-            connection.lower_log_level(level).await;
+            connection.set_log_level(level).await;
         }
     }
 
-    /// Follows whichever connection the session used last.
-    async fn pass_on_unprompted(&self, outbox: &Outbox) {
-        let mut connections = self.session.connections();
-        loop {
-            let connection = connections.borrow_and_update().upgrade();
-            tokio::select! {
-                () = self.pass_on_from(connection, outbox) => {}
-                _ = connections.changed() => continue,
-            }
-            let _ = connections.changed().await;
+    fn begin(&self) {
+        if self.known_listing().is_some_and(|it| it.declares_channel()) {
+            self.session.open_channel(&self.server);
+        }
+    }
+
+    /// A server that does not run has no state for the notification to change.
+    async fn pass_on(&self, method: &str, params: &Payload) {
+        if let Some(connection) = self.session.open_connection(&self.server) {
+            connection.pass_on(method, params).await;
         }
     }
 }
 
 impl DirectHandler {
-    /// Returns the listing of the session's instance if that runs, and otherwise the catalog's.
+    /// Returns the listing of the session's instance if that runs, and otherwise the cached one.
     fn known_listing(&self) -> Option<Arc<Listing>> {
-        if let Some(connection) = self.session.open_connection(&self.server) {
-            return connection.listing();
+        match self.session.open_connection(&self.server) {
+            Some(connection) => connection.listing.load_full(),
+            None => self.session.view_now().group(&self.server)?.listing.clone(),
         }
-        let listing = self
-            .session
-            .view_now()
-            .group(&self.server)?
-            .listing
-            .clone()?;
-        // The first release cached listings without the server's info.
-        listing.server_info.is_some().then_some(listing)
     }
 
     /// Returns the server's listing, starting the server if there is none or the client requires it.
     async fn listing(&self) -> Result<Arc<Listing>, Failure> {
         self.session.view_now().runnable_server(&self.server)?;
-        wait_for_own_listings(&self.session, Some(&self.server)).await;
+        let only = Some(self.server.as_str());
+        drop(self.session.cached_view(Purpose::Call, only).await);
         if !self.waits
             && let Some(listing) = self.known_listing()
         {
             return Ok(listing);
         }
-        self.session.connect(&self.server).await?;
-        self.known_listing()
-            .ok_or_else(|| Failure::unavailable(&self.server, Outage::JustDisabled))
+        let (route, _lease) = self.session.route(&self.server).await?;
+        Ok(Arc::clone(&route.listing))
     }
 
     /// Returns the tools of a listing that the router's own rules leave.
     fn allowed_tools(&self, listing: &Arc<Listing>) -> Vec<Json> {
         let view = self.session.view_now();
-        let (Ok(server), Some(group)) = (view.server(&self.server), view.group(&self.server))
-        else {
+        let Ok(server) = view.server(&self.server) else {
             return Vec::new();
         };
-        let definitions = |group: &ToolGroup| {
-            let names = listing
-                .tools
-                .iter()
-                .filter_map(|definition| name_in(definition));
-            let allowed = names.filter_map(|name| group.find_for_app(&name)?.ok());
-            allowed.map(|tool| tool.definition()).collect()
-        };
-        if group.is_made_from(listing) {
-            return definitions(group);
-        }
-        definitions(&view.review_all(server, listing))
-    }
-
-    /// Passes on one connection's notifications until it ends.
-    async fn pass_on_from(&self, connection: Option<Arc<Connection>>, outbox: &Outbox) {
-        let Some(mut notifications) = connection.map(|it| it.unprompted_notifications()) else {
-            return;
-        };
-        loop {
-            let (method, params) = match notifications.recv().await {
-                Ok(notification) => notification,
-                Err(RecvError::Lagged(_)) => continue,
-                Err(RecvError::Closed) => return,
-            };
-            let is_log = method.parse() == Ok(Notification::Log);
-            let level = wire::str_field(&params, "level");
-            let set = self.session.server_log_level.load_full();
-            let lowest = set
-                .as_deref()
-                .map(String::as_str)
-                .or(Self::DEFAULT_LOG_LEVEL);
-            if !is_log || wire::is_log_wanted(level, lowest) {
-                outbox.notify(&method, params).await;
-            }
-        }
+        let tools = view.tools_of(server, listing);
+        let names = listing
+            .tools
+            .iter()
+            .filter_map(|definition| name_in(definition));
+        let allowed = names.filter_map(|name| tools.find_for_app(&name)?.ok());
+        allowed.map(|tool| tool.definition()).collect()
     }
 }

@@ -2,26 +2,27 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::identity::Identity;
-use super::outbox::Outbox;
+use super::listener::Unprompted;
 use super::request::Request;
 use crate::base::Json;
 use crate::call::Subscription;
 use crate::downstream::{Caller, ProgressFor, ResourceSink};
 use crate::session::Session;
-use crate::wire::{Method, Notification, Payload, RpcError};
+use crate::wire::{Introduction, Method, Notification, Payload, RpcError};
 
 /// Presents servers to one client. `protocol.rs` does all that is the same in both modes.
 pub(super) trait Handler: Send + Sync + 'static {
     /// Who wants the progress of a request that has no token.
     const UNASKED_PROGRESS: ProgressFor;
-    /// The lowest level of log messages for a client that has set none.
-    const DEFAULT_LOG_LEVEL: Option<&str>;
+    const UNPROMPTED: Unprompted;
 
     fn session(&self) -> &Arc<Session>;
 
-    /// Takes the capabilities that the client has declared.
-    fn note_capabilities(&self, declared: &serde_json::Value);
+    /// Says what the client's own servers are told about it.
+    fn introduction(client_info: Option<&Value>, declared: &Value) -> Introduction;
 
     /// Applies what is known of the client, before it sees any server.
     fn meet_client(&self) -> impl Future<Output = ()> + Send;
@@ -33,7 +34,7 @@ pub(super) trait Handler: Send + Sync + 'static {
     fn identity(&self) -> Identity;
 
     /// Returns the name and version that go with each stateless result.
-    fn server_info(&self) -> serde_json::Value;
+    fn server_info(&self) -> Value;
 
     /// Whether a list request, or one that MCP does not define, goes to a server.
     fn forwards(&self, request: &Request) -> bool;
@@ -59,6 +60,9 @@ pub(super) trait Handler: Send + Sync + 'static {
 
     fn set_log_level(&self, level: &str) -> impl Future<Output = ()> + Send;
 
-    /// Passes on what servers say outside any request, for as long as it runs.
-    fn pass_on_unprompted(&self, outbox: &Outbox) -> impl Future<Output = ()> + Send;
+    /// Starts what needs the handshake to have ended.
+    fn begin(&self);
+
+    /// Takes a notification of the client's that MCP does not define.
+    fn pass_on(&self, method: &str, params: &Payload) -> impl Future<Output = ()> + Send;
 }

@@ -4,11 +4,13 @@
 //! `protocol.rs` answers what is the same in both modes, and gives the rest to the session's
 //! handler: `direct.rs` or `search.rs`. Nothing below this folder knows the mode.
 
+mod caller;
 mod changes;
 mod direct;
 mod exchange;
 mod handler;
 mod identity;
+mod listener;
 mod modes;
 mod outbox;
 mod protocol;
@@ -21,6 +23,7 @@ mod stateless;
 mod tests;
 mod translation;
 
+pub use changes::Start;
 pub use modes::Modes;
 pub use outbox::{Outbox, Queue};
 pub use request::{Request, unsupported_revision};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::changes::Start;
 use super::direct::DirectHandler;
 use super::outbox::Outbox;
 use super::protocol::Protocol;
@@ -25,6 +26,7 @@ impl Modes {
         session: &Arc<Session>,
         read_only_tool: ReadOnlyTool,
         outbox: Outbox,
+        start: Start,
     ) -> Arc<dyn Responder> {
         let handler = SearchHandler {
             session: Arc::clone(session),
@@ -32,7 +34,7 @@ impl Modes {
             own_prompts: Arc::clone(&self.own_prompts),
             read_only_tool,
         };
-        Protocol::new(handler, outbox)
+        Protocol::new(handler, outbox, start)
     }
 
     /// Presents one server as itself. With `waits`, the handshake waits for it to run.
@@ -42,6 +44,7 @@ impl Modes {
         server: String,
         waits: bool,
         outbox: Outbox,
+        start: Start,
     ) -> Arc<dyn Responder> {
         let handler = DirectHandler {
             session: Arc::clone(session),
@@ -49,6 +52,6 @@ impl Modes {
             server,
             waits,
         };
-        Protocol::new(handler, outbox)
+        Protocol::new(handler, outbox, start)
     }
 }

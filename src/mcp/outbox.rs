@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
+use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use rmcp::model::{ErrorCode, RequestId};
 use serde_json::Value;
@@ -11,7 +13,11 @@ use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use crate::base::{Json, limits, object, offload};
+use crate::downstream::Pace;
 use crate::wire::{self, Encoded, Notification, RpcError, rpc_error};
+
+/// How long a notification waits for room where others would be held up.
+const BRIEF_WAIT: Duration = Duration::from_millis(250);
 
 type Answer = Result<Box<RawValue>, RpcError>;
 
@@ -41,6 +47,8 @@ pub struct Outbox {
     /// One permit for each byte that may still be queued.
     room: Arc<Semaphore>,
     pub(super) questions: Arc<OpenQuestions>,
+    /// How many notifications in a row have been dropped.
+    dropped: Arc<AtomicUsize>,
 }
 
 /// The end of an [`Outbox`] that its transport reads.
@@ -70,6 +78,7 @@ impl Outbox {
             messages,
             room: Arc::new(Semaphore::new(limits::UNSENT_BYTES)),
             questions,
+            dropped: Arc::default(),
         };
         (outbox, Queue(queue))
     }
@@ -88,9 +97,28 @@ impl Outbox {
         let _ = self.messages.reserve().await;
     }
 
-    pub(super) async fn notify(&self, method: &str, params: Json) {
-        offload::if_large(offload::size_of_object(&params)).await;
-        self.send(Encoded::call(None, method, &params)).await;
+    /// Queues a notification. With a brief pace it is dropped if the client has stopped reading.
+    pub(super) async fn notify(&self, method: &str, params: Json, pace: Pace) {
+        let sending = self.send(Encoded::call(None, method, &params));
+        if pace == Pace::Wait {
+            return sending.await;
+        }
+        // A client that has not caught up since the last drop is not waited for again.
+        let is_sent = match self.dropped.load(Ordering::Relaxed) {
+            0 => tokio::time::timeout(BRIEF_WAIT, sending).await.is_ok(),
+            _ => tokio::task::unconstrained(sending).now_or_never().is_some(),
+        };
+        if !is_sent && self.dropped.fetch_add(1, Ordering::Relaxed) == 0 {
+            tracing::warn!(
+                method,
+                "a client is not reading, so notifications are dropped"
+            );
+        } else if is_sent && let count @ 1.. = self.dropped.swap(0, Ordering::Relaxed) {
+            tracing::warn!(
+                count,
+                "a client reads again, after notifications were dropped"
+            );
+        }
     }
 
     /// Asks the client something, and waits for its answer. Dropping the future withdraws the

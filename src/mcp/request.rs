@@ -4,7 +4,7 @@ use rmcp::model::{ErrorCode, RequestId};
 use serde_json::{Value, json};
 
 use crate::base::Json;
-use crate::wire::{self, Method, Revision, RpcError, meta, rpc_error, str_field};
+use crate::wire::{self, Method, Payload, Revision, RpcError, meta, rpc_error, str_field};
 
 pub struct Request {
     pub id: RequestId,
@@ -13,7 +13,7 @@ pub struct Request {
     /// The method as the client wrote it.
     pub method_name: String,
     /// Without `_meta`.
-    pub params: Json,
+    pub params: Payload,
     pub meta: Json,
 }
 
@@ -32,8 +32,8 @@ pub fn unsupported_revision(requested: &str) -> RpcError {
 }
 
 impl Request {
-    pub fn new(id: RequestId, method_name: String, mut params: Json) -> Self {
-        let meta = wire::into_object(params.remove("_meta"));
+    pub fn new(id: RequestId, method_name: String, mut params: Payload) -> Self {
+        let meta = wire::into_object(params.take("_meta"));
         Self {
             id,
             method: method_name.parse().ok(),
@@ -44,8 +44,10 @@ impl Request {
     }
 
     /// Returns a string parameter that must be there.
-    pub(super) fn required(&self, key: &str) -> Result<&str, RpcError> {
-        str_field(&self.params, key).ok_or_else(|| invalid_params(format!("`{key}` is missing")))
+    pub(super) fn required(&self, key: &str) -> Result<String, RpcError> {
+        self.params
+            .string(key)
+            .ok_or_else(|| invalid_params(format!("`{key}` is missing")))
     }
 
     /// Whether it claims, rightly or not, to need no handshake.
@@ -82,11 +84,11 @@ impl Request {
     }
 
     /// Returns the params for a server, with the part of `_meta` that is for it.
-    pub(super) fn take_onward_params(&mut self) -> Json {
+    pub(super) fn take_onward_params(&mut self) -> Payload {
         let mut params = std::mem::take(&mut self.params);
         let meta = self.take_onward_meta();
         if !meta.is_empty() {
-            params.insert("_meta".into(), meta.into());
+            params.insert("_meta", meta);
         }
         params
     }

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::outbox::Outbox;
 use crate::base::{Json, object};
 use crate::downstream::Caller;
-use crate::session::Session;
+use crate::session::{Purpose, Session};
 use crate::wire::{ClientMethod, RpcError};
 
 /// Asks a stateless client, and sets `has_roots`. That costs a round trip, so it is done only where
@@ -57,4 +57,5 @@ async fn adopt(session: &Arc<Session>, answer: Option<&Value>) {
     session
         .set_roots(roots.map(|it| it.as_slice().into()))
         .await;
+    session.prepare(Purpose::Listings, None);
 }

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::outbox::Outbox;
 use super::request::Request;
 use crate::base::active::ActiveCount;
-use crate::base::{Json, limits, offload, tasks};
+use crate::base::{limits, offload, tasks};
 use crate::wire::{Encoded, Message, Notification, Payload, RpcError, rpc_error};
 
 /// Answers a client's requests, and takes its notifications.
@@ -28,7 +28,7 @@ pub trait Responder: Send + Sync {
         outbox: &Outbox,
     ) -> BoxFuture<'_, Result<Payload, RpcError>>;
 
-    fn notified(self: Arc<Self>, notification: Notification);
+    fn notified(&self, method: String, params: Payload);
 }
 
 pub struct RpcSession {
@@ -58,8 +58,7 @@ impl RpcSession {
             }
             Message::Notification { method, params } => match method.parse() {
                 Ok(Notification::Cancelled) => self.cancel(&params),
-                Ok(notification) => Arc::clone(&self.responder).notified(notification),
-                Err(_) => {}
+                _ => self.responder.notified(method, params),
             },
             Message::Response { id, result } => outbox.questions.answer(&id, Ok(result)),
             Message::Error {
@@ -104,10 +103,10 @@ impl RpcSession {
         token
     }
 
-    fn cancel(&self, params: &Json) {
+    fn cancel(&self, params: &Payload) {
         if let Some(id) = params
             .get("requestId")
-            .and_then(|id| RequestId::deserialize(id).ok())
+            .and_then(|id| RequestId::deserialize(&*id).ok())
             && let Some(request) = self.in_flight.lock().remove(&id)
         {
             request.cancel();
@@ -120,7 +119,7 @@ async fn answer(
     request: Request,
     outbox: &Outbox,
 ) -> Result<Payload, RpcError> {
-    let size = offload::size_of_object(&request.params) + offload::size_of_object(&request.meta);
+    let size = request.params.size() + offload::size_of_object(&request.meta);
     offload::if_large(size).await;
     let outcome = tasks::watch("request", responder.answer(request, outbox)).await;
     outcome.map_err(|panicked| rpc_error(ErrorCode::INTERNAL_ERROR, panicked.to_string()))?

@@ -3,21 +3,24 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use rmcp::model::ErrorCode;
 use serde_json::{Value, json};
 
 use super::handler::Handler;
 use super::identity::Identity;
-use super::outbox::Outbox;
+use super::listener::Unprompted;
 use super::request::Request;
 use crate::base::{Json, object};
 use crate::call::Subscription;
 use crate::downstream::{Caller, ProgressFor, ResourceSink};
-use crate::session::{Failure, Session};
+use crate::session::{Failure, Purpose, Session};
 use crate::tools::offer::{self, ReadOnlyTool};
 use crate::tools::prompts::{self, OwnPrompts};
 use crate::tools::resources::{self, uris, uris::ResourceList};
 use crate::tools::{MetaTools, ToolCall, listed, tasks};
-use crate::wire::{self, Method, Notification, Payload, RpcError};
+use crate::wire::{
+    self, ClientFeatures, Introduction, LongNumbers, Method, Notification, Payload, RpcError,
+};
 
 pub(super) struct SearchHandler {
     pub session: Arc<Session>,
@@ -28,15 +31,14 @@ pub(super) struct SearchHandler {
 
 impl Handler for SearchHandler {
     const UNASKED_PROGRESS: ProgressFor = ProgressFor::Router;
-    const DEFAULT_LOG_LEVEL: Option<&str> = None;
+    const UNPROMPTED: Unprompted = Unprompted::Solicited;
 
     fn session(&self) -> &Arc<Session> {
         &self.session
     }
 
-    fn note_capabilities(&self, declared: &Value) {
-        self.session.note_capabilities(declared);
-        self.session.offer_features();
+    fn introduction(_: Option<&Value>, declared: &Value) -> Introduction {
+        Introduction::of_router(ClientFeatures::of(declared))
     }
 
     async fn meet_client(&self) {
@@ -85,7 +87,7 @@ impl Handler for SearchHandler {
             json!(tools).to_string().hash(&mut hasher);
             return hasher.finish();
         }
-        let view = self.session.view().await;
+        let view = self.session.cached_view(Purpose::Listings, None).await;
         for group in view.groups() {
             let Some(listing) = &group.listing else {
                 continue;
@@ -112,10 +114,17 @@ impl Handler for SearchHandler {
             return Box::pin(self.forward_other(request, &caller)).await;
         }
         let meta = request.take_onward_meta();
-        let arguments = request.params.remove("arguments").unwrap_or_default();
+        let name = request.required("name")?;
+        let text = request.params.raw("arguments").unwrap_or("null".into());
+        let (arguments, long_numbers) = (
+            wire::parse_tree(&text).map_err(unreadable)?,
+            LongNumbers::of(&text),
+        );
+        drop(request);
         let call = ToolCall {
-            name: request.required("name")?,
+            name: &name,
             arguments,
+            long_numbers,
             meta,
             caller,
         };
@@ -130,7 +139,9 @@ impl Handler for SearchHandler {
 
     async fn set_log_level(&self, _: &str) {}
 
-    async fn pass_on_unprompted(&self, _: &Outbox) {}
+    fn begin(&self) {}
+
+    async fn pass_on(&self, _: &str, _: &Payload) {}
 }
 
 impl SearchHandler {
@@ -143,7 +154,7 @@ impl SearchHandler {
             calls, executor, ..
         } = &*self.meta_tools;
         let session = &self.session;
-        let params = request.take_onward_params();
+        let params = request.take_onward_params().into_tree();
         match request.method {
             Some(Method::GetPrompt) => {
                 prompts::get(calls, &self.own_prompts, session, params, caller)
@@ -168,4 +179,8 @@ impl SearchHandler {
             _ => Err(wire::unknown_method(&request.method_name)),
         }
     }
+}
+
+fn unreadable(error: impl std::fmt::Display) -> RpcError {
+    wire::rpc_error(ErrorCode::INVALID_REQUEST, error.to_string())
 }

@@ -5,11 +5,12 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::exchange::{CallerFacts, Exchanges};
+use super::caller::RequestCaller;
+use super::exchange::Exchanges;
 use super::*;
 use crate::base::{Json, SessionId, object};
 use crate::downstream::Caller;
-use crate::wire::{self, Notification, Payload, Revision, RpcError, Sender, meta};
+use crate::wire::{self, Payload, Revision, RpcError, Sender, meta};
 
 /// Does what the method's name says.
 struct Scripted;
@@ -22,7 +23,7 @@ impl Responder for Scripted {
     ) -> BoxFuture<'_, Result<Payload, RpcError>> {
         async move {
             match request.method_name.as_str() {
-                "echo" => Ok(request.params.into()),
+                "echo" => Ok(request.params),
                 "ask" => {
                     Ok(object! { "answer": outbox.request("question", Json::new()).await? }.into())
                 }
@@ -33,7 +34,7 @@ impl Responder for Scripted {
         .boxed()
     }
 
-    fn notified(self: Arc<Self>, _: Notification) {}
+    fn notified(&self, _: String, _: Payload) {}
 }
 
 struct Peer {
@@ -137,9 +138,11 @@ async fn call_that_asks(exchanges: &Exchanges, mut params: Json) -> Result<Json,
     let request = Request::new(
         rmcp::model::RequestId::Number(1),
         "tools/call".into(),
-        params,
+        params.into(),
     );
-    let client = CallerFacts {
+    let client = RequestCaller {
+        stream: Default::default(),
+        questions: None,
         progress_for: crate::downstream::ProgressFor::Client,
         accepts_tasks: false,
         id: SessionId::next(),
@@ -149,9 +152,7 @@ async fn call_that_asks(exchanges: &Exchanges, mut params: Json) -> Result<Json,
     let work = |_, caller: Arc<dyn Caller>| {
         async move { Ok(caller.ask(object! { "q": {} }).await?.into()) }.boxed()
     };
-    let reply = exchanges
-        .run(request, client, &Outbox::new(1).0, work)
-        .await;
+    let reply = exchanges.run(request, client, work).await;
     reply.map(Payload::into_tree)
 }
 

@@ -9,10 +9,10 @@ use rmcp::transport::auth::AuthError;
 use super::client_credentials;
 use super::error::SignInError;
 use super::issuer::Issuer;
+use super::request_error::HttpError;
 use super::store::SignInStore;
 use crate::base::home::Home;
 use crate::base::tasks;
-use crate::downstream::remote::HttpError;
 use crate::launch::Remote;
 use crate::secrets::Secret;
 

@@ -19,8 +19,8 @@ use url::{Origin, Url};
 
 use super::error::SignInError;
 use super::replies::{self, Repairs, RequestKind};
+use super::request_error::HttpError;
 use crate::base::{Env, blocking, net};
-use crate::downstream::remote::HttpError;
 use crate::launch::Remote;
 
 const TIMEOUT: Duration = Duration::from_secs(30);

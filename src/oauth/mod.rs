@@ -13,8 +13,10 @@ mod http;
 mod issuer;
 mod login;
 mod replies;
+mod request_error;
 mod store;
 
 pub use authorizer::Authorizer;
 pub use error::SignInError;
 pub use login::{PendingSignIn, sign_out};
+pub use request_error::HttpError;

@@ -2,19 +2,17 @@
 //!
 //! `unix/` and `windows/` offer the same names. The Unix files say what each is for.
 
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod os;
 mod pipes;
+pub mod processes;
+mod program;
+mod restrictions;
 mod tuning;
-#[cfg(unix)]
-mod unix;
-#[cfg(windows)]
-mod windows;
 
+pub use os::*;
 pub use pipes::Pipes;
+pub use program::{Env, Program};
+pub use restrictions::Restrictions;
 pub use tuning::{lower_thread_priority, release_free_memory, share_heaps};
-#[cfg(unix)]
-pub use unix::*;
-#[cfg(windows)]
-pub use windows::*;
-
-/// Environment variables. Names are upper case on Windows, which ignores their case.
-pub type Env = std::collections::BTreeMap<String, String>;

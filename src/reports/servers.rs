@@ -1,22 +1,19 @@
 //! Each server's state, for one session or for the whole daemon.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::sources::Reports;
-use crate::base::{offload, tasks, text};
+use crate::base::{offload, text};
 use crate::config::sandbox::Grants;
 use crate::config::{OnChange, Server};
 use crate::downstream::State;
 use crate::embedding::Readiness;
 use crate::secrets::scrub;
-use crate::session::{Failure, ServerState, Session, StateReport, View};
+use crate::session::{Failure, Purpose, ServerState, Session, StateReport, View};
 
-/// Resolving variables is quick, unless the login shell or a keyring is not.
-const BINDING_WAIT: Duration = Duration::from_millis(300);
 const INSTRUCTION_CHARS: usize = 8000;
 const SHOWN_WARNINGS: usize = 10;
 const MANY_SERVERS: usize = 50;
@@ -106,28 +103,25 @@ pub async fn for_session(
     reports: &Reports,
     session: &Arc<Session>,
     only: Option<&str>,
+    purpose: Purpose,
 ) -> Result<ServerList, Failure> {
     let view = session.view().await;
     let servers = match only.filter(|name| !name.is_empty()) {
         Some(name) => vec![view.server(name)?],
         None => view.servers().collect(),
     };
-    // A missing command or variable shows only once the session is bound.
-    let runnable = servers.iter().filter(|server| server.is_runnable());
-    let lazily = runnable.map(|server| (Arc::clone(server), false)).collect();
-    let binding = Arc::clone(&reports.sessions.binder).warm_each(Arc::clone(session), lazily);
-    let _ = tokio::time::timeout(BINDING_WAIT, tasks::spawn("binding", binding)).await;
+    // A missing command or variable shows only once the server has been prepared.
+    let only = only.filter(|name| !name.is_empty());
+    drop(session.cached_view(purpose, only).await);
     leave_shared_thread_if_many(reports).await;
 
-    let view = session.view_now();
+    let mut view = session.view_now();
+    if purpose == Purpose::Overview {
+        view = view.for_report();
+    }
     let mut rows = Vec::new();
     for server in servers {
-        let mut row = row(
-            reports,
-            &view,
-            server,
-            reports.sessions.binder.state_for(&view, server),
-        );
+        let mut row = row(reports, &view, server, view.state_of(server));
         if only.is_some() {
             row.instructions = instructions(&view, server);
         }
@@ -151,7 +145,12 @@ pub fn overview(reports: &Reports) -> ServerList {
     let view = reports.sessions.observer().view_now();
     let mut rows = Vec::new();
     for server in view.servers() {
-        let state = reports.sessions.binder.state_for(&view, server);
+        let mut state = view.state_of(server);
+        if state.state == ServerState::Idle
+            && let Some(cause) = reports.sessions.any_error(server)
+        {
+            state = StateReport::failed(&cause);
+        }
         rows.push(row(reports, &view, server, state));
     }
     with_notices(reports, &view, rows)
@@ -171,7 +170,7 @@ fn row(reports: &Reports, view: &View<'_>, server: &Server, report: StateReport)
     }
     details.extend(warnings(view, server));
 
-    let instances = reports.sessions.binder.pool.instances_of(&server.name);
+    let instances = reports.sessions.around.pool.instances_of(&server.name);
     let statuses: Vec<_> = instances.iter().map(|instance| instance.status()).collect();
     let last_error = statuses
         .iter()
@@ -190,7 +189,7 @@ fn row(reports: &Reports, view: &View<'_>, server: &Server, report: StateReport)
             .iter()
             .filter(|status| matches!(status.state, State::Ready(_)))
             .count(),
-        kept_apart_by: reports.sessions.binder.pool.differences(&server.name),
+        kept_apart_by: reports.sessions.around.pool.differences(&server.name),
         process_ids: instances
             .iter()
             .filter_map(|instance| instance.process_id())

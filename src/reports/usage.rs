@@ -11,7 +11,7 @@ use crate::base::time::parse_time;
 use crate::base::{Json, ToolId, offload, text};
 use crate::catalog::Tool;
 use crate::search::tokens;
-use crate::session::{Failure, Session, SessionKind, View};
+use crate::session::{Failure, Purpose, Session, SessionKind, View};
 use crate::stats::{PastSearch, Step, ToolUsage, UnknownId, UsageFilter, UsageRows, now_ms};
 
 const TOP_TOOLS: usize = 15;
@@ -82,13 +82,13 @@ impl UsageRequest {
 /// Reports the usage that a session may see. `listed` is the tool list that its model is given.
 pub async fn usage(
     reports: &Reports,
-    session: &Session,
+    session: &Arc<Session>,
     listed: &[Json],
     request: &UsageRequest,
 ) -> Result<Usage, Failure> {
     let filter = request.filter(reports, session)?;
     let server = filter.server.as_deref();
-    let view = session.view().await;
+    let view = session.cached_view(Purpose::Call, None).await.for_report();
     let mut rows = reports.history.usage(filter.clone()).await?;
     hide_other_servers(&view, &mut rows);
     // A removed server still has its history, so a name is refused only if it has none.

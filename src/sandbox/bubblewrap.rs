@@ -1,20 +1,16 @@
 //! Starts a server under bubblewrap.
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, Seek, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-
-use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::layout::{Layout, LayoutError, Mount};
 use super::{Sandboxed, syscalls};
 use crate::base::files::{AtPath, FileError, canonical};
 use crate::base::{Env, text};
-use crate::platform::{self, Pipes, ProcessTree, Spawner};
+use crate::platform::{self, Program};
 
 /// Where the server finds its own cache, the one folder that outlasts it without a grant.
 const CACHE: &str = "/var/cache/mcp-server";
@@ -66,12 +62,9 @@ pub fn check_support() -> Result<(), SandboxError> {
     Err(SandboxError::Refused(text::one_line(&message, 300)))
 }
 
-/// Starts a server confined. If bubblewrap cannot confine it, bubblewrap exits and says why on
-/// stderr, and the server never runs. Blocks.
-pub fn spawn(
-    sandboxed: &Sandboxed<'_>,
-    spawner: &Spawner,
-) -> Result<(ProcessTree, Pipes), SandboxError> {
+/// Returns what starts a server confined. If bubblewrap cannot confine it, bubblewrap exits and says
+/// why on stderr, and the server never runs. Blocks.
+pub fn program(sandboxed: &Sandboxed<'_>) -> Result<Program, SandboxError> {
     let inherited = sandboxed.launch.inherited.expose();
     let user_home = inherited
         .get("HOME")
@@ -82,13 +75,11 @@ pub fn spawn(
     let cache = sandboxed.home.sandbox_cache(sandboxed.server);
     platform::create_private_dir(&cache).at(&cache)?;
 
-    let filter = in_memory(&syscalls::filter()?)?;
     let mut options = Options::default();
     options.add(ISOLATION)?;
     if sandboxed.grants.network {
         options.add(["--share-net"])?;
     }
-    options.add(["--seccomp", &filter.as_raw_fd().to_string()])?;
     options.add_layout(&layout, &cache)?;
     for (name, value) in variables(sandboxed) {
         options.add(["--setenv", &name, &value])?;
@@ -96,15 +87,18 @@ pub fn spawn(
 
     // The options go through a file, because other users can read a command line. Nor may they be
     // bubblewrap's own variables: `LD_PRELOAD` would run code before the sandbox is there.
-    let options = in_memory(&options.0)?;
-    let mut command = tokio::process::Command::new(program);
-    command
-        .args(["--args", &options.as_raw_fd().to_string(), "--"])
-        .arg(&sandboxed.launch.program)
-        .args(&sandboxed.local.args)
-        .current_dir("/")
-        .env_clear();
-    Ok(spawner.spawn_in_session(command, vec![options, filter])?)
+    let mut args = vec!["--".into(), sandboxed.launch.program.clone().into()];
+    args.extend(sandboxed.local.args.iter().map(Into::into));
+    Ok(Program {
+        path: program.into(),
+        file_options: vec![
+            ("--args".into(), options.0),
+            ("--seccomp".into(), syscalls::filter()?),
+        ],
+        args,
+        cwd: "/".into(),
+        env: Env::new(),
+    })
 }
 
 /// Finds bubblewrap on the window's `PATH`, but not where the server could have put one.
@@ -140,14 +134,6 @@ fn variables(sandboxed: &Sandboxed<'_>) -> Env {
     }
     env.extend(sandboxed.local.env.clone());
     env
-}
-
-/// Puts bytes in a file that exists only in memory.
-fn in_memory(bytes: &[u8]) -> io::Result<OwnedFd> {
-    let mut file = File::from(memfd_create("sandbox", MemfdFlags::CLOEXEC)?);
-    file.write_all(bytes)?;
-    file.rewind()?;
-    Ok(file.into())
 }
 
 /// bubblewrap's options, each ended by a NUL.

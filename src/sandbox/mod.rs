@@ -14,9 +14,9 @@ mod runtime;
 mod syscalls;
 
 #[cfg(target_os = "linux")]
-pub use bubblewrap::{SandboxError, check_support, spawn};
+pub use bubblewrap::{SandboxError, check_support, program};
 #[cfg(not(target_os = "linux"))]
-pub use unsupported::{SandboxError, check_support, spawn};
+pub use unsupported::{SandboxError, check_support, program};
 
 use crate::base::home::Home;
 use crate::launch::{Confinement, Launch, Local};
@@ -33,7 +33,7 @@ pub struct Sandboxed<'a> {
 
 #[cfg(not(target_os = "linux"))]
 mod unsupported {
-    use crate::platform::{Pipes, ProcessTree, Spawner};
+    use crate::platform::Program;
 
     #[derive(Debug, thiserror::Error)]
     #[error("only Linux has one so far")]
@@ -43,10 +43,7 @@ mod unsupported {
         Err(SandboxError)
     }
 
-    pub fn spawn(
-        _: &super::Sandboxed<'_>,
-        _: &Spawner,
-    ) -> Result<(ProcessTree, Pipes), SandboxError> {
+    pub fn program(_: &super::Sandboxed<'_>) -> Result<Program, SandboxError> {
         Err(SandboxError)
     }
 }

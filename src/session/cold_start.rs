@@ -1,12 +1,12 @@
-//! Waits briefly for servers that have never been listed, so that a first search can find them.
+//! Waits briefly for a session's listings, so that its first search can find every server.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::failure::Failure;
 use super::handle::{Session, SessionKind};
-use super::own_listings::list_with_own_credentials;
 use super::server_state::ServerState;
+use super::slot::Purpose;
 use super::view::View;
 use crate::base::{ToolId, offload, text};
 use crate::catalog::Tool;
@@ -27,49 +27,28 @@ pub struct Listed<'a> {
 
 /// Waits until the session's servers, or `only` one of them, are listed or the time is up.
 pub async fn wait_for_listings<'a>(session: &'a Arc<Session>, only: Option<&str>) -> Listed<'a> {
-    let binder = &session.binder;
-    let view = session.view().await;
-    if view.servers().any(|server| server.has_variables) {
-        Box::pin(wait_for_own_listings(session, only)).await;
+    let is_starting = |view: &View<'_>, server: &Server| {
+        !view.is_listed(server) && view.state_of(server).state == ServerState::Starting
+    };
+    let view = session
+        .wait_while(Purpose::Request, only, is_starting)
+        .await;
+    let is_missing = |server: &&Arc<Server>| {
+        !server.entry.disabled
+            && only.is_none_or(|name| name == server.name)
+            && !view.is_listed(server)
+    };
+    let (starting, broken): (Vec<_>, Vec<_>) = view
+        .servers()
+        .filter(is_missing)
+        .partition(|server| is_starting(&view, server));
+    let notes = notes(&view, &starting, &broken);
+    let is_complete = starting.is_empty() && broken.is_empty();
+    Listed {
+        view,
+        notes,
+        is_complete,
     }
-    drop(view);
-    let mut may_warm = session.kind != SessionKind::Observer;
-    loop {
-        let view = session.view().await;
-        let is_missing = |server: &&Arc<Server>| {
-            !view.snapshot.is_listed(server)
-                && !server.entry.disabled
-                && only.is_none_or(|name| name == server.name)
-        };
-        let (starting, broken): (Vec<_>, Vec<_>) = view
-            .servers()
-            .filter(is_missing)
-            .partition(|server| binder.state_for(&view, server).state == ServerState::Starting);
-        if may_warm && !starting.is_empty() {
-            may_warm = false;
-            binder.warm(session);
-        }
-        let newest = starting
-            .iter()
-            .filter_map(|server| binder.wanted_since(server))
-            .max();
-        if newest.is_none_or(|since| since.elapsed() >= COLD_START_WAIT) {
-            let notes = notes(&view, &starting, &broken);
-            let is_complete = starting.is_empty() && broken.is_empty();
-            return Listed {
-                view,
-                notes,
-                is_complete,
-            };
-        }
-        // A server that fails changes no snapshot, hence the poll.
-        let _ = tokio::time::timeout(POLL, binder.catalog.subscribe().changed()).await;
-    }
-}
-
-/// Waits briefly for servers that have been listed only with other windows' credentials.
-pub async fn wait_for_own_listings(session: &Session, only: Option<&str>) {
-    list_with_own_credentials(&session.binder, session, only, COLD_START_WAIT).await;
 }
 
 fn notes(view: &View<'_>, starting: &[&Arc<Server>], broken: &[&Arc<Server>]) -> Vec<String> {
@@ -97,6 +76,48 @@ fn notes(view: &View<'_>, starting: &[&Arc<Server>], broken: &[&Arc<Server>]) ->
 }
 
 impl Session {
+    /// Prepares its servers, or `only` one, and returns its view once none `is_awaited` or the time
+    /// is up.
+    async fn wait_while(
+        self: &Arc<Self>,
+        purpose: Purpose,
+        only: Option<&str>,
+        is_awaited: impl Fn(&View<'_>, &Server) -> bool,
+    ) -> View<'_> {
+        loop {
+            let mut changes = self.view_changes();
+            let view = self.view().await;
+            self.prepare(purpose, only);
+            let has_time = |server: &Server| {
+                let began =
+                    self.read_slot(&server.name, |slot| Some(slot.resolution_of(server)?.began));
+                began.is_some_and(|began| began.elapsed() < COLD_START_WAIT)
+            };
+            let waits_for = |server: &Arc<Server>| {
+                only.is_none_or(|name| name == server.name)
+                    && has_time(server)
+                    && is_awaited(&view, server)
+            };
+            if !view.servers().any(waits_for) {
+                // A listing may have arrived since the view was made.
+                return self.view_now();
+            }
+            // A server that fails changes no view, hence the poll.
+            let _ = tokio::time::timeout(POLL, changes.next()).await;
+        }
+    }
+
+    /// Returns its view once the listings that are cached for it have been found. It waits for no
+    /// server to start.
+    pub async fn cached_view(self: &Arc<Self>, purpose: Purpose, only: Option<&str>) -> View<'_> {
+        let is_unresolved = |_: &View<'_>, server: &Server| {
+            self.read_slot(&server.name, |slot| {
+                Some(slot.resolution_of(server)?.outcome.is_none())
+            }) == Some(true)
+        };
+        self.wait_while(purpose, only, is_unresolved).await
+    }
+
     /// Returns its view after a brief wait for servers that have never been listed.
     ///
     /// It is for reading their lists, so large ones take the rest of the task off the shared
@@ -110,7 +131,7 @@ impl Session {
     /// Finds a tool by its id, first waiting for its server if that has never been listed.
     ///
     /// A large definition takes the rest of the task off the shared thread.
-    pub async fn find_tool(&self, id: &str) -> Result<Arc<Tool>, Failure> {
+    pub async fn find_tool(self: &Arc<Self>, id: &str) -> Result<Arc<Tool>, Failure> {
         let view = self.view().await;
         let tool = match view.tool(id).cloned() {
             Err(Failure::UnknownTool { .. }) => {
@@ -123,18 +144,34 @@ impl Session {
     }
 
     /// Looks for a tool again, after listing the server that its id names if that is still to do.
-    async fn find_unlisted_tool(&self, view: &View<'_>, id: &str) -> Result<Arc<Tool>, Failure> {
+    async fn find_unlisted_tool(
+        self: &Arc<Self>,
+        view: &View<'_>,
+        id: &str,
+    ) -> Result<Arc<Tool>, Failure> {
         let is_named = |server: &&Arc<Server>| {
             let rest = id.strip_prefix(&server.name).unwrap_or_default();
             server.is_runnable() && (rest.starts_with(ToolId::SEPARATOR) || rest.starts_with('_'))
         };
-        for server in Vec::from_iter(view.servers().filter(is_named)) {
-            if view.snapshot.is_listed(server) {
-                wait_for_own_listings(self, Some(&server.name)).await;
-            } else {
-                self.connect(&server.name).await?;
+        let named = Vec::from_iter(view.servers().filter(is_named));
+        for server in &named {
+            let only = Some(server.name.as_str());
+            if !self
+                .cached_view(Purpose::Call, only)
+                .await
+                .is_listed(server)
+            {
+                self.route(&server.name).await?;
             }
         }
-        self.view_now().tool(id).cloned()
+        match self.view_now().tool(id) {
+            // The id may be a bare name, or a slip that only the other servers' tools can put right.
+            Err(Failure::UnknownTool { .. }) if self.kind != SessionKind::Observer => self
+                .cached_view(Purpose::Call, None)
+                .await
+                .tool(id)
+                .cloned(),
+            found => found.cloned(),
+        }
     }
 }

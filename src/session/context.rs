@@ -11,7 +11,7 @@ use crate::clients::{Exclusion, Exclusions};
 use crate::config::Server;
 use crate::launch::variables::WindowClient;
 use crate::stats::Origin;
-use crate::wire::ClientFeatures;
+use crate::wire::{ClientFeatures, Introduction};
 
 #[derive(Clone, Default)]
 pub struct Context {
@@ -26,7 +26,11 @@ pub struct Context {
     /// Whether the client has been asked for its roots, and has not answered.
     pub awaits_roots: bool,
     pub env: Arc<Env>,
+    /// Whether the client has said who it is, and its rules apply.
+    pub is_introduced: bool,
     pub features: ClientFeatures,
+    /// What its own servers are told about it.
+    pub introduction: Arc<Introduction>,
     /// The servers that the client's own rules keep from its search entry.
     pub exclusions: Option<Arc<Exclusions>>,
 }
@@ -46,11 +50,19 @@ impl Context {
         }
     }
 
+    /// Whether a server would be started in the same way in both.
+    pub(super) fn launches_like(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+            || (self.client == other.client
+                && self.origin.workspace == other.origin.workspace
+                && self.roots == other.roots
+                && self.introduction == other.introduction)
+    }
+
     /// Returns the workspace that these roots give: the first root, or else the client's folder.
-    pub(super) fn workspace_for(&self, roots: Option<&[Value]>) -> Option<String> {
+    pub(super) fn workspace_for(&self, roots: &[Value]) -> Option<String> {
         let first = roots
-            .into_iter()
-            .flatten()
+            .iter()
             .find_map(|root| folder_of(root["uri"].as_str()?));
         first
             .as_deref()

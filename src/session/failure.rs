@@ -13,6 +13,8 @@ use crate::stats::{HistoryError, Outcome};
 use crate::wire::{self, RpcError};
 
 const MESSAGE_CHARS: usize = 8000;
+const LOST_STATE: &str = " Its state is lost, such as what was selected, opened or begun. Set that up \
+                          again if you need it; the next call goes to a fresh server.";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -44,9 +46,20 @@ pub enum Failure {
     Unavailable { server: String, cause: Outage },
     #[error(
         "Server `{server}` failed during the call: {cause}. The outcome is unknown: check whether \
-         it took effect before you try again."
+         it took effect before you try again.{}",
+        if *.has_lost_state { LOST_STATE } else { "" }
     )]
-    Lost { server: String, cause: CallError },
+    Lost {
+        server: String,
+        cause: CallError,
+        has_lost_state: bool,
+    },
+    /// The server has ended since the window called it, and the call was not sent to its successor.
+    #[error(
+        "The call was not run, because server `{server}` has ended since this window used it: {}.{LOST_STATE}",
+        .cause.trim_end_matches('.')
+    )]
+    StateLost { server: String, cause: String },
     #[error(
         "Server `{server}` timed out: {cause}. The call was cancelled, but it may have taken \
          effect."
@@ -97,6 +110,9 @@ pub enum Denial {
 pub enum Outage {
     #[error(transparent)]
     Instance(#[from] Unavailable),
+    /// It did not start, while another window's copy runs.
+    #[error("{cause}. {}", contention(.holder))]
+    Contended { cause: Unavailable, holder: String },
     /// The request could not be written to it.
     #[error("{0}")]
     NotSent(String),
@@ -110,10 +126,16 @@ pub enum Outage {
     Disabled,
     #[error("it is disabled. The user can run `mcp-router enable {0}`")]
     NeedsEnabling(String),
-    #[error("it has just been disabled")]
-    JustDisabled,
     #[error("it did not answer the subscription")]
     SubscriptionUnanswered,
+}
+
+/// Says that a server may have failed because of another window's copy, and what to do.
+pub(super) fn contention(holder: &str) -> String {
+    format!(
+        "Another copy runs for {holder}, and may hold its port or its lock. Close that window, or \
+         let windows share one copy with \"scope\": \"shared\" in the server's entry"
+    )
 }
 
 /// A limit of the router's that has been reached.
@@ -166,6 +188,7 @@ impl Failure {
             CallError::Lost(_) => Self::Lost {
                 server,
                 cause: error,
+                has_lost_state: false,
             },
             CallError::Timeout { .. } => Self::Timeout {
                 server,
@@ -187,6 +210,7 @@ impl Failure {
             Self::Denied { .. } | Self::LeftOut { .. } => Outcome::Denied,
             Self::Unavailable { .. }
             | Self::Lost { .. }
+            | Self::StateLost { .. }
             | Self::Busy(_)
             | Self::History(_)
             | Self::Internal(_) => Outcome::Unavailable,

@@ -1,9 +1,9 @@
-//! One client of the router: an editor's window, an HTTP session, or the commands of one folder.
+//! One client of the router: an editor's window, an HTTP session, or the commands of a terminal.
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
@@ -14,18 +14,23 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::binder::{Binder, Connected};
 use super::context::Context;
-use super::failure::Failure;
 use super::searches::Trail;
+use super::slot::{Called, Slot};
 use crate::base::home::Home;
 use crate::base::{Env, SessionId, blocking, limits, text};
 use crate::catalog::{Catalog, Snapshot};
 use crate::clients::{self, Exclusions};
-use crate::downstream::{Connection, ListingOwner};
-use crate::launch::root_of;
+use crate::downstream::Caller;
+use crate::downstream::keeper::Keeper;
+use crate::downstream::keeper::protocol::Kept;
+use crate::launch::variables::VariableSources;
+use crate::launch::{LoginShell, root_of};
+use crate::platform::Spawner;
+use crate::pool::Pool;
+use crate::secrets::Vault;
 use crate::stats::Origin;
-use crate::wire::ClientFeatures;
+use crate::wire::{ClientFeatures, Introduction};
 
 /// How long a request waits for a client that was asked for its roots.
 const ROOTS_WAIT: Duration = Duration::from_secs(2);
@@ -33,11 +38,14 @@ const REMEMBERED_LINKS: NonZeroUsize = NonZeroUsize::new(4096).expect("not zero"
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum SessionKind {
-    /// One editor window or HTTP session. The servers that it calls keep running until it ends.
-    Client,
-    /// All commands that run in one folder.
+    /// One window of a client, on the socket or pipe.
+    Window,
+    /// One session of `/mcp`.
+    Http,
+    /// The commands of one folder and one terminal or agent run.
     Commands,
     /// The daemon's own, which also serves REST, or that of all stateless HTTP clients of one name.
+    /// Together they count as one window.
     Daemon,
     /// The dashboard's, which sees every server and starts none.
     Observer,
@@ -53,6 +61,10 @@ pub struct SessionOptions {
     pub only: Option<Vec<String>>,
     /// The id of its client, from `connect --client`.
     pub client: Option<String>,
+    /// What it has from earlier daemons, if it starts its own processes.
+    pub kept: Option<Kept>,
+    /// The process id of the shell or agent that a command runs for.
+    pub terminal: Option<u32>,
 }
 
 impl SessionOptions {
@@ -64,15 +76,33 @@ impl SessionOptions {
             directory: None,
             only: None,
             client: None,
+            kept: None,
+            terminal: None,
         }
     }
 }
 
+/// What every session works with.
+pub struct Surroundings {
+    pub home: Home,
+    pub catalog: Catalog,
+    pub pool: Pool,
+    pub login_shell: LoginShell,
+    pub vault: Vault,
+    /// Starts the processes of sessions that have no keeper, and those that are shared.
+    pub spawner: Spawner,
+}
+
 pub struct Session {
     pub id: SessionId,
+    /// The window whose processes it uses. Sessions of one terminal, or without an id over HTTP,
+    /// have the same.
+    pub window: SessionId,
     pub kind: SessionKind,
     pub opened: Instant,
     pub ended: CancellationToken,
+    /// Starts its processes, unless the daemon does.
+    pub keeper: Option<Arc<Keeper>>,
     /// One permit for each call that it may still have in flight.
     pub call_slots: Semaphore,
     /// Resources that its results linked to, and the server of each.
@@ -80,45 +110,109 @@ pub struct Session {
     pub searches: Mutex<Trail>,
     /// The level that its servers are asked to log at.
     pub server_log_level: ArcSwapOption<String>,
-    /// Whose instances of `session`-scoped servers it uses. That is its own id, except for a
-    /// command that could not join its folder's session.
-    pub(super) scope_id: SessionId,
+    /// Takes what its servers say between requests.
+    pub listener: OnceLock<Weak<dyn Caller>>,
     pub(super) only: Option<Vec<String>>,
-    /// The connection that it used last.
-    pub(super) connection: watch::Sender<Weak<Connection>>,
-    /// By server name, the instance whose listing it is shown.
-    pub(super) instances: Mutex<HashMap<String, ListingOwner>>,
-    pub(super) catalog: Catalog,
-    pub(super) binder: Arc<Binder>,
-    home: Home,
+    /// By server name.
+    pub(super) slots: Mutex<HashMap<String, Slot>>,
+    pub(super) slots_changed: watch::Sender<()>,
+    /// Held from asking the pool for an instance until that is in its slot.
+    pub(super) asking_pool: tokio::sync::Mutex<()>,
+    pub(super) around: Arc<Surroundings>,
     context: watch::Sender<Arc<Context>>,
 }
 
 impl Session {
-    pub(super) fn new(options: SessionOptions, home: &Home, binder: &Arc<Binder>) -> Self {
+    /// Makes a session that is part of `window`, or else a window of its own.
+    pub(super) fn new(
+        options: SessionOptions,
+        window: Option<SessionId>,
+        around: &Arc<Surroundings>,
+    ) -> Self {
         // Bounded afterwards, so that it starts with no memory.
         let mut links = LruCache::unbounded();
         links.resize(REMEMBERED_LINKS);
         let client = options.client.map(clients::window_client);
-        let context = Context::new(client, options.directory, options.env);
+        let mut context = Context::new(client, options.directory, options.env);
+        if options.kind == SessionKind::Daemon {
+            context.introduction = Arc::new(Introduction::of_router(ClientFeatures::ALL));
+        }
+        let mut slots = HashMap::<String, Slot>::new();
+        let keeper = options.kept.map(|kept| {
+            for (server, run) in kept.called {
+                slots.entry(server).or_default().called = Some(Called {
+                    run,
+                    connection: None,
+                    hold: None,
+                });
+            }
+            Keeper::new(kept.running)
+        });
         let id = SessionId::next();
         Self {
             id,
+            window: window.unwrap_or(id),
             kind: options.kind,
             opened: Instant::now(),
             ended: CancellationToken::new(),
+            keeper,
             call_slots: Semaphore::new(limits::CALLS_PER_WINDOW),
             links: Mutex::new(links),
             searches: Mutex::default(),
             server_log_level: ArcSwapOption::empty(),
-            scope_id: id,
+            listener: OnceLock::new(),
             only: options.only,
-            connection: watch::Sender::default(),
-            instances: Mutex::default(),
-            catalog: binder.catalog.clone(),
-            binder: Arc::clone(binder),
-            home: home.clone(),
+            slots: Mutex::new(slots),
+            slots_changed: watch::Sender::default(),
+            asking_pool: tokio::sync::Mutex::default(),
+            around: Arc::clone(around),
             context: watch::Sender::new(Arc::new(context)),
+        }
+    }
+
+    /// Ends its servers, and all that waits on its behalf.
+    pub(super) fn end(&self) {
+        self.ended.cancel();
+        self.slots.lock().clear();
+        self.around.pool.session_ended(self.id);
+    }
+
+    /// Returns where its variables and secrets come from.
+    pub fn sources(&self) -> VariableSources {
+        self.sources_in(&self.context())
+    }
+
+    pub(super) fn sources_in(&self, context: &Context) -> VariableSources {
+        let Surroundings {
+            home,
+            vault,
+            login_shell,
+            ..
+        } = &*self.around;
+        login_shell.behind(VariableSources {
+            directory: context.directory.clone(),
+            roots: context.roots.clone(),
+            client: context.client.clone(),
+            workspace: context.origin.workspace.as_ref().map(Into::into),
+            introduction: Arc::clone(&context.introduction),
+            ..VariableSources::new(Arc::clone(&context.env), home, vault.clone())
+        })
+    }
+
+    /// Reads its slot for a server, if it has one.
+    pub(super) fn read_slot<T>(
+        &self,
+        server: &str,
+        read: impl FnOnce(&Slot) -> Option<T>,
+    ) -> Option<T> {
+        self.slots.lock().get(server).and_then(read)
+    }
+
+    pub(super) fn change_slot<T>(&self, server: &str, change: impl FnOnce(&mut Slot) -> T) -> T {
+        let mut slots = self.slots.lock();
+        match slots.get_mut(server) {
+            Some(slot) => change(slot),
+            None => change(slots.entry(server.to_owned()).or_default()),
         }
     }
 
@@ -142,43 +236,15 @@ impl Session {
     /// Starts to watch for changes of what it sees.
     pub fn view_changes(&self) -> ViewChanges {
         ViewChanges {
-            snapshots: self.catalog.subscribe(),
+            snapshots: self.around.catalog.subscribe(),
             contexts: self.context.subscribe(),
+            slots: self.slots_changed.subscribe(),
         }
     }
 
     /// Whether it belongs to one client alone, and ends with that client.
     pub fn is_client(&self) -> bool {
-        self.kind == SessionKind::Client
-    }
-
-    /// Notes which instance of a server it has.
-    pub(super) fn note_instance(&self, server: &str, owner: &ListingOwner) {
-        let mut instances = self.instances.lock();
-        match instances.get_mut(server) {
-            Some(known) => known.clone_from(owner),
-            None => drop(instances.insert(server.to_owned(), owner.clone())),
-        }
-    }
-
-    /// Returns its connection to a server, starting the server if need be.
-    pub async fn connect(&self, server: &str) -> Result<Connected, Failure> {
-        self.binder.connect(self, server).await
-    }
-
-    /// Returns the connection of its instance of a server, if that is running.
-    pub fn open_connection(&self, server: &str) -> Option<Arc<Connection>> {
-        self.binder.open_connection(self, server)
-    }
-
-    /// In the background, starts the servers that it needs running.
-    pub fn warm(self: &Arc<Self>) {
-        self.binder.warm(self);
-    }
-
-    /// Returns a receiver that has the connection that it used last.
-    pub fn connections(&self) -> watch::Receiver<Weak<Connection>> {
-        self.connection.subscribe()
+        matches!(self.kind, SessionKind::Window | SessionKind::Http)
     }
 
     /// Returns the id under which a request reaches servers.
@@ -186,43 +252,43 @@ impl Session {
     /// Callers that share a session are strangers, and each gets a new id so that none is asked
     /// another's questions.
     pub fn caller_id(&self) -> SessionId {
-        if self.is_client() {
-            self.id
-        } else {
-            SessionId::next()
+        match self.kind {
+            SessionKind::Daemon => SessionId::next(),
+            _ => self.window,
         }
     }
 
-    /// Returns the id that holds its pending calls. All commands of one folder have the same.
+    /// Returns the id that holds its pending calls. All commands of one window have the same.
     pub fn owner_id(&self) -> SessionId {
         match self.kind {
-            SessionKind::Commands => self.scope_id,
-            SessionKind::Client | SessionKind::Daemon | SessionKind::Observer => self.id,
+            SessionKind::Commands => self.window,
+            _ => self.id,
         }
     }
 
-    /// Notes the capabilities that its client has declared.
+    /// Notes the capabilities that its client has declared, and what its servers are to be told.
     ///
     /// Until a client tells its roots, its folder stands in for them, which is what most clients go
     /// on to answer.
-    pub fn note_capabilities(&self, declared: &Value) {
+    pub fn introduce(&self, declared: &Value, introduction: Introduction) {
+        let features = ClientFeatures::of(declared);
         let known = self.context();
-        let features = known.features.union(ClientFeatures::of(declared));
-        let gains_roots = declared["roots"].is_object() && known.roots.is_none();
-        if features != known.features || gains_roots {
+        let gains_roots =
+            declared["roots"].is_object() && known.roots.is_none() && self.is_client();
+        // The callers of the daemon's sessions are strangers, whose servers must suit them all.
+        let is_new = self.kind != SessionKind::Daemon && introduction != *known.introduction;
+        if features != known.features || is_new || gains_roots {
             self.change_context(|context| {
                 context.features = features;
+                if is_new {
+                    context.introduction = Arc::new(introduction);
+                }
                 if gains_roots {
                     let folder = context.directory.as_deref().and_then(root_of);
                     context.roots = Some(folder.into_iter().collect());
                 }
             });
         }
-    }
-
-    /// Has the servers that it may come to share told of its client's features.
-    pub fn offer_features(&self) {
-        self.binder.expect_features(self);
     }
 
     pub fn set_client_name(&self, name: &str) {
@@ -245,7 +311,7 @@ impl Session {
         if known.client.is_some() || known.directory.is_none() {
             return;
         }
-        let (home, name) = (self.home.clone(), name.to_owned());
+        let (home, name) = (self.around.home.clone(), name.to_owned());
         if let Some(id) = blocking(move || clients::installed_client_named(&home, &name)).await {
             self.change_context(|context| context.client = Some(clients::window_client(id)));
         }
@@ -265,8 +331,8 @@ impl Session {
     async fn read_exclusions(&self, workspace: Option<String>) -> Option<Arc<Exclusions>> {
         let context = self.context();
         let client = context.client.as_ref()?.id.clone();
-        let home = self.home.clone();
-        let config = self.catalog.config();
+        let home = self.around.home.clone();
+        let config = self.around.catalog.config();
         let directory = context.directory.clone();
         let folders = Vec::from_iter(directory.into_iter().chain(workspace.map(PathBuf::from)));
         let read = move || Exclusions::read(&home, &config, &client, &context.env, &folders);
@@ -279,10 +345,13 @@ impl Session {
         self.change_context(|context| context.awaits_roots = true);
     }
 
-    /// Takes the client's answer to `roots/list`, or `None` if it gave none.
-    pub async fn set_roots(self: &Arc<Self>, roots: Option<Arc<[Value]>>) {
+    /// Takes the client's answer to `roots/list`. If it gave none, nothing changes.
+    pub async fn set_roots(&self, roots: Option<Arc<[Value]>>) {
+        let Some(roots) = roots else {
+            return self.change_context(|context| context.awaits_roots = false);
+        };
         let known = self.context();
-        let workspace = known.workspace_for(roots.as_deref());
+        let workspace = known.workspace_for(&roots);
         let mut exclusions = known.exclusions.clone();
         if exclusions.is_some() && workspace != known.origin.workspace {
             exclusions = self.read_exclusions(workspace.clone()).await;
@@ -290,11 +359,10 @@ impl Session {
         self.change_context(|context| {
             let client = context.origin.client.clone();
             context.origin = Arc::new(Origin { client, workspace });
-            context.roots = roots.or(context.roots.take());
+            context.roots = Some(roots);
             context.exclusions = exclusions;
             context.awaits_roots = false;
         });
-        self.warm();
     }
 
     /// Waits for the client's roots, and stops expecting them if they do not come in time.
@@ -318,6 +386,7 @@ impl Session {
 pub struct ViewChanges {
     snapshots: watch::Receiver<Arc<Snapshot>>,
     contexts: watch::Receiver<Arc<Context>>,
+    slots: watch::Receiver<()>,
 }
 
 impl ViewChanges {
@@ -326,6 +395,7 @@ impl ViewChanges {
         tokio::select! {
             Ok(()) = self.snapshots.changed() => {}
             Ok(()) = self.contexts.changed() => {}
+            Ok(()) = self.slots.changed() => {}
             else => std::future::pending().await,
         }
     }

@@ -1,21 +1,27 @@
-//! Who is connected, what each session may see, and which instance of a server it gets.
+//! Who is connected, what each session may see, and how it reaches each server.
+//!
+//! A [`Session`] has a `context.rs`, and for each server a `slot.rs`. `preparation.rs` works out
+//! what the session would start and gets it listed, `view.rs` is what it then sees, and `routing.rs`
+//! gives it the [`Route`] for a call.
 
-mod binder;
-mod bindings;
 pub mod cold_start;
 mod context;
 mod failure;
 mod handle;
-mod own_listings;
+mod instances;
+mod need;
+mod preparation;
+mod routing;
 mod searches;
 mod server_state;
 mod sessions;
+mod slot;
 mod view;
 
-pub use binder::{Binder, Connected};
 pub use failure::{Denial, Failure, Limit, Outage};
-pub use handle::{Session, SessionKind, SessionOptions};
+pub use handle::{Session, SessionKind, SessionOptions, Surroundings, ViewChanges};
 pub use searches::RecentSearch;
 pub use server_state::{ServerState, StateReport};
-pub use sessions::Sessions;
+pub use sessions::{SessionGuard, Sessions};
+pub use slot::{Purpose, Route};
 pub use view::View;

@@ -1,24 +1,37 @@
 //! The open sessions, and which of them a new client joins.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::binder::Binder;
-use super::failure::{Failure, Limit};
-use super::handle::{Session, SessionKind, SessionOptions};
-use crate::base::home::Home;
-use crate::base::{Env, SessionId, current_env, limits};
+use super::failure::{Failure, Limit, Outage};
+use super::handle::{Session, SessionKind, SessionOptions, Surroundings};
+use super::slot::Purpose;
+use crate::base::{Env, ListingKey, SessionId, blocking, current_env, limits};
+use crate::config::Server;
+use crate::downstream::State;
+use crate::launch::is_incidental;
+use crate::platform::processes;
 
-/// How long a folder's session outlasts its last command.
+/// How long a session of commands outlasts the last of them, unless a server has its state.
 const COMMANDS_LIFE: Duration = Duration::from_secs(3600);
+/// Variables that tell apart the runs of agents that one terminal or editor has started.
+const RUN_VARIABLES: [&str; 7] = [
+    "CLAUDE_CODE_SESSION_ID",
+    "CODEX_THREAD_ID",
+    "COPILOT_AGENT_SESSION_ID",
+    "GEMINI_SESSION_ID",
+    "OPENCODE_RUN_ID",
+    "QWEN_CODE_SESSION_ID",
+    "TMUX_PANE",
+];
 
 pub struct Sessions {
-    home: Home,
-    pub binder: Arc<Binder>,
+    pub around: Arc<Surroundings>,
     own: Arc<Session>,
     observer: Arc<Session>,
     open: Mutex<HashMap<SessionId, Entry>>,
@@ -38,24 +51,45 @@ impl Drop for SessionGuard {
 
 struct Entry {
     session: Arc<Session>,
-    /// Whether it stays open for the next command in its folder.
-    is_reusable: bool,
+    /// Set if it stays open for the next command of this terminal.
+    terminal: Option<u32>,
     users: usize,
     last_joined: Instant,
 }
 
+impl Entry {
+    /// Whether a command with these options runs in the same window.
+    fn is_window_of(&self, options: &SessionOptions) -> bool {
+        let context = self.session.context();
+        self.terminal == options.terminal
+            && context.directory == options.directory
+            && RUN_VARIABLES
+                .iter()
+                .all(|name| context.env.get(*name) == options.env.get(*name))
+    }
+
+    /// Other variables may mean other credentials, which the running servers do not have.
+    fn has_variables_of(&self, options: &SessionOptions) -> bool {
+        let matters = |(name, _): &(&String, &String)| !is_incidental(name);
+        self.session
+            .context()
+            .env
+            .iter()
+            .filter(matters)
+            .eq(options.env.iter().filter(matters))
+    }
+}
+
 impl Sessions {
-    pub fn new(home: &Home, binder: Binder) -> Arc<Self> {
-        let binder = Arc::new(binder);
-        let session = |kind, env| Session::new(SessionOptions::new(kind, env), home, &binder);
-        let own = Arc::new(session(SessionKind::Daemon, current_env()));
-        binder.add_session(&own);
+    pub fn new(around: Surroundings) -> Arc<Self> {
+        let around = Arc::new(around);
+        let session =
+            |kind, env| Arc::new(Session::new(SessionOptions::new(kind, env), None, &around));
         Arc::new(Self {
-            own,
-            observer: Arc::new(session(SessionKind::Observer, Env::new())),
+            own: session(SessionKind::Daemon, current_env()),
+            observer: session(SessionKind::Observer, Env::new()),
             open: Mutex::default(),
-            home: home.clone(),
-            binder,
+            around,
         })
     }
 
@@ -70,7 +104,7 @@ impl Sessions {
     }
 
     /// Returns every session that can have instances.
-    pub fn all(&self) -> Vec<Arc<Session>> {
+    fn all(&self) -> Vec<Arc<Session>> {
         let open = self.open.lock();
         let sessions = open.values().map(|entry| &entry.session);
         sessions.chain([&self.own]).cloned().collect()
@@ -84,57 +118,48 @@ impl Sessions {
         sessions
     }
 
-    /// Opens a session, or lets a command join the one of its folder.
+    /// Opens a session, or lets a command join the one of its terminal.
     pub fn open(self: &Arc<Self>, options: SessionOptions) -> Result<SessionGuard, Failure> {
         let guard = |session| SessionGuard {
             session,
             sessions: Arc::clone(self),
         };
         let mut open = self.open.lock();
-        let is_command = options.kind == SessionKind::Commands;
-        let of_folder = open.values_mut().find(|entry| {
-            is_command
-                && entry.is_reusable
-                && entry.session.context().directory == options.directory
-        });
-        let mut folders_id = None;
-        if let Some(entry) = of_folder {
-            entry.last_joined = Instant::now();
-            // Other variables may mean other credentials, which a running command must not get.
-            let has_same_env = *entry.session.context().env == options.env;
-            if has_same_env || entry.users == 0 {
-                if !has_same_env {
-                    entry
-                        .session
-                        .change_context(|it| it.env = Arc::new(options.env));
+        let mut window = (options.kind == SessionKind::Daemon).then_some(self.own.id);
+        if options.terminal.is_some() {
+            for entry in open
+                .values_mut()
+                .filter(|entry| entry.is_window_of(&options))
+            {
+                if entry.has_variables_of(&options) {
+                    entry.users += 1;
+                    entry.last_joined = Instant::now();
+                    return Ok(guard(Arc::clone(&entry.session)));
                 }
-                entry.users += 1;
-                return Ok(guard(Arc::clone(&entry.session)));
+                window = Some(entry.session.window);
             }
-            folders_id = Some(entry.session.id);
         }
-
         // Counted by kind, so that `stop` and `status` work when editors have taken every place.
-        let of_kind = open
-            .values()
-            .filter(|entry| entry.session.kind == options.kind);
-        if of_kind.count() >= limits::WINDOWS {
-            return Err(Failure::Busy(Limit::Sessions));
-        }
-        let mut session = Session::new(options, &self.home, &self.binder);
-        session.scope_id = match session.kind {
-            SessionKind::Daemon => self.own.id,
-            _ => folders_id.unwrap_or(session.id),
+        let of_kind = || {
+            open.values()
+                .filter(|entry| entry.session.kind == options.kind)
         };
-        let session = Arc::new(session);
+        if of_kind().count() >= limits::WINDOWS {
+            let unused = of_kind().filter(|entry| entry.users == 0);
+            let oldest = unused.min_by_key(|entry| (entry.session.has_state(), entry.last_joined));
+            let oldest = Arc::clone(&oldest.ok_or(Failure::Busy(Limit::Sessions))?.session);
+            open.remove(&oldest.id);
+            oldest.end();
+        }
+        let terminal = options.terminal;
+        let session = Arc::new(Session::new(options, window, &self.around));
         let entry = Entry {
             session: Arc::clone(&session),
-            is_reusable: is_command && folders_id.is_none(),
+            terminal,
             users: 1,
             last_joined: Instant::now(),
         };
         open.insert(session.id, entry);
-        self.binder.add_session(&session);
         Ok(guard(session))
     }
 
@@ -142,42 +167,121 @@ impl Sessions {
     fn leave(&self, session: &Session) {
         let mut open = self.open.lock();
         match open.get_mut(&session.id) {
-            Some(entry) if entry.is_reusable => entry.users -= 1,
+            Some(entry) if entry.terminal.is_some() => entry.users -= 1,
             _ => {
                 open.remove(&session.id);
-                self.end(session);
+                session.end();
             }
         }
     }
 
-    fn end(&self, session: &Session) {
-        session.ended.cancel();
-        self.binder.remove_session(session.id);
+    /// Ends the sessions of commands whose terminal has closed, or that have long been unused.
+    pub async fn end_unused(&self) {
+        let terminals =
+            HashSet::<u32>::from_iter(self.open.lock().values().filter_map(|it| it.terminal));
+        if terminals.is_empty() {
+            return;
+        }
+        let closed = move || {
+            Vec::from_iter(
+                terminals
+                    .into_iter()
+                    .filter(|id| !processes::is_running(*id)),
+            )
+        };
+        let closed = blocking(closed).await;
+        let is_over = |entry: &Entry| {
+            let is_forgotten =
+                entry.last_joined.elapsed() > COMMANDS_LIFE && !entry.session.has_called();
+            entry.users == 0
+                && (is_forgotten || entry.terminal.is_some_and(|it| closed.contains(&it)))
+        };
+        for (_, entry) in self.open.lock().extract_if(|_, entry| is_over(entry)) {
+            entry.session.end();
+        }
     }
 
-    /// Ends the sessions of folders in which no command has run for a long time.
-    pub fn end_unused(&self) {
-        let mut open = self.open.lock();
-        let unused = open
-            .extract_if(|_, entry| entry.users == 0 && entry.last_joined.elapsed() > COMMANDS_LIFE);
-        unused.for_each(|(_, entry)| self.end(&entry.session));
+    /// Whether a running server may hold the state of some session.
+    pub fn have_state(&self) -> bool {
+        self.all().iter().any(|session| session.has_state())
     }
 
-    /// Starts what any session needs running, as after a change of the config.
-    pub fn warm_all(&self) {
-        self.all().iter().for_each(Session::warm);
+    /// Brings every window's servers up to date, as after a change of the config. The daemon's own
+    /// are prepared for `own_purpose` while no window is open.
+    pub fn prepare_all(&self, own_purpose: Purpose) {
+        let windows = self.clients();
+        for window in windows.iter().filter(|it| it.context().is_introduced) {
+            window.prepare_soon(Purpose::Listings);
+        }
+        self.own.prepare(
+            if windows.is_empty() {
+                own_purpose
+            } else {
+                Purpose::Eager
+            },
+            None,
+        );
+    }
+
+    /// Returns the keys of the listings that sessions are shown.
+    pub fn listing_keys(&self) -> HashSet<ListingKey> {
+        let mut keys = HashSet::new();
+        for session in self.all() {
+            let slots = session.slots.lock();
+            let resolutions = slots.values().filter_map(|slot| slot.resolution.as_ref());
+            keys.extend(resolutions.filter_map(|it| it.outcome.clone()?.ok()));
+        }
+        keys
+    }
+
+    /// Returns why some session cannot start a server, if that is so.
+    pub fn any_error(&self, server: &Server) -> Option<Arc<str>> {
+        let error = |session: &Arc<Session>| {
+            session.read_slot(&server.name, |slot| {
+                slot.resolution_of(server)?.outcome.clone()?.err()
+            })
+        };
+        self.all().iter().find_map(error)
     }
 
     /// Returns a session that has an instance of a server, or else the daemon's own.
     pub fn using(&self, server: &str) -> Arc<Session> {
-        let has_instance =
-            |session: &Arc<Session>| matches!(self.binder.last_bound(session, server), Some(Ok(_)));
+        let has_instance = |session: &Arc<Session>| {
+            session
+                .read_slot(server, |slot| slot.instance.clone())
+                .is_some()
+        };
         let found = self.all().into_iter().find(has_instance);
         found.unwrap_or_else(|| Arc::clone(&self.own))
     }
 
-    /// Restarts every instance of a server, or else starts that of the session `asking`.
-    pub async fn restart(&self, asking: &Session, server: &str) -> Result<(), Failure> {
-        self.binder.restart(asking, &self.all(), server).await
+    /// Ends every process of a server, and starts it again for the sessions that had one. If none
+    /// had, it is started for `asking`.
+    pub async fn restart(&self, asking: Option<&Arc<Session>>, name: &str) -> Result<(), Failure> {
+        let view = self.observer.view_now();
+        let server = Arc::clone(view.server(name)?);
+        if server.entry.disabled {
+            return Err(Failure::unavailable(name, Outage::Disabled));
+        }
+        view.runnable_server(name)?;
+        self.around.login_shell.refresh();
+        self.around.login_shell.settled().await;
+
+        let mut users = self.all();
+        for keeper in users.iter().filter_map(|session| session.keeper.as_ref()) {
+            keeper.end_unclaimed(|kept| kept.server == name);
+        }
+        users.retain(|session| {
+            let instance = session.read_slot(name, |slot| slot.instance_of(&server).cloned());
+            instance.is_some_and(|it| {
+                it.is_live() || (session.is_client() && !matches!(it.state(), State::Idle))
+            })
+        });
+        if users.is_empty() {
+            users.extend(asking.cloned());
+        }
+        self.around.pool.reset(name).await;
+        let routes = join_all(users.iter().map(|session| session.route(name))).await;
+        routes.into_iter().try_for_each(|route| route.map(drop))
     }
 }

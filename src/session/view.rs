@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::binder::Connected;
 use super::context::Context;
 use super::failure::{Denial, Failure, Outage};
 use super::handle::{Session, SessionKind};
@@ -19,6 +18,8 @@ pub struct View<'a> {
     pub snapshot: Arc<Snapshot>,
     pub context: Arc<Context>,
     pub session: &'a Session,
+    /// Whether any window's listing may stand in for the session's own.
+    pub(super) is_overview: bool,
 }
 
 impl Session {
@@ -35,9 +36,10 @@ impl Session {
     /// Returns the catalog as it sees it at this moment.
     pub fn view_now(&self) -> View<'_> {
         View {
-            snapshot: self.catalog.snapshot(),
+            snapshot: self.around.catalog.snapshot(),
             context: self.context(),
             session: self,
+            is_overview: self.kind == SessionKind::Observer,
         }
     }
 }
@@ -198,41 +200,51 @@ impl View<'_> {
     /// Whether the session may see a group's tools.
     pub fn shows(&self, group: &ToolGroup) -> bool {
         match self.snapshot.config.servers.get(&group.name) {
-            Some(server) => self.sees(server) && !self.is_another_instances(group),
+            Some(server) if group.is_registered() => self.sees(server),
+            Some(server) => {
+                self.sees(server)
+                    && self
+                        .group_of(server)
+                        .is_some_and(|own| std::ptr::eq(&**own, group))
+            }
             None => group.name == BUILT_IN || self.session.admits(&group.name),
         }
     }
 
-    fn is_another_instances(&self, group: &ToolGroup) -> bool {
-        group.listing.is_some()
-            && self.snapshot.has_several_groups(&group.name)
-            && self
-                .group(&group.name)
-                .is_some_and(|own| !std::ptr::eq(&**own, group))
-    }
-
-    /// Returns the tools of a server as the session's instance lists them, or else as they were
-    /// listed last. It does not check that the session sees the server.
-    pub fn group(&self, server: &str) -> Option<&Arc<ToolGroup>> {
-        if self.snapshot.has_several_groups(server)
-            && let Some(owner) = self.session.instances.lock().get(server)
-            && let Some(own) = self.snapshot.group_of(server, owner)
-        {
-            return Some(own);
+    /// Returns the tools of a server as they are listed for this session, or the router's own. It
+    /// does not check that the session sees the server.
+    pub fn group(&self, name: &str) -> Option<&Arc<ToolGroup>> {
+        match self.snapshot.config.servers.get(name) {
+            Some(server) => self.group_of(server),
+            None => self.snapshot.group(name),
         }
-        self.snapshot.group(server)
     }
 
-    /// Whether a server has been listed with some credentials, and not with the session's as far as
-    /// those are known.
-    pub fn may_show_anothers_listing(&self, server: &Server) -> bool {
-        let Some(latest) = self.snapshot.latest_credentials(server) else {
-            return false;
-        };
-        let instances = self.session.instances.lock();
-        instances.get(&server.name).is_none_or(|owner| {
-            owner.credentials != latest && self.snapshot.group_of(&server.name, owner).is_none()
+    fn group_of(&self, server: &Server) -> Option<&Arc<ToolGroup>> {
+        let own = self.session.read_slot(&server.name, |slot| {
+            let instance = slot.instance_of(server).map(|it| &it.listing_owner);
+            self.snapshot.group_of(server, instance, slot.key(server))
+        });
+        own.or_else(|| {
+            self.snapshot
+                .group(&server.name)
+                .filter(|_| self.is_overview)
         })
+    }
+
+    /// Whether the session's tools of a server are known.
+    pub fn is_listed(&self, server: &Server) -> bool {
+        self.group_of(server)
+            .is_some_and(|group| group.listing.is_some())
+    }
+
+    /// Makes it show a server's latest listing where the session has none, if it is for a person.
+    pub fn for_report(self) -> Self {
+        let is_overview = self.is_overview || self.session.kind == SessionKind::Commands;
+        Self {
+            is_overview,
+            ..self
+        }
     }
 
     /// Returns the bytes of all that the session's servers have listed.
@@ -253,32 +265,21 @@ impl View<'_> {
         self.groups().filter(|group| group.listing.is_some())
     }
 
-    /// Applies rules and pins to a tool as one connection lists it. `None` if it does not.
-    pub async fn review(
-        &self,
-        connected: &Connected,
-        name: &str,
-    ) -> Result<Option<Result<Arc<Tool>, Withheld>>, Failure> {
-        let server = &connected.server;
-        let Some(group) = self.group(&server.name) else {
-            return Err(Failure::unavailable(&server.name, Outage::JustDisabled));
-        };
-        Ok(match connected.connection.listing() {
-            Some(own) if !group.is_made_from(&own) => {
-                crate::base::offload::leave_shared_thread().await;
+    /// Applies rules and pins to a listing of the session's instance.
+    pub fn tools_of(&self, server: &Server, listing: &Arc<Listing>) -> Arc<ToolGroup> {
+        match self
+            .group(&server.name)
+            .filter(|it| it.is_made_from(listing))
+        {
+            Some(group) => Arc::clone(group),
+            // A connection has its new listing a moment before the catalog does.
+            None => Arc::new(
                 self.session
+                    .around
                     .catalog
-                    .review(server, self.settings(), &own, name)
-            }
-            _ => group.find_for_app(name).map(|found| found.cloned()),
-        })
-    }
-
-    /// Applies rules and pins to all tools of a listing that is not the catalog's.
-    pub fn review_all(&self, server: &Server, listing: &Listing) -> ToolGroup {
-        self.session
-            .catalog
-            .review_all(server, self.settings(), listing)
+                    .review(server, self.settings(), listing),
+            ),
+        }
     }
 
     /// Finds a server's tool by its exact name.

@@ -12,7 +12,7 @@ use crate::catalog::{BuiltInTool, Catalog, ConfigFile, Registration, Tool};
 use crate::downstream::Caller;
 use crate::platform::Spawner;
 use crate::reports::{Reports, servers};
-use crate::session::{Failure, Session};
+use crate::session::{Failure, Purpose, Session};
 use crate::wire;
 
 #[derive(Deserialize)]
@@ -85,7 +85,8 @@ impl BuiltIns {
             .edit(move |draft| draft.add_server(&server.name, server.entry))
             .await?;
         session.listed_view(Some(&name)).await;
-        let list = servers::for_session(&self.reports, session, Some(&name)).await;
+        let list =
+            servers::for_session(&self.reports, session, Some(&name), Purpose::Request).await;
         let state = list.map(|list| list.text()).unwrap_or_default();
         Ok(wire::text_result(format!("Added {name}.\n{state}")))
     }

@@ -149,7 +149,7 @@ pub async fn discover(
 /// Returns the schemas of as many of the tools as fit the request's limits.
 pub async fn provision(
     history: &History,
-    session: &Session,
+    session: &Arc<Session>,
     request: ProvisionRequest,
 ) -> Result<ProvisionReply, Failure> {
     schemas::check_id_count(request.tool_ids.len())?;

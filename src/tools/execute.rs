@@ -15,13 +15,15 @@ use crate::catalog::{BuiltInTool, Tool};
 use crate::config::BUILT_IN;
 use crate::downstream::Caller;
 use crate::session::{Denial, Failure, Session};
-use crate::wire::Payload;
+use crate::wire::{LongNumbers, Payload};
 
 /// A request to run a tool.
 pub struct Execution {
     /// As the caller wrote it. It may name no tool.
     pub id: String,
     pub arguments: Value,
+    /// The numbers of `arguments` as they were written.
+    pub long_numbers: LongNumbers,
     /// Passed on as the request's `_meta`.
     pub meta: Json,
     pub caller: Arc<dyn Caller>,
@@ -32,9 +34,10 @@ pub struct Execution {
 }
 
 impl Execution {
-    /// Makes one that has no `_meta` and may run any tool.
+    /// Makes one that has no `_meta` and may run any tool. A string stands for the JSON in it.
     pub fn new(id: String, arguments: Value, caller: Arc<dyn Caller>) -> Self {
         Self {
+            long_numbers: LongNumbers::of(arguments.as_str().unwrap_or_default()),
             id,
             arguments,
             meta: Json::new(),
@@ -114,7 +117,7 @@ impl Executor {
     ) -> Result<(Arc<Tool>, Payload), Failure> {
         let mut record = self
             .calls
-            .begin(session, &execution.id, &execution.arguments)?;
+            .begin(session, &execution.id, || execution.arguments.clone())?;
         let mut outcome = self.run(session, execution, &mut record).await;
         match &mut outcome {
             Ok((tool, result)) => {
@@ -200,17 +203,22 @@ impl Executor {
         offload::if_large(arguments::cost_of_check(&listed, &given)).await;
         let confidence = arguments::check(&listed, &mut given)?;
 
-        let mut params = Json::new();
-        params.insert("name".into(), Value::from(&*tool.name));
-        params.insert("arguments".into(), given);
+        let mut params = Payload::default();
+        params.insert("name", &*tool.name);
+        let text = execution
+            .long_numbers
+            .restore(&given)
+            .map_err(Failure::invalid)?;
+        drop(given);
+        params.insert_raw("arguments", text);
         if !execution.meta.is_empty() {
-            params.insert("_meta".into(), execution.meta.into());
+            params.insert("_meta", execution.meta);
         }
         let allowed = self
             .calls
             .authorize(target, params, &execution.caller)
             .await?;
-        let mut reply = call::send(allowed, record.request_id).await;
+        let mut reply = call::send(allowed, record).await;
         arguments::explain_complaint(&listed, confidence, &mut reply);
         reply
     }

@@ -18,10 +18,9 @@ use crate::downstream::Caller;
 use crate::reports::Reports;
 use crate::reports::servers::{self, ServerList};
 use crate::reports::usage::{self, Usage, UsageRequest};
-use crate::session::Failure;
-use crate::session::Session;
+use crate::session::{Failure, Purpose, Session};
 use crate::stats::History;
-use crate::wire::{self, Payload, RpcError};
+use crate::wire::{self, LongNumbers, Payload, RpcError};
 
 /// What models write in place of `query`.
 const MISNAMED_QUERY: [&str; 4] = ["q", "search", "text", "keywords"];
@@ -30,6 +29,7 @@ const MISNAMED_QUERY: [&str; 4] = ["q", "search", "text", "keywords"];
 pub struct ToolCall<'a> {
     pub name: &'a str,
     pub arguments: Value,
+    pub long_numbers: LongNumbers,
     /// The part of its `_meta` that is for the server.
     pub meta: Json,
     pub caller: Arc<dyn Caller>,
@@ -74,7 +74,9 @@ impl MetaTools {
                 self.call_meta_tool(session, read_only_tool, tool, call)
                     .await
             }
-            None if let Some(server) = apps::server_of(&session.view().await, call.name) => {
+            None if let Some(server) =
+                apps::server_of(&session.cached_view(Purpose::Call, None).await, call.name) =>
+            {
                 self.call_for_app(session, &server, call).await
             }
             None => {
@@ -84,6 +86,7 @@ impl MetaTools {
                         session,
                         Execution {
                             meta: call.meta,
+                            long_numbers: call.long_numbers,
                             ..Execution::new(id, call.arguments, call.caller)
                         },
                     )
@@ -113,10 +116,16 @@ impl MetaTools {
         server: &str,
         call: ToolCall<'_>,
     ) -> Result<Payload, Failure> {
-        let mut params =
-            object! { "name": call.name, "arguments": arguments::as_object(call.arguments)? };
+        let given = arguments::as_object(call.arguments)?.into();
+        let mut params = Payload::from(object! { "name": call.name });
+        params.insert_raw(
+            "arguments",
+            call.long_numbers
+                .restore(&given)
+                .map_err(Failure::invalid)?,
+        );
         if !call.meta.is_empty() {
-            params.insert("_meta".into(), call.meta.into());
+            params.insert("_meta", call.meta);
         }
         let running = self
             .calls
@@ -135,6 +144,7 @@ impl MetaTools {
     ) -> Result<Payload, Failure> {
         let ToolCall {
             arguments,
+            long_numbers,
             meta,
             caller,
             ..
@@ -152,6 +162,7 @@ impl MetaTools {
                         Execution {
                             id,
                             arguments,
+                            long_numbers,
                             meta,
                             caller,
                             must_be_read_only,
@@ -215,7 +226,13 @@ impl MetaTools {
         session: &Arc<Session>,
         filter: ServerFilter,
     ) -> Result<ServerList, Failure> {
-        servers::for_session(&self.reports, session, filter.server.as_deref()).await
+        servers::for_session(
+            &self.reports,
+            session,
+            filter.server.as_deref(),
+            Purpose::Request,
+        )
+        .await
     }
 }
 

@@ -1,11 +1,13 @@
 //! What a model is shown up front: the list of tools, and the instructions.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::{apps, definitions, exposure};
 use crate::base::{Json, offload, text};
 use crate::catalog::MetaTool;
-use crate::session::Session;
+use crate::session::{Purpose, Session};
 use crate::wire;
 
 /// Keeps the instructions under the 2 KB at which Claude Code cuts them.
@@ -19,7 +21,7 @@ pub enum ReadOnlyTool {
 }
 
 /// Writes the server instructions, which tell a model how to use the meta-tools.
-pub fn instructions(session: &Session, read_only_tool: ReadOnlyTool) -> String {
+pub fn instructions(session: &Arc<Session>, read_only_tool: ReadOnlyTool) -> String {
     let view = session.view_now();
     let roles = MetaTool::roles(view.settings().toolset);
     let runnable = view.servers().filter(|server| server.is_runnable());
@@ -55,12 +57,12 @@ pub fn instructions(session: &Session, read_only_tool: ReadOnlyTool) -> String {
 }
 
 /// Answers `tools/list`: the meta-tools, and the servers' tools that `expose` names.
-pub async fn list_tools(session: &Session, read_only_tool: ReadOnlyTool) -> Vec<Json> {
+pub async fn list_tools(session: &Arc<Session>, read_only_tool: ReadOnlyTool) -> Vec<Json> {
     let mut view = session.view_now();
     // The default list is the same in any workspace, and must not wait for one.
     let expose = &view.settings().expose;
     if !expose.tools.is_empty() || expose.top > 0 {
-        view = session.view().await;
+        view = session.cached_view(Purpose::Listings, None).await;
         offload::if_large(view.listed_bytes()).await;
     }
     let mut tools = definitions::meta_tools(
@@ -73,7 +75,7 @@ pub async fn list_tools(session: &Session, read_only_tool: ReadOnlyTool) -> Vec<
 }
 
 /// Returns the input schema of a server's tool that is listed beside the meta-tools.
-pub async fn exposed_schema(session: &Session, name: &str) -> Option<Value> {
+pub async fn exposed_schema(session: &Arc<Session>, name: &str) -> Option<Value> {
     if name.parse::<MetaTool>().is_ok() {
         return None;
     }

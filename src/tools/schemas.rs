@@ -1,5 +1,7 @@
 //! `get_tool_schema`: full definitions, for the few tools that a model has settled on.
 
+use std::sync::Arc;
+
 use indexmap::IndexSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -63,7 +65,7 @@ pub(super) fn record_view(history: &History, tool: &Tool) {
 /// Answers `get_tool_schema`: one definition for `id`, and a list for `ids`.
 pub(super) async fn describe(
     history: &History,
-    session: &Session,
+    session: &Arc<Session>,
     request: SchemaRequest,
 ) -> Result<Json, Failure> {
     let SchemaRequest {
@@ -95,7 +97,7 @@ pub(super) async fn describe(
 
 async fn describe_several(
     history: &History,
-    session: &Session,
+    session: &Arc<Session>,
     ids: IndexSet<String>,
     max_tokens: usize,
 ) -> Json {

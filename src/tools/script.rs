@@ -4,16 +4,16 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use crate::base::{Json, SessionId, limits, object, text};
 use crate::catalog::BuiltInTool;
 use crate::config::Timeouts;
-use crate::downstream::Caller;
+use crate::downstream::{Caller, Pace};
 use crate::platform::Spawner;
 use crate::secrets::scrub;
 use crate::session::Session;
@@ -39,10 +39,12 @@ struct ScriptCaller {
 }
 
 impl ScriptCaller {
-    fn report_progress(&self, message: String) {
+    async fn report_progress(&self, message: String) {
         let steps = self.steps.fetch_add(1, Ordering::Relaxed) + 1;
-        let params = object! { "progress": steps, "message": message };
-        self.outer.notify(Notification::Progress, params);
+        let token = self.outer.progress_token();
+        let params = object! { "progressToken": token, "progress": steps, "message": message };
+        let method = Notification::Progress.as_str();
+        self.outer.notify(method, params, Pace::Brief).await;
     }
 }
 
@@ -59,15 +61,16 @@ impl Caller for ScriptCaller {
         self.outer.log_level()
     }
 
-    fn notify(&self, notification: Notification, params: Json) {
-        if notification != Notification::Progress {
-            return self.outer.notify(notification, params);
+    fn notify<'a>(&'a self, method: &'a str, params: Json, pace: Pace) -> BoxFuture<'a, ()> {
+        if method != Notification::Progress.as_str() {
+            return self.outer.notify(method, params, pace);
         }
         let numbers = ["progress", "total"]
             .iter()
             .filter_map(|key| params.get(*key));
         let count = Vec::from_iter(numbers.map(Value::to_string)).join(" of ");
-        self.report_progress(wire::str_field(&params, "message").map_or(count, str::to_owned));
+        self.report_progress(wire::str_field(&params, "message").map_or(count, str::to_owned))
+            .boxed()
     }
 
     fn ask(&self, questions: Json) -> BoxFuture<'_, Result<Json, RpcError>> {
@@ -126,7 +129,7 @@ pub(super) async fn run(
                 } else {
                     CallOutcome::Ok
                 };
-                caller.report_progress(format!("{}: {}", call.id, call.outcome));
+                caller.report_progress(format!("{}: {}", call.id, call.outcome)).await;
                 worker.deliver(number, &result).await;
             }
             report = worker.report() => match report {

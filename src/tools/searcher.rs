@@ -10,14 +10,15 @@ use crate::base::{limits, text};
 use crate::call::Choices;
 use crate::catalog::Tool;
 use crate::embedding::Embedder;
+use crate::pool::Pool;
 use crate::search::{QueryFeatures, Search, rank};
 use crate::session::cold_start::{Listed, wait_for_listings};
-use crate::session::{Binder, Failure, Session, View};
+use crate::session::{Failure, Session, View};
 use crate::stats::now_ms;
 use crate::telemetry::metrics::Metrics;
 
 pub struct Searcher {
-    binder: Arc<Binder>,
+    pool: Pool,
     metrics: Arc<Metrics>,
     embedder: Arc<Embedder>,
     choices: Arc<Choices>,
@@ -33,14 +34,14 @@ pub struct Found {
 
 impl Searcher {
     pub fn new(
-        binder: Arc<Binder>,
+        pool: Pool,
         embedder: Arc<Embedder>,
         choices: Arc<Choices>,
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
             metrics,
-            binder,
+            pool,
             embedder,
             choices,
         }
@@ -100,7 +101,7 @@ impl Searcher {
             .prepare_query(&request.query, &snapshot.index)
             .await;
         let features = QueryFeatures::new(&request.query, prepared.embedding.as_deref());
-        let failing = self.binder.pool.failing_servers();
+        let failing = self.pool.failing_servers();
         let origin = session.origin();
         let layout = Layout::new(request, settings, reader, prepared.query.is_empty());
         let mut hits = rank(&Search {

@@ -40,6 +40,7 @@ pub async fn forward(
     };
     params.insert("taskId".into(), own_id.into());
 
+    let params = params.into();
     let forwarding = calls.forward(session, server, method, &params, caller, Clock::Router);
     let mut task = forwarding.await.map_err(Failure::into_rpc)?;
     if task.has("taskId") {

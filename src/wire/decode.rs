@@ -6,13 +6,13 @@ use regex::bytes::{Captures, Regex};
 use rmcp::model::{ErrorCode, RequestId};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::json_text::{TreeError, compact, parse_tree};
+use super::json_text::{compact, parse_tree};
 use super::message::{Message, Sender};
+use super::payload::Payload;
 use super::{RpcError, rpc_error};
-use crate::base::{Json, limits};
+use crate::base::limits;
 
 /// Bytes that are not a message.
 #[derive(Debug, PartialEq)]
@@ -156,18 +156,18 @@ impl Envelope<'_> {
     }
 }
 
-fn read_params(json: &str, sender: Sender) -> Result<Json, String> {
-    let params = parse_tree(json).map_err(|error| match error {
-        TreeError::Unreadable(_) => format!("unreadable message: {error}"),
-        TreeError::TooDeep | TreeError::TooManyValues => error.to_string(),
-    });
-    match params? {
-        Value::Object(params) => Ok(params),
-        Value::Null => Ok(Json::new()),
+fn read_params(json: &str, sender: Sender) -> Result<Payload, String> {
+    let parsed = match memchr::memchr2(b'\n', b'\r', json.as_bytes()) {
+        Some(_) => Payload::parse(&compact(json)),
+        None => Payload::parse(json),
+    };
+    match parsed {
+        Some(params) => Ok(params),
         // PHP and Lua write an empty object as an empty list.
-        Value::Array(items) if items.is_empty() => Ok(Json::new()),
-        _ if sender == Sender::Server => Ok(Json::new()),
-        _ => Err("unreadable message: `params` is not an object".into()),
+        None if sender == Sender::Server || ["null", "[]"].contains(&&*compact(json)) => {
+            Ok(Payload::default())
+        }
+        None => Err("unreadable message: `params` is not an object".into()),
     }
 }
 
@@ -302,12 +302,12 @@ mod tests {
     }
 
     #[test]
-    fn a_broken_character_fails_a_clients_request() {
+    fn a_broken_character_in_a_clients_request_is_passed_on() {
         let request = br#"{"jsonrpc":"2.0","id":7,"method":"x","params":{"text":"\ud83d"}}"#;
-        assert_eq!(
-            subject(decode(request, Sender::Client).remove(0).unwrap_err()),
-            ("request", Some("7".into()))
-        );
+        let Ok(Message::Request { params, .. }) = decode(request, Sender::Client).remove(0) else {
+            panic!("no request");
+        };
+        assert_eq!(params.raw("text").unwrap(), r#""\ud83d""#);
     }
 
     #[test]

@@ -1,8 +1,8 @@
-//! The optional features of a client that a server is told of in its handshake.
+//! What a server is told about its client.
 
 use serde_json::{Value, json};
 
-use super::{extension, into_object};
+use super::{extension, implementation, into_object};
 use crate::base::Json;
 
 /// Where each feature stands in a client's capabilities.
@@ -17,11 +17,50 @@ const PLACES: [&[&str]; 6] = [
 const FORMS: u8 = 1 << 0;
 const APPS: u8 = 1 << 5;
 
+/// Who a server's client is, and what it can do apart from roots.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Introduction {
+    pub client_info: Value,
+    pub capabilities: Json,
+    /// Whether the server talks to the client itself, so that all that it may send is passed on.
+    pub is_verbatim: bool,
+}
+
+impl Introduction {
+    /// Introduces the router, with the features that it can pass on.
+    pub fn of_router(features: ClientFeatures) -> Self {
+        Self {
+            client_info: implementation(),
+            capabilities: features.capabilities(),
+            is_verbatim: false,
+        }
+    }
+
+    /// Introduces a client in its own words.
+    pub fn of_client(client_info: Option<&Value>, declared: &Value) -> Self {
+        let mut capabilities = into_object(declared.clone());
+        capabilities.shift_remove("roots");
+        Self {
+            client_info: client_info.cloned().unwrap_or_else(implementation),
+            capabilities,
+            is_verbatim: true,
+        }
+    }
+}
+
+impl Default for Introduction {
+    fn default() -> Self {
+        Self::of_router(ClientFeatures::default())
+    }
+}
+
 /// A set of features, with one bit for each of [`PLACES`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct ClientFeatures(u8);
 
 impl ClientFeatures {
+    pub const ALL: Self = Self((1 << PLACES.len()) - 1);
+
     /// Reads the capabilities that a client has declared.
     pub fn of(declared: &Value) -> Self {
         let mut bits = 0;
@@ -56,18 +95,6 @@ impl ClientFeatures {
                 json!(["text/html;profile=mcp-app"]);
         }
         into_object(declared)
-    }
-
-    pub fn union(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    pub fn includes(self, other: Self) -> bool {
-        self.union(other) == self
-    }
-
-    pub fn count(self) -> u32 {
-        self.0.count_ones()
     }
 
     /// Whether the client shows MCP Apps.

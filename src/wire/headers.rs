@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::meta;
 use super::method::Method;
+use super::payload::Payload;
 use crate::base::Json;
 
 pub const SESSION: &str = "mcp-session-id";
@@ -93,7 +94,7 @@ fn marked_parameter(schema: &Value, path: Option<&[String]>) -> Option<Mirrored>
 /// Returns each header of a request with its value before encoding; `None` where it must be absent.
 pub fn expected(
     method: &str,
-    params: &Json,
+    params: &Payload,
     request_meta: &Json,
     mirrored: &[Mirrored],
 ) -> Vec<(String, Option<String>)> {
@@ -109,10 +110,14 @@ pub fn expected(
         _ => None,
     };
     if let Some(key) = name_key {
-        headers.push((NAME.to_owned(), params.get(key).and_then(header_text)));
+        headers.push((
+            NAME.to_owned(),
+            params.get(key).as_deref().and_then(header_text),
+        ));
     }
+    let arguments = mirrored.first().and_then(|_| params.get("arguments"));
     for parameter in mirrored {
-        let mut argument = params.get("arguments").unwrap_or(&Value::Null);
+        let mut argument = arguments.as_deref().unwrap_or(&Value::Null);
         for key in &parameter.path {
             argument = &argument[key];
         }

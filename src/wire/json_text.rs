@@ -56,7 +56,7 @@ pub fn compact(json: &str) -> String {
 }
 
 /// Splits valid JSON into its strings, with their quotes, and the runs between them.
-fn pieces(mut rest: &str) -> impl Iterator<Item = &str> {
+pub(super) fn pieces(mut rest: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let length = match rest.as_bytes() {
             [] => return None,

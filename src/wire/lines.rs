@@ -26,6 +26,8 @@ pub struct LineReader {
     sender: Sender,
     line: Vec<u8>,
     is_oversized: bool,
+    /// Whether the input ended in the middle of `line`.
+    is_cut: bool,
     /// Whether `line` has been handed out, as opposed to being half read.
     is_finished: bool,
     /// A large line that a worker thread is decoding.
@@ -39,6 +41,7 @@ impl LineReader {
             sender,
             line: Vec::new(),
             is_oversized: false,
+            is_cut: false,
             is_finished: false,
             decoding: None,
         }
@@ -62,6 +65,7 @@ impl LineReader {
             return None;
         }
         self.is_finished = true;
+        self.is_cut = !self.line.ends_with(b"\n");
         if self.is_oversized {
             let (head, tail) = self.line.split_at(END_BYTES);
             return Some(vec![Err(Malformed::oversized(head, tail))]);
@@ -80,6 +84,11 @@ impl LineReader {
         let messages = self.decoding.as_mut()?.await;
         self.decoding = None;
         Some(messages)
+    }
+
+    /// Whether the input ended in the middle of the line that was read last.
+    pub fn is_last_line_cut(&self) -> bool {
+        self.is_cut
     }
 
     /// Returns the first few kilobytes of the line that was read last.
@@ -130,7 +139,8 @@ impl LineWriter {
         self.write_unwritten().await
     }
 
-    async fn write_unwritten(&mut self) -> io::Result<()> {
+    /// Finishes the line of a write that was cancelled.
+    pub async fn write_unwritten(&mut self) -> io::Result<()> {
         let output = self.output.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
         let length = self.unwritten.get_ref().len() as u64;
         let mut outcome = Ok(());

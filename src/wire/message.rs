@@ -4,8 +4,8 @@ use rmcp::model::{ErrorCode, RequestId};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::RpcError;
-use crate::base::Json;
+use super::payload::Payload;
+use rmcp::ErrorData as RpcError;
 
 /// A message as it was read.
 #[derive(Debug)]
@@ -13,11 +13,11 @@ pub enum Message {
     Request {
         id: RequestId,
         method: String,
-        params: Json,
+        params: Payload,
     },
     Notification {
         method: String,
-        params: Json,
+        params: Payload,
     },
     Response {
         id: RequestId,
@@ -71,7 +71,7 @@ enum Body<'a, T> {
 
 impl Encoded {
     /// Encodes a request, or a notification if there is no id.
-    pub fn call(id: Option<&RequestId>, method: &str, params: &Json) -> Self {
+    pub fn call(id: Option<&RequestId>, method: &str, params: &impl Serialize) -> Self {
         let body = Body::Call { method, params };
         Self::new(Kind::RequestOrNotification, id, body)
     }

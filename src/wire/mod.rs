@@ -9,17 +9,19 @@ mod json_text;
 mod lines;
 mod message;
 mod method;
+mod numbers;
 mod payload;
 mod revision;
 
 use std::borrow::Cow;
 
 pub use decode::{Malformed, decode};
-pub use features::ClientFeatures;
+pub use features::{ClientFeatures, Introduction};
 pub use json_text::{compact, parse_tree};
 pub use lines::{LineReader, LineWriter};
 pub use message::{Encoded, Kind, Message, Sender, to_line};
 pub use method::{ClientMethod, Method, Notification};
+pub use numbers::LongNumbers;
 pub use payload::{Payload, text_in};
 pub use revision::Revision;
 pub use rmcp::ErrorData as RpcError;
@@ -37,6 +39,7 @@ pub mod meta {
     pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
     pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
     pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
     pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 }
 

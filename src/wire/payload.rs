@@ -1,23 +1,23 @@
-//! The result of a request: a JSON object whose fields stay text until somebody changes them.
+//! The params or the result of a request: a JSON object whose fields stay text until somebody changes them.
 //!
 //! A tree of values can take twenty times the memory of its text, and rounds large integers. Most
-//! of a result is only passed on, and so never becomes one.
+//! of a message is only passed on, and so never becomes one.
 
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::json_text::{compact, parse_tree};
-use crate::base::Json;
 use crate::base::limits::VALUES_PER_TREE;
+use crate::base::{Json, offload};
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Payload(IndexMap<String, Field>);
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 #[serde(untagged)]
 enum Field {
     Text(Box<RawValue>),
@@ -54,14 +54,52 @@ impl From<Json> for Payload {
     }
 }
 
+impl<'de> Deserialize<'de> for Payload {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let fields = IndexMap::<String, Box<RawValue>>::deserialize(deserializer)?.into_iter();
+        Ok(Self(
+            fields.map(|(key, it)| (key, Field::Text(it))).collect(),
+        ))
+    }
+}
+
 impl Payload {
     /// Splits a JSON object into its fields. `None` if it is no object.
     pub fn parse(json: &str) -> Option<Self> {
-        let fields: IndexMap<String, Box<RawValue>> = serde_json::from_str(json).ok()?;
-        let fields = fields.into_iter();
-        Some(Self(
-            fields.map(|(key, it)| (key, Field::Text(it))).collect(),
-        ))
+        serde_json::from_str(json).ok()
+    }
+
+    /// Estimates its bytes as JSON.
+    pub fn size(&self) -> usize {
+        let size = |field: &Field| match field {
+            Field::Text(text) => text.get().len(),
+            Field::Tree(tree) => offload::size_of_value(tree),
+        };
+        self.0
+            .iter()
+            .map(|(key, field)| key.len() + size(field))
+            .sum()
+    }
+
+    /// Reads a field that is a string.
+    pub fn string(&self, key: &str) -> Option<String> {
+        match self.0.get(key)? {
+            Field::Text(text) => serde_json::from_str(text.get()).ok(),
+            Field::Tree(tree) => tree.as_str().map(str::to_owned),
+        }
+    }
+
+    /// Returns a field as it will be written.
+    pub fn raw(&self, key: &str) -> Option<Cow<'_, str>> {
+        Some(match self.0.get(key)? {
+            Field::Text(text) => Cow::Borrowed(text.get()),
+            Field::Tree(tree) => Cow::Owned(tree.to_string()),
+        })
+    }
+
+    /// Sets a field to JSON that has no line break.
+    pub fn insert_raw(&mut self, key: &str, json: Box<RawValue>) {
+        self.0.insert(key.to_owned(), Field::Text(json));
     }
 
     pub fn into_tree(self) -> Json {
@@ -166,8 +204,7 @@ impl Payload {
 
     /// Sets a field to another payload.
     pub fn insert_nested(&mut self, key: &str, nested: &Self) {
-        let text = to_raw_value(nested).unwrap_or_default();
-        self.0.insert(key.to_owned(), Field::Text(text));
+        self.insert_raw(key, to_raw_value(nested).unwrap_or_default());
     }
 
     /// Removes a field, and returns it as a tree.

@@ -32,12 +32,14 @@ fn a_newer_build_takes_over_and_open_windows_carry_on() {
     let scratch = Scratch::with_plain_server();
     let mut window = scratch.window();
     let old_server = window.whoami("a")["pid"].clone();
+    let old_daemon = scratch.daemon_pid();
     run(
         &scratch,
         &build_at(&scratch, "new/mcp-router", 1),
         &["servers"],
     );
-    assert_ne!(window.whoami("a")["pid"], old_server);
+    assert_ne!(scratch.daemon_pid(), old_daemon);
+    assert_eq!(window.whoami("a")["pid"], old_server);
 }
 
 #[test]

@@ -56,6 +56,7 @@ fn an_edit_applies_at_once_to_an_open_window() {
             &["mcp-router enable a"],
         );
         scratch.run(&["enable", "a"]).ok();
+        window.is_told_of_loss("a");
         window.whoami("a");
     }
 }

@@ -22,7 +22,7 @@ fn scratch_with_running_daemon() -> Scratch {
 
 #[test]
 fn twenty_windows_at_once_get_one_daemon_also_after_a_crash() {
-    let scratch = Scratch::with_plain_server();
+    let scratch = Scratch::with_shared_server();
     for round in 1..=2 {
         let pids: Vec<_> = std::thread::scope(|scope| {
             let threads: Vec<_> = (0..20)

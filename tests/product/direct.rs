@@ -215,7 +215,8 @@ fn the_cached_lists_are_the_servers_own() {
     for revision in ERAS {
         let mut pair = Pair::new(revision, json!({ "offers": rich_offers() }));
         pair.scratch.run(&["stop"]).ok();
-        pair.routed = open(&pair.scratch, revision, &[]);
+        let shim = pair.scratch.command(&["connect", "--direct", "a"]);
+        pair.routed = Window::open(shim, revision, json!({ "elicitation": {}, "sampling": {} }));
         for method in LISTS {
             pair.same_reply(method, json!({}));
         }
@@ -534,7 +535,7 @@ fn a_cancellation_reaches_the_server() {
 
 #[test]
 fn windows_in_either_mode_share_one_process() {
-    let scratch = Scratch::with_plain_server();
+    let scratch = Scratch::with_shared_server();
     let mut first = direct_window(&scratch);
     let pid = pid_of(&mut first);
     assert_eq!(pid_of(&mut direct_window(&scratch)), pid);
@@ -557,7 +558,8 @@ fn a_window_starts_only_its_own_server() {
 fn with_a_cache_only_a_call_starts_the_server() {
     for revision in ERAS {
         let scratch = Scratch::with_fixture(json!({ "revision": revision }));
-        fill_cache(&scratch);
+        open(&scratch, revision, &[]).tool_names();
+        scratch.run(&["stop"]).ok();
         let mut window = open(&scratch, revision, &[]);
         assert_eq!(window.greeting["instructions"], "Notes of a");
         for method in LISTS {
@@ -615,12 +617,14 @@ fn a_window_outlasts_a_restart_of_its_server_or_the_daemon() {
     for revision in ERAS {
         let scratch = Scratch::with_fixture(json!({ "revision": revision }));
         let mut window = open(&scratch, revision, &[]);
-        for command in [&["restart", "a"][..], &["stop"]] {
-            let pid = pid_of(&mut window);
-            scratch.run(command).ok();
-            assert_ne!(pid_of(&mut window), pid);
-            assert_eq!(window.tool_names(), ["echo", "lines", "act", "whoami"]);
-        }
+        let pid = pid_of(&mut window);
+        scratch.run(&["stop"]).ok();
+        assert_eq!(pid_of(&mut window), pid);
+
+        scratch.run(&["restart", "a"]).ok();
+        assert_has(&window.call_text("whoami", json!({})), &["state is lost"]);
+        assert_ne!(pid_of(&mut window), pid);
+        assert_eq!(window.tool_names(), ["echo", "lines", "act", "whoami"]);
     }
 }
 

@@ -9,6 +9,7 @@ fn server_with_variables() -> Scratch {
     let entry = json!({
         "env": { "TOKEN": "${MINE}", "B": "${ABSENT:-fallback}" },
         "envFile": "a.env",
+    "scope": "shared",
         "inheritEnv": ["PASSED"],
     });
     let scratch = Scratch::with_server(json!({}), entry);
@@ -74,6 +75,7 @@ fn a_restart_reads_the_env_file_again_for_an_open_window() {
     assert_eq!(window.whoami("a")["env"]["K"], "one");
     scratch.write(".mcp-router/a.env", "K=two");
     scratch.run(&["restart", "a"]).ok();
+    window.is_told_of_loss("a");
     assert_eq!(window.whoami("a")["env"]["K"], "two");
 }
 

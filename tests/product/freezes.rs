@@ -84,6 +84,5 @@ fn commands_report_a_frozen_daemon_and_stop_ends_it() {
     assert_has(&status.err, &["does not answer", "mcp-router stop"]);
     assert_has(&doctor.out, &["does not answer"]);
     assert_has(&stop, &["Killed", &daemon.to_string()]);
-    eventually("its server is gone", || !is_alive(&server));
-    assert_ne!(window.whoami("a")["pid"], server);
+    assert_eq!(window.whoami("a")["pid"], server);
 }

@@ -51,14 +51,11 @@ fn each_clients_options_are_translated() {
         ".gemini/settings.json",
         json!({ "mcpServers": { "web": gemini } }),
     );
-    assert_has(
-        &scratch.run(&["import", "--yes"]).ok(),
-        &["with session scope"],
-    );
+    scratch.run(&["import", "--yes"]).ok();
     let servers = &scratch.report(&["check"])["servers"];
     assert_eq!(servers["web"]["timeouts"]["callMs"], 300_000);
     assert_eq!(servers["web"]["disabled"], true);
-    assert_eq!(servers["web"]["scope"], "session");
+
     assert_eq!(servers["web-gemini"]["timeouts"]["callMs"], 300);
     assert_eq!(servers["web-gemini"]["deny"], json!(["x"]));
 }

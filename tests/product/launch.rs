@@ -269,34 +269,6 @@ fn a_window_does_not_get_the_proxy_of_the_one_that_started_the_daemon() {
 }
 
 #[test]
-fn an_added_browser_server_gets_session_scope() {
-    let scratch = Scratch::new();
-    let pasted = json!({ "pasted": { "command": "false", "args": ["@playwright/mcp"] } });
-    let block = json!({ "mcpServers": pasted }).to_string();
-    for arguments in [
-        &["add", "typed", "--", "false", "chrome-devtools-mcp"][..],
-        &["add", &block],
-        &[
-            "add",
-            "chosen",
-            "--scope",
-            "shared",
-            "--",
-            "false",
-            "@playwright/mcp",
-        ],
-        &["add", "other", "--", "false"],
-    ] {
-        scratch.run(arguments).ok();
-    }
-    let servers = &scratch.report(&["check"])["servers"];
-    assert_eq!(servers["typed"]["scope"], "session");
-    assert_eq!(servers["pasted"]["scope"], "session");
-    assert_eq!(servers["chosen"]["scope"], "shared");
-    assert_eq!(servers["other"]["scope"], Value::Null);
-}
-
-#[test]
 fn windows_do_not_share_a_browser_server_that_was_pasted_into_the_config() {
     let scratch = Scratch::with_server(json!({}), json!({ "args": ["{}", "@playwright/mcp"] }));
     let mut first = scratch.window();

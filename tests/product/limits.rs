@@ -31,12 +31,12 @@ fn a_line_that_is_not_json_gets_a_parse_error() {
 }
 
 #[test]
-fn a_deeply_nested_message_is_refused() {
+fn a_deeply_nested_message_does_no_harm() {
     let scratch = Scratch::with_plain_server();
     let mut window = scratch.window().settled();
     let nested = "[".repeat(200) + &"]".repeat(200);
     window.send_line(&ping_line(900, &nested));
-    assert_has(&window.wait(900).to_string(), &["nested deeper"]);
+    assert_eq!(window.wait(900)["result"], json!({}));
     assert_still_served(&mut window);
 }
 
@@ -52,7 +52,7 @@ fn an_oversized_message_is_refused() {
 
 #[test]
 fn a_call_past_the_limits_on_calls_in_flight_is_refused() {
-    let scratch = Scratch::with_plain_server();
+    let scratch = Scratch::with_shared_server();
     let mut first = scratch.window().settled();
     let mut second = scratch.window();
     let held = json!({ "steps": [{ "await": scratch.path("go") }] });

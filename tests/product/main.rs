@@ -34,6 +34,8 @@ mod oauth;
 mod odd_servers;
 mod ordinary_values;
 mod own_lists;
+#[cfg(unix)]
+mod ownership;
 mod paging;
 mod pending;
 mod prompts;

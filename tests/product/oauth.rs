@@ -116,6 +116,9 @@ fn an_expired_token_is_refreshed_once_for_many_calls() {
     // The second round has a new daemon, which needs the refresh token that the first one stored.
     for round in 1..=2 {
         expire_token(&origin);
+        if round == 2 {
+            window.is_told_of_loss("a");
+        }
         let calls: Vec<_> = (0..10)
             .map(|_| window.start_tool("a::echo", json!({ "message": "in" })))
             .collect();
@@ -137,6 +140,7 @@ fn a_token_goes_only_to_the_server_that_it_is_for() {
     scratch.run(&["stop"]).ok();
 
     point_at(&scratch, &other_origin);
+    window.is_told_of_loss("a");
     assert_eq!(window.whoami("a")["label"], "b");
     assert_lacks(&scratch.read("b.journal"), &["token-"]);
     assert_lacks(&scratch.run(&["logs"]).ok(), &["token-"]);

@@ -228,7 +228,7 @@ fn a_question_is_refused_if_the_window_cannot_answer_it() {
 
 #[test]
 fn a_question_is_refused_if_it_could_be_for_either_of_two_windows() {
-    let scratch = Scratch::with_plain_server();
+    let scratch = Scratch::with_shared_server();
     let mut first = scratch.attended_window(STATEFUL);
     let mut second = scratch.attended_window(STATEFUL);
     first.start_tool(

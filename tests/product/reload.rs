@@ -41,12 +41,12 @@ fn a_replaced_server_finishes_its_calls() {
     scratch.wait_for_journal("a", "tools/call", 1);
 
     scratch.serve(json!({ "a": scratch.fixture("new", json!({})) }));
-    eventually("the new server answers", || {
-        window.whoami("a")["label"] == "new"
-    });
+    window.until("a | stdio | idle");
     scratch.write("go", "");
     let reply = window.wait(call);
     assert_ne!(reply["result"]["isError"], true, "{reply}");
+    window.is_told_of_loss("a");
+    assert_eq!(window.whoami("a")["label"], "new");
 }
 
 #[test]

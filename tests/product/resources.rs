@@ -96,10 +96,15 @@ fn notifications_reach_the_windows_that_subscribed() {
 
 fn assert_notifications_reach_subscribers(client_revision: &str, server_revision: &str) {
     const UPDATED: &str = "notifications/resources/updated";
-    let scratch = Scratch::with_fixture(json!({
-        "revision": server_revision,
-        "offers": { "resources": [{ "uri": "x://r", "name": "r" }] },
-    }));
+    let scratch = Scratch::new();
+    let fixture = scratch.fixture(
+        "a",
+        json!({
+            "revision": server_revision,
+            "offers": { "resources": [{ "uri": "x://r", "name": "r" }] },
+        }),
+    );
+    scratch.serve(json!({ "a": with(fixture, json!({ "scope": "shared" })) }));
     let mut bystander = scratch.window().settled();
     let mut subscriber = scratch.attended_window(client_revision);
     if client_revision == STATELESS {
@@ -137,7 +142,7 @@ fn a_second_subscriber_asks_again_if_the_first_is_refused() {
     let options = json!({ "quirk": "refusesFirstSubscription", "offers": offers });
     let entry = with(
         scratch.fixture("a", options),
-        json!({ "cwd": scratch.root }),
+        json!({ "cwd": scratch.root, "scope": "shared" }),
     );
     scratch.serve(json!({ "a": entry }));
     let mut first = scratch.window();

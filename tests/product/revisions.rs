@@ -96,13 +96,12 @@ fn a_server_is_told_only_what_its_caller_can_do() {
 }
 
 #[test]
-fn a_window_that_can_do_less_shares_the_instance() {
+fn a_windows_own_server_is_told_what_that_window_can_do() {
     let scratch = Scratch::with_plain_server();
-    let mut attended = scratch.attended_window(STATEFUL);
-    let pid = attended.whoami("a")["pid"].clone();
-    assert_eq!(scratch.window().whoami("a")["pid"], pid);
-    let expected = json!({ "elicitation": { "form": {} }, "sampling": {} });
-    assert_eq!(told(&scratch).last(), Some(&expected));
+    scratch.attended_window(STATEFUL).whoami("a");
+    scratch.window().whoami("a");
+    let attended = json!({ "elicitation": { "form": {} }, "sampling": {} });
+    assert_eq!(told(&scratch), [attended, json!({})]);
 }
 
 #[test]
@@ -116,19 +115,9 @@ fn a_window_that_can_do_more_leaves_a_used_instance_to_its_user() {
 }
 
 #[test]
-fn a_window_that_can_do_more_replaces_an_unused_instance() {
-    let scratch = Scratch::with_plain_server();
-    let mut plain = scratch.window().settled();
-    let mut attended = scratch.attended_window(STATEFUL);
-    let pid = attended.whoami("a")["pid"].clone();
-    assert_eq!(plain.whoami("a")["pid"], pid);
-    assert!(told(&scratch).last().unwrap()["sampling"].is_object());
-}
-
-#[test]
-fn all_windows_share_a_stateless_server() {
-    let scratch = Scratch::with_fixture(json!({ "revision": STATELESS }));
-    let mut plain = scratch.window();
-    let pid = plain.whoami("a")["pid"].clone();
+fn a_shared_server_is_told_of_all_that_a_later_window_may_do() {
+    let scratch = Scratch::with_shared_server();
+    let pid = scratch.window().whoami("a")["pid"].clone();
     assert_eq!(scratch.attended_window(STATEFUL).whoami("a")["pid"], pid);
+    assert!(told(&scratch)[0]["sampling"].is_object());
 }

@@ -3,8 +3,8 @@
 use crate::support::*;
 
 #[test]
-fn two_windows_share_one_process() {
-    let scratch = Scratch::with_plain_server();
+fn two_windows_share_one_process_of_a_shared_server() {
+    let scratch = Scratch::with_shared_server();
     let mut first = scratch.window();
     let mut second = scratch.window();
     assert_eq!(first.whoami("a")["pid"], second.whoami("a")["pid"]);

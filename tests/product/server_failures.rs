@@ -72,7 +72,7 @@ fn a_failed_start_is_reported_with_its_cause() {
 }
 
 #[test]
-fn a_call_that_may_have_run_is_repeated_only_if_it_is_idempotent() {
+fn a_call_that_may_have_run_is_not_repeated_on_a_server_that_can_keep_state() {
     let scratch = Scratch::new();
     let crashing = |name| with(tool(name, ""), json!({ "steps": [{ "exit": true }] }));
     let idempotent = json!({ "annotations": { "idempotentHint": true } });
@@ -94,11 +94,7 @@ fn a_call_that_may_have_run_is_repeated_only_if_it_is_idempotent() {
 
     window.ok("a::fine", json!({}));
     window.refusal("a::read", json!({}));
-    assert_eq!(
-        scratch.journal("a", "tools/call").len(),
-        2 + 3,
-        "`write` and `fine` once each, and `read` three times"
-    );
+    assert_eq!(scratch.journal("a", "tools/call").len(), 3, "each ran once");
 }
 
 #[test]
@@ -125,7 +121,11 @@ fn failed_restarts_open_the_circuit_until_a_trial_succeeds() {
     let pid = window.whoami("a")["pid"].clone();
     scratch.write("broken", "");
     signal(&pid, Signal::KILL);
-    window.until("a | stdio | failed");
+    eventually("it has ended", || !is_alive(&pid));
+    eventually("the circuit opens", || {
+        window.refusal("a::whoami", json!({}));
+        window.servers().contains("a | stdio | failed")
+    });
     assert_has(&window.refusal("a::whoami", json!({})), &["Next try in"]);
 
     std::fs::remove_file(scratch.path("broken")).unwrap();
@@ -159,8 +159,11 @@ fn a_call_is_cancelled_at_its_most_specific_timeout() {
 }
 
 #[test]
-fn a_server_that_stopped_answering_while_the_machine_slept_is_replaced() {
-    let scratch = Scratch::with_server(json!({ "timeouts": { "connectMs": 3000 } }), json!({}));
+fn a_shared_server_that_stopped_answering_while_the_machine_slept_is_replaced() {
+    let scratch = Scratch::with_server(
+        json!({ "timeouts": { "connectMs": 3000 } }),
+        json!({ "scope": "shared" }),
+    );
     let mut window = scratch.window();
     let server = window.whoami("a")["pid"].clone();
     let daemon = scratch.daemon_pid();
@@ -169,6 +172,7 @@ fn a_server_that_stopped_answering_while_the_machine_slept_is_replaced() {
     std::thread::sleep(Duration::from_secs(6));
     signal(&daemon, Signal::CONT);
     eventually("the frozen server has ended", || !is_alive(&server));
+    window.is_told_of_loss("a");
     assert_ne!(window.whoami("a")["pid"], server);
     assert_eq!(
         scratch.sql("SELECT detail FROM server_events WHERE event = 'crashed'"),

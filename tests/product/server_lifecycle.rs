@@ -129,36 +129,51 @@ fn restart_replaces_a_servers_process() {
     let mut window = scratch.window();
     let before = window.whoami("a")["pid"].clone();
     scratch.run(&["restart", "a"]).ok();
+    window.is_told_of_loss("a");
     assert_ne!(window.whoami("a")["pid"], before);
 }
 
 /// Asserts that `action` ends a server that outlives its stdin, and its child that ignores SIGTERM.
 #[track_caller]
-fn assert_ends_stubborn_processes(action: impl FnOnce(&Scratch)) {
-    let scratch = Scratch::with_fixture(json!({ "stubborn": true }));
+fn assert_ends_stubborn_processes(scope: &str, action: impl FnOnce(&Scratch, &mut Window)) {
+    let scratch = Scratch::new();
+    let fixture = scratch.fixture("a", json!({ "stubborn": true }));
+    scratch.serve(json!({ "a": with(fixture, json!({ "scope": scope })) }));
     let mut window = scratch.window();
     let server = window.whoami("a")["pid"].clone();
     let child = scratch.journal("a", "child")[0]["pid"].clone();
     assert!(is_alive(&server));
     assert!(is_alive(&child));
-    action(&scratch);
+    action(&scratch, &mut window);
     eventually("the server has ended", || !is_alive(&server));
     eventually("the server's child has ended", || !is_alive(&child));
 }
 
 #[test]
 fn no_process_outlives_the_removal_of_its_server() {
-    assert_ends_stubborn_processes(|scratch| scratch.serve(json!({})));
+    assert_ends_stubborn_processes("shared", |scratch, _| scratch.serve(json!({})));
 }
 
 #[test]
-fn no_process_outlives_a_stopped_daemon() {
-    assert_ends_stubborn_processes(|scratch| {
+fn no_shared_process_outlives_a_stopped_daemon() {
+    assert_ends_stubborn_processes("shared", |scratch, _| {
         scratch.run(&["stop"]).ok();
     });
 }
 
 #[test]
-fn no_process_outlives_a_killed_daemon() {
-    assert_ends_stubborn_processes(|scratch| signal(&scratch.daemon_pid(), Signal::KILL));
+fn no_shared_process_outlives_a_killed_daemon() {
+    assert_ends_stubborn_processes("shared", |scratch, _| {
+        signal(&scratch.daemon_pid(), Signal::KILL)
+    });
+}
+
+#[test]
+fn no_process_outlives_its_window() {
+    assert_ends_stubborn_processes("session", |_, window| drop(window.shim.0.stdin.take()));
+    assert_ends_stubborn_processes("session", |_, window| window.shim.0.kill().unwrap());
+    assert_ends_stubborn_processes("session", |scratch, window| {
+        signal(&scratch.daemon_pid(), Signal::KILL);
+        window.shim.0.kill().unwrap();
+    });
 }

@@ -1,17 +1,18 @@
-//! Which differences between two windows give each its own process, and which do not.
-
-use std::os::unix::fs::symlink;
+//! Which differences between two windows give each its own process of a server that the user lets
+//! them share, and which do not.
 
 use crate::support::*;
 
 type Variables<'a> = &'a [(&'a str, &'a str)];
 
-/// A home whose server `a` was moved from Claude Code, and so gets all of a window's variables.
+/// A home whose server `a` is shared within a project.
+fn shared_server(entry: Value) -> Scratch {
+    Scratch::with_server(json!({}), with(json!({ "scope": "workspace" }), entry))
+}
+
+/// The same for a server that was moved from Claude Code, and so gets all of a window's variables.
 fn moved_server(entry: Value) -> Scratch {
-    Scratch::with_server(
-        json!({}),
-        with(json!({ "fromClients": ["claude-code"] }), entry),
-    )
+    shared_server(with(json!({ "fromClients": ["claude-code"] }), entry))
 }
 
 /// Opens a window of Claude Code in `folder`, with more variables.
@@ -50,7 +51,7 @@ fn of_one_run(value: &str) -> Vec<(&str, &str)> {
 
 #[test]
 fn each_window_gets_a_server_with_its_own_docker_host() {
-    for scratch in [Scratch::with_plain_server(), moved_server(json!({}))] {
+    for scratch in [shared_server(json!({})), moved_server(json!({}))] {
         let mut windows = Vec::new();
         for host in [Some("unix:///one.sock"), Some("unix:///two.sock"), None] {
             let variables = Vec::from_iter(host.map(|host| ("DOCKER_HOST", host)));
@@ -63,7 +64,7 @@ fn each_window_gets_a_server_with_its_own_docker_host() {
 
 #[test]
 fn a_variable_that_picks_an_account_splits_a_server_that_gets_it() {
-    let inheriting = Scratch::with_server(json!({}), json!({ "inheritEnv": true }));
+    let inheriting = shared_server(json!({ "inheritEnv": true }));
     for scratch in [inheriting, moved_server(json!({}))] {
         for name in ["AWS_PROFILE", "KUBECONFIG", "NOBODY_HAS_HEARD_OF_IT"] {
             assert!(!share(&scratch, &[(name, "1")], &[(name, "2")]), "{name}");
@@ -73,7 +74,7 @@ fn a_variable_that_picks_an_account_splits_a_server_that_gets_it() {
 
 #[test]
 fn a_variable_that_the_server_does_not_get_splits_nothing() {
-    let scratch = Scratch::with_plain_server();
+    let scratch = shared_server(json!({}));
     assert!(share(
         &scratch,
         &[("AWS_PROFILE", "1")],
@@ -94,8 +95,8 @@ fn a_variable_that_the_entry_overrides_splits_nothing() {
 #[test]
 fn variables_that_identify_a_run_split_nothing() {
     for scratch in [
-        Scratch::with_plain_server(),
-        Scratch::with_server(json!({}), json!({ "inheritEnv": true })),
+        shared_server(json!({})),
+        shared_server(json!({ "inheritEnv": true })),
         moved_server(json!({})),
     ] {
         assert!(share(&scratch, &of_one_run("1"), &of_one_run("2")));
@@ -117,26 +118,14 @@ fn a_variable_that_identifies_a_run_splits_a_server_that_names_it() {
 }
 
 #[test]
-fn paths_that_find_the_same_programs_split_nothing() {
-    let scratch = moved_server(json!({}));
-    let [first, second] = ["shell-1", "shell-2"].map(|link| {
-        symlink(scratch.folder("node"), scratch.path(link)).unwrap();
-        format!("{}:/usr/bin:/bin", scratch.path(link).display())
-    });
-    assert!(share(&scratch, &[("PATH", &first)], &[("PATH", &second)]));
-}
-
-#[test]
-fn a_path_that_finds_other_programs_splits_a_moved_server() {
-    let scratch = moved_server(json!({}));
-    let venv = scratch.folder("project/venv/bin");
-    for folder in [venv.to_str().unwrap(), "venv/bin"] {
-        let path = format!("{folder}:/usr/bin:/bin");
-        assert!(
-            !share(&scratch, &[("PATH", &path)], &[("PATH", "/usr/bin:/bin")]),
-            "{folder}"
-        );
-    }
+fn a_window_and_a_command_with_different_paths_share_one_process() {
+    let scratch = moved_server(json!({ "scope": "shared" }));
+    let mut window = open(&scratch, "project", &[("PATH", "/opt/other:/usr/bin:/bin")]);
+    let pid = window.whoami("a")["pid"].clone();
+    assert_eq!(
+        parsed(&scratch.run(&["call", "a::whoami"]).ok())["pid"],
+        pid
+    );
 }
 
 #[test]

@@ -85,7 +85,7 @@ fn the_home_directory_is_not_a_workspace() {
 #[test]
 fn an_eager_server_ends_with_the_last_window_of_its_workspace() {
     let entry = json!({ "start": "eager", "scope": "workspace" });
-    let scratch = Scratch::with_server(json!({}), entry);
+    let scratch = Scratch::with_server(json!({ "timeouts": { "idleMs": 100 } }), entry);
     let mut first = scratch.window_in("one", &[]);
     let mut second = scratch.window_in("one", &[]);
     let pid = first.whoami("a")["pid"].clone();
@@ -116,6 +116,10 @@ fn the_first_root_is_the_workspace_in_either_era() {
         if revision != STATELESS {
             window.answers["roots/list"] = roots(&scratch, "moved");
             window.send(json!({ "method": "notifications/roots/list_changed" }));
+            // The process has the window's state, so only its successor moves.
+            assert_eq!(window.whoami("a")["cwd"], json!(scratch.path("rooted")));
+            scratch.run(&["restart", "a"]).ok();
+            window.is_told_of_loss("a");
             assert_eq!(window.whoami("a")["cwd"], json!(scratch.path("moved")));
         }
     }

@@ -27,12 +27,12 @@ pub(super) struct Records {
 /// Writes its record when it is dropped, so that a call that is cancelled is recorded too.
 pub struct CallRecorder<'a> {
     session: &'a Session,
-    pub request_id: u64,
+    pub(super) request_id: u64,
     records: &'a Records,
     slot: Option<SemaphorePermit<'a>>,
     _in_flight: ActiveGuard,
     at: i64,
-    began: Instant,
+    pub(super) began: Instant,
     tool_id: ToolId,
     is_known: bool,
     outcome: Outcome,
@@ -46,11 +46,11 @@ impl<'a> CallRecorder<'a> {
         session: &'a Session,
         request_id: u64,
         id: &str,
-        arguments: &Value,
+        arguments: impl FnOnce() -> Value,
     ) -> Result<Self, Failure> {
         let keeps_details = session.view_now().settings().history.arguments;
         let details = keeps_details.then(|| CallDetails {
-            arguments: details::of_arguments(arguments),
+            arguments: details::of_arguments(&arguments()),
             result: None,
         });
         let mut record = Self {

@@ -1,9 +1,9 @@
 //! The entries that `add` is given as a command, a URL or a pasted block.
 
 use std::io::IsTerminal;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::base::{Json, files, object};
 use crate::cli::arguments::Addition;
@@ -13,6 +13,9 @@ use crate::config::dialect::{self, Dialect};
 
 /// The name that a pasted entry gets when it brings none.
 const PASTED: &str = "the pasted block";
+
+/// Arguments after which a program looks for its project in its folder, as in `uv run server.py`.
+const PROJECT_WORDS: [&str; 3] = ["run", "exec", "-m"];
 
 /// Returns each new server's name and entry.
 pub fn given(addition: &Addition) -> Outcome<Vec<(String, Json)>> {
@@ -63,20 +66,45 @@ fn remote_entry(url: &str, headers: &[String]) -> Outcome<Json> {
     with_pairs(object! { "url": url }, "headers", headers, ':')
 }
 
+/// Makes the entry of a local server, in which relative paths mean what they mean here.
+///
+/// They are made absolute, so that the server can run in each window's project. It gets this folder
+/// as its `cwd` only where that would not do.
 fn local_entry(program: &str, arguments: &[String], env: &[String]) -> Outcome<Json> {
-    // In the config a relative path would start at the config's folder, and here it starts at ours.
-    let is_here = |word: &str| dialect::is_relative_path(word, Path::new("."));
-    let mut entry = object! { "command": program };
-    entry.extend((!arguments.is_empty()).then(|| ("args".to_owned(), json!(arguments))));
-    if is_here(program) && program.contains(['/', '\\'])
-        || arguments.iter().any(|word| is_here(word))
-    {
+    let here = files::canonical(Path::new("."));
+    let is_relative = |word: &str| dialect::is_relative_path(word, &here);
+    let looks_like_path = |word: &str| dialect::split_option(word).1.contains(['/', '\\', '.']);
+    let runs_project = arguments
+        .iter()
+        .any(|word| PROJECT_WORDS.contains(&word.as_str()));
+    let mut relative = arguments.iter().filter(|word| is_relative(word));
+    let needs_folder = relative.any(|word| runs_project || !looks_like_path(word));
+    let anchored = |word: &str| {
+        if needs_folder || !is_relative(word) || !looks_like_path(word) {
+            return word.to_owned();
+        }
+        let (option, path) = dialect::split_option(word);
+        let path: PathBuf = here.join(path).components().collect();
+        format!("{option}{}", path.display())
+    };
+
+    let is_path = program.contains(['/', '\\']);
+    let mut entry =
+        object! { "command": if is_path { anchored(program) } else { program.to_owned() } };
+    if !arguments.is_empty() {
         entry.insert(
-            "cwd".into(),
-            files::canonical(Path::new(".")).to_string_lossy().into(),
+            "args".into(),
+            arguments.iter().map(|word| anchored(word)).collect(),
         );
     }
-    with_pairs(entry, "env", env, '=')
+    if needs_folder {
+        entry.insert("cwd".into(), here.to_string_lossy().into());
+    }
+    let env = Vec::from_iter(env.iter().map(|pair| match pair.split_once('=') {
+        Some((name, value)) => format!("{name}={}", anchored(value)),
+        None => pair.clone(),
+    }));
+    with_pairs(entry, "env", &env, '=')
 }
 
 fn pasted_entries(name: Option<String>, block: Option<String>) -> Outcome<Vec<(String, Json)>> {

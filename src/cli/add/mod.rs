@@ -12,8 +12,8 @@ use super::arguments::{Addition, Browser};
 use super::doctor::{Attempt, Verdict, try_server};
 use super::{CliError, Invocation, Outcome, config_edits, credentials, output, terminal};
 use crate::base::{Json, text};
+use crate::config::Server;
 use crate::config::edit::{Draft, EditError};
-use crate::config::{Server, ServerEntry};
 use crate::launch::LaunchError;
 use crate::secrets::{NewSecrets, Vault};
 
@@ -76,11 +76,8 @@ fn may_ask(addition: &Addition) -> bool {
 }
 
 fn apply_options(entry: &mut Json, addition: &Addition) {
-    let parsed = serde_json::from_value::<ServerEntry>(entry.clone().into());
     if let Some(scope) = &addition.scope {
         entry.insert("scope".into(), json!(scope));
-    } else if parsed.is_ok_and(|parsed| parsed.drives_a_browser()) {
-        entry.entry("scope").or_insert(json!("session"));
     }
     if addition.sandbox && !entry.get("sandbox").is_some_and(Value::is_object) {
         entry.insert("sandbox".into(), Value::Bool(true));

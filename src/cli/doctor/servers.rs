@@ -49,6 +49,28 @@ pub async fn try_server(trial: &Trial, server: &Arc<Server>) -> Attempt {
                 .into();
         }
     };
+    // Some servers end whoever holds their port, so none is started beside a live copy.
+    if let Some(row) = trial.running_row(server) {
+        let verdict = if row.detail.is_empty() {
+            Verdict::Ok
+        } else {
+            Verdict::Warning
+        };
+        let facts = format!(
+            "{}, running; {}",
+            text::count(row.tools, "tool"),
+            row.remarks()
+        );
+        return Check::new(verdict, name, facts.trim_end_matches("; ")).into();
+    }
+    if trial.runs_elsewhere(&launch) {
+        return Check::new(
+            Verdict::Ok,
+            name,
+            "not tried, as a copy runs outside the router",
+        )
+        .into();
+    }
     match trial.start(server, &launch).await {
         Ok(listing) => {
             let names = listing.tools.iter().filter_map(|tool| name_in(tool));

@@ -21,7 +21,6 @@ pub enum Imported {
         name: String,
         /// Its command line or URL, with credentials masked.
         launch: String,
-        is_browser: bool,
         is_off: bool,
     },
     /// The config has it already, perhaps from another client in this run.
@@ -117,17 +116,12 @@ impl<'a> Importer<'a> {
         let is_taken = |name: &str| servers.contains_key(name) || check_name(name).is_err();
         let name = free_name(&wanted, &file.label(), is_taken);
 
-        let mut fields = raw.fields;
-        let is_browser = server.entry.drives_a_browser();
-        if is_browser {
-            fields.insert("scope".into(), "session".into());
-        }
+        let fields = raw.fields;
         self.config.add_server(&name, fields)?;
         self.added.push(name.clone());
         Ok(Imported::New {
             name,
             launch: shown_launch(server),
-            is_browser,
             is_off: server.entry.disabled,
         })
     }

@@ -17,7 +17,7 @@ mod variables;
 
 pub use client::Dialect;
 pub use layout::{CONTAINER_KEYS, find_servers, free_name};
-pub use paths::is_relative_path;
+pub use paths::{is_relative_path, split_option};
 pub use raw_entry::RawEntry;
 pub use rules::{ALLOW_KEYS, DENY_KEYS, is_tool_filter};
 pub use variables::has_bare_variable;

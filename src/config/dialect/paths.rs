@@ -8,14 +8,19 @@ use super::raw_entry::RawEntry;
 use crate::base::files::canonical;
 use crate::config::entry::rewrite_templates;
 
+/// Splits `--option=value` after its `=`. Any other argument is all value.
+pub fn split_option(argument: &str) -> (&str, &str) {
+    match argument.find('=') {
+        Some(at) if argument.starts_with('-') => argument.split_at(at + 1),
+        _ => ("", argument),
+    }
+}
+
 /// Whether an argument is a path that depends on the folder that a server runs in.
 ///
 /// It is one if it starts like one, or exists in `folder`. An empty `folder` is not searched.
 pub fn is_relative_path(argument: &str, folder: &Path) -> bool {
-    let word = match argument.split_once('=') {
-        Some((flag, value)) if flag.starts_with('-') => value,
-        _ => argument,
-    };
+    let (_, word) = split_option(argument);
     let prefixes = ["./", "../", ".\\", "..\\"];
     if word == "." || prefixes.iter().any(|prefix| word.starts_with(prefix)) {
         return true;
@@ -37,7 +42,6 @@ impl RawEntry {
             self.fields
                 .entry("cwd")
                 .or_insert(json!(project.to_string_lossy()));
-            self.fields.entry("scope").or_insert(json!("workspace"));
         }
     }
 

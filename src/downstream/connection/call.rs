@@ -1,58 +1,33 @@
 //! A client's request to a server: its deadlines, and the rounds in which the server asks for
 //! input.
 
+use std::borrow::Cow;
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use rmcp::ServiceError;
 use rmcp::model::ErrorCode;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::caller::Caller;
+use super::caller::{Caller, ProgressFor};
+use super::claims::Claim;
+use super::error::{CallError, TimeLimit};
 use super::inbox::OpenCall;
-use super::peer::Connection;
-use super::progress::ProgressFor;
-use crate::base::{Json, limits, text};
+use super::peer::{Connection, OpenRequest};
+use crate::base::{Json, SessionId, limits};
 use crate::config::Timeouts;
-use crate::wire::{ClientMethod, Payload, RpcError, meta, rpc_error};
-
-/// Which of a call's two time limits ran out. It prints as its key in the config.
-#[derive(Debug, Clone, Copy, strum::Display)]
-pub enum TimeLimit {
-    /// The time without a reply or progress.
-    #[strum(to_string = "callMs")]
-    Silence,
-    #[strum(to_string = "maxCallMs")]
-    Total,
-}
-
-/// Why a request to a server got no result.
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum CallError {
-    /// The server answered, with an error.
-    #[error("{}", .0.message)]
-    Rpc(RpcError),
-    /// The server provably did not act on the request.
-    #[error("{0}")]
-    NotSent(String),
-    /// The server may have acted on the request.
-    #[error("{0}")]
-    Lost(String),
-    #[error("no reply within {} ({limit})", text::duration(*.after))]
-    Timeout { after: Duration, limit: TimeLimit },
-    #[error("the server asks for a sign-in")]
-    NeedsAuth,
-}
+use crate::wire::{self, ClientMethod, Method, Payload, RpcError, meta, rpc_error};
 
 /// A client's request on its way to a server.
 pub struct Outgoing<'a> {
     /// Follows the call through the log.
     pub id: u64,
     pub method: &'a str,
-    pub params: &'a Json,
+    pub params: &'a Payload,
+    /// Owns the tasks that the request starts.
+    pub window: SessionId,
     pub caller: &'a Arc<dyn Caller>,
     pub timeouts: Timeouts,
 }
@@ -72,66 +47,95 @@ impl Connection {
     ///
     /// Dropping the future cancels the request.
     pub async fn call(&self, request: Outgoing<'_>) -> Result<Payload, CallError> {
+        let hides_tasks = self.inbox.audience.is_shared && request.method.starts_with("tasks/");
+        if hides_tasks
+            && let Some(task) = request.params.string("taskId")
+            && self
+                .owner_of_task(task)
+                .is_some_and(|it| it != request.window)
+        {
+            let reason = "no task of this window has this `taskId`";
+            return Err(CallError::Rpc(rpc_error(ErrorCode::INVALID_PARAMS, reason)));
+        }
         let deadline = Instant::now() + request.timeouts.max_call;
-        let mut params = request.params.clone();
-        for round in 0..limits::INPUT_ROUNDS {
-            let wanted_by = request.caller.progress_for();
-            let has_token = self.progress_tokens.should_send(wanted_by);
-            let mut outcome = self.round(&request, params, has_token, deadline).await;
-            match &outcome {
-                Ok(_) if has_token => self.progress_tokens.note_result(),
-                Err(CallError::Rpc(error))
-                    if has_token
-                        && wanted_by == ProgressFor::Router
-                        && round == 0
-                        && self.progress_tokens.note_error(error) =>
-                {
-                    let params = request.params.clone();
-                    outcome = self.round(&request, params, false, deadline).await;
-                }
-                _ => {}
-            }
-            let mut result = match outcome {
-                // An earlier round did reach the server.
-                Err(CallError::NotSent(reason)) if round > 0 => {
-                    return Err(CallError::Lost(reason));
-                }
-                outcome => outcome?,
-            };
+        let mut result = self.first_round(&request, deadline).await?;
+        for _ in 0..limits::INPUT_ROUNDS {
             if result.is_task()
                 || result
                     .take("resultType")
-                    .is_none_or(|kind| kind != "input_required")
+                    .is_none_or(|it| it != "input_required")
             {
                 if self.is_stateless() {
                     remove_server_info(&mut result);
                 }
+                if hides_tasks && let Some(Value::Array(tasks)) = result.get_mut("tasks") {
+                    let id_of =
+                        |task: &Value| task["taskId"].as_str().unwrap_or_default().to_owned();
+                    tasks.retain(|task| self.owner_of_task(id_of(task)) == Some(request.window));
+                }
                 return Ok(result);
             }
-            params = request.params.clone();
-            params.extend(
-                result
-                    .take("requestState")
-                    .map(|state| ("requestState".into(), state)),
-            );
-            if let Some(Value::Object(questions)) = result.take("inputRequests") {
-                let answers = tokio::time::timeout_at(
-                    deadline,
-                    self.collect_answers(questions, request.caller.as_ref()),
-                )
-                .await;
-                let answers = answers.map_err(|_| request.timeout(TimeLimit::Total))?;
-                params.insert(
-                    "inputResponses".into(),
-                    answers.map_err(CallError::Rpc)?.into(),
-                );
-            }
+            // Boxed, so that every call's future need not have room for it.
+            result = Box::pin(self.next_round(&request, result, deadline)).await?;
         }
-        let reason = format!(
-            "the server still wanted input after {} rounds",
-            limits::INPUT_ROUNDS
-        );
+        let rounds = limits::INPUT_ROUNDS;
+        let reason = format!("the server still wanted input after {rounds} rounds");
         Err(CallError::Rpc(rpc_error(ErrorCode::INTERNAL_ERROR, reason)))
+    }
+
+    fn owner_of_task(&self, id: String) -> Option<SessionId> {
+        Some(self.inbox.claims.owner(&Claim::Task(id))?.window)
+    }
+
+    /// Sends the request, and again if the server refuses the progress token that the router added.
+    async fn first_round(
+        &self,
+        request: &Outgoing<'_>,
+        deadline: Instant,
+    ) -> Result<Payload, CallError> {
+        let (tokens, params) = (&self.progress_tokens, request.params);
+        let wanted_by = request.caller.progress_for();
+        let has_token = tokens.should_send(wanted_by, params);
+        let outcome = self.round(request, params, has_token, deadline).await;
+        match &outcome {
+            Ok(_) => tokens.note_result(wanted_by, has_token),
+            Err(CallError::Rpc(error))
+                if has_token
+                    && wanted_by == ProgressFor::Router
+                    && tokens.note_error(error, params) =>
+            {
+                return Box::pin(self.round(request, params, false, deadline)).await;
+            }
+            Err(_) => {}
+        }
+        outcome
+    }
+
+    /// Repeats the request with what a stateless server has asked for in `wanted`.
+    async fn next_round(
+        &self,
+        request: &Outgoing<'_>,
+        mut wanted: Payload,
+        deadline: Instant,
+    ) -> Result<Payload, CallError> {
+        let mut params = request.params.clone();
+        if let Some(state) = wanted.take("requestState") {
+            params.insert("requestState", state);
+        }
+        if let Some(Value::Object(questions)) = wanted.take("inputRequests") {
+            let answers = self.collect_answers(questions, request.caller.as_ref());
+            let answers = tokio::time::timeout_at(deadline, answers).await;
+            let answers = answers.map_err(|_| request.timeout(TimeLimit::Total))?;
+            params.insert("inputResponses", answers.map_err(CallError::Rpc)?);
+        }
+        let has_token = self
+            .progress_tokens
+            .should_send(request.caller.progress_for(), &params);
+        match self.round(request, &params, has_token, deadline).await {
+            // An earlier round did reach the server.
+            Err(CallError::NotSent(reason)) => Err(CallError::Lost(reason)),
+            outcome => outcome,
+        }
     }
 
     /// Answers a stateless server's questions: those about roots here, and the rest by the caller.
@@ -158,7 +162,11 @@ impl Connection {
         } else {
             caller.ask(for_client).await?
         };
-        answers.extend(roots.into_iter().map(|(key, _)| (key, self.inbox.roots())));
+        answers.extend(
+            roots
+                .into_iter()
+                .map(|(key, _)| (key, self.inbox.audience.roots())),
+        );
         Ok(answers)
     }
 
@@ -166,52 +174,108 @@ impl Connection {
     async fn round(
         &self,
         request: &Outgoing<'_>,
-        mut params: Json,
-        wants_progress: bool,
+        params: &Payload,
+        has_token: bool,
         deadline: Instant,
     ) -> Result<Payload, CallError> {
-        if self.is_stateless() {
-            self.add_stateless_meta(&mut params, Some(request.caller.as_ref()));
+        let open = self.begin_request();
+        let mut params = Cow::Borrowed(params);
+        if has_token {
+            let mut fields = wire::into_object(params.to_mut().take("_meta"));
+            fields.insert("progressToken".into(), open.id.into());
+            params.to_mut().insert("_meta", fields);
         }
-
-        let (mut handle, mut outstanding) =
-            self.send(request.method, params, wants_progress).await?;
-        let pending = Arc::new(OpenCall {
-            caller: Arc::clone(request.caller),
-            id: handle.id.clone(),
-            token: handle.progress_token.clone(),
-            sent: Instant::now(),
-            alive: Notify::new(),
-            open_questions: AtomicUsize::new(0),
-        });
-        outstanding.register(Arc::clone(&pending));
-        let downstream_id = &handle.id;
-        tracing::info!(request = request.id, server = self.server, %downstream_id, "sent");
-
-        let reply = loop {
+        if self.is_stateless() {
+            self.add_stateless_meta(params.to_mut(), Some(request.caller.as_ref()));
+        }
+        if request.method == Method::CallTool.as_str() {
+            self.was_called.store(true, Ordering::Relaxed);
+        }
+        let mut listed = Listed::new(self, &open, request);
+        tracing::info!(
+            request = request.id,
+            server = self.server,
+            downstream_id = open.id,
+            "sent"
+        );
+        let mut reply = pin!(open.send(request.method, &params));
+        let outcome = loop {
             let quiet_until = Instant::now() + request.timeouts.call;
             tokio::select! {
                 biased;
-                reply = &mut handle.rx => break reply,
+                outcome = &mut reply => break outcome,
                 () = tokio::time::sleep_until(quiet_until.min(deadline)) => {
                     let limit = if deadline <= quiet_until {
                         TimeLimit::Total
-                    } else if pending.open_questions.load(Ordering::Relaxed) == 0 {
+                    } else if listed.call.open_questions.load(Ordering::Relaxed) == 0 {
                         TimeLimit::Silence
                     } else {
                         continue;
                     };
-                    outstanding.has_timed_out = true;
+                    listed.has_timed_out = true;
                     return Err(request.timeout(limit));
                 }
-                () = pending.alive.notified() => {}
+                () = listed.call.alive.notified() => {}
             }
         };
-        outstanding.settle();
-        if matches!(reply, Ok(Ok(_) | Err(ServiceError::McpError(_)))) {
-            self.answered.fetch_add(1, Ordering::Relaxed);
+        if matches!(outcome, Ok(_) | Err(CallError::Rpc(_))) {
+            self.has_answered.store(true, Ordering::Relaxed);
         }
-        self.interpret(request.method, reply).await
+        outcome
+    }
+}
+
+/// Lists a request among the calls that the server may say something about, until it is dropped.
+struct Listed<'a> {
+    connection: &'a Connection,
+    request: &'a OpenRequest<'a>,
+    call: Arc<OpenCall>,
+    has_timed_out: bool,
+}
+
+impl<'a> Listed<'a> {
+    fn new(
+        connection: &'a Connection,
+        request: &'a OpenRequest<'a>,
+        outgoing: &Outgoing<'_>,
+    ) -> Self {
+        let call = Arc::new(OpenCall {
+            id: request.id,
+            window: outgoing.window,
+            caller: Arc::clone(outgoing.caller),
+            may_become_task: outgoing.params.has("task") || outgoing.caller.accepts_tasks(),
+            sent: Instant::now(),
+            alive: Notify::new(),
+            open_questions: AtomicUsize::new(0),
+            is_abandoned: AtomicBool::new(false),
+        });
+        connection
+            .inbox
+            .calls
+            .send_modify(|all| all.push(Arc::clone(&call)));
+        Self {
+            connection,
+            request,
+            call,
+            has_timed_out: false,
+        }
+    }
+}
+
+impl Drop for Listed<'_> {
+    fn drop(&mut self) {
+        let inbox = &self.connection.inbox;
+        if self.request.is_given_up() {
+            inbox
+                .liveness
+                .note_given_up(self.call.sent, self.has_timed_out);
+            if self.request.has_left() {
+                inbox.note_abandoned(&self.call);
+            }
+        }
+        inbox
+            .calls
+            .send_modify(|all| all.retain(|other| other.id != self.call.id));
     }
 }
 

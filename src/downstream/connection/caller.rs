@@ -4,11 +4,29 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::progress::ProgressFor;
 use crate::base::{Json, SessionId};
-use crate::wire::{self, ClientMethod, Notification, RpcError};
+use crate::wire::{self, ClientMethod, RpcError};
 
-/// Takes what a server says and asks during a request.
+/// Who wants a call's progress.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ProgressFor {
+    /// The request goes as the client wrote it, with no token.
+    Nobody,
+    /// The client sent no token, and the router adds one for its timeout.
+    Router,
+    Client,
+}
+
+/// How long a server's message waits for a client that is not reading.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Pace {
+    /// As it would on a pipe.
+    Wait,
+    /// Other windows need the server too, so the message is dropped after a moment.
+    Brief,
+}
+
+/// Takes what a server says and asks, during one request or between requests.
 pub trait Caller: Send + Sync {
     /// Returns an id that is equal for two callers only if they are the same client.
     fn id(&self) -> SessionId;
@@ -19,6 +37,11 @@ pub trait Caller: Send + Sync {
     /// Returns the lowest level of servers' log messages that the client wants, if any.
     fn log_level(&self) -> Option<String>;
 
+    /// Returns the token that the client wants progress under.
+    fn progress_token(&self) -> Option<Value> {
+        None
+    }
+
     fn progress_for(&self) -> ProgressFor {
         ProgressFor::Router
     }
@@ -28,8 +51,8 @@ pub trait Caller: Send + Sync {
         false
     }
 
-    /// Passes on progress or a log message. It is dropped if the client is not keeping up.
-    fn notify(&self, notification: Notification, params: Json);
+    /// Passes on a notification.
+    fn notify<'a>(&'a self, method: &'a str, params: Json, pace: Pace) -> BoxFuture<'a, ()>;
 
     /// Puts requests (`{key: {method, params}}`) to the client, and returns its answers under the
     /// same keys.
@@ -47,7 +70,7 @@ pub trait Caller: Send + Sync {
             ),
             Ok(ClientMethod::Sample) => ("sampling", params.get("tools").map(|_| "tools")),
             Ok(ClientMethod::ListRoots) => ("roots", None),
-            Ok(ClientMethod::Ping) | Err(_) => (method, None),
+            Ok(ClientMethod::Ping) | Err(_) => return None,
         };
         match part {
             Some(part) if !declared[capability][part].is_object() => {
@@ -81,7 +104,9 @@ impl Caller for Unattended {
         None
     }
 
-    fn notify(&self, _: Notification, _: Json) {}
+    fn notify<'a>(&'a self, _: &'a str, _: Json, _: Pace) -> BoxFuture<'a, ()> {
+        std::future::ready(()).boxed()
+    }
 
     fn ask(&self, _: Json) -> BoxFuture<'_, Result<Json, RpcError>> {
         std::future::ready(Err(wire::unknown_method(ClientMethod::Elicit.as_str()))).boxed()

@@ -4,10 +4,11 @@ use std::pin::pin;
 use std::time::Duration;
 
 use rmcp::model::ErrorCode;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::call::CallError;
+use super::error::CallError;
 use super::peer::Connection;
 use crate::base::{Json, object};
 use crate::wire::{self, Method, Notification, Revision, RpcError, rpc_error};
@@ -24,6 +25,7 @@ pub enum Opening {
 }
 
 /// What the server says of itself.
+#[derive(Serialize, Deserialize)]
 pub struct Handshake {
     pub revision: Revision,
     pub capabilities: Value,
@@ -143,7 +145,7 @@ async fn initialize(
         let hello = object! {
             "protocolVersion": offered,
             "capabilities": connection.capabilities(None),
-            "clientInfo": wire::implementation(),
+            "clientInfo": connection.client_info(),
         };
         match connection.request(Method::Initialize, hello).await {
             Err(CallError::Rpc(refusal)) if let Some(older) = older_revision(offered, &refusal) => {

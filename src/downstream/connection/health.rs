@@ -1,15 +1,15 @@
 //! Notices a server that has stopped answering without closing its connection.
+//!
+//! Silence alone proves nothing, since a server that does one thing at a time may be busy. So one
+//! is probed only for a reason, and is spared while it computes or somebody waits for it.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use super::call::CallError;
 use super::peer::Connection;
-use crate::base::Json;
+use crate::base::{Json, blocking};
+use crate::platform::processes;
 use crate::wire::Method;
 
 const TICK: Duration = Duration::from_secs(3);
@@ -17,107 +17,72 @@ const QUIET_TICKS: u32 = 20;
 /// A tick this late means that the machine slept, or the daemon was stopped.
 const CLOCK_JUMP: Duration = Duration::from_secs(2);
 const MAX_PATIENCE: Duration = Duration::from_secs(10);
-/// A client that cancels a call after this long has most likely reached a timeout of its own.
-const LONG_WAIT: Duration = Duration::from_secs(10);
-/// How many calls in a row must go unanswered before newer calls stop shielding the server.
-const UNANSWERED_CALLS: u32 = 2;
+/// A process is at work if it computes for more than one part in so many of the time.
+const BUSY_SHARE: u32 = 50;
 
-/// What is known of whether a server still works.
-#[derive(Default)]
-pub struct Liveness {
-    /// Counts its replies and its reports of progress.
-    signs: AtomicU64,
-    unanswered: Mutex<Option<Unanswered>>,
-    timed_out: Notify,
-}
-
-/// The calls that were waited for in vain since the last sign of life.
-struct Unanswered {
-    signs: u64,
-    count: u32,
-    first_sent: Instant,
-}
-
-impl Liveness {
-    pub fn note_sign_of_life(&self) {
-        self.signs.fetch_add(1, Ordering::Relaxed);
-    }
-
-    fn signs(&self) -> u64 {
-        self.signs.load(Ordering::Relaxed)
-    }
-
-    /// Notes that the call that was sent at `sent` has been given up.
-    pub fn note_given_up(&self, sent: Instant, has_timed_out: bool) {
-        if !has_timed_out && sent.elapsed() < LONG_WAIT {
-            return;
-        }
-        let signs = self.signs();
-        let mut unanswered = self.unanswered.lock();
-        let earlier = unanswered.take().filter(|it| it.signs == signs);
-        *unanswered = Some(Unanswered {
-            signs,
-            count: earlier.as_ref().map_or(1, |it| it.count + 1),
-            first_sent: earlier.map_or(sent, |it| it.first_sent.min(sent)),
-        });
-        if has_timed_out {
-            self.timed_out.notify_one();
-        }
-    }
-
-    /// Whether a call that was sent at `sent` is only waiting behind calls that were given up.
-    fn is_behind_unanswered_calls(&self, sent: Instant) -> bool {
-        self.unanswered.lock().as_ref().is_some_and(|it| {
-            it.signs == self.signs() && it.count >= UNANSWERED_CALLS && it.first_sent <= sent
-        })
-    }
-}
-
-/// Whether the server may be working on a call that somebody still waits for.
-///
-/// One that does one thing at a time cannot answer a probe then, and must not be ended for that.
-fn may_be_busy(connection: &Connection) -> bool {
+/// Whether the server may be working on a call that was sent before `before`, and that somebody
+/// still waits for.
+fn may_be_busy(connection: &Connection, before: Instant) -> bool {
     let inbox = &connection.inbox;
-    let oldest = inbox.pending.borrow().iter().map(|call| call.sent).min();
-    oldest.is_some_and(|sent| !inbox.liveness.is_behind_unanswered_calls(sent))
+    let oldest = inbox.calls.borrow().iter().map(|call| call.sent).min();
+    oldest.is_some_and(|sent| sent < before && !inbox.liveness.is_behind_unanswered_calls(sent))
 }
 
-/// Returns once the server fails a probe. It is probed after a quiet minute, a call's timeout or
-/// a jump of the clock.
+/// Returns once the server fails a probe.
+///
+/// It is probed after calls in a row have gone unanswered. A remote one is also probed after a
+/// quiet minute, and a remote or shared one after the machine has slept.
 pub async fn until_hung(connection: &Connection, patience: Duration) {
     let liveness = &connection.inbox.liveness;
+    let is_remote = connection.process_id.is_none();
+    if !is_remote && !connection.inbox.audience.is_shared {
+        loop {
+            liveness.suspected.notified().await;
+            if is_hung(connection, patience, None).await {
+                return;
+            }
+        }
+    }
     let mut quiet_ticks = 0;
-    let mut is_suspected = false;
     loop {
-        let began = SystemTime::now();
-        let signs_before = liveness.signs();
-        let call_timed_out = timeout(TICK, liveness.timed_out.notified()).await.is_ok();
-        let clock_jumped = began
-            .elapsed()
-            .is_ok_and(|elapsed| elapsed > TICK + CLOCK_JUMP);
-        if call_timed_out || clock_jumped {
-            is_suspected = true;
-        }
+        let (began, began_by_clock) = (Instant::now(), SystemTime::now());
         let signs = liveness.signs();
-        if signs == signs_before {
-            quiet_ticks += 1;
+        let is_suspected = timeout(TICK, liveness.suspected.notified()).await.is_ok();
+        let has_slept = began_by_clock
+            .elapsed()
+            .is_ok_and(|it| it > TICK + CLOCK_JUMP);
+        quiet_ticks = if is_remote && liveness.signs() == signs {
+            quiet_ticks + 1
         } else {
-            quiet_ticks = 0;
-        }
-
-        let is_due = is_suspected || quiet_ticks >= QUIET_TICKS;
-        if is_due && !may_be_busy(connection) {
-            let has_responded = responds(connection, patience.min(MAX_PATIENCE) / 2).await;
-            if !has_responded && liveness.signs() == signs && !may_be_busy(connection) {
+            0
+        };
+        if is_suspected || has_slept || quiet_ticks >= QUIET_TICKS {
+            // A call that was sent into a link that died in the sleep must not shield it.
+            if is_hung(connection, patience, has_slept.then_some(began)).await {
                 return;
             }
             quiet_ticks = 0;
-            is_suspected = false;
         }
     }
 }
 
-async fn responds(connection: &Connection, patience: Duration) -> bool {
+/// Probes the server. Calls that were sent after `awake_since` do not count as its work.
+async fn is_hung(
+    connection: &Connection,
+    patience: Duration,
+    awake_since: Option<Instant>,
+) -> bool {
+    let is_waited_for = || may_be_busy(connection, awake_since.unwrap_or_else(Instant::now));
+    if is_waited_for() {
+        return false;
+    }
+    let cpu_time = async || match connection.process_id {
+        Some(id) => Duration::from_millis(blocking(move || processes::cpu_time(id)).await),
+        None => Duration::ZERO,
+    };
+    let patience = patience.min(MAX_PATIENCE);
+    let signs = connection.inbox.liveness.signs();
+    let computed_before = cpu_time().await;
     let ping = if connection.is_stateless() {
         Method::Discover
     } else {
@@ -125,10 +90,13 @@ async fn responds(connection: &Connection, patience: Duration) -> bool {
     };
     // Some servers ignore `ping`; none ignores `tools/list`.
     for method in [ping, Method::ListTools] {
-        let reply = timeout(patience, connection.request(method, Json::new())).await;
-        if let Ok(Ok(_) | Err(CallError::Rpc(_))) = reply {
-            return true;
+        if timeout(patience / 2, connection.request(method, Json::new()))
+            .await
+            .is_ok()
+        {
+            return false;
         }
     }
-    false
+    let is_computing = cpu_time().await.abs_diff(computed_before) > patience / BUSY_SHARE;
+    !is_computing && connection.inbox.liveness.signs() == signs && !is_waited_for()
 }

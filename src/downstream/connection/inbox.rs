@@ -1,215 +1,279 @@
-//! What a server sends unasked, and whom it is for.
+//! Works out which window a server's message is for, and hands it over.
 //!
-//! Progress goes by its token. A question goes to the client whose call it must be about, and is
-//! refused if that could be more than one client. Only what is about no call at all goes to every
-//! session that has the server in direct mode.
+//! All that a window's own server sends is for that window. A shared server's message goes to the
+//! window whose token, task or request it names, or else to the only one with a call open.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rmcp::model::{
-    ClientConfig, ClientResult, CustomResult, ErrorCode, ProgressToken, RequestId,
-    ServerNotification, ServerRequest,
-};
-use rmcp::service::{InboundStreamOrigin, NotificationContext, RequestContext};
-use rmcp::{RoleClient, Service};
-use serde::Deserialize;
-use serde_json::{Value, json};
-use tokio::sync::{Notify, Semaphore, broadcast, watch};
+use rmcp::model::ErrorCode;
+use serde_json::Value;
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
+use super::audience::Audience;
 use super::caller::Caller;
-use super::health::Liveness;
-use super::subscriptions::Subscriptions;
-use crate::base::{Json, SessionId, limits, object, offload};
-use crate::launch::Launch;
+use super::claims::{Claim, Claims, Owner};
+use super::followers::Subscriptions;
+use super::liveness::Liveness;
+use crate::base::{Json, SessionId, object};
 use crate::secrets::scrub_json;
-use crate::wire::{self, ClientFeatures, ClientMethod, Notification, RpcError, rpc_error};
+use crate::wire::{self, Notification, Payload, RpcError, rpc_error};
 
 /// A server may go on with a cancelled call, so for this long a question could be about that one.
 const ABANDONED_FOR: Duration = Duration::from_secs(10);
 
-/// A session that falls further behind than this loses the oldest unprompted notifications.
-const UNPROMPTED_BACKLOG: usize = 32;
-
-/// A call that the server has not answered yet.
-pub struct OpenCall {
+/// A client's request that the server has not answered yet.
+pub(super) struct OpenCall {
+    /// Its id at the server, which is also its progress token there.
+    pub id: i64,
+    pub window: SessionId,
     pub caller: Arc<dyn Caller>,
-    pub id: RequestId,
-    pub token: ProgressToken,
+    pub may_become_task: bool,
     pub sent: Instant,
     /// Woken by progress and by answers, which restart the call's clock.
     pub alive: Notify,
     /// While the client is being asked, the call's clock does not run out.
     pub open_questions: AtomicUsize,
+    pub is_abandoned: AtomicBool,
 }
 
-pub struct Inbox {
-    roots: Option<Arc<[Value]>>,
-    /// What the server is told that its client can do, where there is no caller.
-    pub client_features: ClientFeatures,
-    /// Notifications that are about no call, for sessions in direct mode: each method and params.
-    pub unprompted: broadcast::Sender<(String, Json)>,
-    pub pending: watch::Sender<Vec<Arc<OpenCall>>>,
-    abandoned: Mutex<HashMap<SessionId, Instant>>,
-    /// One permit for each question that may still be put to a client.
-    question_slots: Semaphore,
+impl OpenCall {
+    fn owner(&self) -> Owner {
+        Owner {
+            window: self.window,
+            progress_token: self.caller.progress_token(),
+        }
+    }
+}
+
+pub(super) struct Inbox {
+    pub audience: Arc<Audience>,
+    pub calls: watch::Sender<Vec<Arc<OpenCall>>>,
+    pub claims: Claims,
     pub subscriptions: Subscriptions,
     pub liveness: Liveness,
     pub lists_changed: Notify,
+    abandoned: Mutex<HashMap<SessionId, Instant>>,
 }
 
 impl Inbox {
-    pub fn new(launch: &Launch) -> Arc<Self> {
+    pub fn new(audience: Arc<Audience>) -> Arc<Self> {
         Arc::new(Self {
-            roots: launch.roots.clone(),
-            client_features: launch.client_features,
-            unprompted: broadcast::Sender::new(UNPROMPTED_BACKLOG),
-            pending: watch::Sender::default(),
-            abandoned: Mutex::default(),
-            question_slots: Semaphore::new(limits::QUESTIONS_PER_SERVER),
+            audience,
+            calls: watch::Sender::default(),
+            claims: Claims::default(),
             subscriptions: Subscriptions::default(),
             liveness: Liveness::default(),
             lists_changed: Notify::new(),
+            abandoned: Mutex::default(),
         })
     }
 
-    pub fn has_roots(&self) -> bool {
-        self.roots.is_some()
-    }
-
-    pub fn roots(&self) -> Value {
-        json!({ "roots": self.roots.as_deref().unwrap_or_default() })
-    }
-
-    /// Waits until the server has answered every call, or they have been given up.
-    pub async fn no_calls_pending(&self) {
-        let _ = self.pending.subscribe().wait_for(Vec::is_empty).await;
+    fn call(&self, id: i64) -> Option<Arc<OpenCall>> {
+        self.calls
+            .borrow()
+            .iter()
+            .find(|call| call.id == id)
+            .cloned()
     }
 
     /// Notes that a client has given up a call, which the server may still be working on.
-    pub fn note_abandoned(&self, client: SessionId) {
-        let mut abandoned = self.abandoned.lock();
-        abandoned.retain(|_, at| at.elapsed() < ABANDONED_FOR);
-        abandoned.insert(client, Instant::now());
+    pub fn note_abandoned(&self, call: &OpenCall) {
+        call.is_abandoned.store(true, Ordering::Relaxed);
+        if self.audience.is_shared {
+            let mut abandoned = self.abandoned.lock();
+            abandoned.retain(|_, at| at.elapsed() < ABANDONED_FOR);
+            abandoned.insert(call.caller.id(), Instant::now());
+        }
+    }
+
+    /// Gives a call's window what the reply to it opens. The server's next message may be about
+    /// that already.
+    pub fn note_reply(&self, id: i64, reply: Result<&str, &RpcError>) {
+        self.liveness.note_sign_of_life();
+        let Some(call) = self.call(id) else {
+            return;
+        };
+        match reply {
+            Ok(result) if call.may_become_task => {
+                let result = Payload::parse(result).unwrap_or_default();
+                let task = result
+                    .get("task")
+                    .and_then(|it| Some(it["taskId"].as_str()?.to_owned()));
+                if let Some(task) =
+                    task.or_else(|| result.string("taskId").filter(|_| result.is_task()))
+                {
+                    self.claims.add(Claim::Task(task), call.owner());
+                    self.claims.add(Claim::Progress(id), call.owner());
+                }
+            }
+            Err(RpcError {
+                data: Some(data), ..
+            }) => {
+                for elicitation in data["elicitations"].as_array().into_iter().flatten() {
+                    self.claims.add_elicitation(elicitation, call.owner());
+                }
+            }
+            Ok(_) | Err(_) => {}
+        }
     }
 
     /// Returns the calls that a message may be about, provided that they are all one client's.
-    fn addressees(&self, origin: Option<&InboundStreamOrigin>) -> Vec<Arc<OpenCall>> {
-        let pending = self.pending.borrow();
-        if let Some(InboundStreamOrigin::OutboundRequest(id)) = origin {
-            return pending
-                .iter()
-                .filter(|call| call.id == *id)
-                .cloned()
-                .collect();
+    fn calls_for(&self, during: Option<i64>) -> Vec<Arc<OpenCall>> {
+        if let Some(id) = during {
+            return Vec::from_iter(self.call(id));
         }
+        let calls = self.calls.borrow();
         let abandoned = self.abandoned.lock();
         let recent = abandoned
             .iter()
-            .filter(|(_, at)| at.elapsed() < ABANDONED_FOR)
-            .map(|(client, _)| *client);
-        let mut clients = pending.iter().map(|call| call.caller.id()).chain(recent);
+            .filter(|(_, at)| at.elapsed() < ABANDONED_FOR);
+        let callers = calls.iter().map(|call| call.caller.id());
+        let mut clients = callers.chain(recent.map(|(client, _)| *client));
         let first = clients.next();
-        if clients.all(|client| Some(client) == first) {
-            pending.clone()
+        if !self.audience.is_shared || clients.all(|client| Some(client) == first) {
+            calls.clone()
         } else {
             Vec::new()
         }
     }
 
-    async fn relay_question(
+    /// Returns the open calls of the window that a message is for, and the way to that window.
+    fn addressee(
         &self,
-        method: String,
-        params: Value,
-        origin: Option<&InboundStreamOrigin>,
+        claim: Option<Claim>,
+        during: Option<i64>,
+    ) -> (Vec<Arc<OpenCall>>, Option<Arc<dyn Caller>>) {
+        let (calls, listener) = match claim.and_then(|it| self.claims.owner(&it)) {
+            Some(Owner { window, .. }) => {
+                let mut calls = self.calls.borrow().clone();
+                calls.retain(|call| call.window == window);
+                match self.audience.listener(window) {
+                    // It outlasts the calls.
+                    Some(listener) => return (calls, Some(listener)),
+                    None => (calls, None),
+                }
+            }
+            None if self.audience.is_shared => (self.calls_for(during), None),
+            None => (self.calls_for(during), self.audience.listeners().pop()),
+        };
+        let caller = calls.last().map(|call| Arc::clone(&call.caller));
+        (calls, caller.or(listener))
+    }
+
+    /// Puts a server's request to the client that it is for.
+    pub async fn ask(
+        &self,
+        method: &str,
+        params: Json,
+        during: Option<i64>,
     ) -> Result<Value, RpcError> {
-        let Ok(_slot) = self.question_slots.try_acquire() else {
-            let limit = limits::QUESTIONS_PER_SERVER;
-            let reason = format!("{limit} questions are open, which is the router's limit");
-            return Err(rpc_error(ErrorCode::INTERNAL_ERROR, reason));
+        let claim = Claim::in_params(&params);
+        let is_about_a_task = claim.is_some();
+        let (calls, Some(caller)) = self.addressee(claim, during) else {
+            let reason = "the router cannot tell which window this request is for";
+            return Err(rpc_error(ErrorCode::INVALID_REQUEST, reason));
         };
-        offload::if_large(offload::size_of_value(&params)).await;
-        let calls = self.addressees(origin);
-        let Some(call) = calls.last() else {
-            return Err(rpc_error(
-                ErrorCode::INVALID_REQUEST,
-                "the router cannot tell which window this request is for",
-            ));
-        };
-        if call.caller.missing_capability(&method, &params).is_some() {
-            return Err(rpc_error(
-                ErrorCode::METHOD_NOT_FOUND,
-                format!("the calling client does not support {method}"),
-            ));
+        let params = Value::Object(params);
+        if caller.missing_capability(method, &params).is_some() {
+            let reason = format!("the calling client does not support {method}");
+            return Err(rpc_error(ErrorCode::METHOD_NOT_FOUND, reason));
+        }
+        if let Some(call) = calls.last() {
+            self.claims.add_elicitation(&params, call.owner());
         }
         let _paused = Paused::all(&calls);
-        let question = object! { "question": { "method": method, "params": params } };
-        let mut pending = self.pending.subscribe();
-        let all_ended = pending.wait_for(|now| {
-            !now.iter()
-                .any(|it| calls.iter().any(|call| Arc::ptr_eq(it, call)))
-        });
+        let withdrawn = async {
+            let is_open = |now: &[Arc<OpenCall>]| {
+                now.iter()
+                    .any(|it| calls.iter().any(|call| call.id == it.id))
+            };
+            let _ = self
+                .calls
+                .subscribe()
+                .wait_for(|now| !is_open(now))
+                .await
+                .is_ok();
+            // A question may have come during a call without being about it.
+            let was_given_up = calls
+                .iter()
+                .any(|it| it.is_abandoned.load(Ordering::Relaxed));
+            if is_about_a_task || !(was_given_up || self.audience.is_shared) {
+                std::future::pending::<()>().await;
+            }
+        };
         let failure = |reason| rpc_error(ErrorCode::INTERNAL_ERROR, reason);
         tokio::select! {
-            answers = call.caller.ask(question) => {
+            answers = caller.ask(object! { "question": { "method": method, "params": params } }) => {
                 answers?.remove("question").ok_or_else(|| failure("no answer"))
             }
-            _ = async { all_ended.await.is_ok() } => Err(failure("the call has ended")),
+            () = withdrawn => Err(failure("the call has ended")),
         }
     }
 
     /// Passes a notification to those whom it concerns.
-    fn deliver(&self, method: &str, params: Json, origin: Option<&InboundStreamOrigin>) {
-        match method.parse() {
-            Ok(Notification::Progress) => self.deliver_progress(params),
-            Ok(notification @ (Notification::Log | Notification::ElicitationComplete)) => {
-                if let Some(call) = self.addressees(origin).last() {
-                    call.caller.notify(notification, scrubbed(params));
-                } else if notification == Notification::Log && self.pending.borrow().is_empty() {
-                    let _ = self.unprompted.send((method.to_owned(), scrubbed(params)));
+    pub async fn deliver(&self, method: &str, mut params: Json, during: Option<i64>) {
+        let pace = self.audience.pace();
+        let kind = method.parse().ok();
+        if kind != Some(Notification::ResourceUpdated) {
+            params.values_mut().for_each(scrub_json);
+        }
+        let recipients = match kind {
+            Some(Notification::Progress) => Vec::from_iter(self.address_progress(&mut params)),
+            Some(Notification::ResourceUpdated) => {
+                let uri = wire::str_field(&params, "uri").unwrap_or_default();
+                for sink in self.subscriptions.sinks_for(uri) {
+                    sink(params.clone(), pace).await;
                 }
+                return;
             }
-            Ok(Notification::ResourceUpdated) => self.subscriptions.deliver(&params),
-            Ok(
+            Some(
                 Notification::ToolsChanged
                 | Notification::PromptsChanged
                 | Notification::ResourcesChanged,
-            ) => self.lists_changed.notify_one(),
-            Ok(
-                Notification::Initialized
-                | Notification::Cancelled
-                | Notification::RootsChanged
-                | Notification::SubscriptionAcknowledged,
-            ) => {}
-            Err(_) => {
-                let _ = self.unprompted.send((method.to_owned(), scrubbed(params)));
+            ) => {
+                return self.lists_changed.notify_one();
             }
+            Some(Notification::ElicitationComplete) => {
+                let id = wire::str_field(&params, "elicitationId").unwrap_or_default();
+                Vec::from_iter(
+                    self.addressee(Some(Claim::Elicitation(id.into())), during)
+                        .1,
+                )
+            }
+            Some(Notification::Log) | None => match Claim::in_params(&params) {
+                Some(task) if self.audience.is_shared => {
+                    let owner = self.claims.owner(&task);
+                    Vec::from_iter(owner.and_then(|it| self.audience.listener(it.window)))
+                }
+                _ if kind.is_none() || self.calls.borrow().is_empty() => self.audience.listeners(),
+                _ => Vec::from_iter(self.addressee(None, during).1),
+            },
+            Some(_) => return,
+        };
+        for recipient in recipients {
+            recipient.notify(method, params.clone(), pace).await;
         }
     }
 
-    fn deliver_progress(&self, params: Json) {
-        let token = params
-            .get("progressToken")
-            .and_then(|token| ProgressToken::deserialize(token).ok());
-        let pending = self.pending.borrow();
-        if let Some(call) = pending
-            .iter()
-            .find(|call| Some(&call.token) == token.as_ref())
-        {
-            self.liveness.note_sign_of_life();
-            call.alive.notify_one();
-            call.caller.notify(Notification::Progress, scrubbed(params));
+    /// Finds who wants a report of progress, and gives the report that client's own token.
+    fn address_progress(&self, params: &mut Json) -> Option<Arc<dyn Caller>> {
+        let token = params.get_mut("progressToken")?;
+        let id = token.as_i64().or_else(|| token.as_str()?.parse().ok())?;
+        self.liveness.note_sign_of_life();
+        if let Some(owner) = self.claims.owner(&Claim::Progress(id)) {
+            *token = owner.progress_token?;
+            return self.audience.listener(owner.window);
         }
+        let call = self.call(id)?;
+        call.alive.notify_one();
+        *token = call.caller.progress_token().unwrap_or_default();
+        Some(Arc::clone(&call.caller))
     }
-}
-
-fn scrubbed(mut params: Json) -> Json {
-    params.values_mut().for_each(scrub_json);
-    params
 }
 
 /// Stops the clocks of calls while their client is being asked something.
@@ -230,60 +294,5 @@ impl Drop for Paused<'_> {
             call.open_questions.fetch_sub(1, Ordering::Relaxed);
             call.alive.notify_one();
         }
-    }
-}
-
-/// The router as rmcp's client.
-pub struct Client(pub Arc<Inbox>);
-
-impl Service<RoleClient> for Client {
-    async fn handle_request(
-        &self,
-        request: ServerRequest,
-        context: RequestContext<RoleClient>,
-    ) -> Result<ClientResult, RpcError> {
-        let ServerRequest::CustomRequest(request) = request else {
-            return Err(wire::unknown_method(request.method()));
-        };
-        let answer = match request.method.parse() {
-            Ok(ClientMethod::Ping) => json!({}),
-            Ok(ClientMethod::ListRoots) => self.0.roots(),
-            Ok(ClientMethod::Elicit | ClientMethod::Sample) => {
-                let inbox = Arc::clone(&self.0);
-                let origin = context.extensions.get().cloned();
-                let params = request.params.unwrap_or_default();
-                let relayed = offload::movable(async move {
-                    inbox
-                        .relay_question(request.method, params, origin.as_ref())
-                        .await
-                });
-                context
-                    .ct
-                    .run_until_cancelled(relayed)
-                    .await
-                    .ok_or_else(|| rpc_error(ErrorCode::INTERNAL_ERROR, "cancelled"))??
-            }
-            Err(_) => return Err(wire::unknown_method(&request.method)),
-        };
-        Ok(ClientResult::CustomResult(CustomResult(answer)))
-    }
-
-    async fn handle_notification(
-        &self,
-        notification: ServerNotification,
-        context: NotificationContext<RoleClient>,
-    ) -> Result<(), RpcError> {
-        if let ServerNotification::CustomNotification(notification) = notification {
-            self.0.deliver(
-                &notification.method,
-                wire::into_object(notification.params),
-                context.extensions.get(),
-            );
-        }
-        Ok(())
-    }
-
-    fn get_info(&self) -> ClientConfig {
-        ClientConfig::default()
     }
 }

@@ -9,62 +9,73 @@ use parking_lot::Mutex;
 use regex::Regex;
 use rmcp::model::ErrorCode;
 
-use crate::wire::RpcError;
-
-/// Who wants a call's progress.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ProgressFor {
-    /// The request goes as the client wrote it, with no token.
-    Nobody,
-    /// The client sent no token, and the router adds one for its timeout.
-    Router,
-    Client,
-}
+use super::caller::ProgressFor;
+use crate::base::CallDigest;
+use crate::wire::{Payload, RpcError, to_line};
 
 /// What one server has shown about progress tokens.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 enum Attitude {
     #[default]
     Unknown,
+    /// It refused this request without saying why. If that is repeated, it goes without a token.
+    Doubtful(CallDigest),
     Accepts,
     Refuses,
 }
 
 #[derive(Default)]
-pub struct TokenSupport(Mutex<Attitude>);
+pub(super) struct TokenSupport(Mutex<Attitude>);
 
 impl TokenSupport {
-    pub fn should_send(&self, wanted_by: ProgressFor) -> bool {
-        match wanted_by {
-            ProgressFor::Nobody => false,
-            ProgressFor::Router => *self.0.lock() != Attitude::Refuses,
-            ProgressFor::Client => true,
+    pub fn should_send(&self, wanted_by: ProgressFor, params: &Payload) -> bool {
+        match (wanted_by, &*self.0.lock()) {
+            (ProgressFor::Nobody, _) | (ProgressFor::Router, Attitude::Refuses) => false,
+            (ProgressFor::Router, Attitude::Doubtful(refused)) => *refused != digest_of(params),
+            (ProgressFor::Router | ProgressFor::Client, _) => true,
         }
     }
 
-    /// Notes that a request with a token got a result.
-    pub fn note_result(&self) {
-        *self.0.lock() = Attitude::Accepts;
-    }
-
-    /// Notes the error for a request with the router's own token. Returns whether the error names
-    /// the token, which shows that the request did not run and may be sent again without one.
-    pub fn note_error(&self, error: &RpcError) -> bool {
-        static TOKEN: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(?-u)\b_meta\b|progressToken").expect("a fixed pattern"));
+    /// Notes that a request got a result.
+    pub fn note_result(&self, wanted_by: ProgressFor, had_token: bool) {
         let mut attitude = self.0.lock();
-        if *attitude == Attitude::Accepts {
-            return false;
-        }
-        let data = error.data.as_ref().map(ToString::to_string);
-        let names_it = TOKEN.is_match(&error.message) || data.is_some_and(|it| TOKEN.is_match(&it));
-        let may_mean_it = matches!(
-            error.code,
-            ErrorCode::INVALID_PARAMS | ErrorCode::INVALID_REQUEST
-        );
-        if names_it || may_mean_it {
+        if had_token {
+            *attitude = Attitude::Accepts;
+        } else if wanted_by == ProgressFor::Router {
             *attitude = Attitude::Refuses;
         }
-        names_it
     }
+
+    /// Notes the error for a request with the router's own token. Returns whether it refuses what
+    /// the router added, which proves that the request did not run.
+    pub fn note_error(&self, error: &RpcError, params: &Payload) -> bool {
+        static META: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(?-u)\b_meta\b").expect("a fixed pattern"));
+        let mut attitude = self.0.lock();
+        let may_mean_it =
+            [ErrorCode::INVALID_PARAMS, ErrorCode::INVALID_REQUEST].contains(&error.code);
+        if *attitude == Attitude::Accepts || !may_mean_it {
+            return false;
+        }
+        // A word that the caller sent too may be the tool's own complaint.
+        let sent = String::from_utf8_lossy(&to_line(params)).into_owned();
+        let said = format!(
+            "{} {}",
+            error.message,
+            error.data.clone().unwrap_or_default()
+        );
+        let names_it = (META.is_match(&said) && !META.is_match(&sent))
+            || (said.contains("progressToken") && !sent.contains("progressToken"));
+        let is_proof = names_it && error.code == ErrorCode::INVALID_PARAMS;
+        *attitude = if names_it {
+            Attitude::Refuses
+        } else {
+            Attitude::Doubtful(digest_of(params))
+        };
+        is_proof
+    }
+}
+
+fn digest_of(params: &Payload) -> CallDigest {
+    CallDigest::of(to_line(&[params.raw("name"), params.raw("arguments")]))
 }

@@ -1,54 +1,19 @@
 //! Subscriptions to a server's resources. All followers of a resource share one at the server.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::call::CallError;
+use super::error::CallError;
+use super::followers::ResourceSink;
 use super::inbox::Inbox;
 use super::peer::Connection;
-use crate::base::{Json, object, tasks};
-use crate::wire::{self, Method};
+use crate::base::{object, tasks};
+use crate::wire::Method;
 
 const LISTEN_AGAIN_AFTER: Duration = Duration::from_secs(5);
-
-/// Takes the params of each update of a resource.
-pub type ResourceSink = Arc<dyn Fn(Json) + Send + Sync>;
-
-/// The clients that follow one resource.
-#[derive(Default)]
-struct Followers {
-    sinks: BTreeMap<u64, ResourceSink>,
-    /// Set once the server has agreed. Dropping the guard ends the subscription there.
-    subscription: Arc<OnceCell<DropGuard>>,
-}
-
-/// The followers of each resource, by its URI.
-#[derive(Default)]
-pub struct Subscriptions(Mutex<HashMap<String, Followers>>);
-
-impl Subscriptions {
-    /// Passes an update to those who follow its resource.
-    pub fn deliver(&self, params: &Json) {
-        let uri = wire::str_field(params, "uri").unwrap_or_default();
-        for (followed, followers) in self.0.lock().iter() {
-            // An update may name a part of what was subscribed to.
-            let is_covered = uri.strip_prefix(followed).is_some_and(|rest| {
-                rest.is_empty() || rest.starts_with(['/', '#', '?']) || followed.ends_with('/')
-            });
-            if is_covered {
-                for sink in followers.sinks.values() {
-                    sink(params.clone());
-                }
-            }
-        }
-    }
-}
 
 /// Keeps a resource's updates coming until it is dropped.
 pub struct ResourceWatch {

@@ -1,5 +1,5 @@
-//! The actor of one instance: when to start its server, when to try again, when to open its
-//! circuit and when to stop it as idle. It is the only writer of the instance's status.
+//! The actor of one instance: starts and stops its server when told to, and counts its failures.
+//! It is the only writer of the instance's status.
 //!
 //! It awaits nothing. Each run of the server is a task that reports back, and reports about an
 //! earlier run are ignored.
@@ -14,13 +14,10 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use super::handle::{Instance, Message, RunNumber, State, Status};
+use super::handle::{Blueprint, Instance, Message, RunNumber, State, Status, Stop};
 use crate::base::supervision::Supervisor;
-use crate::base::tasks::{self, OwnedTask};
-use crate::base::text;
-use crate::config::{Server, Start};
+use crate::base::{tasks, text};
 use crate::downstream::connection::{CloseReason, Connection};
-use crate::launch::Launch;
 use crate::secrets::scrub;
 use crate::stats::ServerEventKind;
 
@@ -29,8 +26,6 @@ mod tests;
 
 /// A run this long shows that earlier failures are over, as an answered call does.
 const STABLE: Duration = Duration::from_secs(30);
-/// So that `idleMs: 0` neither spins nor stops a server before the call that started it.
-const SHORTEST_IDLE: Duration = Duration::from_millis(100);
 
 /// One run of a server, as the actor orders it.
 pub struct Run {
@@ -38,8 +33,7 @@ pub struct Run {
     pub number: RunNumber,
     /// Whether to probe for the revision again rather than use the remembered one.
     pub is_fresh: bool,
-    /// Ends the run, and carries the time that calls in flight still get.
-    pub stop: oneshot::Receiver<Duration>,
+    pub(super) stop: oneshot::Receiver<Stop>,
 }
 
 /// What the actor needs from outside, so that its timing can be tested with no server.
@@ -49,29 +43,27 @@ pub trait Runner: Send + Sync + 'static {
 
     /// Adds an event to the history.
     fn record(&self, server: &str, kind: ServerEventKind, detail: &str);
+
+    /// Tells the pool that a status has changed.
+    fn note_change(&self);
 }
 
-/// Makes an idle instance, and starts its actor. `runs` tracks the task of each of its runs.
+/// Makes an idle instance, and starts its actor. Its process starts only after the runs of
+/// `predecessors` have ended.
 pub fn start_instance(
     supervisor: &Supervisor,
     runner: Arc<dyn Runner>,
-    runs: TaskTracker,
-    server: &Arc<Server>,
-    launch: Launch,
+    blueprint: Blueprint,
+    predecessors: Vec<TaskTracker>,
 ) -> Arc<Instance> {
     let status = watch::Sender::default();
-    let instance = Arc::new(Instance::new(
-        Arc::clone(server),
-        launch,
-        status.subscribe(),
-    ));
+    let instance = Arc::new(Instance::new(blueprint, predecessors, status.subscribe()));
     let actor = Lifecycle {
         instance: Arc::clone(&instance),
         status,
         runner,
-        runs,
     };
-    supervisor.supervise(&server.name, &instance.mailbox, actor);
+    supervisor.supervise(&instance.server.load().name, &instance.mailbox, actor);
     instance
 }
 
@@ -80,7 +72,6 @@ struct Lifecycle {
     instance: Arc<Instance>,
     status: watch::Sender<Status>,
     runner: Arc<dyn Runner>,
-    runs: TaskTracker,
 }
 
 /// What the actor knows of the current run.
@@ -88,11 +79,12 @@ struct Lifecycle {
 struct Current {
     number: RunNumber,
     /// `None` while nothing runs. Dropping it, as a panic of the actor does, stops the run too.
-    stop: Option<oneshot::Sender<Duration>>,
+    stop: Option<oneshot::Sender<Stop>>,
     /// Since when the server has been ready, and on which connection.
     ready: Option<(Instant, Arc<Connection>)>,
     failures_in_a_row: u32,
-    timer: Option<OwnedTask>,
+    /// Whether the next start follows a `restart`.
+    is_fresh: bool,
 }
 
 impl Actor for Lifecycle {
@@ -114,7 +106,7 @@ impl Actor for Lifecycle {
         if self.instance.is_retired() {
             myself.cast(Message::Retired)?;
         } else if matches!(self.instance.state(), State::Starting) {
-            myself.cast(Message::Wake(None))?;
+            myself.cast(Message::Wake)?;
         }
         // Reports about a failed actor's runs must not match ours.
         Ok(Current {
@@ -129,46 +121,45 @@ impl Actor for Lifecycle {
         message: Message,
         current: &mut Current,
     ) -> Result<(), ActorProcessingErr> {
-        if let Some(grace) = self.instance.retirement.get() {
-            self.stop(current, *grace, ServerEventKind::Stopped);
+        if let Some(stop) = self.instance.retirement.get() {
+            self.stop(current, stop.clone());
             self.publish(State::Retired);
             myself.stop(None);
             return Ok(());
         }
         match message {
-            Message::Wake(done) => {
-                self.wake(current);
-                if let Some(done) = done {
-                    let _ = done.send(());
+            Message::Wake => self.wake(current),
+            Message::Stop(reason) => {
+                let usage = self.instance.usage();
+                let is_in_use = usage.calls > 0 || (usage.holds > 0 && reason == CloseReason::Idle);
+                if current.ready.is_some() && !is_in_use {
+                    current.failures_in_a_row = 0;
+                    self.stop(current, Stop::at_once(reason));
+                    self.publish(State::Idle);
                 }
             }
-            Message::Restart(done) => {
-                let grace = self.instance.server.load().timeouts.max_call;
-                self.stop(current, grace, ServerEventKind::Stopped);
+            Message::Reset(done) => {
+                self.stop(current, Stop::at_once(CloseReason::Restarted));
                 current.failures_in_a_row = 0;
-                self.start(current, true);
+                current.is_fresh = true;
+                self.publish(State::Idle);
                 let _ = done.send(());
             }
-            Message::Reloaded => match self.instance.state() {
-                State::Failed { .. } | State::NeedsAuth => self.start(current, false),
-                _ => self.check_idle(current),
-            },
+            Message::Reloaded => {
+                if let State::Failed { .. } | State::NeedsAuth = self.instance.state() {
+                    self.publish(State::Idle);
+                }
+            }
             // Handled above.
             Message::Retired => {}
-            Message::Up(number, _)
-            | Message::Down(number, _)
-            | Message::Retry(number)
-            | Message::CheckIdle(number)
-                if number != current.number => {}
+            Message::Up(number, _) | Message::Down(number, _) if number != current.number => {}
             Message::Up(_, connection) => {
                 current.ready = Some((Instant::now(), Arc::clone(&connection)));
+                self.instance.note_use();
                 self.record(ServerEventKind::Ready, "");
                 self.publish(State::Ready(connection));
-                self.check_idle(current);
             }
             Message::Down(_, reason) => self.run_ended(current, reason),
-            Message::Retry(_) => self.start(current, false),
-            Message::CheckIdle(_) => self.check_idle(current),
         }
         Ok(())
     }
@@ -177,6 +168,7 @@ impl Actor for Lifecycle {
 impl Lifecycle {
     fn publish(&self, state: State) {
         self.status.send_modify(|status| status.state = state);
+        self.runner.note_change();
     }
 
     fn record(&self, kind: ServerEventKind, detail: &str) {
@@ -184,27 +176,19 @@ impl Lifecycle {
             .record(&self.instance.server.load().name, kind, detail);
     }
 
-    /// Has `message` sent at a later time, in place of any that was due.
-    fn send_at(&self, current: &mut Current, at: Instant, message: Message) {
-        let mailbox = self.instance.mailbox.clone();
-        current.timer = Some(tasks::spawn_owned("instance timer", async move {
-            tokio::time::sleep_until(at).await;
-            mailbox.send(message);
-        }));
-    }
-
     fn wake(&self, current: &mut Current) {
         let is_due = match self.instance.state() {
             State::Idle | State::Starting => current.stop.is_none(),
-            State::Failed { next_try } => next_try <= Instant::now(),
-            State::Ready(_) | State::Backoff { .. } | State::NeedsAuth | State::Retired => false,
+            State::Backoff { until } | State::Failed { next_try: until } => until <= Instant::now(),
+            State::Ready(_) | State::NeedsAuth | State::Retired => false,
         };
         if is_due {
-            self.start(current, false);
+            self.start(current);
         }
     }
 
-    fn start(&self, current: &mut Current, is_fresh: bool) {
+    fn start(&self, current: &mut Current) {
+        let is_fresh = current.is_fresh;
         let (stop, stopped) = oneshot::channel();
         let number = current.number + 1;
         *current = Current {
@@ -235,40 +219,25 @@ impl Lifecycle {
                 ));
             }
         };
-        tasks::spawn("instance", self.runs.track_future(watched));
+        tasks::spawn("instance", self.instance.runs.track_future(watched));
     }
 
-    fn stop(&self, current: &mut Current, grace: Duration, kind: ServerEventKind) {
+    fn stop(&self, current: &mut Current, order: Stop) {
         current.number += 1;
-        current.ready = None;
+        let (ready, reason) = (current.ready.take(), order.reason.clone());
+        let kind = match order.reason {
+            CloseReason::Idle => ServerEventKind::Idle,
+            _ => ServerEventKind::Stopped,
+        };
         if let Some(stop) = current.stop.take()
-            && stop.send(grace).is_ok()
+            && stop.send(order).is_ok()
         {
             self.record(kind, "");
         }
-    }
-
-    /// Stops a lazy server that nobody has used for `idleMs`, or plans the next check.
-    fn check_idle(&self, current: &mut Current) {
-        let server = self.instance.server.load();
-        let Some((ready_since, _)) = &current.ready else {
-            return;
-        };
-        if server.entry.start != Start::Lazy {
-            return;
+        // No further call may take the connection.
+        if let Some((_, connection)) = ready {
+            connection.end(reason);
         }
-        let unused_since = match self.instance.unused_since() {
-            Some(since) => since.max(*ready_since),
-            None => Instant::now(),
-        };
-        let due = unused_since + server.timeouts.idle.max(SHORTEST_IDLE);
-        if due > Instant::now() {
-            self.send_at(current, due, Message::CheckIdle(current.number));
-            return;
-        }
-        current.failures_in_a_row = 0;
-        self.stop(current, server.timeouts.max_call, ServerEventKind::Idle);
-        self.publish(State::Idle);
     }
 
     fn run_ended(&self, current: &mut Current, reason: CloseReason) {
@@ -279,12 +248,11 @@ impl Lifecycle {
         if let Some((since, connection)) = &ready {
             // After a panic, nothing else has told the calls in flight.
             connection.end(reason.clone());
-            if since.elapsed() > STABLE || connection.answered.load(Ordering::Relaxed) > 0 {
+            if since.elapsed() > STABLE || connection.has_answered.load(Ordering::Relaxed) {
                 current.failures_in_a_row = 0;
             }
         }
         match reason {
-            CloseReason::Closed => self.publish(State::Idle),
             CloseReason::NeedsAuth => {
                 self.record(ServerEventKind::NeedsAuth, "");
                 self.publish(State::NeedsAuth);
@@ -293,7 +261,7 @@ impl Lifecycle {
                 // Counted, so that a server that forgets every session is not asked without pause.
                 current.failures_in_a_row = 1;
                 self.record(ServerEventKind::SessionExpired, "");
-                self.start(current, false);
+                self.publish(State::Idle);
             }
             CloseReason::Expired => {
                 self.count_failure(current, ready.is_some(), "its sessions keep expiring");
@@ -302,6 +270,7 @@ impl Lifecycle {
                 let cause = text::one_line(&scrub(&cause), 2000);
                 self.count_failure(current, ready.is_some(), &cause);
             }
+            _ => self.publish(State::Idle),
         }
     }
 
@@ -333,8 +302,6 @@ impl Lifecycle {
                 State::Backoff { until: next_try }
             };
         });
-        if !is_circuit_open || server.entry.start == Start::Eager {
-            self.send_at(current, next_try, Message::Retry(current.number));
-        }
+        self.runner.note_change();
     }
 }

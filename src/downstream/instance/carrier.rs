@@ -1,153 +1,189 @@
-//! What a connection runs on and must be released with it: rmcp's session, and a process or an
-//! HTTP client.
+//! What a connection runs on and must be released with it: a process or an HTTP client.
 
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rmcp::RoleClient;
-use rmcp::service::{RunningService, serve_directly};
-use rmcp::transport::Transport;
+use serde_json::Value;
+use tokio::io::AsyncRead;
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::base::blocking;
 use crate::base::home::Home;
-use crate::config::TransportKind;
-use crate::downstream::connection::{Client, CloseReason, Connection, Inbox};
-use crate::downstream::transport::remote::{Endpoint, SseTransport, StreamableTransport};
-use crate::downstream::transport::{Bounded, Stderr, StdioTransport};
+use crate::base::tasks::{self, OwnedTask};
+use crate::base::{RunId, blocking};
+use crate::downstream::connection::{Audience, CloseReason, Connection};
+use crate::downstream::keeper::protocol::KeptRun;
+use crate::downstream::keeper::{Keeper, KeptProcess};
+use crate::downstream::transport::{Input, Output, Stderr};
 use crate::launch::{Launch, Local};
-use crate::platform::{self, Pipes, ProcessTree, Spawner};
+use crate::platform::{self, ProcessTree, Program, Spawner};
 use crate::sandbox::{self, SandboxError};
 
 /// Exit and the end of stdout come a moment apart, in either order.
 const SETTLE: Duration = Duration::from_millis(300);
+/// How long the reaper of a shim that was killed takes to end a process, at the most.
+const REAPER_TIME: Duration = Duration::from_millis(3200);
 
-pub struct Carrier {
-    pub connection: Arc<Connection>,
-    pub transport: TransportKind,
-    session: RunningService<RoleClient, Client>,
-    input_ended: CancellationToken,
-    process: Option<(ProcessTree, Stderr)>,
+/// Who starts an instance's process.
+#[derive(Clone)]
+pub enum Host {
+    /// This process.
+    Here(Spawner),
+    /// The shim of the window that it belongs to.
+    Keeper(Arc<Keeper>),
+}
+
+enum Process {
+    Own(Box<ProcessTree>),
+    Kept(KeptProcess),
+}
+
+impl Process {
+    async fn exited(&mut self) -> String {
+        match self {
+            Self::Own(tree) => tree
+                .exited()
+                .await
+                .map_or_else(|it| it.to_string(), |it| it.to_string()),
+            Self::Kept(process) => process.exited().await,
+        }
+    }
 }
 
 /// Why a local server's process could not be started.
 #[derive(Debug, thiserror::Error)]
-pub enum SpawnError {
+pub(super) enum SpawnError {
     #[error("cannot run {}: {}", .0.display(), .1)]
     Program(PathBuf, io::Error),
     #[error("it was not started, because its sandbox cannot be set up: {0}")]
     Sandbox(#[from] SandboxError),
 }
 
-/// Starts a local server's process, in its sandbox if it has one. Blocks.
-fn start_process(
+/// Says how to start a local server, in its sandbox if it has one.
+pub(super) async fn program_of(
     server: &str,
-    launch: &Launch,
+    launch: &Arc<Launch>,
     local: &Local,
     home: &Home,
-    spawner: &Spawner,
-) -> Result<(ProcessTree, Pipes), SpawnError> {
-    if let Some(grants) = &local.sandbox {
-        let request = sandbox::Sandboxed {
-            server,
-            launch,
-            local,
-            grants,
-            home,
-        };
-        return Ok(sandbox::spawn(&request, spawner)?);
-    }
-    let mut command = tokio::process::Command::new(&launch.program);
-    command
-        .args(&local.args)
-        .current_dir(&local.cwd)
-        .env_clear()
-        .envs(launch.inherited.expose())
-        .envs(&local.env);
-    spawner
-        .spawn(command)
-        .map_err(|error| SpawnError::Program(launch.program.clone(), error))
+) -> Result<Program, SpawnError> {
+    let Some(grants) = local.sandbox.clone() else {
+        let mut env = launch.inherited.expose().clone();
+        env.extend(local.env.clone());
+        return Ok(Program {
+            path: launch.program.clone().into(),
+            file_options: Vec::new(),
+            args: local.args.iter().map(Into::into).collect(),
+            cwd: local.cwd.clone().into(),
+            env,
+        });
+    };
+    let (server, launch, local, home) = (
+        server.to_owned(),
+        Arc::clone(launch),
+        local.clone(),
+        home.clone(),
+    );
+    let plan = move || {
+        sandbox::program(&sandbox::Sandboxed {
+            server: &server,
+            launch: &launch,
+            local: &local,
+            grants: &grants,
+            home: &home,
+        })
+    };
+    Ok(blocking(plan).await?)
+}
+
+/// Dropping it ends the connection and the process, without waiting.
+pub(super) struct Carrier {
+    pub connection: Arc<Connection>,
+    input_ended: CancellationToken,
+    process: Option<(Process, Stderr)>,
+    _reader: OwnedTask,
 }
 
 impl Carrier {
     pub async fn spawn(
         server: &str,
-        launch: &Launch,
-        local: &Local,
-        home: &Home,
-        spawner: &Spawner,
-    ) -> Result<Self, SpawnError> {
-        let start = {
-            let server = server.to_owned();
-            let launch = launch.clone();
-            let local = local.clone();
-            let home = home.clone();
-            let spawner = spawner.clone();
-            move || start_process(&server, &launch, &local, &home, &spawner)
+        program: Program,
+        host: &Host,
+        audience: &Arc<Audience>,
+    ) -> io::Result<Self> {
+        let run = RunId::new();
+        let local = LocalRun {
+            server,
+            run,
+            earlier_daemons: 0,
+            audience,
         };
-        let (tree, pipes) = blocking(start).await?;
-        let output = platform::reader_of(pipes.stdout)
-            .map_err(|error| SpawnError::Program(launch.program.clone(), error))?;
-        let transport = StdioTransport::new(server, output, pipes.stdin);
-        let process = Some((tree, Stderr::capture(server.to_owned(), pipes.stderr)));
-        Ok(Self::over(
-            server,
-            launch,
-            TransportKind::Stdio,
-            transport.ended(),
-            transport,
-            process,
-        ))
+        match host {
+            Host::Here(spawner) => {
+                let spawner = spawner.clone();
+                let (tree, pipes) = blocking(move || spawner.start(&program)).await?;
+                local.carrier(
+                    Process::Own(Box::new(tree)),
+                    pipes.stdin,
+                    pipes.stdout,
+                    pipes.stderr,
+                )
+            }
+            Host::Keeper(keeper) => {
+                let (process, stdin, stdout, stderr) = keeper.start(run, server, program).await?;
+                local.carrier(Process::Kept(process), stdin, stdout, stderr)
+            }
+        }
     }
 
-    pub fn streamable(server: &str, launch: &Launch, endpoint: Arc<Endpoint>) -> Self {
-        Self::over(
-            server,
-            launch,
-            TransportKind::Http,
-            CancellationToken::new(),
-            StreamableTransport::new(endpoint),
-            None,
-        )
+    /// Goes on with a process that an earlier daemon had started.
+    pub async fn take_over(
+        kept: &KeptRun,
+        keeper: &Arc<Keeper>,
+        audience: &Arc<Audience>,
+    ) -> io::Result<Self> {
+        let (process, stdin, stdout, stderr) = keeper.take_over(kept.run).await?;
+        let local = LocalRun {
+            server: &kept.server,
+            run: kept.run,
+            earlier_daemons: kept.loans,
+            audience,
+        };
+        local.carrier(Process::Kept(process), stdin, stdout, stderr)
     }
 
-    pub fn sse(server: &str, launch: &Launch, transport: SseTransport) -> Self {
-        Self::over(
-            server,
-            launch,
-            TransportKind::Sse,
-            transport.ended(),
-            transport,
-            None,
-        )
-    }
-
-    fn over(
+    pub fn remote(
         server: &str,
-        launch: &Launch,
-        kind: TransportKind,
-        input_ended: CancellationToken,
-        transport: impl Transport<RoleClient> + 'static,
-        process: Option<(ProcessTree, Stderr)>,
+        (output, input): (Output, Input),
+        audience: &Arc<Audience>,
     ) -> Self {
-        let inbox = Inbox::new(launch);
-        // The handshake is ours: rmcp's waits 10 s on a silent probe, and refuses a sloppy reply.
-        let transport = Bounded::new(server, transport, Arc::clone(&inbox));
-        let session = serve_directly(Client(Arc::clone(&inbox)), transport, None);
-        let connection = Connection::new(
-            server,
-            session.peer().clone(),
-            inbox,
-            process.as_ref().and_then(|(tree, _)| tree.id()),
-        );
+        let connection =
+            Connection::new(server, RunId::new(), output, Arc::clone(audience), None, 0);
+        Self::new(connection, input, None)
+    }
+
+    fn new(connection: Arc<Connection>, input: Input, process: Option<(Process, Stderr)>) -> Self {
+        let input_ended = CancellationToken::new();
+        let ends_input = input_ended.clone().drop_guard();
+        let reading = Arc::clone(&connection).read(input);
+        let reader = tasks::spawn_owned("server's output", async move {
+            reading.await;
+            drop(ends_input);
+        });
         Self {
             connection,
-            transport: kind,
-            session,
             input_ended,
             process,
+            _reader: reader,
+        }
+    }
+
+    /// Lets the process outlive this daemon, if a keeper has it.
+    pub fn remember(&self, memo: impl FnOnce() -> Value) {
+        if let Some((Process::Kept(process), _)) = &self.process {
+            process.remember(memo());
         }
     }
 
@@ -158,17 +194,17 @@ impl Carrier {
                 self.input_ended.cancelled().await;
                 "its event stream ended".to_owned()
             }
-            Some((tree, stderr)) => {
-                self.input_ended.run_until_cancelled(tree.exited()).await;
-                let _ = tokio::time::timeout(SETTLE, self.input_ended.cancelled()).await;
-                match tokio::time::timeout(SETTLE, tree.exited()).await {
-                    Ok(Ok(status)) => format!("it exited ({status}){}", stderr.last_lines().await),
-                    _ => format!("it closed its stdout{}", stderr.last_lines().await),
+            Some((process, stderr)) => {
+                self.input_ended.run_until_cancelled(process.exited()).await;
+                let _ = timeout(SETTLE, self.input_ended.cancelled()).await;
+                match timeout(SETTLE, process.exited()).await {
+                    Ok(status) => format!("it exited ({status}){}", stderr.last_lines().await),
+                    Err(_) => format!("it closed its stdout{}", stderr.last_lines().await),
                 }
             }
         };
         self.connection.end(CloseReason::Failed(reason));
-        self.session.cancellation_token().cancel();
+        self.connection.abort();
     }
 
     /// Returns the end of a local server's stderr, as a clause to end an error with.
@@ -179,14 +215,62 @@ impl Carrier {
         }
     }
 
-    pub async fn close(self) {
-        self.connection.end(CloseReason::Closed);
-        let hang_up = async {
-            let _ = self.session.cancel().await;
+    /// Closes the server's input, and returns once its process has ended.
+    pub async fn close(mut self) {
+        self.connection.close().await;
+        let Some((process, mut stderr)) = self.process.take() else {
+            return;
         };
-        match self.process {
-            Some((tree, _stderr)) => tree.end(hang_up).await,
-            None => hang_up.await,
+        match process {
+            Process::Own(tree) => tree.end().await,
+            Process::Kept(process) => {
+                if !process.end().await {
+                    let _ = timeout(REAPER_TIME, self.input_ended.cancelled()).await;
+                }
+            }
         }
+        // Its last words belong in the log.
+        stderr.last_lines().await;
+    }
+}
+
+impl Drop for Carrier {
+    fn drop(&mut self) {
+        self.connection.abort();
+    }
+}
+
+/// A run of a local server that has its process.
+struct LocalRun<'a> {
+    server: &'a str,
+    run: RunId,
+    earlier_daemons: u32,
+    audience: &'a Arc<Audience>,
+}
+
+impl LocalRun<'_> {
+    fn carrier(
+        self,
+        process: Process,
+        stdin: ChildStdin,
+        stdout: ChildStdout,
+        stderr: impl AsyncRead + Send + Unpin + 'static,
+    ) -> io::Result<Carrier> {
+        let (output, input) = Output::stdio(self.server, stdin, platform::reader_of(stdout)?);
+        let id = match &process {
+            Process::Own(tree) => tree.id(),
+            Process::Kept(process) => process.pid,
+        };
+        let audience = Arc::clone(self.audience);
+        let connection = Connection::new(
+            self.server,
+            self.run,
+            output,
+            audience,
+            id,
+            self.earlier_daemons,
+        );
+        let stderr = Stderr::capture(self.server.to_owned(), stderr);
+        Ok(Carrier::new(connection, input, Some((process, stderr))))
     }
 }

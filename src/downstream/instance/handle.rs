@@ -1,23 +1,24 @@
 //! The handle on one instance of a server: its status for anyone to read, and its connection.
 //!
-//! Only the instance's actor, in `lifecycle.rs`, can write the status. The handle sends it
-//! messages.
+//! Only the instance's actor can write the status. The handle sends it messages.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, SetOnce, oneshot, watch};
+use tokio::sync::{OwnedMutexGuard, SetOnce, oneshot, watch};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
+use super::carrier::Host;
 use crate::base::supervision::Mailbox;
 use crate::base::{limits, text};
 use crate::config::Server;
-use crate::downstream::connection::{CloseReason, Connection};
+use crate::downstream::connection::{Audience, CloseReason, Connection};
 use crate::downstream::listing::ListingOwner;
-use crate::launch::Launch;
+use crate::launch::{Launch, Target};
 
 /// A call waits for a restart that is due this soon, and fails at once if it is not.
 const WORTH_WAITING: Duration = Duration::from_secs(3);
@@ -28,7 +29,7 @@ pub enum State {
     Idle,
     Starting,
     Ready(Arc<Connection>),
-    /// It has failed, and will be started again.
+    /// It has failed, and is not started again before this time.
     Backoff {
         until: Instant,
     },
@@ -67,78 +68,128 @@ pub enum Unavailable {
 }
 
 /// Tells one run of a server, from its start to its end, from the instance's other runs.
-pub type RunNumber = u64;
+pub(super) type RunNumber = u64;
+
+/// An order to end a run.
+#[derive(Clone)]
+pub(super) struct Stop {
+    /// The time that calls in flight still get.
+    pub grace: Duration,
+    pub reason: CloseReason,
+}
+
+impl Stop {
+    pub fn at_once(reason: CloseReason) -> Self {
+        let grace = Duration::ZERO;
+        Self { grace, reason }
+    }
+}
 
 /// What an instance's actor can be told.
-pub enum Message {
-    /// Start the server if it is idle, or if its open circuit is due for a trial.
-    Wake(Option<oneshot::Sender<()>>),
-    /// Start the server afresh, whatever its state.
-    Restart(oneshot::Sender<()>),
-    /// The config was reloaded, which may have fixed a failure or changed `idleMs`.
+pub(super) enum Message {
+    /// Start the server, unless it runs or is waiting out a failure.
+    Wake,
+    /// Stop the server, unless it has come into use meanwhile.
+    Stop(CloseReason),
+    /// Stop the server whatever it is doing, and forget its failures and its revision.
+    Reset(oneshot::Sender<()>),
+    /// The config was reloaded, which may have fixed a failure.
     Reloaded,
     /// The pool has retired the instance.
     Retired,
     Up(RunNumber, Arc<Connection>),
     Down(RunNumber, CloseReason),
-    Retry(RunNumber),
-    CheckIdle(RunNumber),
+}
+
+/// All that an instance is made from.
+pub struct Blueprint {
+    pub server: Arc<Server>,
+    pub launch: Launch,
+    pub host: Host,
+    /// Whether its callers may be strangers to each other.
+    pub is_shared: bool,
+    /// Names the window that it was made for, such as "cursor in /home/me/shop".
+    pub made_for: String,
 }
 
 /// One process or remote session of a server, across its restarts.
 pub struct Instance {
     /// Replaced on reload: rules and timeouts can change under a running process.
     pub server: ArcSwap<Server>,
-    /// Replaced by each session that binds to this instance, so that a restart has a current PATH.
-    pub launch: ArcSwap<Launch>,
-    pub owner: ListingOwner,
-    pub mailbox: Mailbox<Message>,
-    /// Set when the pool gives the instance up, to the time that calls in flight still get.
-    pub retirement: SetOnce<Duration>,
+    pub listing_owner: ListingOwner,
+    pub audience: Arc<Audience>,
+    pub made_for: String,
+    /// Has the task of each run. It is closed once the instance is retired.
+    pub runs: TaskTracker,
+    /// Replaced whenever a session asks for the instance, so that a start has a current PATH.
+    pub(super) launch: ArcSwap<Launch>,
+    pub(super) host: Host,
+    pub(super) mailbox: Mailbox<Message>,
+    pub(super) retirement: SetOnce<Stop>,
+    /// Takes back the time that a retired instance's calls were given.
+    pub(super) hurried: CancellationToken,
+    /// The runs of the instances that it replaces.
+    predecessors: Vec<TaskTracker>,
+    /// Held by a run until its process has ended.
+    turn: Arc<tokio::sync::Mutex<()>>,
     status: watch::Receiver<Status>,
-    call_slots: Arc<Semaphore>,
     usage: Mutex<Usage>,
 }
 
-struct Usage {
-    leases: usize,
-    last_released: Instant,
+/// What keeps an instance in use.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub calls: usize,
+    /// Windows whose state the server may hold, and their subscriptions.
+    pub holds: usize,
+    pub last_used: Instant,
 }
 
-/// Keeps an instance from being stopped as idle.
+/// Keeps an instance in use until it is dropped.
 pub struct Lease {
     instance: Arc<Instance>,
-    _slot: Option<OwnedSemaphorePermit>,
-}
-
-impl Lease {
-    /// Gives back the call slot, for something that outlasts its call, such as a subscription.
-    pub fn without_call_slot(self) -> Self {
-        self.instance.lease()
-    }
+    count: fn(&mut Usage) -> &mut usize,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         let mut usage = self.instance.usage.lock();
-        usage.leases -= 1;
-        usage.last_released = Instant::now();
+        *(self.count)(&mut usage) -= 1;
+        usage.last_used = Instant::now();
     }
 }
 
 impl Instance {
-    pub fn new(server: Arc<Server>, launch: Launch, status: watch::Receiver<Status>) -> Self {
+    pub(super) fn new(
+        blueprint: Blueprint,
+        predecessors: Vec<TaskTracker>,
+        status: watch::Receiver<Status>,
+    ) -> Self {
+        let Blueprint {
+            server,
+            launch,
+            host,
+            is_shared,
+            made_for,
+        } = blueprint;
         Self {
-            owner: ListingOwner::new(launch.target.credentials_hash()),
             server: ArcSwap::new(server),
+            listing_owner: ListingOwner::new(launch.listing_key.clone()),
+            audience: Audience::new(&launch, is_shared),
+            made_for,
+            runs: TaskTracker::new(),
             launch: ArcSwap::from_pointee(launch),
+            host,
             mailbox: Mailbox::default(),
             retirement: SetOnce::new(),
+            hurried: CancellationToken::new(),
+            predecessors,
+            turn: Arc::default(),
             status,
-            call_slots: Arc::new(Semaphore::new(limits::CALLS_PER_SERVER)),
             usage: Mutex::new(Usage {
-                leases: 0,
-                last_released: Instant::now(),
+                calls: 0,
+                holds: 0,
+                last_used: Instant::now(),
             }),
         }
     }
@@ -151,81 +202,114 @@ impl Instance {
         self.status.borrow().state.clone()
     }
 
-    /// Returns the id of its process, if it is a local server and is ready.
-    pub fn process_id(&self) -> Option<u32> {
+    pub fn usage(&self) -> Usage {
+        *self.usage.lock()
+    }
+
+    /// Returns its connection, if the server is ready.
+    pub fn open_connection(&self) -> Option<Arc<Connection>> {
         match self.state() {
-            State::Ready(connection) => connection.process_id,
+            State::Ready(connection) if connection.is_open() && !self.is_retired() => {
+                Some(connection)
+            }
             _ => None,
         }
+    }
+
+    /// Whether its server is ready or starting.
+    pub fn is_live(&self) -> bool {
+        self.open_connection().is_some()
+            || matches!(self.state(), State::Starting) && !self.is_retired()
+    }
+
+    /// Returns the id of its process, if it is a local server and is ready.
+    pub fn process_id(&self) -> Option<u32> {
+        self.open_connection()?.process_id
     }
 
     pub fn is_retired(&self) -> bool {
         self.retirement.initialized()
     }
 
-    /// Takes a lease for a session whose state the server may hold.
-    pub fn lease(self: &Arc<Self>) -> Lease {
-        self.usage.lock().leases += 1;
+    /// Keeps it running for a window whose state the server may hold.
+    pub fn hold(self: &Arc<Self>) -> Lease {
+        self.usage.lock().holds += 1;
         Lease {
             instance: Arc::clone(self),
-            _slot: None,
+            count: |usage| &mut usage.holds,
         }
     }
 
-    /// Takes a lease, and one of the instance's call slots, for the length of a call.
+    /// Keeps it running for the length of a call.
     pub fn lease_for_call(self: &Arc<Self>) -> Result<Lease, Unavailable> {
-        let slot = Arc::clone(&self.call_slots)
-            .try_acquire_owned()
-            .map_err(|_| Unavailable::Busy)?;
-        let mut lease = self.lease();
-        lease._slot = Some(slot);
-        Ok(lease)
+        let mut usage = self.usage.lock();
+        if usage.calls >= limits::CALLS_PER_SERVER {
+            return Err(Unavailable::Busy);
+        }
+        usage.calls += 1;
+        Ok(Lease {
+            instance: Arc::clone(self),
+            count: |usage| &mut usage.calls,
+        })
     }
 
-    /// Whether the server has served no call and none is on its way, so that it has no state.
-    pub fn is_untouched(&self) -> bool {
-        let has_served = match self.state() {
-            State::Ready(connection) => connection.answered.load(Ordering::Relaxed) > 0,
-            _ => false,
-        };
-        !has_served && self.unused_since().is_some()
+    pub(super) fn note_use(&self) {
+        self.usage.lock().last_used = Instant::now();
     }
 
-    /// Whether it runs a stateless server, which hears with each request what the caller can do.
-    pub fn is_stateless(&self) -> bool {
-        matches!(self.state(), State::Ready(connection) if connection.is_stateless())
+    pub fn launch(&self) -> Launch {
+        Launch::clone(&self.launch.load())
     }
 
-    /// Returns since when nobody has held a lease, or `None` if somebody does.
-    pub fn unused_since(&self) -> Option<Instant> {
-        let usage = self.usage.lock();
-        (usage.leases == 0).then_some(usage.last_released)
+    /// Gives the next start this launch, which must be for the same thing.
+    pub fn renew_launch(&self, launch: Launch) {
+        self.launch.store(Arc::new(launch));
     }
 
-    /// Starts the server if it is idle. Returns once the status shows that, not once it is ready.
-    pub async fn wake(&self) {
-        self.ask(|done| Message::Wake(Some(done))).await;
+    /// Puts new rules and timeouts in force, and has a failed server tried again when needed.
+    pub fn reload(&self, server: Arc<Server>) {
+        self.server.store(server);
+        self.mailbox.send(Message::Reloaded);
     }
 
-    /// Starts the server afresh, forgetting its failures and its revision. Returns once the
-    /// status shows that.
-    pub async fn restart(&self) {
-        self.ask(Message::Restart).await;
+    /// Starts the server, unless it runs or is waiting out a failure.
+    pub fn wake(&self) {
+        self.mailbox.send(Message::Wake);
     }
 
-    async fn ask(&self, message: impl FnOnce(oneshot::Sender<()>) -> Message) {
+    /// Stops the server, unless it has come into use meanwhile.
+    pub fn stop(&self, reason: CloseReason) {
+        self.mailbox.send(Message::Stop(reason));
+    }
+
+    /// Stops the server and fails its calls, and forgets its failures and its revision. Returns
+    /// once the status shows that.
+    pub async fn reset(&self) {
         let (done, is_done) = oneshot::channel();
-        self.mailbox.send(message(done));
+        self.mailbox.send(Message::Reset(done));
         tokio::select! {
             _ = is_done => {}
-            _ = self.retirement.wait() => {}
+            _ = self.retirement.wait() => self.hurried.cancel(),
         }
     }
 
     /// Stops the server for good, once calls in flight have ended or `grace` has passed.
-    pub fn retire(&self, grace: Duration) {
-        let _ = self.retirement.set(grace);
+    pub fn retire(&self, grace: Duration, reason: CloseReason) {
+        let _ = self.retirement.set(Stop { grace, reason });
+        self.runs.close();
         self.mailbox.send(Message::Retired);
+    }
+
+    /// Waits until the processes that a new one would replace have ended. The guard has the next
+    /// run wait likewise.
+    pub(super) async fn wait_for_predecessors(&self) -> Option<OwnedMutexGuard<()>> {
+        if matches!(self.launch.load().target, Target::Remote(_)) {
+            return None;
+        }
+        for runs in &self.predecessors {
+            runs.wait().await;
+        }
+        Some(Arc::clone(&self.turn).lock_owned().await)
     }
 
     /// Returns the open connection, after starting the server if need be. Waits for one attempt
@@ -251,8 +335,12 @@ impl Instance {
                 State::NeedsAuth => {
                     return Err(Unavailable::NeedsAuth(self.server.load().name.clone()));
                 }
-                State::Idle | State::Failed { .. } => self.mailbox.send(Message::Wake(None)),
-                State::Ready(_) | State::Starting | State::Backoff { .. } | State::Retired => {}
+                State::Backoff { until } if until > Instant::now() => {
+                    let _ = tokio::time::timeout_at(until, updates.changed()).await;
+                    continue;
+                }
+                State::Idle | State::Backoff { .. } | State::Failed { .. } => self.wake(),
+                State::Ready(_) | State::Starting | State::Retired => {}
             }
             if updates.changed().await.is_err() {
                 break;

@@ -1,12 +1,19 @@
 //! One instance of a server: the actor that owns its lifecycle, and the task of each of its runs.
+//!
+//! `actor.rs` has `runner.rs` carry out a run: `startup.rs` starts the server on a `carrier.rs`,
+//! and `serving.rs` looks after it.
 
 mod actor;
 mod carrier;
+mod fetch;
 mod handle;
+mod masking;
 mod runner;
+mod serving;
 mod startup;
 
 pub use actor::start_instance;
-pub use handle::{Instance, Lease, Message, State, Unavailable};
+pub use carrier::Host;
+pub use handle::{Blueprint, Instance, Lease, State, Unavailable, Usage};
 pub use runner::{RunContext, ServerRunner};
-pub use startup::{StartError, try_once};
+pub use startup::{Memo, StartError, try_once};

@@ -1,24 +1,25 @@
 //! The task of one run: starts a server, serves it until it is stopped or fails, and closes it.
 
+use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::actor::{Run, Runner};
-use super::handle::Message;
-use super::startup::{Running, StartError, Startup, publish};
+use super::handle::{Instance, Message, Stop};
+use super::serving::{Publisher, Running};
+use super::startup::{StartError, Startup};
+use crate::base::active::ActiveCount;
 use crate::base::home::Home;
 use crate::base::limits;
-use crate::config::Server;
 use crate::downstream::connection::CloseReason;
-use crate::downstream::listing::{ListingOwner, ListingSink};
-use crate::launch::Launch;
-use crate::platform::Spawner;
+use crate::downstream::listing::ListingSink;
 use crate::stats::{Event, History, ServerEventKind};
 
 /// A start that takes longer is more likely waiting than computing, and lets the next one begin.
@@ -27,17 +28,19 @@ const START_TURN: Duration = Duration::from_secs(3);
 /// What every run needs from the rest of the daemon.
 pub struct RunContext {
     pub home: Home,
-    pub spawner: Spawner,
     pub history: History,
     pub sink: Arc<dyn ListingSink>,
 }
 
 /// Runs real servers, and limits how many start at once.
 pub struct ServerRunner {
-    context: RunContext,
-    start_turns: Semaphore,
     /// Ends every run at once, with no time for calls in flight.
     pub shutdown: CancellationToken,
+    context: RunContext,
+    on_change: Box<dyn Fn() + Send + Sync>,
+    start_turns: Semaphore,
+    /// By server, how many processes are being ended.
+    ending: Mutex<HashMap<String, ActiveCount>>,
 }
 
 impl Runner for ServerRunner {
@@ -50,41 +53,61 @@ impl Runner for ServerRunner {
             .history
             .record(Event::server(server, kind, detail));
     }
+
+    fn note_change(&self) {
+        (self.on_change)();
+    }
 }
 
 impl ServerRunner {
-    pub fn new(context: RunContext) -> Self {
+    /// `on_change` is called whenever an instance's status has changed.
+    pub fn new(context: RunContext, on_change: impl Fn() + Send + Sync + 'static) -> Self {
         Self {
-            context,
-            start_turns: Semaphore::new(limits::CONCURRENT_STARTS),
             shutdown: CancellationToken::new(),
+            context,
+            on_change: Box::new(on_change),
+            start_turns: Semaphore::new(limits::CONCURRENT_STARTS),
+            ending: Mutex::default(),
         }
     }
 
-    async fn run_to_end(
-        &self,
-        Run {
+    async fn run_to_end(&self, run: Run) {
+        let Run {
             instance,
             number,
             is_fresh,
             stop,
-        }: Run,
-    ) {
+        } = run;
         let server = instance.server.load_full();
-        let launch = instance.launch.load_full();
+        let ending = self
+            .ending
+            .lock()
+            .entry(server.name.clone())
+            .or_default()
+            .clone();
+        let publisher = Publisher {
+            server: &server,
+            owner: &instance.listing_owner,
+            sink: self.context.sink.as_ref(),
+        };
         let report_end = |reason| instance.mailbox.send(Message::Down(number, reason));
         let mut stopped = pin!(async {
-            match self.shutdown.run_until_cancelled(stop).await {
-                Some(Ok(grace)) => grace,
-                Some(Err(_)) | None => Duration::ZERO,
-            }
+            let stop = self.shutdown.run_until_cancelled(stop).await;
+            stop.and_then(Result::ok)
+                .unwrap_or(Stop::at_once(CloseReason::Closed))
         });
-
-        let mut running = tokio::select! {
+        let starting = async {
+            let turn = instance.wait_for_predecessors().await;
+            (
+                turn,
+                self.start(&instance, &publisher, &ending, is_fresh).await,
+            )
+        };
+        let (_turn, mut running) = tokio::select! {
             biased;
             _ = &mut stopped => return,
-            outcome = self.start(&server, &launch, &instance.owner, is_fresh) => match outcome {
-                Ok(running) => running,
+            (turn, outcome) = starting => match outcome {
+                Ok(running) => (turn, running),
                 Err(StartError::NeedsAuth) => return report_end(CloseReason::NeedsAuth),
                 Err(StartError::Failed(cause)) => return report_end(CloseReason::Failed(cause)),
             },
@@ -93,10 +116,13 @@ impl ServerRunner {
         instance
             .mailbox
             .send(Message::Up(number, Arc::clone(&connection)));
-
         let grace = tokio::select! {
-            grace = &mut stopped => grace,
-            reason = running.serve(&server, &instance.owner, self.context.sink.as_ref()) => {
+            biased;
+            Stop { grace, reason } = &mut stopped => {
+                connection.end(reason);
+                grace
+            }
+            reason = running.serve(&publisher) => {
                 report_end(reason);
                 // Over HTTP, one request's failure says nothing of the others in flight.
                 match connection.process_id {
@@ -106,55 +132,66 @@ impl ServerRunner {
             }
         };
         tokio::select! {
-            _ = tokio::time::timeout(grace, connection.inbox.no_calls_pending()) => {}
+            _ = tokio::time::timeout(grace, connection.no_calls_open()) => {}
             () = running.carrier.watch() => {}
+            () = instance.hurried.cancelled() => {}
             () = self.shutdown.cancelled() => {}
         }
+        let _ending = ending.enter();
         running.carrier.close().await;
     }
 
-    /// Waits for a turn, starts the server, and puts its listing in force.
+    /// Starts the server or takes it over, and puts its listing in force.
     async fn start(
         &self,
-        server: &Arc<Server>,
-        launch: &Launch,
-        owner: &ListingOwner,
+        instance: &Instance,
+        publisher: &Publisher<'_>,
+        ending: &ActiveCount,
         is_fresh: bool,
     ) -> Result<Running, StartError> {
-        let RunContext {
-            home,
-            spawner,
-            sink,
-            ..
-        } = &self.context;
+        let Publisher { server, sink, .. } = *publisher;
         let startup = Startup {
             server,
-            launch,
-            home,
-            spawner,
+            launch: &instance.launch.load_full(),
+            home: &self.context.home,
+            host: &instance.host,
+            audience: &instance.audience,
+            ending,
         };
-        let turn = self.start_turns.acquire().await;
-        let remembered = if is_fresh {
-            None
+        let failed = |error: &dyn std::error::Error| StartError::Failed(error.to_string());
+        let (running, listing) = if let Some(mut running) = startup.take_over().await {
+            let connection = Arc::clone(&running.carrier.connection);
+            // It may be busy with a call of the earlier daemon, so no time limit applies.
+            let listing = match sink.cached(server, &instance.listing_owner.key) {
+                Some(cached) => {
+                    connection.doubt_lists();
+                    cached
+                }
+                None => {
+                    let watching = running.carrier.watch().then(|()| std::future::pending());
+                    tokio::select! {
+                        listing = running.lister.list(&connection) => listing.map_err(|it| failed(&it))?.into(),
+                        never = watching => never,
+                    }
+                }
+            };
+            (running, listing)
         } else {
-            sink.last_revision(server)
+            let turn = self.start_turns.acquire().await;
+            let remembered = sink.last_revision(server).filter(|_| !is_fresh);
+            let mut starting = pin!(startup.start(remembered));
+            let within_turn = tokio::time::timeout(START_TURN, &mut starting).await;
+            drop(turn);
+            let (running, listing) = match within_turn {
+                Ok(outcome) => outcome?,
+                Err(_) => starting.await?,
+            };
+            (running, listing.into())
         };
-        let mut starting = pin!(startup.start(remembered));
-        let within_turn = tokio::time::timeout(START_TURN, &mut starting).await;
-        drop(turn);
-        let (running, listing) = match within_turn {
-            Ok(outcome) => outcome?,
-            Err(_) => starting.await?,
-        };
-        publish(
-            &running.carrier.connection,
-            server,
-            owner,
-            listing,
-            sink.as_ref(),
-        )
-        .await
-        .map_err(|error| StartError::Failed(error.to_string()))?;
+        let published = publisher
+            .publish(&running.carrier.connection, listing)
+            .await;
+        published.map_err(|it| failed(&it))?;
         Ok(running)
     }
 }

@@ -1,27 +1,31 @@
-//! Connects to a server: picks the transport and the revision, lists it, and keeps it listed.
+//! Starts a server: picks the transport and the revision, shakes hands, and lists it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::time::Instant;
 
-use super::carrier::Carrier;
+use super::carrier::{self, Carrier, Host, SpawnError};
+use super::serving::{Lister, Running};
+use crate::base::active::ActiveCount;
 use crate::base::home::Home;
-use crate::base::{Json, tasks, text};
+use crate::base::{LaunchDigest, tasks, text};
 use crate::config::{Server, TransportKind};
 use crate::downstream::connection::handshake::{self, Handshake, Opening};
-use crate::downstream::connection::{CallError, CloseReason, Connection, health};
-use crate::downstream::listing::{Listing, ListingOwner, ListingSink, Masker, NotIndexed, fetch};
-use crate::downstream::transport::remote::{Endpoint, HttpError, SseTransport};
+use crate::downstream::connection::{Audience, CallError};
+use crate::downstream::keeper::protocol::KeptRun;
+use crate::downstream::listing::Listing;
+use crate::downstream::transport::Output;
+use crate::downstream::transport::remote::Endpoint;
 use crate::launch::{Launch, Target};
+use crate::oauth::HttpError;
 use crate::platform::Spawner;
 use crate::wire::Revision;
 
-/// The shortest time to live that a running server is listed again after.
-const MIN_TTL: Duration = Duration::from_secs(1);
-/// Servers announce changes in bursts, and some without end.
-const RELIST_PAUSE: Duration = Duration::from_millis(250);
+/// How long a start waits for other processes of its server that are being ended.
+const ENDING_WAIT: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum StartError {
@@ -46,6 +50,15 @@ enum FailureKind {
     Final,
 }
 
+impl From<SpawnError> for FailedAttempt {
+    fn from(error: SpawnError) -> Self {
+        Self {
+            error: StartError::Failed(error.to_string()),
+            kind: FailureKind::Final,
+        }
+    }
+}
+
 impl From<HttpError> for FailedAttempt {
     fn from(error: HttpError) -> Self {
         let error = if matches!(error, HttpError::NeedsAuth) {
@@ -60,19 +73,29 @@ impl From<HttpError> for FailedAttempt {
     }
 }
 
-pub struct Startup<'a> {
-    pub server: &'a Server,
-    pub launch: &'a Launch,
-    pub home: &'a Home,
-    pub spawner: &'a Spawner,
+/// What a keeper remembers of a process for the next daemon, which may be of a later release.
+#[derive(Serialize, Deserialize)]
+pub struct Memo<H = Handshake> {
+    launch_digest: LaunchDigest,
+    handshake: H,
 }
 
-/// A server that has shaken hands and been listed.
-pub struct Running {
-    pub carrier: Carrier,
-    handshake: Handshake,
-    endpoint: Option<Arc<Endpoint>>,
-    launch: Launch,
+impl Memo {
+    /// Reads the memo of a process, if that is still what the server's entry starts.
+    pub fn of(kept: &KeptRun, server: &Server) -> Option<Self> {
+        let memo = Self::deserialize(&kept.memo).ok()?;
+        (memo.launch_digest == server.launch_digest).then_some(memo)
+    }
+}
+
+pub(super) struct Startup<'a> {
+    pub server: &'a Server,
+    pub launch: &'a Arc<Launch>,
+    pub home: &'a Home,
+    pub host: &'a Host,
+    pub audience: &'a Arc<Audience>,
+    /// Counts the server's processes that are being ended. They may hold its port or its lock.
+    pub ending: &'a ActiveCount,
 }
 
 /// Starts a server, lists it and stops it, with no daemon involved.
@@ -82,19 +105,75 @@ pub async fn try_once(
     home: &Home,
     spawner: &Spawner,
 ) -> Result<Listing, StartError> {
-    let (running, listing) = Startup {
+    let startup = Startup {
         server,
-        launch,
+        launch: &Arc::new(launch.clone()),
         home,
-        spawner,
-    }
-    .start(None)
-    .await?;
+        host: &Host::Here(spawner.clone()),
+        audience: &Audience::new(launch, false),
+        ending: &ActiveCount::default(),
+    };
+    let outcome = startup.start(None).await;
+    startup.ending.fewer_than(1).await;
+    let (running, listing) = outcome?;
     running.carrier.close().await;
     Ok(listing)
 }
 
 impl Startup<'_> {
+    /// Goes on with the process that an earlier daemon had started, if the window's shim has one.
+    pub async fn take_over(&self) -> Option<Running> {
+        let Host::Keeper(keeper) = self.host else {
+            return None;
+        };
+        let kept = keeper.claim(&self.server.name)?;
+        let Memo { handshake, .. } = Memo::of(&kept, self.server)?;
+        let carrier = Carrier::take_over(&kept, keeper, self.audience)
+            .await
+            .ok()?;
+        let _ = carrier.connection.revision.set(handshake.revision);
+        carrier.connection.end_torn_line().await;
+        let lister = self.lister(handshake, TransportKind::Stdio, None);
+        Some(Running { carrier, lister })
+    }
+
+    fn lister(
+        &self,
+        handshake: Handshake,
+        transport: TransportKind,
+        endpoint: Option<Arc<Endpoint>>,
+    ) -> Lister {
+        Lister {
+            handshake,
+            transport,
+            endpoint,
+            launch: Arc::clone(self.launch),
+        }
+    }
+
+    async fn open_carrier(
+        &self,
+        transport: TransportKind,
+    ) -> Result<(Carrier, Option<Arc<Endpoint>>), FailedAttempt> {
+        let name = &self.server.name;
+        let remote = match &self.launch.target {
+            Target::Remote(remote) => remote.expose(),
+            Target::Local(local) => {
+                let program =
+                    carrier::program_of(name, self.launch, local.expose(), self.home).await?;
+                let carrier = Carrier::spawn(name, program, self.host, self.audience).await;
+                let not_run = |error| SpawnError::Program(self.launch.program.clone(), error);
+                return Ok((carrier.map_err(not_run)?, None));
+            }
+        };
+        let endpoint = Arc::new(Endpoint::new(remote, self.home).await?);
+        let (ends, endpoint) = match transport {
+            TransportKind::Sse => (Output::sse(endpoint).await?, None),
+            _ => (Output::streamable(Arc::clone(&endpoint)), Some(endpoint)),
+        };
+        Ok((Carrier::remote(name, ends, self.audience), endpoint))
+    }
+
     /// Starts the server and lists it, trying the other revision or transport where that may help.
     ///
     /// `remembered` is the revision that the server spoke last time.
@@ -152,6 +231,9 @@ impl Startup<'_> {
         transport: TransportKind,
         opening: Opening,
     ) -> Result<(Running, Listing), FailedAttempt> {
+        if transport == TransportKind::Stdio {
+            let _ = tokio::time::timeout(ENDING_WAIT, self.ending.fewer_than(1)).await;
+        }
         let limit = self.server.timeouts.connect;
         let deadline = Instant::now() + limit;
         let too_slow = |stderr: String| FailedAttempt {
@@ -173,15 +255,9 @@ impl Startup<'_> {
         };
         let greet_and_list = async {
             let handshake = handshake::open(&connection, opening, patience).await?;
-            let listing = list(
-                &connection,
-                &handshake,
-                transport,
-                self.launch,
-                endpoint.as_deref(),
-            )
-            .await?;
-            Ok((handshake, listing))
+            let lister = self.lister(handshake, transport, endpoint);
+            let listing = lister.list(&connection).await?;
+            Ok((lister, listing))
         };
         let watching = async {
             carrier.watch().await;
@@ -192,54 +268,25 @@ impl Startup<'_> {
             never = watching => never,
         };
         let failed = match outcome {
-            Ok(Ok((handshake, listing))) => {
-                return Ok((
-                    Running {
-                        carrier,
-                        handshake,
-                        endpoint,
-                        launch: self.launch.clone(),
-                    },
-                    listing,
-                ));
+            Ok(Ok((lister, listing))) => {
+                let launch_digest = self.server.launch_digest.clone();
+                carrier.remember(|| {
+                    json!(Memo {
+                        launch_digest,
+                        handshake: &lister.handshake
+                    })
+                });
+                return Ok((Running { carrier, lister }, listing));
             }
             Ok(Err(error)) => failed_attempt(error, connection.revision.get().is_some(), transport),
             Err(_elapsed) => too_slow(carrier.last_lines().await),
         };
-        tasks::spawn("server shutdown", carrier.close());
+        let ending = self.ending.enter();
+        tasks::spawn("server shutdown", async move {
+            carrier.close().await;
+            drop(ending);
+        });
         Err(failed)
-    }
-
-    async fn open_carrier(
-        &self,
-        transport: TransportKind,
-    ) -> Result<(Carrier, Option<Arc<Endpoint>>), FailedAttempt> {
-        let name = &self.server.name;
-
-        let remote = match &self.launch.target {
-            Target::Remote(remote) => remote.expose(),
-            Target::Local(local) => {
-                let carrier =
-                    Carrier::spawn(name, self.launch, local.expose(), self.home, self.spawner)
-                        .await
-                        .map_err(|error| FailedAttempt {
-                            error: StartError::Failed(error.to_string()),
-                            kind: FailureKind::Final,
-                        })?;
-                return Ok((carrier, None));
-            }
-        };
-        let endpoint = Arc::new(Endpoint::new(remote, self.home).await?);
-        Ok(match transport {
-            TransportKind::Sse => (
-                Carrier::sse(name, self.launch, SseTransport::open(endpoint).await?),
-                None,
-            ),
-            _ => (
-                Carrier::streamable(name, self.launch, Arc::clone(&endpoint)),
-                Some(endpoint),
-            ),
-        })
     }
 }
 
@@ -272,110 +319,5 @@ fn failed_attempt(
     FailedAttempt {
         error: StartError::Failed(reason),
         kind,
-    }
-}
-
-async fn list(
-    connection: &Connection,
-    handshake: &Handshake,
-    transport: TransportKind,
-    launch: &Launch,
-    endpoint: Option<&Endpoint>,
-) -> Result<Listing, CallError> {
-    let endpoint = endpoint.filter(|_| handshake.revision.is_stateless());
-    let check = |tool: &mut Value| {
-        endpoint.map_or(Ok(()), |endpoint| endpoint.learn_mirrored_parameters(tool))
-    };
-    fetch::fetch(connection, handshake, transport, Masker(launch), &check).await
-}
-
-/// Waits until the server says that its lists have changed, or their time to live is over.
-async fn until_outdated(connection: &Connection) {
-    let changed = connection.inbox.lists_changed.notified();
-    match connection.listing().and_then(|listing| listing.ttl_ms) {
-        Some(ttl_ms) => {
-            let ttl = Duration::from_millis(ttl_ms).max(MIN_TTL);
-            let _ = tokio::time::timeout(ttl, changed).await;
-        }
-        None => changed.await,
-    }
-}
-
-/// Makes a listing the connection's and then the catalog's.
-pub async fn publish(
-    connection: &Connection,
-    server: &Arc<Server>,
-    owner: &ListingOwner,
-    listing: Listing,
-    sink: &dyn ListingSink,
-) -> Result<(), NotIndexed> {
-    // Calls are checked against the connection's listing, so it must never be the older one.
-    let listing = Arc::new(listing);
-    connection.listing.store(Some(Arc::clone(&listing)));
-    let in_force = sink
-        .listed(Arc::clone(server), owner.clone(), listing)
-        .await?;
-    connection.listing.store(Some(in_force));
-    Ok(())
-}
-
-impl Running {
-    /// Keeps the listing fresh and watches the server's health, until the connection ends.
-    pub async fn serve(
-        &mut self,
-        server: &Arc<Server>,
-        owner: &ListingOwner,
-        sink: &dyn ListingSink,
-    ) -> CloseReason {
-        let connection = Arc::clone(&self.carrier.connection);
-        let handshake = &self.handshake;
-        let transport = self.carrier.transport;
-        let endpoint = self.endpoint.as_deref();
-        let relisting = async {
-            loop {
-                until_outdated(&connection).await;
-                let listing = list(&connection, handshake, transport, &self.launch, endpoint);
-                let is_renewed = match tokio::time::timeout(server.timeouts.connect, listing).await
-                {
-                    Ok(Ok(listing)) => publish(&connection, server, owner, listing, sink)
-                        .await
-                        .is_ok(),
-                    Ok(Err(_)) | Err(_) => false,
-                };
-                if !is_renewed {
-                    tracing::warn!(
-                        server = server.name,
-                        "cannot list the server again; keeping its last listing"
-                    );
-                }
-                tokio::time::sleep(RELIST_PAUSE).await;
-            }
-        };
-        let subscribing = async {
-            let kinds = ["tools", "prompts", "resources"]
-                .into_iter()
-                .filter(|kind| handshake.capabilities[kind]["listChanged"] == true);
-            let filter: Json = kinds
-                .map(|kind| (format!("{kind}ListChanged"), json!(true)))
-                .collect();
-            if connection.is_stateless() && !filter.is_empty() {
-                connection.listen(filter.into()).await;
-            }
-            std::future::pending::<()>().await;
-        };
-        tokio::select! {
-            () = connection.ended() => {}
-            () = self.carrier.watch() => {}
-            () = health::until_hung(&connection, server.timeouts.connect) => {
-                connection.end(CloseReason::Failed("it stopped answering".into()))
-            }
-            () = relisting => {}
-            () = subscribing => {}
-        }
-        connection
-            .close_reason
-            .get()
-            .cloned()
-            .unwrap_or(CloseReason::Closed)
     }
 }

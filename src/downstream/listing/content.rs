@@ -97,6 +97,15 @@ impl Listing {
         }
     }
 
+    /// Whether the server declares that it speaks to its client unasked.
+    pub fn declares_channel(&self) -> bool {
+        let mut names = self.capabilities["experimental"]
+            .as_object()
+            .into_iter()
+            .flatten();
+        names.any(|(name, _)| name.split('/').any(|part| part == "channel"))
+    }
+
     /// Returns its summary. The first call reads the whole listing, so the catalog's build makes
     /// it.
     pub fn summary(&self) -> &Summary {

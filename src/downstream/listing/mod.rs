@@ -1,10 +1,7 @@
-//! What a server offers, and how that is fetched.
+//! What a server offers, and where that goes.
 
 mod content;
-pub mod fetch;
-mod masking;
 mod sink;
 
 pub use content::{Listing, comparable_text, definition_digest, hash_of};
-pub use masking::Masker;
-pub use sink::{ListingOwner, ListingSink, NotIndexed};
+pub use sink::{ListingOwner, ListingSink, NotIndexed, Validity};

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use futures::future::BoxFuture;
 
 use super::content::Listing;
+use crate::base::ListingKey;
 use crate::config::Server;
 use crate::wire::Revision;
 
@@ -14,19 +15,28 @@ use crate::wire::Revision;
 pub struct NotIndexed;
 
 /// Says whose a listing is. Two instances of one server can list different tools.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct ListingOwner {
+    /// What the instance was started with.
+    pub key: ListingKey,
     /// Stands for one instance, whose listing is kept for as long as this exists.
     instance: Arc<()>,
-    /// Equal for instances that were given the same tokens and other values.
-    pub credentials: u64,
+}
+
+/// Who may be shown a listing.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Validity {
+    /// Any window that would start the same thing.
+    ForTheKey,
+    /// Calls may have changed it, so it says nothing of a new process.
+    ForTheInstance,
 }
 
 impl ListingOwner {
-    pub fn new(credentials: u64) -> Self {
+    pub fn new(key: ListingKey) -> Self {
         Self {
+            key,
             instance: Arc::default(),
-            credentials,
         }
     }
 
@@ -47,7 +57,11 @@ pub trait ListingSink: Send + Sync + 'static {
         server: Arc<Server>,
         owner: ListingOwner,
         listing: Arc<Listing>,
+        validity: Validity,
     ) -> BoxFuture<'static, Result<Arc<Listing>, NotIndexed>>;
+
+    /// Returns what a new process with this key listed last, if that has been loaded.
+    fn cached(&self, server: &Server, key: &ListingKey) -> Option<Arc<Listing>>;
 
     /// Returns the revision that the server spoke when it was last listed.
     fn last_revision(&self, server: &Server) -> Option<Revision>;

@@ -1,12 +1,15 @@
 //! How messages travel to and from a server: over its stdio, or over HTTP.
+//!
+//! These are our own transports. rmcp's decode results into types that drop fields, and do not say
+//! whether a failed request had left.
 
-pub mod adapter;
-mod bounded;
+mod ends;
 mod log_quota;
+mod outbound;
 pub mod remote;
 mod stderr;
 mod stdio;
 
-pub use bounded::{Bounded, Departure};
+pub use ends::{Input, Output, SendError};
+pub use outbound::{Inbound, Outbound};
 pub use stderr::Stderr;
-pub use stdio::StdioTransport;

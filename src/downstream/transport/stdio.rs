@@ -1,54 +1,52 @@
-//! The rmcp transport over a local server's stdin and stdout.
+//! The transport over a local server's stdin and stdout.
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::Arc;
 
-use rmcp::RoleClient;
-use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
-use rmcp::transport::Transport;
 use tokio::io::AsyncRead;
 use tokio::process::ChildStdin;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::adapter::to_rmcp;
-use super::bounded::Departure;
 use super::log_quota::LogQuota;
+use super::outbound::{Inbound, Outbound};
 use crate::base::text;
 use crate::secrets::scrub;
-use crate::wire::{LineReader, LineWriter, Sender, to_line};
+use crate::wire::{LineReader, LineWriter, Sender};
 
 const SHOWN_CHARS: usize = 300;
 
-pub struct StdioTransport {
+pub struct StdioInput {
     server: String,
     log_quota: LogQuota,
     reader: LineReader,
-    writer: Arc<Mutex<LineWriter>>,
-    decoded: VecDeque<ServerJsonRpcMessage>,
-    ended: CancellationToken,
+    decoded: VecDeque<Inbound>,
 }
 
-impl StdioTransport {
-    pub fn new(
-        server: &str,
-        stdout: impl AsyncRead + Send + Unpin + 'static,
-        stdin: ChildStdin,
-    ) -> Self {
+impl StdioInput {
+    pub fn new(server: &str, stdout: impl AsyncRead + Send + Unpin + 'static) -> Self {
         Self {
             server: server.to_owned(),
             log_quota: LogQuota::new("stdout"),
             reader: LineReader::new(stdout, Sender::Server),
-            writer: Arc::new(Mutex::new(LineWriter::new(stdin))),
             decoded: VecDeque::new(),
-            ended: CancellationToken::new(),
         }
     }
 
-    /// Returns a token that is cancelled when the server's stdout ends.
-    pub fn ended(&self) -> CancellationToken {
-        self.ended.clone()
+    pub async fn next(&mut self) -> Option<Inbound> {
+        while self.decoded.is_empty() {
+            for decoded in self.reader.next_line().await? {
+                // The server died as it wrote, which says nothing of what it did.
+                if decoded.is_err() && self.reader.is_last_line_cut() {
+                    return None;
+                }
+                match Inbound::of(decoded, None) {
+                    Some(message) => self.decoded.push_back(message),
+                    None => self.log_stray_line(),
+                }
+            }
+        }
+        self.decoded.pop_front()
     }
 
     fn log_stray_line(&mut self) {
@@ -63,50 +61,36 @@ impl StdioTransport {
     }
 }
 
-impl Transport<RoleClient> for StdioTransport {
-    type Error = io::Error;
+pub struct StdioOutput {
+    writer: Mutex<LineWriter>,
+    /// Frees a write that is stuck, so that the pipe can be closed.
+    aborted: CancellationToken,
+}
 
-    fn send(
-        &mut self,
-        message: ClientJsonRpcMessage,
-    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let writer = Arc::clone(&self.writer);
-        let departure = Departure::of(&message);
-        async move {
-            let turn = departure.given_up.run_until_cancelled(writer.lock()).await;
-            match turn {
-                Some(mut writer) if departure.leave() => {
-                    let line = to_line(&message);
-                    drop(message);
-                    writer.write(line).await
-                }
-                Some(_) | None => Err(io::ErrorKind::Interrupted.into()),
-            }
+impl StdioOutput {
+    pub fn new(stdin: ChildStdin) -> Self {
+        Self {
+            writer: Mutex::new(LineWriter::new(stdin)),
+            aborted: CancellationToken::new(),
         }
     }
 
-    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        while self.decoded.is_empty() {
-            let Some(messages) = self.reader.next_line().await else {
-                self.ended.cancel();
-                return None;
-            };
-            for message in messages {
-                match to_rmcp(message) {
-                    Some(message) => self.decoded.push_back(message),
-                    None => self.log_stray_line(),
-                }
-            }
-        }
-        self.decoded.pop_front()
+    pub async fn send(&self, message: Outbound<'_>) -> io::Result<()> {
+        let writing = async {
+            let mut writer = self.writer.lock().await;
+            writer.write_unwritten().await?;
+            message.leave();
+            writer.write(message.line).await
+        };
+        let outcome = self.aborted.run_until_cancelled(writing).await;
+        outcome.unwrap_or_else(|| Err(io::ErrorKind::BrokenPipe.into()))
     }
 
-    async fn close(&mut self) -> io::Result<()> {
-        self.ended.cancel();
-        // A write that is stuck holds the lock. The process is ended by signals then.
-        if let Ok(mut writer) = self.writer.try_lock() {
-            writer.close();
-        }
-        Ok(())
+    pub fn abort(&self) {
+        self.aborted.cancel();
+    }
+
+    pub async fn close(&self) {
+        self.writer.lock().await.close();
     }
 }

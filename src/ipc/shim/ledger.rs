@@ -34,6 +34,11 @@ impl Ledger {
         !self.unanswered.is_empty()
     }
 
+    /// Whether the editor has been served by a daemon that has gone.
+    pub fn is_resumed(&self) -> bool {
+        self.generation > 0
+    }
+
     /// Notes a new daemon, and returns the lines that bring it to where the last one was.
     pub fn connected(&mut self) -> Vec<u8> {
         self.is_connected = true;

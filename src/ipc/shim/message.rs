@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use rmcp::model::{ErrorCode, RequestId};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::wire::{self, Method, Notification, meta, rpc_error};
@@ -16,6 +17,7 @@ pub struct MessageHead {
     pub id: Option<RequestId>,
     /// `None` for a reply.
     pub method: Option<MethodName>,
+    #[serde(default, deserialize_with = "leniently")]
     params: Option<Params>,
 }
 
@@ -43,11 +45,20 @@ impl From<String> for MethodName {
 
 #[derive(Clone, Deserialize)]
 struct Params {
-    #[serde(rename = "_meta")]
+    #[serde(rename = "_meta", default, deserialize_with = "leniently")]
     meta: Option<HashMap<String, IgnoredAny>>,
-    #[serde(rename = "requestId")]
+    #[serde(rename = "requestId", default, deserialize_with = "leniently")]
     request_id: Option<RequestId>,
+    #[serde(default, deserialize_with = "leniently")]
     uri: Option<String>,
+}
+
+/// Reads a field, and takes one of another type for absent. Its message is still a request.
+fn leniently<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    field: D,
+) -> Result<Option<T>, D::Error> {
+    let text = <&RawValue>::deserialize(field)?;
+    Ok(serde_json::from_str(text.get()).ok())
 }
 
 impl MessageHead {

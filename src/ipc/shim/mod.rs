@@ -1,13 +1,13 @@
 //! What an editor runs: copies lines between its stdio and the daemon, and outlives the daemon.
 //!
-//! It has two blocking threads, one for each direction, and no runtime: there is one shim for each
-//! window, and it is on the path of every call.
+//! It has a blocking thread for each direction: there is one shim for each window, and it is on the
+//! path of every call. Its [`Keeper`] has the window's processes.
 
 mod ledger;
 mod message;
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +15,10 @@ use ledger::Ledger;
 use message::{MessageHead, failure_lines, parse_heads};
 use parking_lot::{Condvar, Mutex};
 
-use super::{Hello, IpcError, Streams};
+use super::client::{DaemonClient, IpcError, Streams};
+use super::hello::Hello;
+use super::keeper::Keeper;
+use super::launcher;
 use crate::base::home::Home;
 use crate::platform;
 
@@ -28,38 +31,50 @@ const FORWARD_TRIES: usize = 3;
 /// A line buffer that a large message has grown is shrunk to this.
 const KEPT_BUFFER_BYTES: usize = 64 << 10;
 
-/// What the two threads share.
-#[derive(Default)]
-struct Shared {
+/// How often a shim that has processes looks for the next daemon.
+const RECONNECT_POLL: Duration = Duration::from_millis(250);
+
+/// What the threads share.
+struct Shim {
+    home: Home,
+    /// This binary, which is started as the daemon if none runs.
+    program: PathBuf,
+    hello: Hello,
     ledger: Mutex<Ledger>,
     /// Woken by each reply, and by the end of a connection.
     changed: Condvar,
+    /// Locked before the ledger. `None` once the editor has gone.
+    daemon: Mutex<Option<DaemonSide>>,
 }
 
-/// The main thread's state. That thread carries the editor's lines to the daemon.
-struct Shim<'a> {
-    home: &'a Home,
-    /// This binary, which is started as the daemon if none runs.
-    program: &'a Path,
-    hello: Hello,
-    shared: Arc<Shared>,
+struct DaemonSide {
+    keeper: Keeper,
     writer: Option<platform::Writer>,
 }
 
-/// Connects this process's stdio to the daemon, until the editor closes stdin.
+/// Connects this process's stdio to the daemon, until the editor closes stdin. Then it ends the
+/// window's servers.
 ///
 /// It exits the process if the editor closes stdout.
 pub fn run(home: &Home, program: &Path, hello: Hello) {
-    let mut shim = Shim {
-        home,
-        program,
-        hello,
-        shared: Arc::default(),
+    let mut daemon = DaemonSide {
+        keeper: Keeper::new(program),
         writer: None,
     };
-    if let Err(error) = shim.connect() {
+    let shim = Arc::new(Shim {
+        home: home.clone(),
+        program: program.to_owned(),
+        hello,
+        ledger: Mutex::default(),
+        changed: Condvar::new(),
+        daemon: Mutex::default(),
+    });
+    let mut side = shim.daemon.lock();
+    if let Err(error) = shim.connect(&mut daemon) {
         let _ = writeln!(io::stderr(), "mcp-router: {error}");
     }
+    *side = Some(daemon);
+    drop(side);
     let mut input = io::stdin().lock();
     let mut line = Vec::new();
     while input.read_until(b'\n', &mut line).is_ok() && !line.is_empty() {
@@ -70,23 +85,62 @@ pub fn run(home: &Home, program: &Path, hello: Hello) {
         reset_buffer(&mut line);
     }
     shim.wait_for_last_replies();
+    shim.daemon.lock().take();
 }
 
-impl Shim<'_> {
-    /// Reaches or starts a daemon, relays its lines in a new thread, and replays the session to it.
-    fn connect(&mut self) -> Result<(), IpcError> {
-        let Streams { reader, mut writer } =
-            super::reach(self.home, self.program, &self.hello)?.streams;
-        let replay = self.shared.ledger.lock().connected();
-        let shared = Arc::clone(&self.shared);
-        std::thread::spawn(move || relay_to_editor(reader, &shared));
-        writer.write_all(&replay)?;
-        self.writer = Some(writer);
-        Ok(())
+impl Shim {
+    fn hello(&self, daemon: &mut DaemonSide) -> Hello {
+        let mut hello = self.hello.clone();
+        hello.kept = Some(daemon.keeper.kept());
+        hello.is_resumed = self.ledger.lock().is_resumed();
+        hello
+    }
+
+    /// Reaches or starts a daemon, and carries the session over to it.
+    fn connect(self: &Arc<Self>, daemon: &mut DaemonSide) -> Result<(), IpcError> {
+        let client = launcher::reach(&self.home, &self.program, &self.hello(daemon))?;
+        self.resume(daemon, client)
+    }
+
+    /// Relays a daemon's lines in a new thread, and replays the session to it.
+    fn resume(
+        self: &Arc<Self>,
+        daemon: &mut DaemonSide,
+        client: DaemonClient,
+    ) -> Result<(), IpcError> {
+        daemon.keeper.serve(&self.home, &client)?;
+        let Streams { reader, writer } = client.streams;
+        let replay = self.ledger.lock().connected();
+        let shim = Arc::clone(self);
+        std::thread::spawn(move || {
+            relay_to_editor(reader, &shim);
+            shim.await_next_daemon();
+        });
+        Ok(daemon.writer.insert(writer).write_all(&replay)?)
+    }
+
+    /// Brings the window's processes to the next daemon, whoever starts that. Until then their
+    /// messages wait, and `restart` cannot reach them.
+    fn await_next_daemon(self: &Arc<Self>) {
+        loop {
+            std::thread::sleep(RECONNECT_POLL);
+            let mut daemon = self.daemon.lock();
+            let Some(daemon) = daemon.as_mut().filter(|it| it.keeper.has_processes()) else {
+                return;
+            };
+            if self.ledger.lock().is_connected {
+                return;
+            }
+            if platform::connect(&self.home.endpoint()).is_ok()
+                && let Ok(Some(client)) = launcher::reach_running(&self.home, &self.hello(daemon))
+            {
+                let _ = self.resume(daemon, client);
+            }
+        }
     }
 
     /// Sends an editor's line to the daemon, or else fails the requests in it.
-    fn forward(&mut self, line: &mut Vec<u8>) {
+    fn forward(self: &Arc<Self>, line: &mut Vec<u8>) {
         let messages = parse_heads(line);
         if let Err(error) = self.send(&messages, line) {
             let failures = failure_lines(&messages, &format!("mcp-router: {error}"));
@@ -97,34 +151,40 @@ impl Shim<'_> {
     /// Sends a line, connecting first if it holds a request and the daemon has gone.
     ///
     /// An error means that its requests have not left, and that nothing else will answer them.
-    fn send(&mut self, messages: &[MessageHead], line: &mut Vec<u8>) -> Result<(), IpcError> {
+    fn send(
+        self: &Arc<Self>,
+        messages: &[MessageHead],
+        line: &mut Vec<u8>,
+    ) -> Result<(), IpcError> {
+        let mut daemon = self.daemon.lock();
+        let daemon = daemon.as_mut().ok_or(IpcError::Closed)?;
         for _ in 0..FORWARD_TRIES {
-            let mut ledger = self.shared.ledger.lock();
+            let mut ledger = self.ledger.lock();
             if !ledger.is_connected {
                 if !messages.iter().any(MessageHead::is_request) {
                     ledger.note_unsent(messages, line);
                     return Ok(());
                 }
                 drop(ledger);
-                self.connect()?;
+                self.connect(daemon)?;
                 continue;
             }
             if !ledger.note_sent(messages, line) {
                 return Ok(());
             }
             drop(ledger);
-            if let Some(writer) = &mut self.writer
+            if let Some(writer) = &mut daemon.writer
                 && writer.write_all(line).is_ok()
             {
                 return Ok(());
             }
             // The line's end never left, so it can be sent again, unless its failure has been
             // reported already.
-            let mut ledger = self.shared.ledger.lock();
+            let mut ledger = self.ledger.lock();
             if !ledger.take_back(messages) {
                 return Ok(());
             }
-            let changed = &self.shared.changed;
+            let changed = &self.changed;
             changed.wait_while_for(&mut ledger, |ledger| ledger.is_connected, DISCONNECT_WAIT);
         }
         Err(IpcError::Closed)
@@ -132,8 +192,8 @@ impl Shim<'_> {
 
     /// Gives the requests in flight a short time to be answered.
     fn wait_for_last_replies(&self) {
-        let mut ledger = self.shared.ledger.lock();
-        let changed = &self.shared.changed;
+        let mut ledger = self.ledger.lock();
+        let changed = &self.changed;
         changed.wait_while_for(
             &mut ledger,
             |ledger| ledger.awaits_replies(),
@@ -148,22 +208,22 @@ impl Shim<'_> {
 /// Copies one daemon's lines to the editor. When it goes, fails the requests that it left open.
 ///
 /// Stdout is locked before the ledger, so that the process cannot end between the two.
-fn relay_to_editor(mut daemon: BufReader<platform::Reader>, shared: &Shared) {
+fn relay_to_editor(mut daemon: BufReader<platform::Reader>, shim: &Shim) {
     let mut line = Vec::new();
     while daemon.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
         let messages = parse_heads(&line);
         let mut output = io::stdout().lock();
-        let is_for_editor = shared.ledger.lock().note_received(&messages, &mut line);
+        let is_for_editor = shim.ledger.lock().note_received(&messages, &mut line);
         if is_for_editor {
             write_or_exit(&mut output, &line);
         }
-        shared.changed.notify_all();
+        shim.changed.notify_all();
         reset_buffer(&mut line);
     }
     let mut output = io::stdout().lock();
-    let failures = shared.ledger.lock().disconnected();
+    let failures = shim.ledger.lock().disconnected();
     write_or_exit(&mut output, &failures);
-    shared.changed.notify_all();
+    shim.changed.notify_all();
 }
 
 /// Writes to the editor. If that fails the editor has gone, and the process exits.

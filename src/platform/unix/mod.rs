@@ -1,6 +1,6 @@
 //! Private folders, the socket, and the daemon's separation from whoever started it.
 
-mod groups;
+mod lending;
 mod process;
 mod reaper;
 mod stream;
@@ -16,10 +16,11 @@ use rustix::process::{Pid, Resource, Rlimit, Signal};
 
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use lending::{KeptPipes, LentPipes, PipeTicket};
 pub use process::{ProcessTree, Spawner};
 pub use reaper::reap;
-use stream::{AsyncReader, AsyncWriter, split};
-pub use stream::{Reader, reader_of};
+use stream::split;
+pub use stream::{AsyncReader, AsyncWriter, Reader, reader_of, with_lent_pipes};
 
 /// The longest path of a socket. macOS has the smallest `sun_path`: 104 bytes with the terminator.
 const SOCKET_PATH_BYTES: usize = 103;
@@ -97,6 +98,12 @@ pub fn listener_id(endpoint: &Path) -> io::Result<u32> {
     id.and_then(|id| u32::try_from(id).ok())
         .filter(|id| *id > 0)
         .ok_or_else(|| io::Error::other("the system does not tell the daemon's process id"))
+}
+
+/// Returns the process group of a process. A shell makes one for each command line.
+pub(super) fn job_of(id: u32) -> Option<i32> {
+    let group = rustix::process::getpgid(Some(Pid::from_raw(id.cast_signed())?));
+    Some(group.ok()?.as_raw_nonzero().get())
 }
 
 /// Ends a process at once.

@@ -1,9 +1,10 @@
 //! Process trees that end with their owner.
 //!
-//! Each child leads a process group, and the [`Reaper`] is told of each.
+//! Each child leads a session and a process group, and the [`Reaper`] is told of each. What a child
+//! starts in a group of its own has been detached on purpose, and is left alone.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -11,16 +12,16 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use rustix::io::FdFlags;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::process::{Child, Command};
 
-use super::groups::{GRACE, Groups, POLL_INTERVAL, any_left, signal, with_descendants};
-use super::reaper::Reaper;
-use crate::platform::{Env, Pipes};
+use super::reaper::{self, INPUT_GRACE, POLL_INTERVAL, Reaper, SIGNAL_GRACE};
+use crate::platform::{Env, Pipes, Program};
 
 /// Starts processes on behalf of one owner.
 #[derive(Clone)]
 pub struct Spawner {
+    program: Arc<Path>,
     reaper: Arc<Mutex<Reaper>>,
 }
 
@@ -28,7 +29,8 @@ impl Spawner {
     /// Makes a spawner. `program` is this binary, which has the `reaper` command.
     pub fn new(program: &Path) -> Self {
         Self {
-            reaper: Arc::new(Mutex::new(Reaper::new(program))),
+            program: program.into(),
+            reaper: Arc::default(),
         }
     }
 
@@ -38,19 +40,30 @@ impl Spawner {
         if running.exists() {
             return running.to_owned();
         }
-        self.reaper.lock().program().to_owned()
+        self.program.to_path_buf()
     }
 
-    /// Starts `command` in a process group of its own, with its streams piped.
-    pub fn spawn(&self, mut command: Command) -> io::Result<(ProcessTree, Pipes)> {
-        command.process_group(0);
-        self.spawn_leader(command)
+    /// Starts a program with its streams piped.
+    pub fn start(&self, program: &Program) -> io::Result<(ProcessTree, Pipes)> {
+        let mut files = Vec::new();
+        let mut options = Vec::new();
+        for (option, content) in &program.file_options {
+            let file = in_memory(content)?;
+            options.extend([option.clone(), file.as_raw_fd().to_string()]);
+            files.push(file);
+        }
+        self.spawn_with(program.command(&options), files)
+    }
+
+    /// Starts `command` with its streams piped.
+    pub fn spawn(&self, command: Command) -> io::Result<(ProcessTree, Pipes)> {
+        self.spawn_with(command, Vec::new())
     }
 
     /// Makes the user's shell read its profile and then run this binary with `argument`.
     pub fn spawn_login_shell(&self, env: &Env, argument: &str) -> io::Result<(ProcessTree, Pipes)> {
-        let program = self.reaper.lock().program().to_string_lossy().into_owned();
-        let line = shlex::try_join([&program, argument]).map_err(io::Error::other)?;
+        let program = self.program.to_string_lossy();
+        let line = shlex::try_join([&*program, argument]).map_err(io::Error::other)?;
         let shell = env.get("SHELL").map_or("/bin/sh", String::as_str);
         let mut command = Command::new(shell);
         // Interactive as well, because version managers such as nvm add themselves to `.bashrc` and
@@ -60,50 +73,55 @@ impl Spawner {
             .env_clear()
             .envs(env)
             .current_dir("/");
-        // An interactive shell would otherwise fight a foreground daemon for its terminal.
-        self.spawn_in_session(command, Vec::new())
+        self.spawn(command)
     }
 
-    /// Starts `command` in a session of its own, where it has no terminal, and lets it inherit
-    /// `files`.
+    /// Starts `command` in a session of its own, and lets it inherit `files`. In a mere group, it
+    /// would be stopped as soon as it touched its owner's terminal.
     #[expect(
         unsafe_code,
         reason = "std has no stable way to start a child in a new session"
     )]
-    pub fn spawn_in_session(
+    fn spawn_with(
         &self,
         mut command: Command,
         files: Vec<OwnedFd>,
     ) -> io::Result<(ProcessTree, Pipes)> {
+        let mut reaper = self.reaper.lock();
+        let to_reaper = reaper.pipe(&self.own_program()).inspect_err(|error| {
+            tracing::warn!(%error, "no reaper: a server could outlive an owner that is killed");
+        });
         let prepare = move || {
             rustix::process::setsid()?;
+            if let Ok(pipe) = &to_reaper {
+                reaper::report_self(pipe)?;
+            }
             for file in &files {
                 rustix::io::fcntl_setfd(file, FdFlags::empty())?;
             }
             Ok(())
         };
-        // SAFETY: `setsid` and `fcntl` are single system calls, with no allocation and no lock, so
-        // they may run between fork and exec.
+        // SAFETY: these are plain system calls, with no allocation and no lock, so they may run
+        // between fork and exec.
         unsafe { command.pre_exec(prepare) };
-        self.spawn_leader(command)
-    }
-
-    /// Starts a command that is set up to lead a group, and tells the reaper of the group.
-    fn spawn_leader(&self, mut command: Command) -> io::Result<(ProcessTree, Pipes)> {
         Pipes::request(&mut command);
-        let mut child = command.spawn()?;
+        let child = command.spawn();
         let group = child
-            .id()
-            .and_then(|id| i32::try_from(id).ok())
-            .ok_or(io::ErrorKind::NotFound)?;
+            .as_ref()
+            .ok()
+            .and_then(Child::id)
+            .map(u32::cast_signed);
+        // This also withdraws the report of a child that could not run its program.
+        reaper.change(|groups| groups.extend(group));
+        drop(reaper);
+
+        let mut child = child?;
         let pipes = Pipes::collect(child.stdin.take(), child.stdout.take(), child.stderr.take());
         let tree = ProcessTree {
             child,
-            leader: group,
-            groups: Groups::from([group]),
+            group: group.and_then(Pid::from_raw),
             spawner: self.clone(),
         };
-        self.reaper.lock().add(group);
         Ok((tree, pipes?))
     }
 
@@ -113,13 +131,30 @@ impl Spawner {
     }
 }
 
-/// A child and its descendants. Dropping it kills them at once; [`end`](Self::end) asks first.
+/// Puts bytes in a file that exists only in memory.
+#[cfg(target_os = "linux")]
+fn in_memory(bytes: &[u8]) -> io::Result<OwnedFd> {
+    use std::io::{Seek, Write};
+
+    use rustix::fs::{MemfdFlags, memfd_create};
+
+    let mut file = std::fs::File::from(memfd_create("options", MemfdFlags::CLOEXEC)?);
+    file.write_all(bytes)?;
+    file.rewind()?;
+    Ok(file.into())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn in_memory(_: &[u8]) -> io::Result<OwnedFd> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// A child and the rest of its group. Dropping it kills them at once; [`end`](Self::end) asks
+/// first.
 pub struct ProcessTree {
     child: Child,
-    /// The child's id, which is also that of its group.
-    leader: i32,
-    /// The groups to signal.
-    groups: Groups,
+    /// `None` once it has been killed, since its id may then be reused.
+    group: Option<Pid>,
     spawner: Spawner,
 }
 
@@ -134,35 +169,38 @@ impl ProcessTree {
         self.child.wait().await
     }
 
-    /// Ends the tree: runs `close_stdin`, then sends SIGTERM, then SIGKILL, each only to what
-    /// outlived the step before.
-    pub async fn end(mut self, close_stdin: impl Future<Output = ()>) {
-        // Before the child can exit: after that, nothing leads to a grandchild that has left the
-        // group.
-        let groups = self.groups.clone();
-        if let Ok(all) = tokio::task::spawn_blocking(move || with_descendants(groups)).await {
-            self.groups = all;
+    /// Ends a tree whose input has been closed: waits, then sends SIGTERM, then SIGKILL, each only
+    /// to what outlived the step before.
+    pub async fn end(mut self) {
+        let _ = tokio::time::timeout(INPUT_GRACE, self.child.wait()).await;
+        if let Some(group) = self.group {
+            let _ = kill_process_group(group, Signal::TERM);
+            let deadline = Instant::now() + SIGNAL_GRACE;
+            while self.child.try_wait().is_ok()
+                && test_kill_process_group(group).is_ok()
+                && Instant::now() < deadline
+            {
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
         }
-        let voluntary_exit = async {
-            close_stdin.await;
-            self.child.wait().await
-        };
-        let _ = tokio::time::timeout(GRACE, voluntary_exit).await;
-        signal(&self.groups, Signal::TERM);
-        let deadline = Instant::now() + GRACE;
-        while self.child.try_wait().is_ok() && any_left(&self.groups) && Instant::now() < deadline {
-            tokio::time::sleep(POLL_INTERVAL).await;
-        }
-        signal(&self.groups, Signal::KILL);
-        // Their ids may be reused from here on, so `drop` must not signal them.
-        self.groups.clear();
+        self.kill();
         let _ = self.child.wait().await;
+    }
+
+    fn kill(&mut self) {
+        if let Some(group) = self.group.take() {
+            let _ = kill_process_group(group, Signal::KILL);
+            let id = group.as_raw_nonzero().get();
+            self.spawner
+                .reaper
+                .lock()
+                .change(|groups| groups.retain(|it| *it != id));
+        }
     }
 }
 
 impl Drop for ProcessTree {
     fn drop(&mut self) {
-        signal(&self.groups, Signal::KILL);
-        self.spawner.reaper.lock().remove(self.leader);
+        self.kill();
     }
 }

@@ -5,6 +5,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -13,6 +14,8 @@ use rustix::event::{PollFd, PollFlags, poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::unix::pipe;
 use tokio::process::ChildStdout;
+
+use super::lending::LentPipes;
 
 /// A client's blocking reading half. It waits in `poll`, which only incoming bytes wake.
 pub struct Reader(pub UnixStream);
@@ -33,6 +36,42 @@ pub struct AsyncWriter {
 
 /// Reads a socket or a pipe. As a `pipe::Receiver`, it is woken only to read.
 pub struct AsyncReader(pipe::Receiver);
+
+/// Reads a socket on which pipes may arrive.
+struct PipeReader {
+    socket: pipe::Receiver,
+    pipes: LentPipes,
+}
+
+/// Makes a reader that keeps the pipes which a peer lends.
+pub fn with_lent_pipes(input: AsyncReader) -> (impl AsyncRead + Send + Unpin, LentPipes) {
+    let pipes = LentPipes::default();
+    let reader = PipeReader {
+        socket: input.0,
+        pipes: pipes.clone(),
+    };
+    (reader, pipes)
+}
+
+impl AsyncRead for PipeReader {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        loop {
+            ready!(self.socket.poll_read_ready(context))?;
+            let read = || {
+                self.pipes
+                    .read(self.socket.as_fd(), buffer.initialize_unfilled())
+            };
+            match self.socket.try_io(read) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                outcome => return Poll::Ready(outcome.map(|count| buffer.advance(count))),
+            }
+        }
+    }
+}
 
 /// Makes the reader for a child's stdout.
 pub fn reader_of(stdout: ChildStdout) -> io::Result<AsyncReader> {

@@ -1,6 +1,7 @@
 //! The named pipe, and the daemon's separation from whoever started it.
 
 mod job;
+mod lending;
 mod process;
 
 use std::io;
@@ -15,11 +16,12 @@ use interprocess::os::windows::local_socket::ListenerOptionsExt;
 use interprocess::os::windows::named_pipe::{DuplexPipeStream, pipe_mode};
 use interprocess::os::windows::security_descriptor::SecurityDescriptor;
 use interprocess::{ConnectWaitMode, TryClone};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{ReadHalf, WriteHalf};
 use windows::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, HANDLE_FLAGS, SetHandleInformation};
 use windows::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW};
 
 pub use job::rerun_outside_job;
+pub use lending::{KeptPipes, LentPipes, PipeTicket};
 pub use process::{ProcessTree, Spawner, reap};
 
 /// Full access for the pipe's owner, and no entry for anyone else.
@@ -68,6 +70,16 @@ pub fn endpoint(preferred: PathBuf, _digest: fn(&[u8]) -> String) -> PathBuf {
 
 pub type Reader = DuplexPipeStream<pipe_mode::Bytes>;
 pub type Writer = Reader;
+pub type AsyncReader = ReadHalf<local_socket::tokio::Stream>;
+pub type AsyncWriter = WriteHalf<local_socket::tokio::Stream>;
+
+pub fn with_lent_pipes(input: AsyncReader) -> (AsyncReader, LentPipes) {
+    (input, LentPipes)
+}
+
+pub(super) fn job_of(_id: u32) -> Option<i32> {
+    None
+}
 
 /// Opens a blocking connection to the daemon at `endpoint`.
 pub fn connect(endpoint: &Path) -> io::Result<(Reader, Writer)> {
@@ -117,12 +129,7 @@ impl Listener {
             .map(Self)
     }
 
-    pub async fn accept(
-        &self,
-    ) -> io::Result<(
-        impl AsyncRead + Unpin + use<>,
-        impl AsyncWrite + Unpin + use<>,
-    )> {
+    pub async fn accept(&self) -> io::Result<(AsyncReader, AsyncWriter)> {
         self.0.accept().await.map(tokio::io::split)
     }
 

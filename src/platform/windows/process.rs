@@ -10,10 +10,10 @@ use std::time::Duration;
 use process_wrap::tokio::{ChildWrapper, CommandWrap, CreationFlags, JobObject, KillOnDrop};
 use windows::Win32::System::Threading::CREATE_NO_WINDOW;
 
-use crate::platform::Pipes;
+use crate::platform::{Pipes, Program};
 
 /// How long a child gets to exit after its stdin closes.
-const GRACE: Duration = Duration::from_secs(1);
+const GRACE: Duration = Duration::from_secs(2);
 
 /// Starts processes on behalf of one owner.
 #[derive(Clone)]
@@ -30,6 +30,10 @@ impl Spawner {
 
     pub fn own_program(&self) -> PathBuf {
         self.program.clone()
+    }
+
+    pub fn start(&self, program: &Program) -> io::Result<(ProcessTree, Pipes)> {
+        self.spawn(program.command(&[]))
     }
 
     /// Starts `command` in a job of its own, with its streams piped and no console.
@@ -74,13 +78,9 @@ impl ProcessTree {
         self.0.inner_mut().wait().await
     }
 
-    /// Ends the tree: runs `close_stdin`, gives the child time to exit, and kills what is left.
-    pub async fn end(mut self, close_stdin: impl Future<Output = ()>) {
-        let voluntary_exit = async {
-            close_stdin.await;
-            self.exited().await
-        };
-        let _ = tokio::time::timeout(GRACE, voluntary_exit).await;
+    /// Ends a tree whose input has been closed: gives the child time to exit, and kills the rest.
+    pub async fn end(mut self) {
+        let _ = tokio::time::timeout(GRACE, self.exited()).await;
         let _ = self.0.start_kill();
         let _ = self.exited().await;
     }

@@ -97,7 +97,7 @@ pub async fn get(
             session,
             &prompt.server,
             Method::GetPrompt.as_str(),
-            &params,
+            &params.into(),
             caller,
             Clock::Router,
         )
@@ -139,7 +139,7 @@ pub async fn complete(
             session,
             &server,
             Method::Complete.as_str(),
-            &params,
+            &params.into(),
             caller,
             Clock::Router,
         )

@@ -8,7 +8,7 @@ use strum::{Display, EnumString, VariantArray};
 use crate::base::{Json, object, text};
 use crate::catalog::MetaTool;
 use crate::reports::{Reports, servers};
-use crate::session::{Failure, Session, View};
+use crate::session::{Failure, Purpose, Session, View};
 use crate::tools::searcher::Searcher;
 use crate::tools::{Reader, SearchRequest, SearchResults};
 use crate::wire::str_field;
@@ -181,7 +181,9 @@ async fn capabilities(
     only: Option<&str>,
 ) -> Result<String, Failure> {
     let view = session.listed_view(only).await;
-    let servers = servers::for_session(reports, session, only).await?.text();
+    let servers = servers::for_session(reports, session, only, Purpose::Request)
+        .await?
+        .text();
     let mut samples = Vec::new();
     for group in view.listed_groups() {
         if only.is_none() {

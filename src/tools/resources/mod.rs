@@ -42,7 +42,7 @@ pub async fn read(
             session,
             &owner.server,
             Method::ReadResource.as_str(),
-            &params,
+            &params.into(),
             caller,
             Clock::Router,
         )
@@ -68,10 +68,10 @@ pub async fn subscribe(
 ) -> Result<Subscription, RpcError> {
     let owner = owner_of(session, uri).await?;
     let prefix = uri[..uri.len() - owner.uri.len()].to_owned();
-    let sink = Arc::new(move |mut update: Json| {
+    let sink = Arc::new(move |mut update: Json, pace| {
         let uri = format!("{prefix}{}", str_field(&update, "uri").unwrap_or_default());
         update.insert("uri".into(), uri.into());
-        deliver(update);
+        deliver(update, pace)
     });
     let subscribing = call::subscribe(session, &owner.server, &owner.uri, sink);
     subscribing.await.map_err(Failure::into_rpc)

@@ -88,6 +88,11 @@ impl Scratch {
         Self::with_server(json!({}), json!({}))
     }
 
+    /// A home whose one server, `a`, has one process for all windows.
+    pub fn with_shared_server() -> Self {
+        Self::with_server(json!({}), json!({ "scope": "shared" }))
+    }
+
     /// Creates a home with the fixture as server `a`, started with `options`.
     pub fn with_fixture(options: Value) -> Self {
         let scratch = Self::new();

@@ -207,6 +207,13 @@ impl Window {
         text_of(&self.call(name, arguments))
     }
 
+    /// Checks that the next call to a server is refused, because its state is lost.
+    #[track_caller]
+    pub fn is_told_of_loss(&mut self, server: &str) {
+        let refusal = self.refusal(&format!("{server}::whoami"), json!({}));
+        super::assert_has(&refusal, &["was not run", "state is lost"]);
+    }
+
     /// Calls a server's tool through `execute_tool`, and returns its result.
     #[track_caller]
     pub fn execute(&mut self, id: &str, arguments: Value) -> Value {

@@ -5,10 +5,13 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::*;
+use crate::base::ListingKey;
 use crate::config::Config;
-use crate::downstream::Unavailable;
-use crate::launch::{Local, Target};
+use crate::downstream::{Host, Unavailable};
+use crate::launch::{Launch, Local, Target};
+use crate::platform::Spawner;
 use crate::secrets::Secret;
+use crate::wire::Introduction;
 
 #[derive(Clone, Copy)]
 enum Fault {
@@ -36,12 +39,14 @@ impl Runner for Broken {
     }
 
     fn record(&self, _: &str, _: ServerEventKind, _: &str) {}
+
+    fn note_change(&self) {}
 }
 
-async fn idle_instance(start: &str, fault: Fault) -> (Arc<Instance>, Arc<Broken>) {
+async fn idle_instance(fault: Fault) -> (Arc<Instance>, Arc<Broken>) {
     let config = json!({
         "restart": { "maxMs": 3000 },
-        "mcpServers": { "s": { "command": "x", "start": start } },
+        "mcpServers": { "s": { "command": "x" } },
     });
     let config = Config::parse(Path::new("config.json"), config.to_string()).unwrap();
     let local = Local {
@@ -52,40 +57,45 @@ async fn idle_instance(start: &str, fault: Fault) -> (Arc<Instance>, Arc<Broken>
         sandbox: None,
     };
     let launch = Launch {
-        client_features: Default::default(),
+        introduction: Arc::new(Introduction::of_router(Default::default())),
+        listing_key: ListingKey::of("s"),
         target: Target::Local(Secret::new(local)),
         roots: None,
         program: PathBuf::new(),
         inherited: Secret::new(Default::default()),
-        decisive: Secret::new(Default::default()),
+        chosen: Secret::new(Default::default()),
     };
     let runner = Arc::new(Broken {
         fault,
         tries: Mutex::default(),
     });
     let supervisor = Supervisor::root().await.unwrap();
-    let server = &config.servers["s"];
-    let instance = start_instance(
-        &supervisor,
-        runner.clone(),
-        TaskTracker::new(),
-        server,
+    let blueprint = Blueprint {
+        server: Arc::clone(&config.servers["s"]),
         launch,
-    );
-    (instance, runner)
+        host: Host::Here(Spawner::new(Path::new("unused"))),
+        is_shared: false,
+        made_for: String::new(),
+    };
+    (
+        start_instance(&supervisor, runner.clone(), blueprint, Vec::new()),
+        runner,
+    )
 }
 
-/// Wakes a failing server, and lets `seconds` pass.
-async fn failing_for(seconds: u64, start: &str) -> (Arc<Instance>, Arc<Broken>) {
-    let (instance, runner) = idle_instance(start, Fault::Fails).await;
-    instance.wake().await;
-    tokio::time::sleep(Duration::from_secs(seconds)).await;
+/// Asks a failing server for a connection every 10 ms, until its circuit opens.
+async fn broken_instance() -> (Arc<Instance>, Arc<Broken>) {
+    let (instance, runner) = idle_instance(Fault::Fails).await;
+    while !matches!(instance.state(), State::Failed { .. }) {
+        assert!(instance.connection().await.is_err());
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
     (instance, runner)
 }
 
 #[tokio::test(start_paused = true)]
 async fn waits_double_up_to_the_cap_until_the_circuit_opens() {
-    let (instance, runner) = failing_for(3600, "lazy").await;
+    let (_instance, runner) = broken_instance().await;
     let tries = runner.tries.lock();
     let waits = Vec::from_iter(tries.windows(2).map(|pair| (pair[1] - pair[0]).as_millis()));
     assert_eq!(waits.len(), 4);
@@ -95,12 +105,12 @@ async fn waits_double_up_to_the_cap_until_the_circuit_opens() {
             "{wait} for {full}"
         );
     }
-    assert!(matches!(instance.state(), State::Failed { .. }));
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_open_circuit_fails_fast_after_one_trial() {
-    let (instance, runner) = failing_for(3600, "lazy").await;
+    let (instance, runner) = broken_instance().await;
+    tokio::time::sleep(Duration::from_secs(3600)).await;
     for _ in 0..10 {
         let Err(Unavailable::Down { cause, next_try }) = instance.connection().await else {
             panic!("not down")
@@ -112,28 +122,22 @@ async fn an_open_circuit_fails_fast_after_one_trial() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_eager_server_keeps_being_tried() {
-    let (_instance, runner) = failing_for(300, "eager").await;
-    assert!((100..140).contains(&runner.tries.lock().len()));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_panic_in_the_run_task_ends_as_an_error_and_a_restart() {
-    let (instance, runner) = idle_instance("lazy", Fault::Panics).await;
+async fn a_panic_in_the_run_task_ends_as_an_error_and_is_not_tried_again_unasked() {
+    let (instance, runner) = idle_instance(Fault::Panics).await;
     let Err(Unavailable::Down { cause, .. }) = instance.connection().await else {
         panic!("not down")
     };
     assert!(cause.contains("internal error"), "{cause}");
-    tokio::time::sleep(Duration::from_millis(600)).await;
-    assert_eq!(runner.tries.lock().len(), 2);
+    tokio::time::sleep(Duration::from_secs(3600)).await;
+    assert_eq!(runner.tries.lock().len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_retired_instance_starts_nothing() {
-    let (instance, runner) = idle_instance("eager", Fault::Fails).await;
-    instance.retire(Duration::ZERO);
+    let (instance, runner) = idle_instance(Fault::Fails).await;
+    instance.retire(Duration::ZERO, CloseReason::Closed);
+    instance.wake();
     tokio::time::sleep(Duration::from_secs(1)).await;
-    instance.wake().await;
     assert!(matches!(
         instance.connection().await,
         Err(Unavailable::Retired)

@@ -1,22 +1,26 @@
 //! Sends HTTP requests to one server, with its headers and its sign-in.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::time::Duration;
 
+use axum::body::Bytes;
 use parking_lot::Mutex;
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, WWW_AUTHENTICATE};
+use reqwest::header::{
+    AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, WWW_AUTHENTICATE,
+};
 use reqwest::{Method as HttpMethod, RequestBuilder, Response, StatusCode, redirect};
 use serde_json::Value;
 use url::{Origin, Url};
 
-use super::error::HttpError;
 use crate::base::home::Home;
 use crate::base::{blocking, limits, net};
 use crate::launch::Remote;
 use crate::oauth::Authorizer;
+use crate::oauth::HttpError;
 use crate::secrets::Secret;
-use crate::wire::Method;
 use crate::wire::headers::{self, Mirrored};
+use crate::wire::{self, Method, Payload};
 
 /// How long an unused connection is kept. Servers close one after as little as 5 s, and a request
 /// that is lost to that cannot be sent again.
@@ -105,20 +109,18 @@ impl Endpoint {
     }
 
     /// Returns the encoded headers that must mirror the body of a stateless request.
-    pub fn stateless_headers(&self, method: &str, params: &Value) -> Vec<(String, String)> {
-        let (Some(fields), Some(meta)) = (params.as_object(), params["_meta"].as_object()) else {
-            return Vec::new();
-        };
+    pub fn stateless_headers(&self, method: &str, params: &Payload) -> Vec<(String, String)> {
         let mirrored = self.mirrored.lock();
         let mut parameters: &[Mirrored] = &[];
         if method.parse() == Ok(Method::CallTool)
-            && let Some(tool) = params["name"].as_str()
-            && let Some(learned) = mirrored.get(tool)
+            && let Some(tool) = params.string("name")
+            && let Some(learned) = mirrored.get(&tool)
         {
             parameters = learned;
         }
+        let meta = wire::into_object(params.get("_meta").map(Cow::into_owned));
         let mut encoded = Vec::new();
-        for (name, value) in headers::expected(method, fields, meta, parameters) {
+        for (name, value) in headers::expected(method, params, &meta, parameters) {
             if let Some(value) = value {
                 encoded.push((name, headers::encode(&value)));
             }
@@ -169,6 +171,13 @@ fn sign_in_challenge(response: &Response) -> Option<&str> {
         StatusCode::FORBIDDEN if challenge.contains("insufficient_scope") => Some(challenge),
         _ => None,
     }
+}
+
+/// Gives a request a body that is JSON already.
+pub fn with_json(request: RequestBuilder, body: &Bytes) -> RequestBuilder {
+    request
+        .header(CONTENT_TYPE, "application/json")
+        .body(body.clone())
 }
 
 /// Reads a whole body, up to the limit on a message.

@@ -3,28 +3,25 @@
 //! Each message is a POST, whose response is the reply as JSON or an event stream that leads up to
 //! it. After a handshake, a standing GET stream carries what the server sends outside any request.
 
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use axum::body::Bytes;
 use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, HeaderValue};
 use reqwest::{Method as HttpMethod, RequestBuilder, Response, StatusCode};
-use rmcp::model::{
-    ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage, ServerResult,
-};
-use serde::Deserialize;
+use rmcp::model::RequestId;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::endpoint::{Endpoint, read_body};
-use super::error::HttpError;
+use super::endpoint::{Endpoint, read_body, with_json};
 use super::events::{self, Events};
 use crate::base::backoff::Backoff;
 use crate::base::{offload, tasks};
-use crate::downstream::transport::bounded::Departure;
-use crate::wire::{Method, Notification, Payload, headers, meta};
+use crate::downstream::transport::outbound::{Inbound, Outbound};
+use crate::oauth::HttpError;
+use crate::wire::{Message, Method, Notification, Payload, headers, meta, to_line};
 
 const RECONNECT: Backoff = Backoff::from_millis(1000, 60_000);
 /// How long closing waits for the server to delete the session.
@@ -40,10 +37,8 @@ pub struct HttpSession {
     revision: OnceLock<String>,
     /// The id of the last `initialize` request.
     handshake_id: Mutex<Option<RequestId>>,
-    /// Takes the server's messages to rmcp.
-    incoming: mpsc::Sender<ServerJsonRpcMessage>,
-    /// For each open request, the token that closes its response.
-    awaiting_reply: Mutex<HashMap<RequestId, CancellationToken>>,
+    /// Takes the server's messages to its connection.
+    incoming: mpsc::Sender<Inbound>,
     closed: CancellationToken,
 }
 
@@ -56,51 +51,28 @@ struct ResumePoint {
 }
 
 impl HttpSession {
-    pub fn new(endpoint: Arc<Endpoint>, incoming: mpsc::Sender<ServerJsonRpcMessage>) -> Self {
+    pub fn new(endpoint: Arc<Endpoint>, incoming: mpsc::Sender<Inbound>) -> Self {
         Self {
             endpoint,
             id: OnceLock::new(),
             revision: OnceLock::new(),
             handshake_id: Mutex::default(),
             incoming,
-            awaiting_reply: Mutex::default(),
             closed: CancellationToken::new(),
         }
     }
 
-    /// Sends a message. For a request, the future ends when it is answered or cancelled.
-    ///
-    /// A request is noted before the future is polled, so that no cancellation can overtake it.
-    pub fn send(
-        self: Arc<Self>,
-        message: ClientJsonRpcMessage,
-    ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
-        let cancelled = self.closed.child_token();
-        let id = match &message {
-            JsonRpcMessage::Request(request) => Some(request.id.clone()),
-            _ => None,
-        };
-        if let Some(id) = &id {
-            self.awaiting_reply
-                .lock()
-                .insert(id.clone(), cancelled.clone());
-        }
-        let departure = Departure::of(&message);
-        async move {
-            let message = serde_json::to_value(message)
-                .map_err(|error| HttpError::NotSent(error.to_string()))?;
-            let exchange = async {
-                if !departure.leave() {
-                    return Err(HttpError::NotSent("it was cancelled".into()));
-                }
-                self.exchange(&message, id.as_ref()).await
-            };
-            let outcome = cancelled.run_until_cancelled(exchange).await;
-            if let Some(id) = &id {
-                self.awaiting_reply.lock().remove(id);
-            }
-            outcome.unwrap_or(Ok(()))
-        }
+    /// Posts a message, and delivers what comes back.
+    pub async fn send(self: &Arc<Self>, message: Outbound<'_>) -> Result<(), HttpError> {
+        let outcome = self
+            .closed
+            .run_until_cancelled(self.exchange(message))
+            .await;
+        outcome.unwrap_or(Ok(()))
+    }
+
+    pub fn has_id(&self) -> bool {
+        self.id.get().is_some()
     }
 
     /// Ends every open request and the standing stream, without telling the server.
@@ -108,10 +80,9 @@ impl HttpSession {
         self.closed.cancel();
     }
 
-    /// Aborts, and asks the server to delete the session if it keeps one.
-    pub async fn close(&self) {
-        self.abort();
-        if self.id.get().is_some() {
+    /// Asks the server to delete the session if it keeps one.
+    pub async fn delete(&self) {
+        if self.has_id() {
             let delete = self.request(HttpMethod::DELETE, |request| self.identify(request));
             let _ = tokio::time::timeout(DELETE_TIMEOUT, delete).await;
         }
@@ -142,27 +113,31 @@ impl HttpSession {
         request
     }
 
-    /// Posts a message, and delivers what comes back. `id` is the message's, if it is a request.
-    async fn exchange(
-        self: &Arc<Self>,
-        message: &Value,
-        id: Option<&RequestId>,
-    ) -> Result<(), HttpError> {
-        let name = message["method"].as_str().unwrap_or_default();
+    async fn exchange(self: &Arc<Self>, message: Outbound<'_>) -> Result<(), HttpError> {
+        let name = message.method;
+        let id = message.request.map(|(id, _)| id);
         let method = name.parse::<Method>().ok();
         let notification = name.parse::<Notification>().ok();
-        if notification == Some(Notification::Cancelled) {
-            self.close_response(&message["params"]["requestId"]);
-            // For a stateless server, closing the response is the whole of a cancellation.
-            if !self.has_shaken_hands() {
-                return Ok(());
-            }
+        // For a stateless server, closing the response is the whole of a cancellation.
+        if notification == Some(Notification::Cancelled) && !self.has_shaken_hands() {
+            return Ok(());
         }
 
         if method == Some(Method::Initialize) {
             *self.handshake_id.lock() = id.cloned();
         }
-        let response = self.post(name, message).await?;
+        let is_stateless = |params: &&Payload| {
+            params
+                .get("_meta")
+                .is_some_and(|it| it.get(meta::VERSION).is_some())
+        };
+        let stateless = message
+            .request
+            .map(|(_, params)| params)
+            .filter(is_stateless);
+        let mirrored = stateless.map(|params| self.endpoint.stateless_headers(name, params));
+        message.leave();
+        let response = self.post(message.line, mirrored).await?;
         if method == Some(Method::Initialize)
             && let Some(session_id) = response.headers().get(headers::SESSION)
         {
@@ -187,30 +162,23 @@ impl HttpSession {
         }
     }
 
-    /// Stops reading the response to the request `id`, if that is still open.
-    fn close_response(&self, id: &Value) {
-        let Ok(id) = RequestId::deserialize(id) else {
-            return;
-        };
-        let token = self.awaiting_reply.lock().remove(&id);
-        if let Some(token) = token {
-            token.cancel();
-        }
-    }
-
     /// Posts a message with the session's headers, or a stateless one with those that mirror it.
-    async fn post(&self, method: &str, message: &Value) -> Result<Response, HttpError> {
-        let params = &message["params"];
-        let is_stateless = params["_meta"].get(meta::VERSION).is_some();
+    async fn post(
+        &self,
+        body: Vec<u8>,
+        mirrored: Option<Vec<(String, String)>>,
+    ) -> Result<Response, HttpError> {
+        let body = Bytes::from(body);
         let fill = |mut request: RequestBuilder| {
-            if is_stateless {
-                for (name, value) in self.endpoint.stateless_headers(method, params) {
-                    request = request.header(name, value);
+            match &mirrored {
+                Some(headers) => {
+                    for (name, value) in headers {
+                        request = request.header(name, value);
+                    }
                 }
-            } else {
-                request = self.identify(request);
+                None => request = self.identify(request),
             }
-            request.header(ACCEPT, REPLY_TYPES).json(message)
+            with_json(request.header(ACCEPT, REPLY_TYPES), &body)
         };
         self.request(HttpMethod::POST, fill).await
     }
@@ -245,11 +213,11 @@ impl HttpSession {
     ///
     /// A tool's own failure can look like an expired session, and its call must not be sent again.
     async fn ping_confirms_expiry(&self) -> bool {
-        // Far above the ids that rmcp counts out.
+        // Far above the ids that a connection counts out.
         let id = fastrand::u32(1 << 30..1 << 31);
         let method = Method::Ping.as_str();
         let ping = json!({ "jsonrpc": "2.0", "id": id, "method": method });
-        let Ok(response) = self.post(method, &ping).await else {
+        let Ok(response) = self.post(to_line(&ping), None).await else {
             return false;
         };
         let status = response.status();
@@ -344,21 +312,16 @@ impl HttpSession {
         Ok(false)
     }
 
-    /// Hands the messages in `bytes` to rmcp, and returns whether one of them was a reply.
+    /// Hands the messages in `bytes` to the connection, and returns whether one of them was a reply.
     async fn deliver(&self, bytes: &[u8], reply_to: Option<&RequestId>) -> bool {
         let mut has_replied = false;
         let is_handshake = reply_to.is_some() && reply_to == self.handshake_id.lock().as_ref();
         offload::if_large(bytes.len()).await;
         for message in events::messages(bytes, reply_to) {
-            if is_handshake && let Some(revision) = negotiated_revision(&message) {
+            if is_handshake && let Some(revision) = negotiated_revision(&message.message) {
                 self.revision.get_or_init(|| revision);
             }
-            if matches!(
-                message,
-                JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)
-            ) {
-                has_replied = true;
-            }
+            has_replied |= message.is_reply();
             let _ = self.incoming.send(message).await;
         }
         has_replied
@@ -366,14 +329,10 @@ impl HttpSession {
 }
 
 /// Returns the revision that `message` names, if it is the reply to `initialize`.
-fn negotiated_revision(message: &ServerJsonRpcMessage) -> Option<String> {
-    if let JsonRpcMessage::Response(response) = message
-        && let ServerResult::CustomResult(result) = &response.result
-    {
-        let revision = Payload::parse(result.0.as_str()?)?.take("protocolVersion")?;
-        revision.as_str().map(str::to_owned)
-    } else {
-        None
+fn negotiated_revision(message: &Message) -> Option<String> {
+    match message {
+        Message::Response { result, .. } => Payload::parse(result.get())?.string("protocolVersion"),
+        _ => None,
     }
 }
 

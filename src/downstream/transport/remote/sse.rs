@@ -5,34 +5,32 @@
 
 use std::sync::Arc;
 
+use axum::body::Bytes;
 use reqwest::header::ACCEPT;
 use reqwest::{Method, StatusCode};
-use rmcp::RoleClient;
-use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
-use rmcp::transport::Transport;
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::endpoint::{Endpoint, read_body};
-use super::error::HttpError;
+use super::endpoint::{Endpoint, read_body, with_json};
 use super::events::{self, Events};
 use crate::base::offload;
 use crate::base::tasks::{self, OwnedTask};
-use crate::downstream::transport::bounded::Departure;
+use crate::downstream::transport::outbound::{Inbound, Outbound};
+use crate::oauth::HttpError;
 
 /// An open event stream, and the URL that takes this session's messages.
-pub struct SseTransport {
+pub struct SseSession {
     endpoint: Arc<Endpoint>,
     post_to: Url,
-    incoming: mpsc::Receiver<ServerJsonRpcMessage>,
-    _reader: OwnedTask,
-    ended: CancellationToken,
+    reader: OwnedTask,
 }
 
-impl SseTransport {
+impl SseSession {
     /// Opens the event stream, and waits until the server names the URL to post to.
-    pub async fn open(endpoint: Arc<Endpoint>) -> Result<Self, HttpError> {
+    pub async fn open(
+        endpoint: Arc<Endpoint>,
+        incoming: mpsc::Sender<Inbound>,
+    ) -> Result<Self, HttpError> {
         let response = endpoint
             .send(Method::GET, &endpoint.url, |request| {
                 request.header(ACCEPT, "text/event-stream")
@@ -46,24 +44,37 @@ impl SseTransport {
         }
         let mut events = Events::of(response);
         let post_to = read_post_url(&mut events, &endpoint.url).await?;
-        let (sender, incoming) = mpsc::channel(1);
+
         Ok(Self {
             endpoint,
             post_to,
-            incoming,
-            _reader: tasks::spawn_owned("event stream", read_messages(events, sender)),
-            ended: CancellationToken::new(),
+            reader: tasks::spawn_owned("event stream", read_messages(events, incoming)),
         })
     }
 
-    /// Returns a token that is cancelled when the event stream ends.
-    pub fn ended(&self) -> CancellationToken {
-        self.ended.clone()
+    pub async fn send(&self, message: Outbound<'_>) -> Result<(), HttpError> {
+        message.leave();
+        let body = Bytes::from(message.line);
+        let fill = |request| with_json(request, &body);
+        let response = self
+            .endpoint
+            .send(Method::POST, &self.post_to, fill)
+            .await?;
+        match response.status() {
+            status if status.is_success() => Ok(()),
+            StatusCode::NOT_FOUND => Err(HttpError::SessionExpired),
+            status => Err(HttpError::from_status(status, &read_body(response).await?)),
+        }
+    }
+
+    /// Closes the event stream.
+    pub fn abort(&self) {
+        self.reader.abort();
     }
 }
 
 /// Passes on the messages of a stream's events, until the stream ends.
-async fn read_messages(mut events: Events, incoming: mpsc::Sender<ServerJsonRpcMessage>) {
+async fn read_messages(mut events: Events, incoming: mpsc::Sender<Inbound>) {
     while let Ok(Some(event)) = events.next().await {
         let data = events::data_of(&event);
         offload::if_large(data.len()).await;
@@ -95,41 +106,4 @@ async fn read_post_url(events: &mut Events, base: &Url) -> Result<Url, HttpError
     Err(HttpError::NotSent(
         "its event stream ended before it named an endpoint".into(),
     ))
-}
-
-impl Transport<RoleClient> for SseTransport {
-    type Error = HttpError;
-
-    fn send(
-        &mut self,
-        message: ClientJsonRpcMessage,
-    ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
-        let endpoint = Arc::clone(&self.endpoint);
-        let url = self.post_to.clone();
-        let departure = Departure::of(&message);
-        async move {
-            departure.leave();
-            let posting = endpoint.send(Method::POST, &url, |request| request.json(&message));
-            let response = departure.given_up.run_until_cancelled(posting).await;
-            let response =
-                response.ok_or_else(|| HttpError::NotSent("it was cancelled".into()))??;
-            match response.status() {
-                status if status.is_success() => Ok(()),
-                StatusCode::NOT_FOUND => Err(HttpError::SessionExpired),
-                status => Err(HttpError::from_status(status, &read_body(response).await?)),
-            }
-        }
-    }
-
-    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        let message = self.incoming.recv().await;
-        if message.is_none() {
-            self.ended.cancel();
-        }
-        message
-    }
-
-    async fn close(&mut self) -> Result<(), HttpError> {
-        Ok(())
-    }
 }

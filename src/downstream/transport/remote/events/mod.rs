@@ -1,16 +1,15 @@
-//! Reads a response as server-sent events, and hands their messages to rmcp.
+//! Reads a response as server-sent events, and decodes their messages.
 
 mod parser;
 
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
-use rmcp::model::{GetExtensions, JsonRpcMessage, RequestId, ServerJsonRpcMessage};
-use rmcp::service::InboundStreamOrigin;
+use rmcp::model::RequestId;
 
-use super::HttpError;
 use super::endpoint::too_large;
 use crate::base::{limits, offload};
-use crate::downstream::transport::adapter::to_rmcp;
+use crate::downstream::transport::outbound::Inbound;
+use crate::oauth::HttpError;
 use crate::wire::{self, Sender};
 use parser::{Event, EventParser};
 
@@ -66,24 +65,7 @@ pub fn data_of(event: &Event) -> &[u8] {
 }
 
 /// Decodes the messages in `bytes`, and marks them with the request that they came in reply to.
-pub fn messages(bytes: &[u8], reply_to: Option<&RequestId>) -> Vec<ServerJsonRpcMessage> {
-    let decoded = wire::decode(bytes, Sender::Server);
-    let mut messages: Vec<_> = decoded.into_iter().filter_map(to_rmcp).collect();
-    let Some(id) = reply_to else {
-        return messages;
-    };
-    for message in &mut messages {
-        let origin = InboundStreamOrigin::OutboundRequest(id.clone());
-        match message {
-            JsonRpcMessage::Request(it) => {
-                it.request.extensions_mut().insert(origin);
-            }
-            JsonRpcMessage::Notification(it) => {
-                it.notification.extensions_mut().insert(origin);
-            }
-            JsonRpcMessage::Error(it) => it.id = Some(id.clone()),
-            JsonRpcMessage::Response(it) => it.id = id.clone(),
-        }
-    }
-    messages
+pub fn messages(bytes: &[u8], reply_to: Option<&RequestId>) -> Vec<Inbound> {
+    let decoded = wire::decode(bytes, Sender::Server).into_iter();
+    decoded.filter_map(|it| Inbound::of(it, reply_to)).collect()
 }

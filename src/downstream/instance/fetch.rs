@@ -8,12 +8,12 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::content::{Listing, comparable_text, definition_digest};
 use super::masking::Masker;
 use crate::base::{Json, limits, object, offload, text};
 use crate::config::TransportKind;
 use crate::downstream::connection::handshake::Handshake;
 use crate::downstream::connection::{CallError, Connection};
+use crate::downstream::listing::{Listing, comparable_text, definition_digest};
 use crate::wire::Method;
 
 /// A server whose prompts or resources are slow to list still gets to offer its tools.

@@ -1,4 +1,4 @@
-//! The ways in which a request to a remote server fails.
+//! The ways in which a request to a remote server fails, be it for want of a sign-in or not.
 
 use reqwest::StatusCode;
 

@@ -1,0 +1,73 @@
+//! What the system forbids a process, as far as that can be compared with another process.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Restrictions {
+    /// Linux's namespaces. Of two that differ, either may be the narrower.
+    namespaces: Vec<String>,
+    /// Landlock needs this, and cannot be seen otherwise.
+    no_new_privileges: bool,
+    /// How many filters of system calls apply, or 1 in a sandbox of macOS.
+    filters: u32,
+    /// The AppArmor or SELinux profile that confines it, if any does.
+    profile: Option<String>,
+}
+
+impl Restrictions {
+    /// Whether a process that has these may be forbidden something that one with `other` is not.
+    pub fn exceed(&self, other: &Self) -> bool {
+        self.namespaces != other.namespaces
+            || (self.no_new_privileges && !other.no_new_privileges)
+            || self.filters > other.filters
+            || (self.profile.is_some() && self.profile != other.profile)
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn own() -> Self {
+        let read = |name| std::fs::read_to_string(format!("/proc/self/{name}")).unwrap_or_default();
+        let status = read("status");
+        let number = |name: &str| {
+            let value = status.lines().find_map(|line| line.strip_prefix(name));
+            value.and_then(|it| it.trim().parse().ok()).unwrap_or(0)
+        };
+        let namespace = |kind| {
+            let link = std::fs::read_link(format!("/proc/self/ns/{kind}"));
+            link.unwrap_or_default().to_string_lossy().into_owned()
+        };
+        Self {
+            namespaces: ["mnt", "net", "pid", "user"].map(namespace).into(),
+            no_new_privileges: number("NoNewPrivs:") > 0,
+            filters: number("Seccomp_filters:"),
+            profile: Some(read("attr/current"))
+                .filter(|it| !it.is_empty() && !it.contains("unconfined")),
+        }
+    }
+
+    #[cfg(target_os = "macos")]
+    #[expect(unsafe_code, reason = "no crate wraps this call")]
+    pub fn own() -> Self {
+        unsafe extern "C" {
+            fn sandbox_check(
+                pid: libc::pid_t,
+                operation: *const libc::c_char,
+                kind: libc::c_int,
+                ...
+            ) -> libc::c_int;
+        }
+        // SAFETY: with no operation it reads no pointer, and says whether there is any sandbox.
+        let answer =
+            unsafe { sandbox_check(std::process::id().cast_signed(), std::ptr::null(), 0) };
+        Self {
+            filters: u32::from(answer != 0),
+            ..Self::default()
+        }
+    }
+
+    /// On Windows, a process with a restricted token cannot open the daemon's pipe at all.
+    #[cfg(not(any(target_os = "linux", target_os = "macos")))]
+    pub fn own() -> Self {
+        Self::default()
+    }
+}

@@ -1,0 +1,157 @@
+//! The handle through which the rest of the daemon asks the pool for instances, and looks at them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use parking_lot::RwLock;
+use tokio::sync::oneshot;
+
+use super::actor::{Message, Planner, PoolActor};
+use super::table::{Member, Table, Wish};
+use crate::base::SessionId;
+use crate::base::supervision::Supervisor;
+use crate::catalog::Catalog;
+use crate::downstream::{CloseReason, Instance, RunContext, ServerRunner, State, Unavailable};
+
+#[derive(Clone)]
+pub struct Pool {
+    planner: Planner,
+    table: Arc<RwLock<Table>>,
+    runner: Arc<ServerRunner>,
+}
+
+impl Pool {
+    /// Starts the pool actor under `supervisor`, and beside it the supervisor of the instances.
+    pub async fn start(
+        supervisor: &Supervisor,
+        catalog: Catalog,
+        context: RunContext,
+    ) -> Result<Self, ractor::SpawnErr> {
+        let planner = Planner::default();
+        let on_change = planner.clone();
+        let pool = Self {
+            runner: Arc::new(ServerRunner::new(context, move || on_change.ask())),
+            table: Arc::default(),
+            planner,
+        };
+        let actor = PoolActor {
+            table: Arc::clone(&pool.table),
+            catalog,
+            instances: supervisor.branch().await?,
+            runner: Arc::clone(&pool.runner),
+            planner: pool.planner.clone(),
+        };
+        supervisor.supervise("pool", &pool.planner.mailbox, actor);
+        Ok(pool)
+    }
+
+    /// Returns a session's instance of a server, in place of any that it had.
+    pub async fn instance(&self, wish: Wish) -> Result<Arc<Instance>, Unavailable> {
+        let (reply, instance) = oneshot::channel();
+        self.planner
+            .mailbox
+            .send(Message::Wish(Box::new(wish), reply));
+        instance.await.map_err(|_| Unavailable::Retired)
+    }
+
+    /// Ends the instances that only this session used.
+    pub fn session_ended(&self, session: SessionId) {
+        self.planner.mailbox.send(Message::SessionEnded(session));
+    }
+
+    /// Retires the instances whose entries a new config has changed or removed.
+    pub fn config_changed(&self) {
+        self.planner.ask();
+    }
+
+    fn read<T>(&self, server: &str, read: impl FnOnce(&[Member]) -> T) -> T {
+        read(
+            self.table
+                .read()
+                .members
+                .get(server)
+                .map_or(&[], Vec::as_slice),
+        )
+    }
+
+    pub fn instances_of(&self, server: &str) -> Vec<Arc<Instance>> {
+        self.read(server, |members| {
+            members.iter().map(|it| Arc::clone(&it.instance)).collect()
+        })
+    }
+
+    /// Returns the ids of all servers' processes.
+    pub fn process_ids(&self) -> Vec<u32> {
+        let table = self.table.read();
+        table
+            .members
+            .values()
+            .flatten()
+            .filter_map(|it| it.instance.process_id())
+            .collect()
+    }
+
+    /// Names what keeps a shared server's running instances apart, such as "the variable TZ".
+    pub fn differences(&self, server: &str) -> Vec<String> {
+        self.read(server, |members| {
+            let is_running =
+                |it: &&Member| it.key.owner.is_none() && it.instance.open_connection().is_some();
+            let mut running = members.iter().filter(is_running);
+            let Some(first) = running.next() else {
+                return Vec::new();
+            };
+            let all = BTreeSet::from_iter(running.flat_map(|it| first.key.differences(&it.key)));
+            all.into_iter().collect()
+        })
+    }
+
+    /// Names the servers that have instances, none of which would take a call now.
+    pub fn failing_servers(&self) -> Vec<String> {
+        let is_failing =
+            |it: &Member| matches!(it.instance.state(), State::Failed { .. } | State::NeedsAuth);
+        let table = self.table.read();
+        let failing = table
+            .members
+            .iter()
+            .filter(|(_, members)| members.iter().all(is_failing));
+        failing.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Stops every process of a server and fails its calls, and forgets its failures.
+    pub async fn reset(&self, server: &str) {
+        let mut instances = self.instances_of(server);
+        let ending = Vec::from_iter(
+            self.table
+                .read()
+                .ending
+                .iter()
+                .map(|(_, it)| Arc::clone(it)),
+        );
+        instances.extend(
+            ending
+                .into_iter()
+                .filter(|it| it.server.load().name == server),
+        );
+        join_all(instances.iter().map(|instance| instance.reset())).await;
+    }
+
+    /// Stops every server, and returns once those that the daemon started have ended.
+    pub async fn shut_down(&self) {
+        self.runner.shutdown.cancel();
+        let instances = {
+            let table = self.table.read();
+            let members = table.members.values().flatten().map(|it| &it.instance);
+            Vec::from_iter(
+                members
+                    .chain(table.ending.iter().map(|(_, it)| it))
+                    .cloned(),
+            )
+        };
+        for instance in &instances {
+            instance.retire(Duration::ZERO, CloseReason::Closed);
+        }
+        join_all(instances.iter().map(|instance| instance.runs.wait())).await;
+    }
+}

@@ -1,0 +1,102 @@
+//! The pool's state: each instance, and which sessions need it for what.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::key::Key;
+use super::plan::{Entry, Facts, Quota, Run};
+use crate::base::SessionId;
+use crate::config::{Config, Start};
+use crate::downstream::{Blueprint, Instance, State};
+
+/// How long a window's server stays after it was started only for its listing.
+const LISTING_LINGER: Duration = Duration::from_secs(30);
+
+/// Why a session asks for an instance. A later one includes the earlier ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    /// It has one already, and what it would start may have changed.
+    Nothing,
+    /// It needs the listing, and is unlikely to call the server soon.
+    ListingOnly,
+    Listing,
+    /// It is about to send a request, which starts the server.
+    Call,
+    /// The entry is `eager`.
+    Eager,
+    /// The server speaks unasked.
+    Channel,
+}
+
+/// A session's request for an instance.
+pub struct Wish {
+    pub session: SessionId,
+    /// The window that the session is part of. A terminal has one for each set of variables.
+    pub window: SessionId,
+    pub quota: Option<Quota>,
+    pub need: Need,
+    /// What to make, if no instance fits.
+    pub blueprint: Blueprint,
+}
+
+pub(super) struct Member {
+    pub key: Key,
+    pub instance: Arc<Instance>,
+    pub quota: Option<Quota>,
+    /// The greatest need of each session that uses it.
+    pub sessions: HashMap<SessionId, Need>,
+    /// The greatest need that any session has had.
+    pub greatest_need: Need,
+    /// Set for one plan, since a start that fails is not repeated unasked.
+    pub wants_listing: bool,
+}
+
+/// By server name.
+#[derive(Default)]
+pub(super) struct Table {
+    pub members: HashMap<String, Vec<Member>>,
+    /// Retired instances whose processes may not have ended yet, each with its owner.
+    pub ending: Vec<(Option<SessionId>, Arc<Instance>)>,
+}
+
+impl Member {
+    pub fn facts(&self, config: &Config) -> Facts {
+        let server = self.instance.server.load();
+        let entry = match config
+            .servers
+            .get(&server.name)
+            .filter(|now| now.is_runnable())
+        {
+            None => Entry::Removed,
+            Some(now) if now.launch_digest == self.key.launch_digest => Entry::Unchanged,
+            Some(_) => Entry::Edited(server.timeouts.max_call),
+        };
+        let run = match self.instance.state() {
+            State::Idle | State::Retired => Run::Stopped,
+            State::Backoff { until } => Run::Failed(until),
+            State::Failed { next_try } => Run::Broken(next_try),
+            State::NeedsAuth => Run::NeedsSignIn,
+            State::Starting => Run::Starting,
+            State::Ready(_) => Run::Ready,
+        };
+        let must_run = |need: &Need| {
+            *need == Need::Channel || (*need == Need::Eager && server.entry.start == Start::Eager)
+        };
+        Facts {
+            entry,
+            run,
+            usage: self.instance.usage(),
+            has_sessions: !self.sessions.is_empty(),
+            is_shared: self.key.owner.is_none(),
+            quota: self.quota,
+            must_run: self.sessions.values().any(must_run),
+            wants_listing: self.wants_listing,
+            linger: match self.greatest_need {
+                Need::Nothing | Need::ListingOnly => Duration::ZERO,
+                Need::Listing => server.timeouts.idle.min(LISTING_LINGER),
+                Need::Call | Need::Eager | Need::Channel => server.timeouts.idle,
+            },
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! A server's process belongs to its window, and its state is never lost in silence.
+
+use crate::support::*;
+
+fn pid_of(window: &mut Window) -> Value {
+    window.whoami("a")["pid"].clone()
+}
+
+fn direct_window(scratch: &Scratch, capabilities: Value) -> Window {
+    Window::open(
+        scratch.command(&["connect", "--direct", "a"]),
+        STATEFUL,
+        capabilities,
+    )
+}
+
+#[test]
+fn each_window_has_its_own_process_which_ends_with_it() {
+    let scratch = Scratch::with_plain_server();
+    let (mut first, mut second) = (scratch.window(), scratch.window());
+    let (first_pid, second_pid) = (pid_of(&mut first), pid_of(&mut second));
+    assert_ne!(first_pid, second_pid);
+    drop(first);
+    eventually("the first window's process has ended", || {
+        !is_alive(&first_pid)
+    });
+    assert_eq!(pid_of(&mut second), second_pid);
+}
+
+#[test]
+fn a_server_has_its_windows_umask_and_limits() {
+    let scratch = Scratch::new();
+    let fixture = scratch.fixture("a", json!({}));
+    let script = r#"export SEEN="$(umask) $(ulimit -n)"; exec "$0" "$1""#;
+    let args = json!(["-c", script, fixture["command"], fixture["args"][0]]);
+    scratch.serve(json!({ "a": { "command": "sh", "args": args } }));
+    scratch.run(&["servers"]).ok();
+
+    let mut shell = scratch.environment("sh");
+    shell.args(["-c", r#"umask 057; ulimit -n 321; exec "$0""#]);
+    shell.arg(scratch.command(&[]).get_program());
+    let mut window = Window::open(shell, STATEFUL, json!({}));
+    assert_eq!(window.whoami("a")["env"]["SEEN"], "0057 321");
+}
+
+#[test]
+fn a_process_outlives_a_killed_daemon_without_a_second_handshake() {
+    let scratch = Scratch::with_plain_server();
+    let mut window = scratch.window();
+    let pid = pid_of(&mut window);
+    let open_call = window.start_tool(
+        "a::act",
+        json!({ "steps": [{ "await": scratch.path("go") }] }),
+    );
+    scratch.wait_for_journal("a", "tools/call", 2);
+    signal(&scratch.daemon_pid(), Signal::KILL);
+    assert_has(&window.wait(open_call).to_string(), &["unknown"]);
+
+    // The late reply to the first daemon's call must not pass for the reply to a new one.
+    let steps = json!([{ "await": scratch.path("go") }, { "sleep": 50 }]);
+    let next = window.start_tool(
+        "a::act",
+        json!({ "steps": steps, "result": { "content": [{ "type": "text", "text": "next" }] } }),
+    );
+    scratch.wait_for_journal("a", "tools/call", 3);
+    scratch.write("go", "");
+    assert_eq!(text_of(&window.wait(next)["result"]), "next");
+    assert_eq!(pid_of(&mut window), pid);
+    assert_eq!(scratch.journal("a", "initialize").len(), 1);
+}
+
+#[test]
+fn a_window_is_told_once_that_its_server_has_ended() {
+    for is_daemon_away in [false, true] {
+        let scratch = Scratch::with_plain_server();
+        let mut window = scratch.window();
+        let pid = pid_of(&mut window);
+        if is_daemon_away {
+            scratch.run(&["stop"]).ok();
+        }
+        signal(&pid, Signal::KILL);
+        eventually("it has ended", || !is_alive(&pid));
+        window.is_told_of_loss("a");
+        assert_eq!(scratch.journal("a", "tools/call").len(), 1);
+        assert_ne!(pid_of(&mut window), pid);
+    }
+}
+
+#[test]
+fn a_window_that_never_called_a_server_has_lost_nothing() {
+    let scratch = Scratch::with_plain_server();
+    let mut window = scratch.window().settled();
+    scratch.run(&["restart", "a"]).ok();
+    window.whoami("a");
+}
+
+#[test]
+fn an_edit_that_starts_it_no_differently_keeps_the_process() {
+    let scratch = Scratch::with_plain_server();
+    let mut window = scratch.window();
+    let pid = pid_of(&mut window);
+    let entry = with(scratch.fixture("a", json!({})), json!({ "deny": ["echo"] }));
+    scratch.serve(json!({ "a": entry, "b": scratch.fixture("b", json!({})) }));
+    window.until("b | stdio");
+    assert_eq!(pid_of(&mut window), pid);
+}
+
+#[test]
+fn an_error_that_mentions_meta_is_no_reason_to_send_a_call_again() {
+    let scratch = Scratch::with_plain_server();
+    let mut window = scratch.window();
+    let error = json!({ "code": -32602, "message": "no column named _meta" });
+    let call = window.start_tool("a::act", json!({ "steps": [{ "error": error }] }));
+    assert_has(&window.wait(call).to_string(), &["no column named _meta"]);
+    assert_eq!(scratch.journal("a", "tools/call").len(), 1);
+
+    window.start_tool("a::act", json!({ "steps": [{ "progress": 1 }] }));
+    window.hear("notifications/progress");
+}
+
+#[test]
+fn restart_frees_a_hung_call_and_waits_for_the_old_process() {
+    let scratch = Scratch::with_fixture(json!({ "stubborn": true }));
+    let mut window = scratch.window();
+    let old = pid_of(&mut window);
+    let hung = window.start_tool("a::act", json!({ "steps": [{ "sleep": 600_000 }] }));
+    scratch.wait_for_journal("a", "tools/call", 2);
+    scratch.run(&["restart", "a"]).ok();
+    assert_has(&window.wait(hung).to_string(), &["state is lost"]);
+    assert_ne!(pid_of(&mut window), old);
+    assert!(!is_alive(&old));
+}
+
+#[test]
+fn no_report_starts_a_copy_beside_a_live_one() {
+    let scratch = Scratch::with_plain_server();
+    let mut window = scratch.window();
+    window.whoami("a");
+    for command in ["doctor", "servers", "status"] {
+        scratch.run(&[command]).ok();
+    }
+    assert_eq!(scratch.journal("a", "start").len(), 1);
+}
+
+#[test]
+fn a_second_copy_that_fails_names_the_window_that_has_the_first() {
+    let scratch = Scratch::new();
+    scratch
+        .serve(json!({ "a": scratch.fixture("a", json!({ "diesWhile": scratch.path("lock") })) }));
+    let mut holder = scratch.window_in("shop", &[]);
+    holder.whoami("a");
+    scratch.write("lock", "");
+    let refusal = scratch
+        .window_in("blog", &[])
+        .refusal("a::whoami", json!({}));
+    assert_has(
+        &refusal,
+        &[scratch.path("shop").to_str().unwrap(), "shared"],
+    );
+}
+
+#[test]
+fn an_added_server_runs_in_the_windows_project_with_the_paths_that_were_typed() {
+    let scratch = Scratch::new();
+    scratch.write("typed/data.db", "");
+    let program = fixture_program();
+    let mut add = scratch.command(&[
+        "add",
+        "a",
+        "--",
+        program.to_str().unwrap(),
+        "{}",
+        "--db=data.db",
+        "./new",
+    ]);
+    Ran::of(add.current_dir(scratch.path("typed")), "").ok();
+
+    let process = scratch.window_in("shop", &[]).whoami("a");
+    assert_eq!(process["cwd"], json!(scratch.path("shop")));
+    let database = format!("--db={}", scratch.path("typed/data.db").display());
+    assert_eq!(
+        process["args"],
+        json!([database, scratch.path("typed/new")])
+    );
+}
+
+#[test]
+fn an_entry_still_finds_its_data_in_the_routers_home() {
+    let scratch = Scratch::with_server(json!({}), json!({ "env": { "DB": "notes.db" } }));
+    let database = scratch.write(".mcp-router/notes.db", "");
+    assert_eq!(scratch.window().whoami("a")["env"]["DB"], json!(database));
+}
+
+#[test]
+fn large_numbers_keep_their_digits_on_every_route() {
+    const WEI: &str = "1234567890123456789012";
+    let scratch = Scratch::new();
+    let fixture = scratch.fixture("a", json!({}));
+    let args = json!([
+        "-c",
+        r#"tee -a "$2" | "$0" "$1""#,
+        fixture["command"],
+        fixture["args"][0],
+        scratch.path("input")
+    ]);
+    scratch.configure(json!({ "mcpServers": { "a": { "command": "sh", "args": args } } }));
+    let send = |window: &mut Window, params: String| {
+        window.send_line(&format!(
+            r#"{{"jsonrpc":"2.0","id":900,"method":"tools/call","params":{params}}}"#
+        ));
+        window.wait(900);
+    };
+    let arguments = format!(r#"{{"wei":{WEI}}}"#);
+    send(
+        &mut direct_window(&scratch, json!({})),
+        format!(r#"{{"name":"act","arguments":{arguments}}}"#),
+    );
+    let mut window = scratch.window();
+    send(
+        &mut window,
+        format!(
+            r#"{{"name":"execute_tool","arguments":{{"id":"a::act","arguments":{arguments}}}}}"#
+        ),
+    );
+    scratch.run(&["call", "a::act", &arguments]).ok();
+    let script =
+        |arguments: &str| json!({ "code": format!("await call('a::act', {arguments}); return 1") });
+    window.ok(
+        "router::run_script",
+        script(&format!("JSON.parse('{arguments}')")),
+    );
+    assert_has(
+        &window.refusal("router::run_script", script(&arguments)),
+        &["wei has lost digits"],
+    );
+    eventually("all four have arrived", || {
+        scratch.read("input").matches(&arguments).count() == 4
+    });
+}
+
+#[test]
+fn a_burst_of_notifications_arrives_whole_and_in_order() {
+    let scratch = Scratch::with_plain_server();
+    let mut window = direct_window(&scratch, json!({}));
+    let line = r#"{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"error","data":NUMBER}}"#;
+    window.call(
+        "act",
+        json!({ "steps": [{ "print": { "line": line, "times": 3000 } }] }),
+    );
+    for number in 0..3000 {
+        assert_eq!(
+            window.hear("notifications/message")["params"]["data"],
+            number
+        );
+    }
+}
+
+#[test]
+fn a_direct_clients_own_capabilities_and_notifications_reach_its_server() {
+    let scratch = Scratch::with_plain_server();
+    let capabilities = json!({ "experimental": { "vendor/x": { "level": 2 } } });
+    let mut window = direct_window(&scratch, capabilities.clone());
+    window.call("whoami", json!({}));
+    window.send(json!({ "method": "notifications/vendor/selected", "params": { "line": 4 } }));
+    scratch.wait_for_journal("a", "notifications/vendor/selected", 1);
+    let hello = &scratch.journal("a", "initialize")[0]["params"];
+    assert_eq!(hello["capabilities"], capabilities);
+    assert_eq!(hello["clientInfo"]["name"], "editor");
+}
