@@ -41,7 +41,7 @@ fn a_replaced_server_finishes_its_calls() {
     scratch.wait_for_journal("a", "tools/call", 1);
 
     scratch.serve(json!({ "a": scratch.fixture("new", json!({})) }));
-    window.until("a | stdio | idle");
+    window.until("a | stdio | starting");
     scratch.write("go", "");
     let reply = window.wait(call);
     assert_ne!(reply["result"]["isError"], true, "{reply}");

@@ -7,9 +7,12 @@ use serde_json::Value;
 
 use crate::base::{Json, files, object};
 use crate::cli::arguments::Addition;
-use crate::cli::{CliError, Outcome, output};
+use crate::cli::{CliError, Outcome, output, terminal};
 use crate::config::Document;
 use crate::config::dialect::{self, Dialect};
+
+/// Each new server's name and entry.
+pub type Entries = Vec<(String, Json)>;
 
 /// The name that a pasted entry gets when it brings none.
 const PASTED: &str = "the pasted block";
@@ -17,8 +20,7 @@ const PASTED: &str = "the pasted block";
 /// Arguments after which a program looks for its project in its folder, as in `uv run server.py`.
 const PROJECT_WORDS: [&str; 3] = ["run", "exec", "-m"];
 
-/// Returns each new server's name and entry.
-pub fn given(addition: &Addition) -> Outcome<Vec<(String, Json)>> {
+pub fn given(addition: &Addition) -> Outcome<Entries> {
     let block = addition.block.clone().filter(|block| block != "-");
     Ok(
         match (
@@ -107,7 +109,7 @@ fn local_entry(program: &str, arguments: &[String], env: &[String]) -> Outcome<J
     with_pairs(entry, "env", &env, '=')
 }
 
-fn pasted_entries(name: Option<String>, block: Option<String>) -> Outcome<Vec<(String, Json)>> {
+fn pasted_entries(name: Option<String>, block: Option<String>) -> Outcome<Entries> {
     if block.is_none() && std::io::stdin().is_terminal() {
         output::complain(
             "note",
@@ -153,4 +155,9 @@ fn pasted_entries(name: Option<String>, block: Option<String>) -> Outcome<Vec<(S
             })
     };
     found.into_iter().map(entry).collect()
+}
+
+/// Whether to put optional questions to the user.
+pub fn may_ask(addition: &Addition) -> bool {
+    terminal::is_attended() && !addition.consent.yes
 }

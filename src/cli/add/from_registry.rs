@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Entries, may_ask};
+use super::entries::{Entries, may_ask};
 use crate::base::{Json, text};
 use crate::cli::arguments::Addition;
 use crate::cli::output::{self, BOLD, FAINT, PLAIN};

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use self::entries::{Entries, may_ask};
 use super::arguments::{Addition, Browser};
 use super::doctor::{Attempt, Verdict, try_server};
 use super::{CliError, Invocation, Outcome, config_edits, credentials, output, terminal};
@@ -17,8 +18,6 @@ use crate::config::edit::{Draft, EditError};
 use crate::launch::LaunchError;
 use crate::secrets::{NewSecrets, Vault};
 
-/// Each new server's name and entry.
-type Entries = Vec<(String, Json)>;
 
 pub fn run(invocation: &Invocation, addition: Addition) -> Outcome {
     let mut secrets = NewSecrets::new(Vault::secrets(&invocation.home))?;
@@ -70,10 +69,6 @@ pub fn run(invocation: &Invocation, addition: Addition) -> Outcome {
     Ok(())
 }
 
-/// Whether to put optional questions to the user.
-fn may_ask(addition: &Addition) -> bool {
-    terminal::is_attended() && !addition.consent.yes
-}
 
 fn apply_options(entry: &mut Json, addition: &Addition) {
     if let Some(scope) = &addition.scope {

@@ -201,7 +201,7 @@ impl Facts<'_> {
             && self.client.defers_tools
             && self.request.mode != Some(Mode::Search)
         {
-            "it is remote, so there is no process to share, and the client holds its sign-in"
+            "it is remote, so there is no process to save, and the client holds its sign-in"
         } else if server.current == Placement::InPlace
             && self.request.only_servers_of.is_some_and(lacks_it)
         {
