@@ -19,7 +19,7 @@ Json = dict[str, Any]
 Catalog = dict[str, list[Json]]
 
 PROJECT = Path(__file__).resolve().parent.parent
-ROUTER = str(PROJECT / "target/dist/mcp-router")
+ROUTER = os.environ.get("ROUTER", str(PROJECT / "target/dist/mcp-router"))
 SERVER = [sys.executable, str(PROJECT / "benches/server.py")]
 KEYWORD: Json = {"search": {"mode": "keyword"}}
 ENGLISH: Json = {"search": {"multilingual": False}}
