@@ -81,14 +81,36 @@ pub fn read_optional(path: &Path) -> Result<Option<String>, FileError> {
 
 /// Replaces a user's file through any symlink, keeping its permissions. A new file is private.
 pub fn write_durably(path: &Path, content: &[u8]) -> Result<(), FileError> {
+    write_durably_if(path, content, |_| true).map(drop)
+}
+
+/// The same, provided that `is_expected` accepts the file that is replaced. Returns whether it did.
+pub fn write_durably_if(
+    path: &Path,
+    content: &[u8],
+    is_expected: impl Fn(&Path) -> bool,
+) -> Result<bool, FileError> {
     let target = dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    replace(&target, |file| {
+    let temporary = fill_beside(&target, |file| {
         file.write_all(content)?;
         if let Ok(existing) = fs::metadata(&target) {
             file.set_permissions(existing.permissions())?;
         }
         file.sync_all()
-    })
+    })?;
+    if !is_expected(&target) {
+        return Ok(false);
+    }
+    // Where the two can change places, a save that came after that check is still there to see.
+    if target.is_file() && platform::exchange(temporary.path(), &target).is_ok() {
+        let is_replaced = is_expected(temporary.path());
+        if !is_replaced {
+            platform::exchange(temporary.path(), &target).at(&target)?;
+        }
+        return Ok(is_replaced);
+    }
+    rename_into_place(temporary, &target).at(&target)?;
+    Ok(true)
 }
 
 /// Replaces a file that can be made again, so it does not wait for the disk.
@@ -98,11 +120,18 @@ pub fn write_cache(path: &Path, content: &[u8]) -> Result<(), FileError> {
 
 /// Has `fill` write a temporary file beside `path`, and then renames that over it.
 fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<(), FileError> {
+    rename_into_place(fill_beside(path, fill)?, path).at(path)
+}
+
+fn fill_beside(
+    path: &Path,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> Result<NamedTempFile, FileError> {
     let folder = path.parent().unwrap_or(Path::new("."));
     platform::create_private_dir(folder).at(folder)?;
     let mut temporary = NamedTempFile::new_in(folder).at(folder)?;
     fill(temporary.as_file_mut()).at(path)?;
-    rename_into_place(temporary, path).at(path)
+    Ok(temporary)
 }
 
 fn rename_into_place(mut temporary: NamedTempFile, path: &Path) -> io::Result<()> {

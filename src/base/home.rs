@@ -40,10 +40,13 @@ fn expand_tilde(path: PathBuf) -> PathBuf {
 }
 
 impl Home {
+    /// The name of the default one, in the user's home.
+    pub const DEFAULT_NAME: &str = ".mcp-router";
+
     /// Finds the home and the config from `--config`, the environment and the defaults.
     pub fn locate(config_flag: Option<PathBuf>) -> Result<Self, NoHome> {
         let root = path_from_env(&["MCP_ROUTER_HOME", "MCP_DATA_DIR"])
-            .or_else(|| Some(std::env::home_dir()?.join(".mcp-router")))
+            .or_else(|| Some(std::env::home_dir()?.join(Self::DEFAULT_NAME)))
             .ok_or(NoHome)?;
         let config =
             config_flag.or_else(|| path_from_env(&["MCP_ROUTER_CONFIG", "MCP_SERVERS_PATH"]));
@@ -83,7 +86,12 @@ impl Home {
     /// Whether a process with no router variables and no flags finds this home.
     pub fn is_default(&self) -> bool {
         std::env::home_dir()
-            .is_some_and(|home| files::canonical(&home.join(".mcp-router")) == self.root)
+            .is_some_and(|home| files::canonical(&home.join(Self::DEFAULT_NAME)) == self.root)
+    }
+
+    /// Returns the folder with a note for each wrapped server that has run lately.
+    pub fn wrapped_notes(&self) -> PathBuf {
+        self.cache().join("wrapped")
     }
 
     /// Returns the config's path: the first candidate that exists, or else the first.

@@ -15,6 +15,7 @@ pub mod supervision;
 pub mod tasks;
 pub mod text;
 pub mod time;
+pub mod worktree;
 
 pub use digests::{CallDigest, DefinitionDigest, LaunchDigest, ListingDigest, ListingKey, digest};
 pub use hit_rate::HitRate;

@@ -31,12 +31,15 @@ impl Builder {
         inputs.forget_ended_instances();
         let mut groups = Vec::new();
         let mut by_name = HashMap::new();
+        let mut by_launch = HashMap::new();
+        let wrapped = inputs.wrapped.clone();
         for server in config
             .servers
             .values()
+            .chain(&wrapped)
             .filter(|server| server.is_runnable())
         {
-            if !previous.has_launch(server) {
+            if previous.groups_of(&server.launch_digest).is_empty() {
                 self.load_cached_listing(server, &mut inputs);
             }
             let first = groups.len();
@@ -53,13 +56,14 @@ impl Builder {
                     ));
                 }
             }
-            by_name.insert(server.name.clone(), first..groups.len());
+            by_name.entry(server.name.clone()).or_insert(first);
+            by_launch.insert(server.launch_digest.clone(), first..groups.len());
         }
 
         let mut registered = IndexMap::<&str, Vec<Registration>>::new();
         for registration in inputs.registrations.iter() {
             let server = registration.server.as_deref().unwrap_or_default();
-            let group = by_name.get(server).map(|range| &*groups[range.start]);
+            let group = by_name.get(server).map(|at| &*groups[*at]);
             let of_server = registered.entry(server).or_default();
             if !is_hidden(registration, &config, group) {
                 of_server.push(registration.clone());
@@ -73,7 +77,7 @@ impl Builder {
 
         let own = (self.built_in)(&config.settings);
         let source = Source::BuiltIn(own.clone());
-        by_name.insert(BUILT_IN.to_owned(), groups.len()..groups.len() + 1);
+        by_name.insert(BUILT_IN.to_owned(), groups.len());
         groups.push(reuse_or_make(previous, BUILT_IN, source, || {
             ToolGroup::of_built_in(&own)
         }));
@@ -83,6 +87,7 @@ impl Builder {
             config,
             groups,
             by_name,
+            by_launch,
             inputs,
         }
     }
@@ -138,8 +143,8 @@ fn reuse_or_make(
     make: impl FnOnce() -> ToolGroup,
 ) -> Arc<ToolGroup> {
     let is_same = |group: &&Arc<ToolGroup>| group.name == name && group.source == source;
-    let candidates = match source {
-        Source::Server { .. } => previous.groups_of(name),
+    let candidates = match &source {
+        Source::Server { launch_digest, .. } => previous.groups_of(launch_digest),
         _ => &previous.groups,
     };
     match candidates.iter().find(is_same) {

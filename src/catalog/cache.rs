@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use crate::base::home::Home;
-use crate::base::{HitRate, ListingDigest, files};
+use crate::base::{HitRate, ListingDigest, digest, files};
+use crate::config::Wrapped;
 use crate::downstream::Listing;
 
 /// An older listing is still used, but its server is started to list it again.
@@ -41,6 +42,7 @@ impl CachedListing {
 
 pub(super) struct ListingCache {
     folder: PathBuf,
+    wrapped: PathBuf,
     pub hits: HitRate,
 }
 
@@ -48,6 +50,7 @@ impl ListingCache {
     pub fn new(home: &Home) -> Self {
         Self {
             folder: home.cache().join("tools"),
+            wrapped: home.wrapped_notes(),
             hits: HitRate::default(),
         }
     }
@@ -79,7 +82,12 @@ impl ListingCache {
 
     /// Deletes the listings that have not been renewed for a long time. Blocks.
     pub fn prune(&self) {
-        for file in self.folder.read_dir().into_iter().flatten().flatten() {
+        for file in [&self.folder, &self.wrapped]
+            .into_iter()
+            .flat_map(|it| it.read_dir())
+            .flatten()
+            .flatten()
+        {
             let age = file
                 .metadata()
                 .and_then(|it| it.modified())
@@ -88,6 +96,21 @@ impl ListingCache {
                 let _ = std::fs::remove_file(file.path());
             }
         }
+    }
+
+    /// Notes that a window has run a wrapped server. Blocks.
+    pub fn note_wrapped(&self, wrapped: &Wrapped) {
+        let note = serde_json::json!(wrapped).to_string();
+        let _ = files::write_cache(&self.wrapped.join(digest(&note)), note.as_bytes());
+    }
+
+    /// Blocks.
+    pub fn noted_wrapped(&self) -> Vec<Wrapped> {
+        let notes = self.wrapped.read_dir().into_iter().flatten().flatten();
+        let read = |note: std::fs::DirEntry| {
+            serde_json::from_slice(&std::fs::read(note.path()).ok()?).ok()
+        };
+        notes.filter_map(read).collect()
     }
 
     /// Writes a listing under each of these names. A failure is only logged. Blocks.

@@ -103,6 +103,7 @@ impl ToolGroup {
         pins: &Pins,
     ) -> Self {
         let server_name = Arc::<str>::from(&*server.name);
+        let pin_name = server.pin_name();
         let mut candidates = Vec::new();
         let mut listed = Vec::new();
         let mut withheld = Vec::new();
@@ -112,7 +113,7 @@ impl ToolGroup {
             };
             let name = parsed["name"].as_str().unwrap_or_default().to_owned();
             let unmasked_digest = listing.unmasked_digests.get(&name);
-            listed.push(pin_of(&server.name, &name, parsed.clone(), unmasked_digest));
+            listed.push(pin_of(&pin_name, &name, parsed.clone(), unmasked_digest));
 
             let mut definition = Arc::clone(definition);
             let mut tags = server.entry.tags.clone();

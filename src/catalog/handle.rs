@@ -12,14 +12,16 @@ use super::builder::{Builder, BuiltInDefinitions};
 use super::cache::ListingCache;
 use super::group::ToolGroup;
 use super::inputs::{Change, Inputs, Stored};
-use super::pins::{Pins, ToolChange};
+use super::pins::{Pins, ToolChange, server_of};
 use super::registration::{Registration, RegistrationError};
 use super::snapshot::Snapshot;
 use crate::base::home::Home;
 use crate::base::supervision::{Mailbox, Supervisor};
-use crate::base::{DefinitionDigest, HitRate, ListingKey, ToolId, blocking, limits, offload};
+use crate::base::{
+    DefinitionDigest, HitRate, ListingKey, ToolId, blocking, limits, offload, tasks,
+};
 use crate::config::edit::EditError;
-use crate::config::{Config, Server, Settings};
+use crate::config::{Config, Server, Settings, Wrapped};
 use crate::downstream::{Listing, ListingOwner, ListingSink, NotIndexed, Validity};
 use crate::stats::{Event, History, HistoryError, Pin, ServerEventKind};
 use crate::wire::Revision;
@@ -120,6 +122,34 @@ impl Catalog {
             stored,
         })
         .await
+    }
+
+    /// Adds a server that a window runs from its client's file.
+    pub async fn add_wrapped(&self, wrapped: &Wrapped) -> Result<(), CatalogError> {
+        let (builder, noted) = (Arc::clone(&self.builder), wrapped.clone());
+        tasks::spawn(
+            "catalog",
+            blocking(move || builder.cache.note_wrapped(&noted)),
+        );
+        if self
+            .snapshot()
+            .server(&wrapped.name, Some(wrapped))
+            .is_none()
+        {
+            self.change(Change::Wrapped(vec![wrapped.clone()])).await?;
+        }
+        Ok(())
+    }
+
+    /// Adds the wrapped servers that earlier daemons have seen, so that commands can report on them.
+    pub async fn recall_wrapped(&self) {
+        let builder = Arc::clone(&self.builder);
+        let mut noted = blocking(move || builder.cache.noted_wrapped()).await;
+        let snapshot = self.snapshot();
+        noted.retain(|it| snapshot.server(&it.name, Some(it)).is_none());
+        if !noted.is_empty() {
+            let _ = self.change(Change::Wrapped(noted)).await;
+        }
     }
 
     /// Whether the pins and the registered tools are known. They are not while the history has been
@@ -271,7 +301,7 @@ impl Catalog {
 
     /// Adds an event to the history for each definition that has just come to need approval.
     async fn record_changed_tools(&self, server: &str, before: &Snapshot, after: &Snapshot) {
-        let of_server = |pin: &&Pin| pin.server == server;
+        let of_server = |pin: &&Pin| server_of(pin) == server;
         let reported = before.unapproved().filter(of_server);
         let reported: HashSet<_> = reported.map(|pin| &pin.digest).collect();
         let is_new = |pin: &&Pin| of_server(pin) && !reported.contains(&pin.digest);

@@ -6,12 +6,14 @@ use std::sync::{Arc, Weak};
 use super::cache::CachedListing;
 use super::registration::Registration;
 use crate::base::{LaunchDigest, ListingKey};
-use crate::config::{Config, Server};
+use crate::config::{Config, Server, Wrapped};
 
 #[derive(Clone, Default)]
 pub(super) struct Inputs {
     pub config: Arc<Config>,
     pub config_problem: Option<String>,
+    /// The servers in clients' own files that have run lately, the latest first.
+    pub wrapped: Vec<Arc<Server>>,
     /// The latest of each server, by launch digest.
     pub listings: HashMap<LaunchDigest, CachedListing>,
     /// What windows are shown before their instance has run, by launch digest and by key.
@@ -42,6 +44,8 @@ pub(super) enum Change {
     },
     /// The config file cannot be used, and the last good one stays in force.
     ConfigProblem(String),
+    /// Windows have run these servers.
+    Wrapped(Vec<Wrapped>),
     /// A server has been listed.
     Listing {
         launch_digest: LaunchDigest,
@@ -113,7 +117,13 @@ impl Inputs {
     pub fn apply(&mut self, change: Change) {
         match change {
             Change::Config { config, stored } => {
-                let digests = config.servers.values().map(|server| &server.launch_digest);
+                let wrapped = self.wrapped.iter().filter_map(|it| it.wrapped.as_ref());
+                self.wrapped = wrapped.map(|it| Arc::new(config.wrap(it))).collect();
+                let digests = config
+                    .servers
+                    .values()
+                    .chain(&self.wrapped)
+                    .map(|server| &server.launch_digest);
                 let digests = HashSet::<_>::from_iter(digests);
                 self.listings.retain(|digest, _| digests.contains(digest));
                 self.by_key.retain(|digest, _| digests.contains(digest));
@@ -121,6 +131,17 @@ impl Inputs {
                 self.config_problem = None;
                 if let Some(stored) = stored {
                     self.apply(Change::Stored(stored));
+                }
+            }
+            Change::Wrapped(all) => {
+                for wrapped in all {
+                    if !self
+                        .wrapped
+                        .iter()
+                        .any(|it| it.wrapped.as_ref() == Some(&wrapped))
+                    {
+                        self.wrapped.insert(0, Arc::new(self.config.wrap(&wrapped)));
+                    }
                 }
             }
             Change::Stored(stored) => {

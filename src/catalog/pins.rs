@@ -60,6 +60,11 @@ pub(super) fn pin_of(
     }
 }
 
+/// Returns the name of a pin's server, without the package that a wrapped one is pinned with.
+pub(super) fn server_of(pin: &Pin) -> &str {
+    ToolId::split(&pin.server).map_or(&pin.server, |(name, _)| name)
+}
+
 fn digest_of(pin: &Pin) -> StoredPin {
     StoredPin {
         digest: pin.digest.clone(),
@@ -151,7 +156,7 @@ impl Pins {
         };
         // If the pins were lost with a corrupt database, a server that seems new may not be.
         let were_lost = digests.contains_key(LOST_PINS);
-        let pinned = digests.entry(server.name.clone()).or_default();
+        let pinned = digests.entry(server.pin_name()).or_default();
         let is_new_server = pinned.is_empty();
         let trusts_new_tools = (is_new_server && !were_lost) || on_change == OnChange::Warn;
 
@@ -169,7 +174,7 @@ impl Pins {
             }
         }
         if is_new_server {
-            first_seen.push(pin_of(&server.name, SERVER_MARK, Value::Null, None));
+            first_seen.push(pin_of(&server.pin_name(), SERVER_MARK, Value::Null, None));
         }
         for pin in first_seen.iter().chain(&renewed) {
             pinned.insert(pin.tool.clone(), digest_of(pin));
@@ -192,8 +197,8 @@ impl Pins {
         let pairs = self.history.with_pinned_definitions(unapproved).await?;
         let compare = |(pin, pinned): (Pin, Option<String>)| ToolChange {
             diff: diff(&pinned.unwrap_or_default(), &pin.definition),
-            tool_id: ToolId::new(&pin.server, &pin.tool),
-            server: pin.server,
+            tool_id: ToolId::new(server_of(&pin), &pin.tool),
+            server: server_of(&pin).to_owned(),
             digest: pin.digest,
         };
         Ok(crate::base::blocking(move || pairs.into_iter().map(compare).collect()).await)
@@ -204,7 +209,7 @@ impl Pins {
         self.history.replace_pins(pins.clone()).await?;
         for pin in &pins {
             self.history.record(Event::server(
-                &pin.server,
+                server_of(pin),
                 ServerEventKind::Approved,
                 &pin.tool,
             ));

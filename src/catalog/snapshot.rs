@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::cache::CachedListing;
-use super::group::{Source, ToolGroup};
+use super::group::ToolGroup;
 use super::inputs::Inputs;
 use super::tool::Tool;
-use crate::base::ListingKey;
-use crate::config::{Config, Server};
+use crate::base::{LaunchDigest, ListingKey};
+use crate::config::{Config, Server, Wrapped};
 use crate::downstream::ListingOwner;
 use crate::search::{Index, Place};
 use crate::stats::Pin;
@@ -22,9 +22,11 @@ pub struct Snapshot {
     /// segment for each, in the same order.
     pub groups: Vec<Arc<ToolGroup>>,
     pub index: Arc<Index>,
-    /// Positions in `groups` of the servers and of the router's own tools. A server has a group for
-    /// its latest listing, and then one for each other listing that a session may be shown.
-    pub(super) by_name: HashMap<String, Range<usize>>,
+    /// The position in `groups` of each server's latest listing, and of the router's own tools.
+    pub(super) by_name: HashMap<String, usize>,
+    /// A server has a group for its latest listing, and then one for each other listing that a
+    /// session may be shown.
+    pub(super) by_launch: HashMap<LaunchDigest, Range<usize>>,
     pub(super) inputs: Inputs,
 }
 
@@ -41,13 +43,31 @@ impl Snapshot {
 
     /// Returns the tools of a runnable server as it was last listed, or the router's own.
     pub fn group(&self, server: &str) -> Option<&Arc<ToolGroup>> {
-        self.groups.get(self.by_name.get(server)?.start)
+        self.groups.get(*self.by_name.get(server)?)
     }
 
-    pub(super) fn groups_of(&self, server: &str) -> &[Arc<ToolGroup>] {
-        self.by_name
+    /// Returns a server's groups, with that of its latest listing first.
+    pub fn groups_of(&self, server: &LaunchDigest) -> &[Arc<ToolGroup>] {
+        self.by_launch
             .get(server)
             .map_or(&[], |range| &self.groups[range.clone()])
+    }
+
+    /// Returns the servers in clients' own files that have run lately, the latest first.
+    pub fn wrapped_servers(&self) -> &[Arc<Server>] {
+        &self.inputs.wrapped
+    }
+
+    /// Finds the server of the config with this name, or else the one for a client's entry.
+    pub fn server(&self, name: &str, wrapped: Option<&Wrapped>) -> Option<&Arc<Server>> {
+        match wrapped {
+            None => self.config.servers.get(name),
+            Some(_) => self
+                .inputs
+                .wrapped
+                .iter()
+                .find(|it| it.name == name && it.wrapped.as_ref() == wrapped),
+        }
     }
 
     pub(super) fn cached(&self, server: &Server, key: &ListingKey) -> Option<&CachedListing> {
@@ -66,7 +86,7 @@ impl Snapshot {
         let listing = own
             .map(|it| &it.cached)
             .or_else(|| self.cached(server, key?))?;
-        let mut groups = self.groups_of(&server.name).iter();
+        let mut groups = self.groups_of(&server.launch_digest).iter();
         groups.find(|group| group.listing_digest() == Some(&listing.digest))
     }
 
@@ -83,14 +103,6 @@ impl Snapshot {
             None => self.inputs.listings.get(&server.launch_digest),
         };
         cached.map(CachedListing::fresh_for)
-    }
-
-    /// Whether it has a group for this very launch, and not merely for this name.
-    pub(super) fn has_launch(&self, server: &Server) -> bool {
-        match self.group(&server.name).map(|group| &group.source) {
-            Some(Source::Server { launch_digest, .. }) => *launch_digest == server.launch_digest,
-            _ => false,
-        }
     }
 
     /// Returns every definition that differs from its pin.

@@ -6,9 +6,7 @@ use super::connection::{Awaited, wait_until_ready};
 use super::output::{self, BOLD, DOUBTFUL, FAINT, GOOD, PLAIN};
 use super::{Invocation, Outcome, reports};
 use crate::base::text;
-use crate::clients::{
-    Client, ClientFile, FileEdit, Imported, Placement, Receipt, Survey, Surveyed,
-};
+use crate::clients::{Client, ClientFile, FileEdit, Imported, Placement, Survey, Surveyed};
 use crate::config::Config;
 use crate::ipc::ControlRequest;
 use crate::reports::usage::{Usage, UsageRequest};
@@ -42,6 +40,9 @@ pub fn show_imports(file: &ClientFile, rows: &[(&Surveyed, Imported)]) {
         let raw = &server.entry.raw;
         let (style, fate) = match imported {
             Imported::Skipped(reason) => (DOUBTFUL, format!("stays where it is: {reason}")),
+            Imported::Replaced { name, launch } => {
+                (GOOD, format!("replaces the earlier {name} ({launch})"))
+            }
             Imported::Same { name, is_new: true } => (PLAIN, format!("the same as {name} above")),
             Imported::Same { name, .. } => (PLAIN, format!("the same as {name} in the config")),
             Imported::New {
@@ -110,10 +111,9 @@ pub fn show_installations(
         for note in &installation.notes {
             output::say(format!("  {note}"));
         }
-        let is_of_project = survey
-            .files
-            .iter()
-            .any(|it| it.file.project.is_some() && it.file.path == installation.path());
+        let is_of_project = survey.files.iter().any(|it| {
+            it.file.project.is_some() && !it.is_shared && it.file.path == installation.path()
+        });
         if is_of_project && installation.changes_anything() {
             show_warning(
                 "  ",
@@ -156,28 +156,6 @@ pub fn show_general_differences(moves: &[ClientMoves]) {
              \"scope\": \"workspace\" in the router's config, or \"shared\" for all projects.",
         );
     }
-}
-
-/// Says what `uninstall` will do to one file.
-pub fn show_receipt(receipt: &Receipt) {
-    let names = receipt.restored_names().join(", ");
-    let what = if names.is_empty() {
-        ": remove the router".to_owned()
-    } else {
-        format!(": remove the router, and restore {names}")
-    };
-    output::say_styled(&[
-        (BOLD, &receipt.client),
-        (PLAIN, &what),
-        (FAINT, &format!("  {}", receipt.path.display())),
-    ]);
-}
-
-/// Says that `uninstall` has left the user's own later entry at a place.
-pub fn show_kept(place: &[String]) {
-    let place = place.join(".");
-    let note = format!("{place} has been added again since, and stays as it is now");
-    output::complain("note", note);
 }
 
 /// Starts the servers, and shows their state and the tokens that each client will save.
@@ -229,7 +207,7 @@ struct Hidden {
 fn describe_saving(moves: &ClientMoves, hidden: &Hidden, added: usize) -> String {
     let remedy = format!("`mcp-router install {} --mode direct`", moves.client.id);
     if !moves.has_search_entry && moves.searched.is_empty() {
-        return "saves no tokens, and shares its servers' processes.".into();
+        return "saves no tokens; its servers run only when they are used.".into();
     }
     if moves.searched.is_empty() || moves.client.defers_tools {
         let cause = if moves.client.defers_tools {

@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand};
 use crate::base::time::{BadTime, parse_time};
 use crate::clients::Mode;
 use crate::config::ListenAddress;
+use crate::config::RunOptions;
 use crate::registry::Source;
 use crate::stats::{Outcome, UnknownOutcome};
 
@@ -193,6 +194,8 @@ pub enum Command {
     },
     /// Serve MCP on stdio for an editor, through the shared daemon
     Connect(Connect),
+    /// Run a server behind the router, from its entry in a client's own file
+    Run(Run),
     /// Run the daemon in the foreground
     Daemon {
         /// Also serve HTTP, such as on 127.0.0.1:8000
@@ -238,6 +241,7 @@ impl Command {
                 | Self::Login { .. }
                 | Self::Logout { .. }
                 | Self::Connect(_)
+                | Self::Run(_)
                 | Self::Daemon { .. }
                 | Self::Launch { .. }
         )
@@ -313,6 +317,27 @@ pub struct Connect {
     pub read_only_tool: bool,
 }
 
+#[derive(clap::Args)]
+pub struct Run {
+    /// The name that the router's rules and history know it by [default: its package's]
+    #[arg(long, allow_hyphen_values = true)]
+    pub name: Option<String>,
+    /// The client that this entry is in, so that its rules hold
+    #[arg(long, value_name = "CLIENT")]
+    pub client: Option<String>,
+    #[command(flatten)]
+    pub options: RunOptions,
+    /// Answer the handshake only once the server runs
+    #[arg(long)]
+    pub wait: bool,
+    /// The router's home, whatever the entry's variables say
+    #[arg(long, value_name = "FOLDER")]
+    pub home: Option<PathBuf>,
+    /// The server's program and arguments
+    #[arg(last = true, required = true)]
+    pub command: Vec<String>,
+}
+
 #[derive(Args, Clone, Copy)]
 pub struct ModeChoice {
     /// How clients reach their servers [default: auto, and a moved server keeps its mode]
@@ -383,6 +408,9 @@ pub struct Addition {
     /// Confine it to the workspace and the network (Linux)
     #[arg(long, conflicts_with = "url")]
     pub sandbox: bool,
+    /// If the name exists, change how it is started, and keep its rules
+    #[arg(long)]
+    pub replace: bool,
     /// Start it first, and add it only if that works [default at a terminal]
     #[arg(long)]
     pub check: bool,

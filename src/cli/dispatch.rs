@@ -7,12 +7,14 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use super::arguments::{self, Arguments, Command};
-use super::{CliError, Invocation, Outcome, add, approve, config_edits, control, credentials, doctor, history, logs, output, pending, registry, reports, setup, sql, tools};
+use super::{
+    CliError, Invocation, Outcome, add, approve, config_edits, control, credentials, doctor,
+    history, logs, output, pending, registry, reports, setup, sql, tools,
+};
 use crate::base::home::Home;
 use crate::config;
 use crate::ipc::{self, Hello, Keeper};
 use crate::{clients, daemon, platform};
-
 
 /// Runs the command line of this process.
 pub fn run() -> ExitCode {
@@ -41,7 +43,7 @@ fn execute(
         let program = std::env::current_exe()?;
         let mut invocation = Invocation {
             keeper: RefCell::new(Keeper::new(&program)),
-            home: Home::locate(config)?,
+            home: Home::locate(config.clone())?,
             program,
             json,
             has_warned_of_config: false,
@@ -70,9 +72,11 @@ fn execute(
                     .map(clients::checked_client_id)
                     .transpose()?,
                 has_read_only_tool: connection.read_only_tool,
+                wrapped: None,
             };
             ipc::shim::run(&home, &program, Hello::of_editor(connection.servers, entry));
         }
+        Command::Run(options) => super::run::run(options, config)?,
         Command::Launch { rerun } => {
             let Invocation { home, program, .. } = invocation()?;
             ipc::launch(&home, &program, rerun)?;
@@ -102,7 +106,7 @@ fn execute(
             consent,
         } => setup::install(&invocation()?, &client, choice.mode, consent)?,
         Command::Uninstall { client, consent } => {
-            setup::uninstall(&invocation()?, client.as_deref(), consent)?
+            super::uninstall::run(&invocation()?, client.as_deref(), consent)?
         }
         Command::Add(addition) => add::run(&invocation()?, *addition)?,
         Command::Registry(search) => registry::search(&invocation()?, search)?,
@@ -138,4 +142,3 @@ fn execute(
     }
     Ok(())
 }
-

@@ -65,7 +65,9 @@ impl From<EditorError> for CliError {
     fn from(error: EditorError) -> Self {
         match error {
             EditorError::UnknownClient { .. } => Self::Usage(error.to_string()),
-            EditorError::DamagedReceipt(_) => Self::Failed(error.to_string()),
+            EditorError::DamagedReceipt(_) | EditorError::Overtaken(_) | EditorError::Locked(_) => {
+                Self::Failed(error.to_string())
+            }
             EditorError::Config(error) => error.into(),
             EditorError::Edit(error) => error.into(),
             EditorError::File(error) => error.into(),

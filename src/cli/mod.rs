@@ -18,11 +18,14 @@ mod output;
 mod pending;
 mod registry;
 mod reports;
+mod run;
 mod setup;
 mod sql;
 mod terminal;
+mod tokens;
 mod tools;
 mod trial;
+mod uninstall;
 
 pub use dispatch::run;
 pub(crate) use error::{CliError, Outcome};

@@ -1,37 +1,40 @@
-//! `init`, and its steps `import`, `install` and `uninstall`. Each shows its plan, asks, and keeps
+//! `init`, and its steps `import` and `install`. Each shows its plan, asks, and keeps
 //! a backup.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::arguments::Consent;
-use super::{CliError, Invocation, Outcome, account, output};
+use super::{CliError, Invocation, Outcome, account, output, terminal, tokens};
 use crate::base::{files, text};
 use crate::clients::{
-    CLIENTS, ClientFile, ClientFilters, FileEdit, Importer, Installer, KeptCopy, Locations, Mode,
-    ModeChoice, Placement, Receipt, Survey, back_up, client_named,
+    self, CLIENTS, ClientFile, ClientFilters, Copies, FileEdit, Importer, Installer, KeptCopy,
+    Locations, Mode, ModeChoice, Survey, back_up, client_named, lasting_path,
 };
-use crate::config::edit::Draft;
-use crate::config::{self, Format};
+use crate::config::edit::{self, Draft};
+use crate::config::{self, Config, Format, Server};
 use crate::embedding::planned_downloads;
 use crate::ipc::ControlRequest;
-use crate::secrets::scrub;
+use crate::secrets::{NewSecrets, Vault, scrub};
+use crate::stats;
+use crate::wire::into_object;
 
 const SCHEMA_FILE: &str = "config.schema.json";
 
 /// What a command would write.
 struct Plan<'a> {
     invocation: &'a Invocation,
-    /// What clients are to start, if that cannot be this binary where it is.
-    kept_copy: Option<KeptCopy>,
+    /// What clients are to start. `None` if that must be a kept copy of this binary.
+    program: Option<PathBuf>,
     /// Whether any client is being set up, or has been already.
     has_clients: bool,
     locations: Locations,
-    config: Draft,
-    /// The config's text before any change.
-    unchanged: String,
+    copies: Copies,
+    called_by_others: HashSet<String>,
     filters: ClientFilters,
     installations: Vec<FileEdit>,
     moves: Vec<account::ClientMoves>,
@@ -51,23 +54,14 @@ struct Report {
 
 impl<'a> Plan<'a> {
     fn new(invocation: &'a Invocation) -> Outcome<Self> {
-        let mut config = Draft::open(invocation.home.config())?;
-        config.config()?;
-        let is_new_default =
-            config.original().is_none() && invocation.home.named_config().is_none();
-        if is_new_default && Format::of(config.path()) == Format::Json {
-            config.put(
-                &["$schema".to_owned()],
-                Some(&format!("./{SCHEMA_FILE}").into()),
-            )?;
-        }
+        let copies = Copies::new(Draft::open(invocation.home.config())?)?;
         Ok(Self {
             invocation,
-            kept_copy: KeptCopy::in_place_of(&invocation.home, &invocation.program),
+            program: lasting_path(&invocation.program),
             has_clients: false,
             locations: Locations::of_command(),
-            unchanged: config.text().to_owned(),
-            config,
+            called_by_others: called_by_others(invocation, &copies.config),
+            copies,
             filters: ClientFilters::default(),
             installations: Vec::new(),
             moves: Vec::new(),
@@ -91,7 +85,7 @@ impl<'a> Plan<'a> {
         request: ModeChoice<'_>,
     ) -> Outcome<Vec<Survey>> {
         for files in &mut clients {
-            files.retain(|file| !file.is(self.config.path()));
+            files.retain(|file| !file.is(self.copies.draft.path()));
         }
         clients.retain(|files| !files.is_empty());
         let is_alone = clients.iter().map(Vec::len).sum::<usize>() == 1;
@@ -117,17 +111,17 @@ impl<'a> Plan<'a> {
     ///
     /// With `will_move`, only those are copied that are about to move.
     fn import(&mut self, surveys: &[Survey], will_move: bool) -> Outcome {
-        let mut importer = Importer::new(&mut self.config, &self.filters);
+        let mut importer = Importer::new(&mut self.copies, &self.filters);
         for file in surveys.iter().flat_map(|survey| &survey.files) {
             let mut rows = Vec::new();
             for server in &file.servers {
                 let is_wanted = if will_move {
                     server.needs_import()
                 } else {
-                    server.current == Placement::InPlace
+                    !server.has_copy()
                 };
                 if is_wanted {
-                    rows.push((server, importer.import(&file.file, server, will_move)?));
+                    rows.push((server, importer.import(file, server, will_move)?));
                 }
             }
             if !rows.is_empty() || (!will_move && file.file.path.exists()) {
@@ -140,7 +134,7 @@ impl<'a> Plan<'a> {
             let servers = text::count(added, "new server");
             output::say(format!(
                 "Write {servers} to {}\n",
-                self.config.path().display()
+                self.copies.draft.path().display()
             ));
         }
         Ok(())
@@ -149,10 +143,8 @@ impl<'a> Plan<'a> {
     /// Plans the changes to each client's files, and shows them.
     fn install(&mut self, surveys: &[Survey]) -> Outcome {
         self.has_clients |= !surveys.is_empty();
-        let program = self
-            .kept_copy
-            .as_ref()
-            .map_or(&self.invocation.program, |copy| &copy.path);
+        let kept_copy = KeptCopy::of(&self.invocation.home).path;
+        let program = self.program.as_ref().unwrap_or(&kept_copy);
         for survey in surveys {
             let mut installer = Installer {
                 home: &self.invocation.home,
@@ -160,7 +152,8 @@ impl<'a> Plan<'a> {
                 locations: &self.locations,
                 survey,
                 filters: &self.filters,
-                config: &mut self.config,
+                copies: &mut self.copies,
+                called_by_others: &self.called_by_others,
             };
             let installations = installer.plan()?;
             let moves = account::show_installations(program, survey, &installations);
@@ -184,9 +177,9 @@ impl<'a> Plan<'a> {
         }
         if !self.installations.is_empty() {
             account::show_general_differences(&self.moves);
-            if self.kept_copy.is_some() {
+            if self.program.is_none() {
                 output::say(format!(
-                    "\nThis program runs from a package manager's temporary folder, so your clients \
+                    "\nAn upgrade may remove or replace this program where it is, so your clients \
                      will start a copy of it at {}.",
                     program.display()
                 ));
@@ -196,13 +189,13 @@ impl<'a> Plan<'a> {
     }
 
     fn changes_config(&self) -> bool {
-        self.config.text() != self.unchanged
+        self.copies.draft.is_changed() || !self.copies.released.is_empty()
     }
 
     /// Writes the copy of this binary that clients start, if it is missing or older.
     fn renew_kept_copy(&self) -> Outcome {
-        if let Some(copy) = self.kept_copy.as_ref().filter(|_| self.has_clients) {
-            copy.update(&self.invocation.program)?;
+        if self.program.is_none() && self.has_clients {
+            KeptCopy::of(&self.invocation.home).update(&self.invocation.program)?;
         }
         Ok(())
     }
@@ -227,34 +220,116 @@ impl<'a> Plan<'a> {
             return Ok(false);
         }
         home.create()?;
-        // The config first, so that no entry leaves a client before the router has it.
+        self.protect_tokens(consent)?;
+        self.renew_kept_copy()?;
         if self.changes_config() {
             self.invocation.replace_older_daemon()?;
-            back_up(home, "router", self.config.path())?;
-            let schema = format!("{:#}\n", config::json_schema());
-            files::write_durably(&home.root().join(SCHEMA_FILE), schema.as_bytes())?;
-            self.config.save()?;
-            self.invocation.tell_daemon(ControlRequest::Reload {})?;
         }
         let mut done = format!(
             "Done. Backups are in {}.",
             home.root().join("backups").display()
         );
-        self.renew_kept_copy()?;
         if !self.installations.is_empty() {
             done += " Restart your editors; `mcp-router uninstall` gives them their servers back.";
         }
-        for installation in self.installations.drain(..) {
-            installation.apply(home)?;
+        let is_whole = self.write()?;
+        self.report.changed = true;
+        if self.changes_config() {
+            self.invocation.tell_daemon(ControlRequest::Reload {})?;
+        }
+        if !is_whole {
+            return Err(CliError::Reported);
         }
         output::say(done);
-        self.report.changed = true;
         Ok(true)
+    }
+
+    /// Offers to keep the tokens of the new copies as secrets.
+    fn protect_tokens(&mut self, consent: Consent) -> Outcome {
+        if consent.yes || !terminal::is_attended() {
+            return Ok(());
+        }
+        let mut secrets = NewSecrets::new(Vault::secrets(&self.invocation.home))?;
+        for name in &self.report.imported {
+            let place = &self.copies.config.servers[name].place;
+            let mut entry = into_object(self.copies.draft.document().get(place).cloned());
+            tokens::protect(name, &mut entry, &mut secrets, true);
+            self.copies.set(name, entry)?;
+        }
+        Ok(secrets.store()?)
+    }
+
+    /// Writes the config and the clients' files. Returns false if one of those could not be written.
+    ///
+    /// No server is ever in neither: new copies are saved before the files, and released ones are
+    /// removed after them.
+    fn write(&mut self) -> Outcome<bool> {
+        let home = &self.invocation.home;
+        let _turn = edit::lock(home)?;
+        let mut draft = self.copies.draft.clone();
+        if self.changes_config() {
+            back_up(home, "router", draft.path())?;
+        }
+        if draft.is_changed() {
+            let is_new_default = !draft.path().exists() && home.named_config().is_none();
+            if is_new_default && Format::of(draft.path()) == Format::Json {
+                draft.put(
+                    &["$schema".to_owned()],
+                    Some(&format!("./{SCHEMA_FILE}").into()),
+                )?;
+            }
+            let schema = format!("{:#}\n", config::json_schema());
+            files::write_durably(&home.root().join(SCHEMA_FILE), schema.as_bytes())?;
+            draft.save()?;
+        }
+        let mut is_whole = true;
+        for installation in self.installations.drain(..) {
+            if let Err(error) = clients::apply(home, installation) {
+                output::complain("error", scrub(&format!("left as it was: {error}")));
+                is_whole = false;
+            }
+        }
+        if is_whole && !self.copies.released.is_empty() {
+            let mut copies = Copies::new(Draft::open(home.config())?)?;
+            for (name, keys) in &self.copies.released {
+                copies.reduce_to_rules(name, keys)?;
+            }
+            copies.draft.save()?;
+        }
+        Ok(is_whole)
     }
 }
 
+/// Names the config's servers that a command, or a client that they did not come from, has called.
+fn called_by_others(invocation: &Invocation, config: &Config) -> HashSet<String> {
+    let Ok(callers) = stats::callers_by_server(&invocation.home.database()) else {
+        return config.servers.keys().cloned().collect();
+    };
+    let has_others = |server: &&Arc<Server>| {
+        let clients = server
+            .entry
+            .from_clients
+            .iter()
+            .filter_map(|id| client_named(id).ok());
+        let starts = Vec::from_iter(clients.map(|client| client.handshake_name));
+        let callers = callers.get(&server.name).into_iter().flatten();
+        let unknown = Vec::from_iter(
+            callers.filter(|it| !starts.iter().flatten().any(|start| it.starts_with(start))),
+        );
+        // A client whose name in a handshake is not known accounts for one of them.
+        unknown.iter().any(|it| *it == "cli")
+            || unknown.len() > starts.iter().filter(|it| it.is_none()).count()
+    };
+    config
+        .servers
+        .values()
+        .filter(has_others)
+        .map(|it| it.name.clone())
+        .collect()
+}
+
 /// Takes a command's argument for a file if it is one or looks like one, and names no client.
-fn as_file(argument: &str) -> Outcome<Option<&Path>> {
+pub fn as_file(argument: &str) -> Outcome<Option<&Path>> {
     let path = Path::new(argument);
     if client_named(argument).is_ok() {
         Ok(None)
@@ -321,7 +396,7 @@ pub fn install(
         Some(path) => with_its_clients_files(path, &mut plan.locations),
         None => client_named(target)?.files(&plan.locations, true),
     };
-    let config = plan.config.config()?;
+    let config = plan.copies.draft.config()?;
     let request = ModeChoice {
         mode,
         named_file,
@@ -331,83 +406,6 @@ pub fn install(
     plan.import(&surveys, true)?;
     plan.install(&surveys)?;
     plan.carry_out(consent)?;
-    Ok(())
-}
-
-/// Gives one client or file, or every client, its own entries back.
-///
-/// A file or a receipt that cannot be read fails the command, once the others are restored.
-pub fn uninstall(invocation: &Invocation, target: Option<&str>, consent: Consent) -> Outcome {
-    let mut restored = Vec::new();
-    let outcome = restore(invocation, target, consent, &mut restored);
-    if outcome.is_ok() || !restored.is_empty() {
-        invocation.report_change(&json!({ "changed": !restored.is_empty(), "restored": restored }));
-    }
-    outcome
-}
-
-/// Undoes the receipts for `target`, and adds each one's client and file to `restored`.
-fn restore(
-    invocation: &Invocation,
-    target: Option<&str>,
-    consent: Consent,
-    restored: &mut Vec<Value>,
-) -> Outcome {
-    let mut outcome = Ok(());
-    let mut receipts = Vec::new();
-    for receipt in Receipt::all(&invocation.home) {
-        match receipt {
-            Ok(receipt) => receipts.push(receipt),
-            Err(error) => {
-                output::complain("error", error.to_string());
-                outcome = Err(CliError::Reported);
-            }
-        }
-    }
-    if let Some(target) = target {
-        keep_receipts_for(target, &mut receipts)?;
-    }
-    if receipts.is_empty() {
-        if outcome.is_ok() {
-            output::say("Nothing to change: `install` has left no entry there.");
-        }
-        return outcome;
-    }
-    receipts.iter().for_each(account::show_receipt);
-    if !consent.obtain("Go ahead?")? {
-        return outcome;
-    }
-    for receipt in receipts {
-        match receipt.undo(&invocation.home) {
-            Ok(taken) => {
-                taken.iter().for_each(|place| account::show_kept(place));
-                let file = receipt.path.to_string_lossy();
-                restored.push(json!({ "client": receipt.client, "file": file }));
-            }
-            Err(error) => {
-                let error = scrub(&error.to_string()).to_string();
-                output::complain("error", format!("not restored: {error}"));
-                outcome = Err(CliError::Reported);
-            }
-        }
-    }
-    outcome?;
-    output::say(format!(
-        "Done. Servers that you added or changed in {} were not copied back to your clients.",
-        invocation.home.config().display()
-    ));
-    Ok(())
-}
-
-/// Keeps the receipts for the client or file that a command's argument names.
-fn keep_receipts_for(target: &str, receipts: &mut Vec<Receipt>) -> Outcome {
-    if let Some(path) = as_file(target)? {
-        let path = files::canonical(path);
-        receipts.retain(|receipt| files::canonical(&receipt.path) == path);
-    } else {
-        let client = client_named(target)?;
-        receipts.retain(|receipt| receipt.client == client.id);
-    }
     Ok(())
 }
 
@@ -427,12 +425,14 @@ pub fn init(invocation: &Invocation, mode: Option<Mode>, consent: Consent) -> Ou
     }
     plan.import(&surveys, true)?;
     plan.install(&surveys)?;
-    let config = plan.config.config()?;
+    let config = &plan.copies.config;
     for download in planned_downloads(&config.settings.search, config.folder(), &invocation.home) {
         output::say(download);
     }
-    if plan.carry_out(consent)? && !config.servers.is_empty() {
-        account::show_savings(invocation, &config, &plan.moves)?;
+    if plan.carry_out(consent)?
+        && (!plan.copies.config.servers.is_empty() || !plan.report.entries.is_empty())
+    {
+        account::show_savings(invocation, &invocation.config()?, &plan.moves)?;
     }
     Ok(())
 }

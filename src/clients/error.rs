@@ -12,6 +12,10 @@ pub enum EditorError {
     UnknownClient { name: String, known: String },
     #[error("{}: damaged; the backups folder has the original", .0.display())]
     DamagedReceipt(PathBuf),
+    #[error("{}: another `mcp-router` command changed it just now; try again", .0.display())]
+    Overtaken(PathBuf),
+    #[error("{}: its client holds this lock; try again", .0.display())]
+    Locked(PathBuf),
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error(transparent)]

@@ -5,16 +5,16 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use jsonc_parser::ast;
-use jsonc_parser::common::Ranged;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
+use super::json_tree::{Tree, json_options};
+use super::offsets;
 use crate::base::Json;
 use crate::base::files::FileError;
-use crate::wire::into_object;
 
 /// What word processors and input methods put in place of JSON's punctuation.
 const TYPOGRAPHIC_PUNCTUATION: &str = "“”‘’，：｛｝［］【】";
@@ -59,19 +59,21 @@ pub fn child_place(parent: &[String], key: &str) -> Place {
 }
 
 /// A parsed file, of any client, whose keys have no meaning yet.
+#[derive(Clone)]
 pub struct Document {
     path: PathBuf,
-    text: String,
-    root: Json,
-    /// Where each key starts in `text`, in bytes.
-    offsets: HashMap<Place, usize>,
+    text: Arc<String>,
+    pub(super) root: Json,
+    /// Where each key starts in `text`, in bytes. Only a message needs that.
+    offsets: OnceLock<HashMap<Place, usize>>,
     /// The keys that are given more than once.
     duplicates: Vec<Place>,
 }
 
 impl Document {
     /// Parses `text` in the format of `path`. A blank text is an error.
-    pub fn parse(path: &Path, text: String) -> Result<Self, ConfigError> {
+    pub fn parse(path: &Path, text: impl Into<Arc<String>>) -> Result<Self, ConfigError> {
+        let text = text.into();
         if text.trim().is_empty() {
             return Err(ConfigError::Empty(path.to_owned()));
         }
@@ -79,15 +81,15 @@ impl Document {
         // A server block as READMEs print it: `"name": { … }` with no braces around.
         let lacks_braces = format == Format::Json && text.trim_start().starts_with('"');
         let text = if lacks_braces {
-            format!("{{{text}\n}}")
+            Arc::new(format!("{{{text}\n}}"))
         } else {
             text
         };
         let mut document = Self {
             path: path.to_owned(),
-            text: text.clone(),
+            text: Arc::clone(&text),
             root: Json::new(),
-            offsets: HashMap::new(),
+            offsets: OnceLock::new(),
             duplicates: Vec::new(),
         };
         document.root = match format {
@@ -98,57 +100,22 @@ impl Document {
     }
 
     fn parse_json(&mut self, text: &str) -> Result<Json, ConfigError> {
-        let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &json_options())
+        let tree: Tree = jsonc_parser::parse_to_serde_value(text, &json_options())
             .map_err(|error| self.syntax_error(error.range().start, error.kind()))?;
-        match parsed.value {
-            None => Ok(Json::new()),
-            Some(value @ ast::Value::Object(_)) => {
-                self.index_json(&value, &mut Vec::new());
-                Ok(into_object(Value::from(value)))
-            }
-            Some(other) => {
-                Err(self.syntax_error(other.start(), "the file must hold one object, { … }"))
-            }
+        self.duplicates = tree.duplicates;
+        match tree.value {
+            Value::Null => Ok(Json::new()),
+            Value::Object(root) => Ok(root),
+            _ => Err(self.syntax_error(0, "the file must hold one object, { … }")),
         }
     }
 
-    /// Records the offset of each key within `value`, which stands at `place`, and each duplicate.
-    fn index_json(&mut self, value: &ast::Value<'_>, place: &mut Place) {
-        let ast::Value::Object(object) = value else {
-            return;
-        };
-        for property in &object.properties {
-            place.push(property.name.as_str().to_owned());
-            let earlier = self.offsets.insert(place.clone(), property.start());
-            if earlier.is_some() {
-                self.duplicates.push(place.clone());
-            }
-            self.index_json(&property.value, place);
-            place.pop();
-        }
-    }
-
-    fn parse_toml(&mut self, text: &str) -> Result<Json, ConfigError> {
+    fn parse_toml(&self, text: &str) -> Result<Json, ConfigError> {
         let start = |span: Option<Range<usize>>| span.map_or(0, |span| span.start);
         let parsed = toml_edit::Document::parse(text.to_owned())
             .map_err(|error| self.syntax_error(start(error.span()), error.message()))?;
-        self.index_toml(parsed.as_table(), &mut Vec::new());
         toml_edit::de::from_document(parsed)
             .map_err(|error| self.syntax_error(start(error.span()), error.message()))
-    }
-
-    /// Records the offset of each key within `table`, which stands at `place`.
-    fn index_toml(&mut self, table: &dyn toml_edit::TableLike, place: &mut Place) {
-        for (name, item) in table.iter() {
-            place.push(name.to_owned());
-            if let Some(span) = table.key(name).and_then(toml_edit::Key::span) {
-                self.offsets.insert(place.clone(), span.start);
-            }
-            if let Some(inner) = item.as_table_like() {
-                self.index_toml(inner, place);
-            }
-            place.pop();
-        }
     }
 
     pub fn path(&self) -> &Path {
@@ -162,6 +129,10 @@ impl Document {
 
     pub fn root(&self) -> &Json {
         &self.root
+    }
+
+    pub fn into_root(self) -> Json {
+        self.root
     }
 
     /// Returns the value at `place`, or `None` if there is none or `place` is empty.
@@ -240,8 +211,11 @@ impl Document {
     ///
     /// A key that a dialect renamed is not in the file.
     fn offset_of(&self, place: &[String]) -> usize {
+        let offsets = self
+            .offsets
+            .get_or_init(|| offsets::of(&self.text, Format::of(&self.path) == Format::Toml));
         for length in (1..=place.len()).rev() {
-            if let Some(&offset) = self.offsets.get(&place[..length]) {
+            if let Some(&offset) = offsets.get(&place[..length]) {
                 return offset;
             }
         }
@@ -295,16 +269,4 @@ fn without_rust_types(message: &str) -> String {
         other => other,
     };
     format!("{fault}expected {expected}").replace("a sequence", "a list")
-}
-
-/// Returns the JSON syntax that is accepted: comments and trailing commas, but no guessing at what
-/// a missing comma or a bare word was meant to be.
-pub fn json_options() -> jsonc_parser::ParseOptions {
-    jsonc_parser::ParseOptions {
-        allow_missing_commas: false,
-        allow_loose_object_property_names: false,
-        allow_non_finite_numbers: false,
-        allow_extended_string_escapes: false,
-        ..Default::default()
-    }
 }

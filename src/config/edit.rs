@@ -1,17 +1,23 @@
 //! Edits a config, ours or a client's, and leaves its comments, layout and other keys as they are.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::dialect::{self, Dialect};
 use super::document::{ConfigError, Document, Format, Place, child_place};
 use super::loader::Config;
-use super::patch::{self, Change, ListChange};
+use super::patch::{self, Change, ListChange, Patch};
 use super::server::{Rule, check_name};
 use crate::base::home::Home;
 use crate::base::{Json, ToolId, files};
+
+const NO_SERVERS: &str = "# No servers yet.\n";
+const CHANGED_MEANWHILE: &str = "another program changed it just now; try again";
+const SAVE_TRIES: u32 = 5;
 
 /// Why an edit was refused.
 #[derive(Debug, thiserror::Error)]
@@ -20,7 +26,9 @@ pub enum EditError {
     Config(#[from] ConfigError),
     #[error("{0}")]
     BadName(&'static str),
-    #[error("a server named `{0}` already exists; remove it first, or choose another name")]
+    #[error(
+        "a server named `{0}` already exists; choose another name, or change it with --replace"
+    )]
     Exists(String),
     #[error("the config has no server named `{0}`")]
     Missing(String),
@@ -30,12 +38,16 @@ pub enum EditError {
     Shape { path: PathBuf, reason: String },
 }
 
-/// A file's text, with edits that are not saved yet.
+/// A file, with edits that are not saved yet.
 #[derive(Clone)]
 pub struct Draft {
     path: PathBuf,
-    original: Option<String>,
-    text: String,
+    original: Option<Arc<String>>,
+    /// With the edits so far.
+    document: Document,
+    patches: Vec<Patch>,
+    /// What stood at each edited place when the file was read.
+    before: HashMap<Place, Option<Value>>,
 }
 
 /// Leaves out the text, which may hold credentials.
@@ -48,19 +60,28 @@ impl fmt::Debug for Draft {
     }
 }
 
+/// Returns the text to start from, which is never blank: a reader takes a blank file for a save in
+/// progress.
+fn or_empty(path: &Path, text: Option<&Arc<String>>) -> Arc<String> {
+    match text.filter(|text| !text.trim().is_empty()) {
+        Some(text) => Arc::clone(text),
+        None if Format::of(path) == Format::Json => Arc::new("{\n}\n".to_owned()),
+        None => Arc::new(NO_SERVERS.to_owned()),
+    }
+}
+
 impl Draft {
-    /// Reads the file at `path`. One that is missing or blank gives a draft with no keys.
+    /// Reads and parses the file at `path`. One that is missing or blank gives a draft with no keys.
     pub fn open(path: &Path) -> Result<Self, EditError> {
-        let original = files::read_optional(path).map_err(ConfigError::from)?;
-        let text = match &original {
-            Some(text) if !text.trim().is_empty() => text.clone(),
-            _ if Format::of(path) == Format::Json => "{\n}\n".to_owned(),
-            _ => String::new(),
-        };
+        let original = files::read_optional(path)
+            .map_err(ConfigError::from)?
+            .map(Arc::new);
         Ok(Self {
             path: path.to_owned(),
+            document: Document::parse(path, or_empty(path, original.as_ref()))?,
             original,
-            text,
+            patches: Vec::new(),
+            before: HashMap::new(),
         })
     }
 
@@ -70,94 +91,199 @@ impl Draft {
 
     /// Returns the text that was opened, or `None` if the file did not exist.
     pub fn original(&self) -> Option<&str> {
-        self.original.as_deref()
+        self.original.as_ref().map(|text| text.as_str())
     }
 
-    /// Returns the text with the edits so far.
-    pub fn text(&self) -> &str {
-        &self.text
+    pub fn is_changed(&self) -> bool {
+        self.before
+            .iter()
+            .any(|(place, before)| self.document.get(place) != before.as_ref())
     }
 
-    /// Returns the text to save, which is never blank: a reader takes a blank file for a save in
-    /// progress, and removing a TOML file's last table leaves one.
-    fn readable_text(&self) -> String {
-        if self.text.trim().is_empty() {
-            "# No servers yet.\n".to_owned()
+    /// Writes the text with the edits so far.
+    pub fn text(&self) -> Result<String, EditError> {
+        let original = self.original().filter(|text| !text.trim().is_empty());
+        let patched = match Format::of(&self.path) {
+            _ if self.patches.is_empty() => {
+                return Ok(or_empty(&self.path, self.original.as_ref()).to_string());
+            }
+            Format::Json => patch::json(original.unwrap_or("{\n}\n"), &self.patches),
+            Format::Toml => patch::toml(original.unwrap_or_default(), &self.patches),
+        };
+        let text = patched.map_err(|reason| self.cannot_edit(reason))?;
+        Ok(if text.trim().is_empty() {
+            NO_SERVERS.to_owned()
         } else {
-            self.text.clone()
-        }
+            text
+        })
     }
 
-    /// Parses the edited text.
-    pub fn document(&self) -> Result<Document, ConfigError> {
-        Document::parse(&self.path, self.readable_text())
+    /// Returns the values with the edits so far.
+    pub fn document(&self) -> &Document {
+        &self.document
+    }
+
+    pub fn into_document(self) -> Document {
+        self.document
     }
 
     /// Validates the edited text as the router's config.
-    pub fn config(&self) -> Result<Config, ConfigError> {
-        Config::parse(&self.path, self.readable_text())
+    pub fn config(&self) -> Result<Config, EditError> {
+        Ok(Config::parse(&self.path, self.text()?)?)
     }
 
-    /// Writes the file. Refuses if another program has written it since it was opened.
-    pub fn save(&self) -> Result<(), EditError> {
-        let current = files::read_optional(&self.path).map_err(ConfigError::from)?;
-        if current != self.original {
-            return Err(self.cannot_edit("another program changed it just now; try again"));
+    /// Moves the edits onto the file as it is now. Refuses if another program has changed a value
+    /// that they change.
+    pub fn catch_up(&mut self) -> Result<(), EditError> {
+        if self.is_current()? {
+            return Ok(());
         }
-        let text = self.readable_text();
-        files::write_durably(&self.path, text.as_bytes()).map_err(ConfigError::from)?;
+        let mut fresh = Self::open(&self.path)?;
+        if self
+            .before
+            .iter()
+            .any(|(place, before)| fresh.document.get(place) != before.as_ref())
+        {
+            return Err(self.cannot_edit(CHANGED_MEANWHILE));
+        }
+        for patch in &self.patches {
+            fresh.apply(patch.clone())?;
+        }
+        *self = fresh;
         Ok(())
+    }
+
+    /// Whether the file is still as it was read.
+    pub fn is_current(&self) -> Result<bool, ConfigError> {
+        Ok(files::read_optional(&self.path)?.as_deref() == self.original())
+    }
+
+    /// Replaces the file with `text`, unless another program has written it since it was read.
+    /// Returns whether it did.
+    pub fn replace_with(&self, text: &[u8]) -> Result<bool, EditError> {
+        let is_current = |path: &Path| {
+            files::read_optional(path).is_ok_and(|now| now.as_deref() == self.original())
+        };
+        Ok(files::write_durably_if(&self.path, text, is_current).map_err(ConfigError::from)?)
+    }
+
+    /// Writes the file, with what other programs have saved meanwhile.
+    pub fn save(&mut self) -> Result<(), EditError> {
+        self.save_with(|_, _| Ok(()))
+    }
+
+    /// Like `save`, and runs `prepare` with the new text before each try.
+    pub fn save_with<E: From<EditError>>(
+        &mut self,
+        mut prepare: impl FnMut(&Self, &str) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for _ in 0..SAVE_TRIES {
+            self.catch_up()?;
+            let text = self.text()?;
+            prepare(self, &text)?;
+            if self.replace_with(text.as_bytes())? {
+                return Ok(());
+            }
+        }
+        Err(self.cannot_edit(CHANGED_MEANWHILE).into())
     }
 
     /// Sets the value at `place`, making its parents; `None` removes it.
     pub fn put(&mut self, place: &[String], value: Option<&Value>) -> Result<(), EditError> {
-        self.change(place, value.map_or(Change::Remove, Change::Set))
+        if !place.is_empty() && self.document.get(place) == value {
+            return Ok(());
+        }
+        self.change(place, value.cloned().map_or(Change::Remove, Change::Set))
     }
 
     /// Adds a string to the list at `place`, or removes one.
     pub(super) fn change_list(
         &mut self,
         place: &[String],
-        change: ListChange<'_>,
+        change: ListChange,
     ) -> Result<(), EditError> {
         self.change(place, Change::List(change))
     }
 
-    fn change(&mut self, place: &[String], change: Change<'_>) -> Result<(), EditError> {
+    fn change(&mut self, place: &[String], change: Change) -> Result<(), EditError> {
         let Some((key, parents)) = place.split_last() else {
             return Err(self.cannot_edit("its server has no name to be found by"));
         };
-        let patched = match Format::of(&self.path) {
-            Format::Json => patch::json(&self.text, parents, key, change),
-            Format::Toml => patch::toml(&self.text, parents, key, change),
-        };
-        self.text = patched.map_err(|reason| self.cannot_edit(reason))?;
+        self.apply(Patch {
+            parents: parents.to_vec(),
+            key: key.clone(),
+            change,
+        })
+    }
+
+    fn apply(&mut self, patch: Patch) -> Result<(), EditError> {
+        let place = child_place(&patch.parents, &patch.key);
+        let is_noted = (1..=place.len()).any(|length| self.before.contains_key(&place[..length]));
+        if !is_noted {
+            let before = self.document.get(&place).cloned();
+            self.before.insert(place, before);
+        }
+        patch::tree(&mut self.document.root, &patch).map_err(|reason| self.cannot_edit(reason))?;
+        self.patches.push(patch);
         Ok(())
     }
 
-    /// Adds a server whose `entry` is in the router's own keys.
-    pub fn add_server(&mut self, name: &str, entry: Json) -> Result<(), EditError> {
-        check_name(name).map_err(EditError::BadName)?;
-        let before = self.config()?.servers;
-        if before.contains_key(name) {
-            return Err(EditError::Exists(name.to_owned()));
-        }
+    /// Returns where a new server of this name goes.
+    pub fn place_for(&self, name: &str) -> Place {
         // Only these two maps will do. Those of other clients would give our keys another meaning,
         // and at the top level the name may be a setting's.
-        let mut top_level_keys = before.values().filter_map(|server| server.place.first());
-        let map = if top_level_keys.any(|key| key == "servers") {
+        let servers = self.document.get(&["servers"]).and_then(Value::as_object);
+        let map = if servers.is_some_and(|it| !it.is_empty()) {
             "servers"
         } else {
             "mcpServers"
         };
-        self.put(&[map.to_owned(), name.to_owned()], Some(&entry.into()))?;
+        vec![map.to_owned(), name.to_owned()]
+    }
 
-        let after = self.config()?.servers;
-        if before.keys().any(|earlier| !after.contains_key(earlier)) {
-            let reason = "it holds one server with no name; put that under \"mcpServers\" first";
-            return Err(self.cannot_edit(reason));
+    /// Fails if the file is one entry with no name, which a second server would hide.
+    pub fn check_room(&self) -> Result<(), EditError> {
+        let entries = dialect::find_servers(&self.document, Dialect::Unknown)?;
+        if entries.iter().any(|entry| entry.place.is_empty()) {
+            return Err(self.cannot_edit(
+                "it holds one server with no name; put that under \"mcpServers\" first",
+            ));
         }
         Ok(())
+    }
+
+    /// Adds a server whose `entry` is in the router's own keys. Rules that the config has for the
+    /// name are kept.
+    pub fn add_server(&mut self, name: &str, entry: Json) -> Result<(), EditError> {
+        check_name(name).map_err(EditError::BadName)?;
+        if self.config()?.servers.contains_key(name) {
+            return Err(EditError::Exists(name.to_owned()));
+        }
+        self.replace_server(name, entry)
+    }
+
+    /// Changes how a server is started, or adds it. Its other keys stay, unless `entry` has them.
+    pub fn replace_server(&mut self, name: &str, entry: Json) -> Result<(), EditError> {
+        check_name(name).map_err(EditError::BadName)?;
+        self.check_room()?;
+        match self.place_of(name) {
+            Ok(place) => self.replace_launch(&place, entry)?,
+            Err(_) => self.put(&self.place_for(name), Some(&entry.into()))?,
+        }
+        self.config().map(drop)
+    }
+
+    /// Gives the entry at `place` the keys of `entry`, and no other that says what to start.
+    pub fn replace_launch(&mut self, place: &[String], entry: Json) -> Result<(), EditError> {
+        for key in dialect::LAUNCH_KEYS
+            .into_iter()
+            .filter(|key| !entry.contains_key(*key))
+        {
+            self.put(&child_place(place, key), None)?;
+        }
+        entry
+            .iter()
+            .try_for_each(|(key, value)| self.put(&child_place(place, key), Some(value)))
     }
 
     /// Removes a server's entry, wherever it stands.
@@ -168,19 +294,19 @@ impl Draft {
     /// Switches a server off or on. Fails if a list outside its entry keeps it off.
     pub fn set_disabled(&mut self, name: &str, disabled: bool) -> Result<(), EditError> {
         let place = self.place_of(name)?;
-        let enabled_key = child_place(&place, "enabled");
+        let has = |key: &Place| self.document.get(key).is_some();
+        let enabled_keys = dialect::ENABLED_KEYS.map(|key| child_place(&place, key));
+        let enabled_keys = Vec::from_iter(enabled_keys.into_iter().filter(has));
         let disabled_key = child_place(&place, "disabled");
-        let document = self.document()?;
-        let has_enabled = document.get(&enabled_key).is_some();
-        let has_disabled = document.get(&disabled_key).is_some();
+        let (has_enabled, has_disabled) = (!enabled_keys.is_empty(), has(&disabled_key));
         // A switch is flipped rather than removed, so that the comments on it stay.
-        if has_enabled {
-            self.put(&enabled_key, Some(&Value::Bool(!disabled)))?;
+        for key in &enabled_keys {
+            self.put(key, Some(&Value::Bool(!disabled)))?;
         }
         if has_disabled || (disabled && !has_enabled) {
             self.put(&disabled_key, Some(&Value::Bool(disabled)))?;
         }
-        if let Some(server) = self.config()?.servers.get(name)
+        if let Some(server) = self.config()?.entry_named(name)
             && server.entry.disabled != disabled
         {
             return Err(self.cannot_edit(format!("a list in it switches `{name}` off")));
@@ -190,7 +316,7 @@ impl Draft {
 
     /// Finds a server's entry without validating it, so that a broken one can be removed.
     pub(super) fn place_of(&self, name: &str) -> Result<Place, EditError> {
-        let entries = dialect::find_servers(&self.document()?, Dialect::Unknown)?;
+        let entries = dialect::find_servers(&self.document, Dialect::Unknown)?;
         match entries.into_iter().find(|entry| entry.name == name) {
             Some(entry) => Ok(entry.place),
             None => Err(EditError::Missing(name.to_owned())),
@@ -210,8 +336,13 @@ pub fn update(
     home: &Home,
     change: impl FnOnce(&mut Draft) -> Result<(), EditError>,
 ) -> Result<(), EditError> {
-    let _guard = files::lock(&home.run_file("edit")).map_err(ConfigError::from)?;
+    let _turn = lock(home)?;
     let mut draft = Draft::open(home.config())?;
     change(&mut draft)?;
     draft.save()
+}
+
+/// Waits until no other command edits the router's config or a client's file.
+pub fn lock(home: &Home) -> Result<std::fs::File, EditError> {
+    Ok(files::lock(&home.run_file("edit")).map_err(ConfigError::from)?)
 }

@@ -139,7 +139,9 @@ pub struct BadRedirectUri(String);
 
 // Which windows share one instance: all, those of one workspace, or none. The variants' names are
 // part of a launch digest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
     Shared,
@@ -242,6 +244,37 @@ impl ServerEntry {
     pub fn names_secret(&self, name: &str) -> bool {
         self.launch_as_written()
             .contains(&format!("${{secret:{name}}}"))
+    }
+
+    /// Whether it says nothing of what to start or reach.
+    pub fn has_no_launch(&self) -> bool {
+        self.command.is_none()
+            && self.url.is_none()
+            && self.args.is_empty()
+            && self.env.is_empty()
+            && self.headers.is_empty()
+            && self.kind.is_none()
+    }
+
+    /// Returns the keys that go by a server's name, and so hold for a wrapped server too.
+    pub fn rules(&self) -> Self {
+        Self {
+            disabled: self.disabled,
+            allow: self.allow.clone(),
+            deny: self.deny.clone(),
+            confirm: self.confirm.clone(),
+            read_only: self.read_only,
+            ..Self::default()
+        }
+    }
+
+    /// Returns its program and arguments as they are written. None for a remote server.
+    pub fn words(&self) -> Vec<&str> {
+        self.command
+            .iter()
+            .chain(&self.args)
+            .map(String::as_str)
+            .collect()
     }
 
     /// Checks that it has either a `command` or a `url`, and a `type` that fits.

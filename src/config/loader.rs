@@ -10,6 +10,7 @@ use super::document::{ConfigError, Document};
 use super::server::Server;
 use super::settings::Settings;
 use super::unknown_keys;
+use super::wrapped::Wrapped;
 use crate::base::{Json, files};
 
 /// A validated config: the router's settings and its servers.
@@ -21,6 +22,8 @@ pub struct Config {
     pub settings: Settings,
     /// By name, in the order of the file.
     pub servers: IndexMap<String, Arc<Server>>,
+    /// The entries that start nothing, and only give rules to the wrapped servers of their name.
+    pub rules: IndexMap<String, Arc<Server>>,
     /// What was ignored or guessed, each with its place in the file.
     pub warnings: Vec<String>,
 }
@@ -61,13 +64,44 @@ impl Config {
             }
             servers.insert(server.name.clone(), Arc::new(server));
         }
+        let (rules, servers) = servers
+            .into_iter()
+            .partition(|(_, it): &(_, Arc<Server>)| it.entry.has_no_launch());
         Ok(Self {
+            rules,
             path: path.to_owned(),
             is_from_file: true,
             settings,
             servers,
             warnings,
         })
+    }
+
+    /// Reads the entry at `place` again, after an edit of `document` that changed nothing else.
+    pub fn update(&mut self, document: &Document, place: &[String]) -> Result<(), ConfigError> {
+        let Some(entry) = dialect::entry_at(document, place) else {
+            self.servers.retain(|_, it| it.place != place);
+            return Ok(());
+        };
+        let server = Server::validate(entry, document, &self.settings, &mut Vec::new())?;
+        let (into, other) = match server.entry.has_no_launch() {
+            true => (&mut self.rules, &mut self.servers),
+            false => (&mut self.servers, &mut self.rules),
+        };
+        other.shift_remove(&server.name);
+        into.insert(server.name.clone(), Arc::new(server));
+        Ok(())
+    }
+
+    /// Finds a server, or else the rules for wrapped servers of this name.
+    pub fn entry_named(&self, name: &str) -> Option<&Arc<Server>> {
+        self.servers.get(name).or_else(|| self.rules.get(name))
+    }
+
+    /// Makes the server for an entry in a client's file, with this config's rules and settings.
+    pub fn wrap(&self, wrapped: &Wrapped) -> Server {
+        let named = self.entry_named(&wrapped.name).map(Arc::as_ref);
+        Server::wrap(wrapped, named, &self.settings, self.folder())
     }
 
     /// Returns the folder where the config's relative paths start.

@@ -1,7 +1,6 @@
-//! Changes one key in JSON or TOML text, and keeps the comments and layout of the rest.
+//! Changes keys in JSON or TOML text, and keeps the comments and layout of the rest.
 //!
-//! Both functions make the missing `parents`, and return the new text. An error is a reason for
-//! the user.
+//! Missing parents are made. An error is a reason for the user.
 
 use jsonc_parser::cst::{CstArray, CstInputValue, CstRootNode};
 use serde::Serialize;
@@ -9,32 +8,78 @@ use serde_json::Value;
 use toml_edit::ser::ValueSerializer;
 use toml_edit::{DocumentMut, Item, Table, TableLike, TomlError};
 
-use super::document::json_options;
+use super::json_tree::json_options;
+use crate::base::Json;
 
-/// What to do with a key.
-#[derive(Clone, Copy)]
-pub enum Change<'a> {
-    Set(&'a Value),
+/// One change at one place.
+#[derive(Clone)]
+pub struct Patch {
+    pub parents: Vec<String>,
+    pub key: String,
+    pub change: Change,
+}
+
+#[derive(Clone)]
+pub enum Change {
+    Set(Value),
     Remove,
     /// The key must hold a list.
-    List(ListChange<'a>),
+    List(ListChange),
 }
 
 /// What to do with one string of a list.
-#[derive(Clone, Copy)]
-pub enum ListChange<'a> {
-    Add(&'a str),
-    Remove(&'a str),
+#[derive(Clone)]
+pub enum ListChange {
+    Add(String),
+    Remove(String),
+}
+
+/// Patches the values of a file, as the other two functions would its text.
+pub fn tree(
+    mut object: &mut Json,
+    Patch {
+        parents,
+        key,
+        change,
+    }: &Patch,
+) -> Result<(), String> {
+    for parent in parents {
+        let child = object.entry(parent).or_insert_with(|| Json::new().into());
+        object = child
+            .as_object_mut()
+            .ok_or_else(|| format!("`{parent}` is not an object"))?;
+    }
+    match (object.get_mut(key), change) {
+        (_, Change::Set(value)) => drop(object.insert(key.clone(), value.clone())),
+        (_, Change::Remove) => drop(object.shift_remove(key)),
+        (Some(Value::Array(list)), Change::List(ListChange::Add(text))) => {
+            list.push(text.as_str().into())
+        }
+        (Some(Value::Array(list)), Change::List(ListChange::Remove(text))) => {
+            list.retain(|it| it != text)
+        }
+        (_, Change::List(_)) => return Err(not_a_list(key)),
+    }
+    Ok(())
 }
 
 /// Patches JSON with comments.
-pub fn json(
-    text: &str,
-    parents: &[String],
-    key: &str,
-    change: Change<'_>,
-) -> Result<String, String> {
+pub fn json(text: &str, patches: &[Patch]) -> Result<String, String> {
     let root = CstRootNode::parse(text, &json_options()).map_err(|error| error.to_string())?;
+    patches
+        .iter()
+        .try_for_each(|patch| patch_json(&root, patch))?;
+    Ok(root.to_string())
+}
+
+fn patch_json(
+    root: &CstRootNode,
+    Patch {
+        parents,
+        key,
+        change,
+    }: &Patch,
+) -> Result<(), String> {
     let mut object = root
         .object_value_or_create()
         .ok_or("it does not hold an object")?;
@@ -55,21 +100,21 @@ pub fn json(
             change_json_list(&list, change);
         }
     }
-    Ok(root.to_string())
+    Ok(())
 }
 
 fn not_a_list(key: &str) -> String {
     format!("`{key}` is not a list")
 }
 
-fn change_json_list(list: &CstArray, change: ListChange<'_>) {
+fn change_json_list(list: &CstArray, change: &ListChange) {
     match change {
         ListChange::Add(text) => {
             list.append(CstInputValue::String(text.to_owned()));
         }
         ListChange::Remove(text) => {
             for element in list.elements() {
-                if element.to_serde_value().is_some_and(|it| it == text) {
+                if element.to_serde_value().is_some_and(|it| it == *text) {
                     element.remove();
                 }
             }
@@ -94,15 +139,32 @@ fn json_node(value: &Value) -> CstInputValue {
 }
 
 /// Patches TOML. It has no null, so a value that it cannot hold removes the key too.
-pub fn toml(
-    text: &str,
-    parents: &[String],
-    key: &str,
-    change: Change<'_>,
-) -> Result<String, String> {
+pub fn toml(text: &str, patches: &[Patch]) -> Result<String, String> {
     let mut document: DocumentMut = text
         .parse()
         .map_err(|error: TomlError| error.message().to_owned())?;
+    let mut removed = Vec::new();
+    for patch in patches {
+        removed.extend(patch_toml(&mut document, patch)?);
+    }
+    let mut patched = document.to_string();
+    // The comments above a table belong to it in the tree, but are often about the whole file.
+    patched.extend(removed.iter().filter_map(comments_above));
+    if text.contains("\r\n") {
+        patched = patched.replace("\r\n", "\n").replace('\n', "\r\n");
+    }
+    Ok(patched)
+}
+
+/// Returns the item that it removed, if any.
+fn patch_toml(
+    document: &mut DocumentMut,
+    Patch {
+        parents,
+        key,
+        change,
+    }: &Patch,
+) -> Result<Option<Item>, String> {
     let mut table: &mut dyn TableLike = document.as_table_mut();
     for parent in parents {
         let mut implicit = Table::new();
@@ -124,19 +186,13 @@ pub fn toml(
             let list = list.ok_or_else(|| not_a_list(key))?;
             match change {
                 ListChange::Add(text) => list.push(text),
-                ListChange::Remove(text) => list.retain(|item| item.as_str() != Some(text)),
+                ListChange::Remove(text) => {
+                    list.retain(|item| item.as_str() != Some(text.as_str()))
+                }
             }
         }
     }
-    let mut patched = document.to_string();
-    // The comments above a table belong to it in the tree, but are often about the whole file.
-    if let Some(comments) = removed.as_ref().and_then(comments_above) {
-        patched.push_str(comments);
-    }
-    if text.contains("\r\n") {
-        patched = patched.replace("\r\n", "\n").replace('\n', "\r\n");
-    }
-    Ok(patched)
+    Ok(removed)
 }
 
 /// Sets `key`. An object becomes a `[table]`; any other value keeps the old one's comments.

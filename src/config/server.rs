@@ -7,12 +7,19 @@ use super::document::{ConfigError, Document, Place, child_place};
 use super::entry::{Scope, ServerEntry, TransportKind};
 use super::globs::FolderGlobs;
 use super::settings::{RestartSettings, Settings, TimeoutOverrides, Timeouts};
+use super::wrapped::Wrapped;
 use super::{credentials, unknown_keys};
-use crate::base::{LaunchDigest, ToolId};
+use crate::base::{Json, LaunchDigest, ToolId};
 use crate::secrets::conceal;
 
 /// The name of the server whose tools the router itself provides.
 pub const BUILT_IN: &str = "router";
+
+/// An entry may have only such keys, for the wrapped servers of its name.
+const RULE_KEYS: [&str; 11] = [
+    "allow", "confirm", "deny", "disabled", "protocol", "readOnly", "sandbox", "scope", "start",
+    "timeouts", "tools",
+];
 
 /// A server of the config, with the router's settings and defaults applied to its entry.
 #[derive(Debug)]
@@ -34,6 +41,8 @@ pub struct Server {
     pub fault: Option<String>,
     /// Where relative paths start.
     pub folder: PathBuf,
+    /// Set if it is defined in a client's file, and not in the config.
+    pub wrapped: Option<Wrapped>,
     workspaces: Option<FolderGlobs>,
 }
 
@@ -75,8 +84,9 @@ impl Server {
         let name = raw.name;
         let place = raw.place;
 
+        let has_rule = Self::has_rule_key(&raw.fields);
         let entry: ServerEntry = document.deserialize(&place, raw.fields)?;
-        if fault.is_none() && !entry.disabled {
+        if fault.is_none() && !entry.disabled && !(has_rule && entry.has_no_launch()) {
             entry
                 .check_transport()
                 .map_err(|problem| document.error(&place, problem))?;
@@ -103,10 +113,51 @@ impl Server {
             None => None,
         };
 
+        credentials::conceal_literals(&entry);
+        Ok(Self {
+            place,
+            fault,
+            workspaces,
+            ..Self::new(name, entry, settings, folder, None)
+        })
+    }
+
+    /// Makes the server for an entry in a client's file. `named` is the config's of that name.
+    pub(super) fn wrap(
+        wrapped: &Wrapped,
+        named: Option<&Self>,
+        settings: &Settings,
+        folder: &Path,
+    ) -> Self {
+        let entry = wrapped.entry(named.map(|it| &it.entry));
+        Self {
+            // A rule that is misspelt there would not apply here either.
+            fault: named
+                .filter(|it| it.entry.has_no_launch())
+                .and_then(|it| it.fault.clone()),
+            ..Self::new(
+                wrapped.name.clone(),
+                entry,
+                settings,
+                folder.to_owned(),
+                Some(wrapped.clone()),
+            )
+        }
+    }
+
+    fn new(
+        name: String,
+        entry: ServerEntry,
+        settings: &Settings,
+        folder: PathBuf,
+        wrapped: Option<Wrapped>,
+    ) -> Self {
         let mut launch = entry.launch_as_written();
-        let is_moved = !entry.from_clients.is_empty();
-        if is_moved {
+        if !entry.from_clients.is_empty() {
             launch += " from a client";
+        }
+        if let Some(wrapped) = &wrapped {
+            launch += &format!(" {}", serde_json::json!(wrapped));
         }
         let scope = entry.scope.unwrap_or(Scope::Session);
         let uses_workspace = match entry.scope {
@@ -118,21 +169,34 @@ impl Server {
         let timeouts = Timeouts::DEFAULT
             .with(settings.timeouts)
             .with(entry.timeouts);
-        credentials::conceal_literals(&entry);
-        Ok(Self {
+        Self {
             has_variables: launch.contains("${") || entry.env_file.is_some(),
             name,
             entry,
-            place,
+            place: Place::new(),
             scope,
             uses_workspace,
             timeouts,
             restart: settings.restart,
             launch_digest,
-            fault,
+            fault: None,
             folder,
-            workspaces,
-        })
+            wrapped,
+            workspaces: None,
+        }
+    }
+
+    /// Whether an entry has a key that applies to the wrapped servers of its name.
+    pub fn has_rule_key(fields: &Json) -> bool {
+        fields.keys().any(|key| RULE_KEYS.contains(&key.as_str()))
+    }
+
+    /// Returns the name that its tools are pinned under. Two programs may be wrapped under one name.
+    pub fn pin_name(&self) -> String {
+        match &self.wrapped {
+            Some(wrapped) => ToolId::new(&self.name, wrapped.package.portable_name()).to_string(),
+            None => self.name.clone(),
+        }
     }
 
     /// Whether it is switched on and has no fault.

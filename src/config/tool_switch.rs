@@ -24,7 +24,7 @@ impl Draft {
             return Ok(());
         }
         let place = self.list_to_extend(server, "deny", DENY_KEYS)?;
-        self.change_list(&place, ListChange::Add(&globset::escape(tool)))
+        self.change_list(&place, ListChange::Add(globset::escape(tool)))
     }
 
     /// Takes a tool's name off `deny`, and adds it to an `allow` list that lacks it. A pattern is
@@ -34,12 +34,12 @@ impl Draft {
         let id = ToolId::new(server, &name);
         for place in self.lists(server, "deny", DENY_KEYS)? {
             for spelling in [name.as_str(), id.as_str()] {
-                self.change_list(&place, ListChange::Remove(spelling))?;
+                self.change_list(&place, ListChange::Remove(spelling.to_owned()))?;
             }
         }
         if self.list_against(server, tool)? == Some(Rule::Allow) {
             let place = self.list_to_extend(server, "allow", ALLOW_KEYS)?;
-            self.change_list(&place, ListChange::Add(&name))?;
+            self.change_list(&place, ListChange::Add(name))?;
         }
         match self.list_against(server, tool)? {
             None => Ok(()),
@@ -52,7 +52,7 @@ impl Draft {
 
     /// Returns the list that withholds a tool, if one does.
     fn list_against(&self, server: &str, tool: &str) -> Result<Option<Rule>, EditError> {
-        match self.config()?.servers.get(server) {
+        match self.config()?.entry_named(server) {
             Some(found) => Ok(found.rule_against(tool, true)),
             None => Err(EditError::Missing(server.to_owned())),
         }
@@ -61,7 +61,7 @@ impl Draft {
     /// Finds the lists that a server's entry has under our `key` or another client's name for it.
     fn lists(&self, server: &str, key: &str, aliases: [&str; 3]) -> Result<Vec<Place>, EditError> {
         let entry = self.place_of(server)?;
-        let document = self.document()?;
+        let document = self.document();
         let places = [key].into_iter().chain(aliases);
         Ok(places
             .map(|key| child_place(&entry, key))

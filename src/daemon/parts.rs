@@ -56,6 +56,7 @@ impl Parts {
             catalog: catalog.clone(),
             pool: pool.clone(),
             login_shell: LoginShell::new(spawner.clone()),
+            client_rules: Default::default(),
             vault: Vault::secrets(home),
             spawner: spawner.clone(),
         });

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::build::Build;
 use crate::base::{Env, VERSION, current_env};
+use crate::config::Scope;
 use crate::downstream::keeper::protocol::Kept;
 use crate::platform::{Restrictions, processes};
-use crate::session::{SessionKind, SessionOptions};
+use crate::session::{SessionKind, SessionOptions, WrappedCommand};
 
 pub(super) const HELLO: &str = "router/hello";
 
@@ -49,6 +50,8 @@ pub struct EntryOptions {
     /// The id of the client that the entry is in.
     pub client: Option<String>,
     pub has_read_only_tool: bool,
+    /// The server to present, if the entry itself defines it.
+    pub wrapped: Option<WrappedCommand>,
 }
 
 /// The daemon's answer to a [`Hello`].
@@ -74,6 +77,14 @@ impl Hello {
             servers,
             entry,
             ..Self::default()
+        }
+    }
+
+    /// Describes this process as the shim of a wrapped server, which gets the variables `env`.
+    pub fn of_wrapper(env: Env, entry: EntryOptions) -> Self {
+        Self {
+            env,
+            ..Self::of_editor(None, entry)
         }
     }
 
@@ -104,10 +115,21 @@ impl Hello {
         }
     }
 
-    pub(super) fn into_session_options(self) -> SessionOptions {
+    /// `peer` is what the system says of the process at the other end, if it says anything.
+    pub(super) fn into_session_options(
+        self,
+        peer: impl FnOnce() -> Option<Restrictions>,
+    ) -> SessionOptions {
         static DAEMON: LazyLock<Restrictions> = LazyLock::new(Restrictions::own);
         // A command that may do less than the daemon starts its own processes, as a shim would.
         let is_confined = self.restrictions.is_some_and(|it| it.exceed(&DAEMON));
+        let mut wrapped = self.entry.wrapped;
+        // The daemon would run a shared server outside the sandbox of whoever asks.
+        if let Some(wrapped) = &mut wrapped
+            && (self.is_command || peer().is_none_or(|it| it.exceed(&DAEMON)))
+        {
+            wrapped.server.options.scope = Some(Scope::Session);
+        }
         let direct = self.entry.direct.map(|server| vec![server]);
         SessionOptions {
             kind: if self.is_command {
@@ -115,12 +137,13 @@ impl Hello {
             } else {
                 SessionKind::Window
             },
+            wrapped,
             env: self.env,
             directory: self.directory,
             only: direct.or(self.servers),
             client: self.entry.client,
             kept: self.kept.filter(|_| is_confined || !self.is_command),
-            terminal: self.terminal.filter(|_| !is_confined),
+            terminal: self.terminal.filter(|_| !is_confined && self.is_command),
         }
     }
 }

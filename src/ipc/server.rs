@@ -21,9 +21,10 @@ use super::control::ControlRequest;
 use super::hello::{EntryOptions, HELLO, Hello, Welcome};
 use crate::base::build::Build;
 use crate::base::{Json, limits, unguessable};
+use crate::config::check_name;
 use crate::mcp::{Modes, Outbox, Queue, Request, Responder, RpcSession, Start};
-use crate::platform::{self, AsyncReader, AsyncWriter};
-use crate::session::{Session, SessionGuard, SessionKind, Sessions};
+use crate::platform::{self, AsyncReader, AsyncWriter, Restrictions};
+use crate::session::{Failure, Session, SessionGuard, SessionKind, SessionOptions, Sessions};
 use crate::tools::offer::ReadOnlyTool;
 use crate::wire::{Encoded, LineReader, LineWriter, Malformed, Message, Payload, RpcError, Sender};
 
@@ -64,6 +65,7 @@ impl Server {
     /// Serves one connection. Returns when the client has gone, or at the shutdown.
     pub async fn serve(&self, input: AsyncReader, mut output: AsyncWriter) -> io::Result<()> {
         let shutdown = &self.shutdown;
+        let peer = platform::peer_id(&output);
         let mut input = BufReader::new(input);
         let mut first_line = Vec::new();
         let mut limited = (&mut input).take(limits::HELLO_BYTES);
@@ -111,7 +113,8 @@ impl Server {
         } else {
             Start::Fresh
         };
-        let guard = match self.sessions.open(hello.into_session_options()) {
+        let options = hello.into_session_options(|| Restrictions::of(peer?));
+        let guard = match self.open(options).await {
             Ok(guard) => guard,
             Err(failure) => {
                 let refusal = Encoded::error(hello_id.as_ref(), &failure.into_rpc());
@@ -131,6 +134,28 @@ impl Server {
         )
         .await;
         Ok(())
+    }
+
+    async fn open(&self, options: SessionOptions) -> Result<SessionGuard, Failure> {
+        let catalog = &self.sessions.around.catalog;
+        match &options.wrapped {
+            Some(_) if options.kept.is_none() || options.kind != SessionKind::Window => {
+                return Err(Failure::Invalid(
+                    "a wrapped server must be started by its own shim".into(),
+                ));
+            }
+            Some(wrapped) => {
+                let server = &wrapped.server;
+                check_name(&server.name).map_err(|problem| Failure::Invalid(problem.into()))?;
+                catalog
+                    .add_wrapped(server)
+                    .await
+                    .map_err(|error| Failure::Invalid(error.to_string()))?;
+            }
+            None if options.kind == SessionKind::Commands => catalog.recall_wrapped().await,
+            None => {}
+        }
+        self.sessions.open(options)
     }
 
     /// Returns the token with which a session's keeper is to connect, if it has one.

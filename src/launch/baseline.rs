@@ -105,3 +105,11 @@ fn merged_path(sources: &VariableSources) -> Option<String> {
     }
     std::env::join_paths(folders).ok()?.into_string().ok()
 }
+
+/// Returns the variables that the router itself runs with, when `env` is meant for a server.
+pub fn for_router(mut env: Env) -> Env {
+    let is_own = |name: &str| name.starts_with("MCP_ROUTER_");
+    let configures_network = |name: &str| name.contains("CERT") || name.contains("CA_BUNDLE");
+    env.retain(|name, _| is_own(name) || (describes_the_login(name) && !configures_network(name)));
+    env
+}

@@ -5,7 +5,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::variables::VariableSources;
 use crate::base::Env;
+use crate::base::worktree::Worktree;
 use crate::config::Server;
 use crate::config::dialect::{is_relative_path, split_option};
 
@@ -69,4 +71,42 @@ fn names_data(path: &str, folder: &Path) -> bool {
         && !["", "."].contains(&plain)
         && Path::new(path).is_relative()
         && folder.join(path).exists()
+}
+
+/// The worktree in which a window runs a server that was moved from the project's main checkout.
+pub(super) struct Checkout(Option<Worktree>);
+
+impl Checkout {
+    pub fn of(server: &Server, sources: &VariableSources) -> Self {
+        let projects = server
+            .entry
+            .workspaces
+            .as_ref()
+            .filter(|_| server.is_moved());
+        let worktree = projects
+            .and(sources.workspace.as_deref())
+            .and_then(Worktree::of);
+        Self(worktree.filter(|it| {
+            projects
+                .into_iter()
+                .flatten()
+                .any(|project| Path::new(project).starts_with(&it.main))
+        }))
+    }
+
+    /// Makes a word that names a path in the main checkout name the worktree's.
+    pub fn own(&self, word: String) -> String {
+        let (option, path) = split_option(&word);
+        match self.0.as_ref().and_then(|it| it.own(Path::new(path))) {
+            Some(own) => format!("{option}{}", own.display()),
+            None => word,
+        }
+    }
+
+    /// The same for a file that git may not track, such as a virtual environment's `python`.
+    pub fn own_if_present(&self, path: String) -> String {
+        Some(self.own(path.clone()))
+            .filter(|own| Path::new(own).exists())
+            .unwrap_or(path)
+    }
 }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::variables::{FORWARDED_PREFIX, VariableError, VariableSources};
 use super::{baseline, folder};
 use crate::base::{Env, env_name, net};
+use crate::config::dialect::is_relative_path;
 use crate::config::{InheritEnv, Scope, Server, credentials};
 
 /// Lists, with commas, the variables that a client passes to the shim only for the servers that
@@ -71,6 +72,22 @@ impl Inheritance {
             .or_else(std::env::home_dir)
             .unwrap_or_else(|| server.folder.clone());
         Self { folder, roots, env }
+    }
+
+    /// Gives a wrapped server all that its client gave the shim.
+    pub fn of_wrapped(server: &Server, sources: &VariableSources) -> Self {
+        let mut inherited = Self::as_in_client(server, sources, true);
+        inherited.env = Env::clone(&sources.window);
+        // Even a shared one needs the folder that its relative paths start at.
+        if let Some(folder) = &sources.directory
+            && sources
+                .command
+                .iter()
+                .any(|word| is_relative_path(word, folder))
+        {
+            inherited.folder.clone_from(folder);
+        }
+        inherited
     }
 
     /// Adds the variables that the entry's `inheritEnv` asks for.

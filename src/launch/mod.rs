@@ -13,6 +13,7 @@ mod resolve;
 mod sharing;
 pub mod variables;
 
+pub use baseline::for_router;
 pub use confinement::Confinement;
 pub use inheritance::{FORWARDED_LIST, root_of};
 pub use login_shell::{LoginShell, print_environment};

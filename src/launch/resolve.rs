@@ -171,7 +171,9 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
         sources.login_shell = Arc::default();
         sources.unset = client.unset;
     }
-    let mut inherited = if server.is_moved() {
+    let mut inherited = if server.wrapped.is_some() {
+        Inheritance::of_wrapped(server, &sources)
+    } else if server.is_moved() {
         Inheritance::as_in_client(server, &sources, own_client.is_some())
     } else {
         Inheritance::by_default(server, &sources)?
@@ -198,8 +200,17 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
     if let Some(wanted) = &server.entry.inherit_env {
         inherited.add_wanted(wanted, &sources);
     }
-    let mut local = resolve_local(server, &sources, inherited.folder, sandbox)?;
-    let program = find_program(&mut local, &inherited.env, &server.folder)?;
+    let (mut local, base) = match server.wrapped {
+        Some(_) => (
+            as_given(&sources.command, inherited.folder.clone(), sandbox),
+            inherited.folder,
+        ),
+        None => (
+            resolve_local(server, &sources, inherited.folder, sandbox)?,
+            server.folder.clone(),
+        ),
+    };
+    let program = find_program(&mut local, &inherited.env, &base)?;
     inherited
         .env
         .retain(|name, _| name == "PATH" || !local.env.contains_key(name));
@@ -228,6 +239,19 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
     })
 }
 
+/// Takes a wrapped server's words as they are, since its client has expanded them.
+fn as_given(words: &[String], cwd: PathBuf, sandbox: Option<Confinement>) -> Local {
+    credentials::conceal_args(words);
+    let mut words = words.iter().cloned();
+    Local {
+        command: words.next().unwrap_or_default(),
+        args: words.collect(),
+        env: Env::new(),
+        cwd,
+        sandbox,
+    }
+}
+
 /// Expands the entry of a local server, and checks that the folder it runs in exists.
 fn resolve_local(
     server: &Server,
@@ -236,10 +260,14 @@ fn resolve_local(
     sandbox: Option<Confinement>,
 ) -> Result<Local, LaunchError> {
     let entry = &server.entry;
-    let expand = |template: &str| sources.expand(template, &server.folder);
+    let checkout = folder::Checkout::of(server, sources);
+    let expand_plainly = |template: &str| sources.expand(template, &server.folder);
+    let expand = |template: &str| expand_plainly(template).map(|word| checkout.own(word));
     let mut env = Env::new();
     if let Some(path) = &entry.env_file {
-        let path = server.folder.join(expand(path)?);
+        let path = server
+            .folder
+            .join(checkout.own_if_present(expand_plainly(path)?));
         env.extend(read_env_file(&path, sources)?);
     }
     for (name, value) in &entry.env {
@@ -256,11 +284,13 @@ fn resolve_local(
         return Err(LaunchError::NoFolder(cwd));
     }
 
-    let command = expand(entry.command.as_deref().unwrap_or_default())?;
+    let command = checkout.own_if_present(expand_plainly(
+        entry.command.as_deref().unwrap_or_default(),
+    )?);
     let for_args = with_own_variables(sources, entry, &env);
     let mut args = Vec::new();
     for argument in &entry.args {
-        args.push(for_args.expand(argument, &server.folder)?);
+        args.push(checkout.own(for_args.expand(argument, &server.folder)?));
     }
     credentials::conceal_args(&args);
     folder::anchor_data(server, &mut args, &mut env, &sources.router_home);

@@ -68,6 +68,8 @@ pub struct VariableSources {
     /// The client's roots as it gave them, or `None` if it does not support roots.
     pub roots: Option<Arc<[serde_json::Value]>>,
     pub client: Option<WindowClient>,
+    /// The command line of the window's wrapped server, as its client gave it.
+    pub command: Arc<[String]>,
     pub unset: Unset,
     pub vault: Vault,
     pub router_home: PathBuf,
@@ -87,6 +89,7 @@ impl VariableSources {
             directory: None,
             roots: None,
             client: None,
+            command: Arc::default(),
             unset: Unset::Error,
             vault,
             router_home: home.root().to_owned(),

@@ -38,8 +38,13 @@ impl Handler for DirectHandler {
         Introduction::of_client(client_info, declared)
     }
 
-    /// The client applies its own rules, since it sees the server's own names.
-    async fn meet_client(&self) {}
+    /// The client applies its own rules, since it sees the server's own names. But one that goes by
+    /// a server's command sees `mcp-router` in its place.
+    async fn meet_client(&self) {
+        if self.session.wrapped.is_some() {
+            self.session.apply_client_rules().await;
+        }
+    }
 
     async fn prepare_identity(&self) -> Result<(), RpcError> {
         self.listing().await.map(drop).map_err(Failure::into_rpc)

@@ -24,30 +24,39 @@ impl Restrictions {
             || (self.profile.is_some() && self.profile != other.profile)
     }
 
-    #[cfg(target_os = "linux")]
     pub fn own() -> Self {
-        let read = |name| std::fs::read_to_string(format!("/proc/self/{name}")).unwrap_or_default();
-        let status = read("status");
+        Self::of(std::process::id()).unwrap_or_default()
+    }
+
+    /// Reads those of the process with this id, if the system tells.
+    #[cfg(target_os = "linux")]
+    pub fn of(id: u32) -> Option<Self> {
+        let process = if id == std::process::id() {
+            "self".to_owned()
+        } else {
+            id.to_string()
+        };
+        let read = |name| std::fs::read_to_string(format!("/proc/{process}/{name}")).ok();
+        let status = read("status")?;
         let number = |name: &str| {
             let value = status.lines().find_map(|line| line.strip_prefix(name));
             value.and_then(|it| it.trim().parse().ok()).unwrap_or(0)
         };
         let namespace = |kind| {
-            let link = std::fs::read_link(format!("/proc/self/ns/{kind}"));
+            let link = std::fs::read_link(format!("/proc/{process}/ns/{kind}"));
             link.unwrap_or_default().to_string_lossy().into_owned()
         };
-        Self {
+        Some(Self {
             namespaces: ["mnt", "net", "pid", "user"].map(namespace).into(),
             no_new_privileges: number("NoNewPrivs:") > 0,
             filters: number("Seccomp_filters:"),
-            profile: Some(read("attr/current"))
-                .filter(|it| !it.is_empty() && !it.contains("unconfined")),
-        }
+            profile: read("attr/current").filter(|it| !it.is_empty() && !it.contains("unconfined")),
+        })
     }
 
     #[cfg(target_os = "macos")]
     #[expect(unsafe_code, reason = "no crate wraps this call")]
-    pub fn own() -> Self {
+    pub fn of(id: u32) -> Option<Self> {
         unsafe extern "C" {
             fn sandbox_check(
                 pid: libc::pid_t,
@@ -57,17 +66,16 @@ impl Restrictions {
             ) -> libc::c_int;
         }
         // SAFETY: with no operation it reads no pointer, and says whether there is any sandbox.
-        let answer =
-            unsafe { sandbox_check(std::process::id().cast_signed(), std::ptr::null(), 0) };
-        Self {
+        let answer = unsafe { sandbox_check(id.cast_signed(), std::ptr::null(), 0) };
+        Some(Self {
             filters: u32::from(answer != 0),
             ..Self::default()
-        }
+        })
     }
 
     /// On Windows, a process with a restricted token cannot open the daemon's pipe at all.
     #[cfg(not(any(target_os = "linux", target_os = "macos")))]
-    pub fn own() -> Self {
-        Self::default()
+    pub fn of(_: u32) -> Option<Self> {
+        Some(Self::default())
     }
 }

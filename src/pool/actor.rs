@@ -168,7 +168,7 @@ impl PoolActor {
 
     /// Plans for every server or `only` one, and acts. Returns when to plan next.
     fn carry_out_plan(&self, table: &mut Table, only: Option<&str>) -> Option<Instant> {
-        let config = self.catalog.config();
+        let snapshot = self.catalog.snapshot();
         let servers = table
             .members
             .iter_mut()
@@ -177,13 +177,13 @@ impl PoolActor {
         let mut all_facts = Vec::new();
         for member in &mut members {
             let known = member.instance.server.load();
-            if let Some(server) = config.servers.get(&known.name)
+            if let Some(server) = snapshot.server(&known.name, known.wrapped.as_ref())
                 && !Arc::ptr_eq(server, &known)
-                && member.facts(&config).entry == Entry::Unchanged
+                && member.facts(&snapshot).entry == Entry::Unchanged
             {
                 member.instance.reload(Arc::clone(server));
             }
-            all_facts.push(member.facts(&config));
+            all_facts.push(member.facts(&snapshot));
             member.wants_listing = false;
         }
         let mut times = Vec::new();

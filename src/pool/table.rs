@@ -7,7 +7,8 @@ use std::time::Duration;
 use super::key::Key;
 use super::plan::{Entry, Facts, Quota, Run};
 use crate::base::SessionId;
-use crate::config::{Config, Start};
+use crate::catalog::Snapshot;
+use crate::config::Start;
 use crate::downstream::{Blueprint, Instance, State};
 
 /// How long a window's server stays after it was started only for its listing.
@@ -61,11 +62,10 @@ pub(super) struct Table {
 }
 
 impl Member {
-    pub fn facts(&self, config: &Config) -> Facts {
+    pub fn facts(&self, snapshot: &Snapshot) -> Facts {
         let server = self.instance.server.load();
-        let entry = match config
-            .servers
-            .get(&server.name)
+        let entry = match snapshot
+            .server(&server.name, server.wrapped.as_ref())
             .filter(|now| now.is_runnable())
         {
             None => Entry::Removed,

@@ -169,6 +169,12 @@ fn row(reports: &Reports, view: &View<'_>, server: &Server, report: StateReport)
         details.push(report.cause);
     }
     details.extend(warnings(view, server));
+    if let Some(wrapped) = &server.wrapped {
+        details.push(format!(
+            "defined in {}",
+            wrapped.client.as_deref().unwrap_or("a client's file")
+        ));
+    }
 
     let instances = reports.sessions.around.pool.instances_of(&server.name);
     let statuses: Vec<_> = instances.iter().map(|instance| instance.status()).collect();

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::base::Env;
 use crate::base::files::as_workspace;
-use crate::clients::{Exclusion, Exclusions};
+use crate::base::worktree::Worktree;
+use crate::clients::Exclusions;
 use crate::config::Server;
 use crate::launch::variables::WindowClient;
 use crate::stats::Origin;
@@ -31,7 +32,9 @@ pub struct Context {
     pub features: ClientFeatures,
     /// What its own servers are told about it.
     pub introduction: Arc<Introduction>,
-    /// The servers that the client's own rules keep from its search entry.
+    /// The linked git worktree that its workspace is in.
+    pub worktree: Option<Worktree>,
+    /// What the client's own files keep from it.
     pub exclusions: Option<Arc<Exclusions>>,
 }
 
@@ -43,6 +46,7 @@ impl Context {
         };
         Self {
             client,
+            worktree: directory.as_deref().and_then(Worktree::of),
             origin: Arc::new(origin),
             directory,
             env: Arc::new(env),
@@ -74,12 +78,14 @@ impl Context {
     pub(super) fn is_in_workspaces_of(&self, server: &Server) -> bool {
         // The home folder is no workspace, and a server can still be tied to it.
         let workspace = self.origin.workspace.as_deref().map(Path::new);
-        server.is_offered_in(workspace.or(self.directory.as_deref()))
-    }
-
-    /// Returns why the client must not reach a server through search, if it must not.
-    pub(super) fn exclusion(&self, server: &Server) -> Option<Exclusion> {
-        self.exclusions.as_ref()?.of(server)
+        let folder = workspace.or(self.directory.as_deref());
+        let in_main = || {
+            self.worktree
+                .as_ref()?
+                .in_main(folder?)
+                .filter(|_| server.is_moved())
+        };
+        server.is_offered_in(folder) || in_main().is_some_and(|it| server.is_offered_in(Some(&it)))
     }
 }
 

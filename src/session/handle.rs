@@ -18,9 +18,11 @@ use super::context::Context;
 use super::searches::Trail;
 use super::slot::{Called, Slot};
 use crate::base::home::Home;
-use crate::base::{Env, SessionId, blocking, limits, text};
+use crate::base::worktree::Worktree;
+use crate::base::{Env, SessionId, limits, text};
 use crate::catalog::{Catalog, Snapshot};
-use crate::clients::{self, Exclusions};
+use crate::clients::{self, ExclusionCache};
+use crate::config::Wrapped;
 use crate::downstream::Caller;
 use crate::downstream::keeper::Keeper;
 use crate::downstream::keeper::protocol::Kept;
@@ -65,6 +67,15 @@ pub struct SessionOptions {
     pub kept: Option<Kept>,
     /// The process id of the shell or agent that a command runs for.
     pub terminal: Option<u32>,
+    pub wrapped: Option<WrappedCommand>,
+}
+
+/// The server of a window that was started with `mcp-router run`.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct WrappedCommand {
+    pub server: Wrapped,
+    /// Its program and arguments.
+    pub words: Arc<[String]>,
 }
 
 impl SessionOptions {
@@ -78,6 +89,7 @@ impl SessionOptions {
             client: None,
             kept: None,
             terminal: None,
+            wrapped: None,
         }
     }
 }
@@ -89,6 +101,7 @@ pub struct Surroundings {
     pub pool: Pool,
     pub login_shell: LoginShell,
     pub vault: Vault,
+    pub client_rules: ExclusionCache,
     /// Starts the processes of sessions that have no keeper, and those that are shared.
     pub spawner: Spawner,
 }
@@ -112,7 +125,10 @@ pub struct Session {
     pub server_log_level: ArcSwapOption<String>,
     /// Takes what its servers say between requests.
     pub listener: OnceLock<Weak<dyn Caller>>,
+    pub wrapped: Option<WrappedCommand>,
     pub(super) only: Option<Vec<String>>,
+    /// When its client's files were last looked at.
+    pub(super) rules_checked: Mutex<Instant>,
     /// By server name.
     pub(super) slots: Mutex<HashMap<String, Slot>>,
     pub(super) slots_changed: watch::Sender<()>,
@@ -161,7 +177,9 @@ impl Session {
             searches: Mutex::default(),
             server_log_level: ArcSwapOption::empty(),
             listener: OnceLock::new(),
+            wrapped: options.wrapped,
             only: options.only,
+            rules_checked: Mutex::new(Instant::now()),
             slots: Mutex::new(slots),
             slots_changed: watch::Sender::default(),
             asking_pool: tokio::sync::Mutex::default(),
@@ -193,6 +211,11 @@ impl Session {
             directory: context.directory.clone(),
             roots: context.roots.clone(),
             client: context.client.clone(),
+            command: self
+                .wrapped
+                .as_ref()
+                .map(|it| Arc::clone(&it.words))
+                .unwrap_or_default(),
             workspace: context.origin.workspace.as_ref().map(Into::into),
             introduction: Arc::clone(&context.introduction),
             ..VariableSources::new(Arc::clone(&context.env), home, vault.clone())
@@ -304,41 +327,6 @@ impl Session {
         }
     }
 
-    /// Recognises the client by the name in its handshake, since an entry without `--client` can
-    /// stand in for ours.
-    pub async fn recognise_client(&self, name: &str) {
-        let known = self.context();
-        if known.client.is_some() || known.directory.is_none() {
-            return;
-        }
-        let (home, name) = (self.around.home.clone(), name.to_owned());
-        if let Some(id) = blocking(move || clients::installed_client_named(&home, &name)).await {
-            self.change_context(|context| context.client = Some(clients::window_client(id)));
-        }
-    }
-
-    /// Hides the servers that its client's own rules keep from a search entry, from now on.
-    pub async fn apply_client_rules(&self) {
-        let known = self.context();
-        if known.exclusions.is_none()
-            && let Some(read) = self.read_exclusions(known.origin.workspace.clone()).await
-        {
-            self.change_context(|context| context.exclusions = Some(read));
-        }
-    }
-
-    /// Reads the files of its client, for its folder and `workspace`.
-    async fn read_exclusions(&self, workspace: Option<String>) -> Option<Arc<Exclusions>> {
-        let context = self.context();
-        let client = context.client.as_ref()?.id.clone();
-        let home = self.around.home.clone();
-        let config = self.around.catalog.config();
-        let directory = context.directory.clone();
-        let folders = Vec::from_iter(directory.into_iter().chain(workspace.map(PathBuf::from)));
-        let read = move || Exclusions::read(&home, &config, &client, &context.env, &folders);
-        Some(Arc::new(blocking(read).await))
-    }
-
     /// Notes that the client will be asked for its roots. Until it answers, requests that depend
     /// on the workspace wait briefly.
     pub fn expect_roots(&self) {
@@ -358,6 +346,7 @@ impl Session {
         }
         self.change_context(|context| {
             let client = context.origin.client.clone();
+            context.worktree = workspace.as_ref().and_then(|it| Worktree::of(it.as_ref()));
             context.origin = Arc::new(Origin { client, workspace });
             context.roots = Some(roots);
             context.exclusions = exclusions;

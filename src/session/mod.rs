@@ -4,6 +4,7 @@
 //! what the session would start and gets it listed, `view.rs` is what it then sees, and `routing.rs`
 //! gives it the [`Route`] for a call.
 
+mod client_rules;
 pub mod cold_start;
 mod context;
 mod failure;
@@ -19,7 +20,7 @@ mod slot;
 mod view;
 
 pub use failure::{Denial, Failure, Limit, Outage};
-pub use handle::{Session, SessionKind, SessionOptions, Surroundings, ViewChanges};
+pub use handle::{Session, SessionKind, SessionOptions, Surroundings, ViewChanges, WrappedCommand};
 pub use searches::RecentSearch;
 pub use server_state::{ServerState, StateReport};
 pub use sessions::{SessionGuard, Sessions};

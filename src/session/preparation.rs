@@ -66,15 +66,13 @@ impl Session {
             .as_ref()
             .filter(|_| view.snapshot.config.is_from_file)
         {
-            keeper.end_unclaimed(
-                |kept| match view.snapshot.config.servers.get(&kept.server) {
-                    Some(server) => !server.is_runnable() || Memo::of(kept, server).is_none(),
-                    None => true,
-                },
-            );
+            keeper.end_unclaimed(|kept| match view.named(&kept.server) {
+                Some(server) => !server.is_runnable() || Memo::of(kept, server).is_none(),
+                None => true,
+            });
         }
         let is_wanted = |server: &&Arc<Server>| {
-            server.is_runnable()
+            view.runnable_server(&server.name).is_ok()
                 && only.is_none_or(|name| name == server.name)
                 && (purpose != Purpose::Eager
                     || (server.entry.start == Start::Eager && server.is_shared()))

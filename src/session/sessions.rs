@@ -12,6 +12,7 @@ use super::failure::{Failure, Limit, Outage};
 use super::handle::{Session, SessionKind, SessionOptions, Surroundings};
 use super::slot::Purpose;
 use crate::base::{Env, ListingKey, SessionId, blocking, current_env, limits};
+use crate::clients::client_of_shell;
 use crate::config::Server;
 use crate::downstream::State;
 use crate::launch::is_incidental;
@@ -63,6 +64,7 @@ impl Entry {
         let context = self.session.context();
         self.terminal == options.terminal
             && context.directory == options.directory
+            && client_of_shell(&context.env) == client_of_shell(&options.env)
             && RUN_VARIABLES
                 .iter()
                 .all(|name| context.env.get(*name) == options.env.get(*name))
@@ -263,7 +265,10 @@ impl Sessions {
         if server.entry.disabled {
             return Err(Failure::unavailable(name, Outage::Disabled));
         }
-        view.runnable_server(name)?;
+        let asking = asking.filter(|_| server.wrapped.is_none());
+        if server.wrapped.is_none() {
+            view.runnable_server(name)?;
+        }
         self.around.login_shell.refresh();
         self.around.login_shell.settled().await;
 
@@ -272,7 +277,9 @@ impl Sessions {
             keeper.end_unclaimed(|kept| kept.server == name);
         }
         users.retain(|session| {
-            let instance = session.read_slot(name, |slot| slot.instance_of(&server).cloned());
+            let instance = session.read_slot(name, |slot| {
+                slot.instance.clone().filter(|it| !it.is_retired())
+            });
             instance.is_some_and(|it| {
                 it.is_live() || (session.is_client() && !matches!(it.state(), State::Idle))
             })

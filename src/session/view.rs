@@ -25,7 +25,11 @@ pub struct View<'a> {
 impl Session {
     /// Returns the catalog as it sees it, once its workspace is known if that matters.
     pub async fn view(&self) -> View<'_> {
-        let view = self.view_now();
+        let mut view = self.view_now();
+        if self.are_client_rules_due(&view.context, &view.snapshot) {
+            Box::pin(self.apply_client_rules()).await;
+            view = self.view_now();
+        }
         if view.context.awaits_roots && view.depends_on_workspace() {
             self.wait_for_roots().await;
             return self.view_now();
@@ -48,7 +52,8 @@ impl View<'_> {
     /// Whether a server is on offer, going by `--servers`, the workspace and the client's rules.
     pub fn sees(&self, server: &Server) -> bool {
         self.session.kind == SessionKind::Observer
-            || (self.is_within_reach(server) && self.context.exclusion(server).is_none())
+            || (self.is_within_reach(server)
+                && self.session.exclusion(&self.context, server).is_none())
     }
 
     fn is_within_reach(&self, server: &Server) -> bool {
@@ -58,6 +63,7 @@ impl View<'_> {
     /// Whether the workspace matters to any server, or to the rules of the session's client.
     pub fn depends_on_workspace(&self) -> bool {
         self.context.exclusions.is_some()
+            || self.session.wrapped.is_some()
             || self
                 .snapshot
                 .config
@@ -72,16 +78,50 @@ impl View<'_> {
 
     /// Returns the session's servers, disabled and faulty ones too.
     pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
-        self.snapshot
+        let all = self
+            .snapshot
             .config
             .servers
             .values()
-            .filter(|server| self.sees(server))
+            .filter(|_| self.session.wrapped.is_none());
+        let is_named = |server: &&Arc<Server>| {
+            self.named(&server.name)
+                .is_some_and(|it| Arc::ptr_eq(it, server))
+        };
+        let wrapped = self.snapshot.wrapped_servers().iter().filter(is_named);
+        all.chain(wrapped).filter(|server| self.sees(server))
+    }
+
+    /// Finds the server that a name means here, whether or not the session may see it.
+    ///
+    /// A person is also shown the servers in clients' own files.
+    pub fn named(&self, name: &str) -> Option<&Arc<Server>> {
+        let own = self.session.wrapped.as_ref().map(|it| &it.server);
+        let is_person = matches!(
+            self.session.kind,
+            SessionKind::Commands | SessionKind::Observer
+        );
+        let wrapped = || {
+            self.snapshot
+                .wrapped_servers()
+                .iter()
+                .find(|it| is_person && it.name == name)
+        };
+        self.snapshot.server(name, own).or_else(wrapped)
+    }
+
+    /// Returns a server's note if it is another window's wrapped one, which this session cannot run.
+    pub fn ownership_note(&self, server: &Server) -> Option<String> {
+        let wrapped = server
+            .wrapped
+            .as_ref()
+            .filter(|_| self.session.wrapped.is_none())?;
+        Some(wrapped.ownership_note())
     }
 
     /// Finds one of the session's servers. The error names those that are spelled most like it.
     pub fn server(&self, name: &str) -> Result<&Arc<Server>, Failure> {
-        match self.snapshot.config.servers.get(name) {
+        match self.named(name) {
             Some(server) if self.sees(server) => Ok(server),
             Some(server) if let Some(reason) = self.exclusion(server) => Err(Failure::LeftOut {
                 server: name.to_owned(),
@@ -107,6 +147,17 @@ impl View<'_> {
                 }
                 None => unknown,
             })?;
+        if let Some(note) = self.ownership_note(server) {
+            return Err(Failure::unavailable(name, Outage::Misconfigured(note)));
+        }
+        if let Some(problem) = self.snapshot.config_problem()
+            && server.wrapped.is_some()
+            && !self.snapshot.config.is_from_file
+        {
+            let cause =
+                format!("the router's config has an error, so its rules are not known: {problem}");
+            return Err(Failure::unavailable(name, Outage::Misconfigured(cause)));
+        }
         if let Some(fault) = &server.fault {
             return Err(Failure::unavailable(
                 name,
@@ -123,8 +174,8 @@ impl View<'_> {
     }
 
     fn exclusion(&self, server: &Server) -> Option<Exclusion> {
-        self.context
-            .exclusion(server)
+        self.session
+            .exclusion(&self.context, server)
             .filter(|_| self.is_within_reach(server))
     }
 
@@ -151,7 +202,21 @@ impl View<'_> {
                 text::one_line(&names.join(", "), 400)
             )
         };
-        by_reason.into_iter().take(5).map(note).collect()
+        let wrapped = self
+            .servers()
+            .filter(|it| self.ownership_note(it).is_some());
+        let names = text::one_line(
+            &Vec::from_iter(wrapped.map(|it| it.name.as_str())).join(", "),
+            400,
+        );
+        let of_clients = (!names.is_empty())
+            .then(|| format!("Only their own clients can call these servers: {names}."));
+        by_reason
+            .into_iter()
+            .take(5)
+            .map(note)
+            .chain(of_clients)
+            .collect()
     }
 
     /// Checks the name in a `server` filter, which may also be a group that is no server's.
@@ -165,7 +230,7 @@ impl View<'_> {
     /// Says how to add servers, if the config has none.
     pub fn no_servers_note(&self) -> Option<String> {
         let config = &self.snapshot.config;
-        if !config.servers.is_empty() {
+        if !config.servers.is_empty() || self.servers().next().is_some() {
             return None;
         }
         Some(match self.snapshot.config_problem() {
@@ -199,7 +264,7 @@ impl View<'_> {
 
     /// Whether the session may see a group's tools.
     pub fn shows(&self, group: &ToolGroup) -> bool {
-        match self.snapshot.config.servers.get(&group.name) {
+        match self.named(&group.name) {
             Some(server) if group.is_registered() => self.sees(server),
             Some(server) => {
                 self.sees(server)
@@ -207,16 +272,19 @@ impl View<'_> {
                         .group_of(server)
                         .is_some_and(|own| std::ptr::eq(&**own, group))
             }
-            None => group.name == BUILT_IN || self.session.admits(&group.name),
+            None => {
+                group.name == BUILT_IN
+                    || (group.is_registered() && self.session.admits(&group.name))
+            }
         }
     }
 
     /// Returns the tools of a server as they are listed for this session, or the router's own. It
     /// does not check that the session sees the server.
     pub fn group(&self, name: &str) -> Option<&Arc<ToolGroup>> {
-        match self.snapshot.config.servers.get(name) {
+        match self.named(name) {
             Some(server) => self.group_of(server),
-            None => self.snapshot.group(name),
+            None => self.snapshot.group(name).filter(|_| name == BUILT_IN),
         }
     }
 
@@ -225,11 +293,9 @@ impl View<'_> {
             let instance = slot.instance_of(server).map(|it| &it.listing_owner);
             self.snapshot.group_of(server, instance, slot.key(server))
         });
-        own.or_else(|| {
-            self.snapshot
-                .group(&server.name)
-                .filter(|_| self.is_overview)
-        })
+        let is_foreign = server.wrapped.is_some() && self.session.wrapped.is_none();
+        let latest = || self.snapshot.groups_of(&server.launch_digest).first();
+        own.or_else(|| latest().filter(|_| self.is_overview || is_foreign))
     }
 
     /// Whether the session's tools of a server are known.
@@ -341,12 +407,24 @@ impl View<'_> {
     /// Says why an id names no tool: its server is off, or it is misspelt.
     fn explain_unknown(&self, id: &str) -> Failure {
         let (server, name) = ToolId::split(id).unwrap_or(("", id));
-        if self.snapshot.config.servers.contains_key(server)
+        if self.named(server).is_some()
             && let Err(off @ (Failure::Unavailable { .. } | Failure::LeftOut { .. })) = self
                 .server(server)
                 .and_then(|_| self.runnable_server(server))
         {
             return off;
+        }
+        if self.named(server).is_none()
+            && let Some(reason) = self
+                .context
+                .exclusions
+                .as_ref()
+                .and_then(|it| it.of_name(server))
+        {
+            return Failure::LeftOut {
+                server: server.to_owned(),
+                reason,
+            };
         }
         // A catalog can be huge, so spelling is compared mainly with tools that share the server
         // or a word.

@@ -5,6 +5,7 @@
 
 mod activity;
 mod actor;
+mod callers;
 mod database;
 mod event;
 mod history;
@@ -17,6 +18,7 @@ mod user_query;
 mod writer;
 
 pub use activity::{Action, Activity, ActivityFilter, ActivityReader};
+pub use callers::callers_by_server;
 pub use database::HistoryError;
 pub use event::{
     CallDetails, CallRecord, Event, Origin, Outcome, Pin, SearchRecord, ServerEventKind,

@@ -124,7 +124,7 @@ pub fn mode(scratch: &Scratch, path: &str, name: &str) -> &'static str {
     let entry = entry(scratch, path, name);
     if entry.is_null() {
         "search"
-    } else if words(&entry).contains(&"--direct") {
+    } else if words(&entry).contains(&"--direct") || words(&entry).get(1) == Some(&"run") {
         "direct"
     } else {
         "in place"

@@ -295,6 +295,7 @@ fn a_projects_plain_entry_for_the_router_does_not_lift_the_exclusions() {
     for (file, client_name) in [(OPENCODE, "opencode"), (WINDSURF, "windsurf-client")] {
         let scratch = home();
         give(&scratch, file, servers(&scratch, &["a"]));
+        agree(&scratch, &["import"]);
         agree(&scratch, &["init", "--mode", "direct"]);
         assert_has(&call_as(&scratch, client_name), &["its own entry"]);
         assert_has(&call_as(&scratch, "another"), &["\"label\":\"a\""]);

@@ -26,6 +26,7 @@ mod heavy_loads;
 mod history;
 mod http_access;
 mod http_api;
+mod layers;
 mod limits;
 mod logs;
 mod meta_tools;
@@ -99,3 +100,5 @@ mod tool_lists;
 mod upgrade;
 #[cfg(unix)]
 mod workspaces;
+#[cfg(unix)]
+mod wrapped;

@@ -69,3 +69,21 @@ fn an_old_secret_reaches_its_server() {
         "made-up-secret"
     );
 }
+
+#[test]
+fn every_view_of_the_second_release_reads_as_it_did() {
+    let scratch = Scratch::with_server(json!({ "history": { "keepDays": 100_000 } }), json!({}));
+    let database = include_bytes!("../released/0.2.0/router.db");
+    std::fs::write(scratch.path(".mcp-router/router.db"), database).unwrap();
+    scratch.run(&["stats"]).ok();
+    for (view, rows) in parsed(include_str!("../released/0.2.0/views.json"))
+        .as_object()
+        .unwrap()
+    {
+        let rows = rows.as_array().unwrap();
+        assert_eq!(
+            scratch.sql(&format!("SELECT * FROM {view} LIMIT {}", rows.len())),
+            json!(rows)
+        );
+    }
+}

@@ -431,7 +431,21 @@ fn a_direct_entry_keeps_its_name_and_the_clients_keys() {
     let original = with(server(&scratch, "a"), keys.clone());
     give(&scratch, GEMINI, json!({ "a": original }));
     init(&scratch);
-    let args = ["connect", "--client", "gemini", "--direct", "a-gemini"];
+    let wrapper = json!([
+        "run",
+        "--client",
+        "gemini",
+        "--home",
+        scratch.path(".mcp-router"),
+        "--name",
+        "a",
+        "--"
+    ]);
+    let args = [
+        wrapper.as_array().unwrap().clone(),
+        words(&original).into_iter().map(Value::from).collect(),
+    ]
+    .concat();
     let launch = json!({ "command": ROUTER, "args": args });
     assert_eq!(entry(&scratch, GEMINI, "a"), with(launch, keys));
     assert_eq!(direct_whoami(&scratch, GEMINI, "a")["label"], "a");
@@ -444,7 +458,7 @@ fn an_entrys_env_reaches_the_server_and_not_the_shim() {
     let original = with(server(&scratch, "a"), json!({ "env": env }));
     give(&scratch, CLAUDE, json!({ "a": original }));
     init(&scratch);
-    assert_eq!(entry(&scratch, CLAUDE, "a")["env"], Value::Null);
+    assert_eq!(entry(&scratch, CLAUDE, "a")["env"], env);
     let seen = &direct_whoami(&scratch, CLAUDE, "a")["env"];
     assert_eq!(seen["HOME"], env["HOME"]);
     assert_eq!(seen["COLOUR"], "red");
@@ -474,20 +488,6 @@ fn uninstall_keeps_a_variable_that_was_added_to_a_direct_entry() {
     agree(&scratch, &["uninstall"]);
     let expected = with(server(&scratch, "a"), json!({ "env": { "COLOUR": "red" } }));
     assert_eq!(entry(&scratch, CLAUDE, "a"), expected);
-}
-
-#[test]
-fn a_direct_entry_whose_server_was_removed_is_reported_and_restored() {
-    let scratch = home();
-    give(&scratch, CLAUDE, servers(&scratch, &["a"]));
-    init(&scratch);
-    scratch.run(&["remove", "a"]).ok();
-    assert_has(
-        &scratch.run(&["doctor"]).out,
-        &["no longer has", "mcp-router install claude-code"],
-    );
-    agree(&scratch, &["install", "claude-code"]);
-    assert_eq!(entry(&scratch, CLAUDE, "a"), server(&scratch, "a"));
 }
 
 #[test]
@@ -642,7 +642,7 @@ fn an_untracked_file_in_a_repository_changes() {
 #[test]
 fn a_tracked_file_changes_if_it_is_named() {
     let arguments = ["install", ".devin/mcp_config.json", "--yes"];
-    assert_eq!(mode_with_git(0, &arguments), "search");
+    assert_eq!(mode_with_git(0, &arguments), "direct");
 }
 
 #[test]

@@ -201,7 +201,7 @@ fn progress_reaches_its_own_window_when_tokens_are_equal() {
 
 #[test]
 fn cancelling_or_closing_a_window_cancels_only_its_own_call() {
-    let scratch = Scratch::with_plain_server();
+    let scratch = Scratch::with_shared_server();
     let (mut windows, id) = three_calls_with_one_id(&scratch);
     for window in &mut windows {
         window.hear("notifications/progress");

@@ -96,7 +96,7 @@ fn init_changes_nothing_without_consent() {
     assert_has(
         &scratch.run(&["init", "--dry-run"]).ok(),
         &[
-            "Write 6 new servers",
+            "Write 5 new servers",
             "Search will download",
             "Nothing was changed",
         ],
@@ -121,12 +121,22 @@ fn init_moves_every_editors_servers_to_the_router() {
     );
     let servers = &scratch.report(&["check"])["servers"];
     assert_eq!(servers["trae"]["timeouts"]["callMs"], 7000);
-    assert_eq!(servers["codex"]["timeouts"]["callMs"], 120_000);
+    assert_eq!(servers["codex"], Value::Null);
     for (path, _) in &files {
         let mut window = open_as_editor(&scratch, path);
-        assert_eq!(window.whoami("windsurf")["label"], "windsurf", "{path}");
+        // Codex has a filter on its own entry for the same program.
+        let reply = text_of(&window.execute("windsurf::whoami", json!({})));
+        assert_has(
+            &reply,
+            &[if path.contains("codex") {
+                "its own entry `codex`"
+            } else {
+                r#""label":"windsurf""#
+            }],
+        );
 
-        assert_lacks(&scratch.read(path), &["fixture"]);
+        let text = scratch.read(path);
+        assert_eq!(text.contains("fixture"), text.contains("\"run\""), "{text}");
     }
 }
 

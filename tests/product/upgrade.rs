@@ -1,4 +1,4 @@
-//! Entries and receipts as version 0.1.0 wrote them, and `uninstall` for both layouts.
+//! Entries and receipts as earlier releases wrote them, and `init` and `uninstall` for each.
 
 use sha2::{Digest, Sha256};
 
@@ -260,7 +260,8 @@ fn uninstall_restores_an_entry_whose_launch_the_client_has_nested() {
     let scratch = home_after_cline_saved();
     agree(&scratch, &["uninstall"]);
     let approvals = json!({ "autoApprove": ["echo", "lines"] });
-    let expected = json!({ "a": with(server(&scratch, "a"), approvals) });
+    let nested = with(server(&scratch, "a"), json!({ "type": "stdio" }));
+    let expected = json!({ "a": with(json!({ "transport": nested }), approvals) });
     assert_eq!(load(&scratch, CLINE)["mcpServers"], expected);
 }
 
@@ -296,4 +297,132 @@ fn uninstall_does_not_bring_back_a_deleted_project() {
     std::fs::remove_dir_all(scratch.path("gone")).unwrap();
     agree(&scratch, &["uninstall"]);
     assert!(!scratch.path("gone").exists());
+}
+
+/// Reads a file that 0.2.0 wrote, with the paths of this home in it.
+#[cfg(unix)]
+fn released(scratch: &Scratch, name: &str) -> String {
+    let path = format!(
+        "{}/tests/released/0.2.0/{name}.json",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    let text = std::fs::read_to_string(path).unwrap();
+    let text = text.replace("/tmp/old-home/fixture", fixture_program().to_str().unwrap());
+    let text = text.replace("/tmp/old-home/mcp-router", ROUTER);
+    text.replace("/tmp/old-home", scratch.root.to_str().unwrap())
+}
+
+/// A home in which 0.2.0 gave Claude Code's `a` to `d` direct entries, and moved Windsurf's `w`.
+#[cfg(unix)]
+fn home_of_second_release() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write(ROUTER_CONFIG, released(&scratch, "config"));
+    scratch.write(".mcp-router/secrets.json", released(&scratch, "secrets"));
+    let database = include_bytes!("../released/0.2.0/router.db");
+    std::fs::write(scratch.path(".mcp-router/router.db"), database).unwrap();
+    for (name, file) in [("claude", CLAUDE), ("windsurf", WINDSURF)] {
+        let path = scratch.write(file, released(&scratch, name));
+        let mut receipt = parsed(&released(&scratch, &format!("{name}.receipt")));
+        receipt["written"] = digest(&scratch.read(file)).into();
+        let backup = released(&scratch, &format!("{name}.backup"));
+        scratch.write(receipt["backup"].as_str().unwrap(), backup);
+        scratch.write(
+            &format!(
+                ".mcp-router/installs/{}.json",
+                digest(path.to_str().unwrap())
+            ),
+            receipt,
+        );
+    }
+    scratch
+}
+
+#[cfg(unix)]
+#[test]
+fn a_home_of_the_second_release_works_upgrades_and_is_restored_byte_for_byte() {
+    let scratch = home_of_second_release();
+    assert_eq!(direct_whoami(&scratch, CLAUDE, "c")["label"], "c");
+    init(&scratch);
+    assert_eq!(words(&entry(&scratch, CLAUDE, "a"))[1], "run");
+    assert_eq!(
+        direct_whoami(&scratch, CLAUDE, "a")["env"]["API_TOKEN"],
+        "token-of-monday"
+    );
+    assert_eq!(open(&scratch, WINDSURF, SEARCH).whoami("w")["label"], "w");
+    agree(&scratch, &["uninstall"]);
+    assert_eq!(scratch.read(CLAUDE), released(&scratch, "claude.backup"));
+    assert_eq!(
+        scratch.read(WINDSURF),
+        released(&scratch, "windsurf.backup")
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn wrapping_an_old_direct_entry_carries_the_users_changes_over() {
+    let scratch = home_of_second_release();
+    edit(&scratch, ROUTER_CONFIG, |config| {
+        let servers = &mut config["mcpServers"];
+        servers["a"]["env"]["API_TOKEN"] = "token-of-tuesday".into();
+        servers["a"]["deny"] = json!(["act"]);
+        servers["a"]["start"] = "eager".into();
+        servers["d"]["env"]["KEY"] = "${secret:token}".into();
+    });
+    let shown = scratch.run(&["init", "--dry-run"]).ok();
+    assert_has(
+        &shown,
+        &[
+            "change of env.API_TOKEN",
+            "its copy, b, stays",
+            "its copy, c, leaves",
+            "cannot hold your change of env.KEY",
+        ],
+    );
+    init(&scratch);
+
+    let servers = &load(&scratch, ROUTER_CONFIG)["mcpServers"];
+    assert_eq!(servers["a"], json!({ "deny": ["act"] }));
+    assert!(
+        servers["b"]["command"].is_string() && servers["c"].is_null(),
+        "{servers}"
+    );
+    assert!(words(&entry(&scratch, CLAUDE, "a")).contains(&"--eager"));
+    assert_eq!(
+        open(&scratch, CLAUDE, "a").tool_names(),
+        ["echo", "lines", "whoami"]
+    );
+    assert_eq!(
+        direct_whoami(&scratch, CLAUDE, "d")["env"]["KEY"],
+        "made-up-secret"
+    );
+
+    assert_has(
+        &agree(&scratch, &["uninstall"]),
+        &[
+            "d gets env.KEY as it was before",
+            "rules for a stop applying",
+        ],
+    );
+    assert_eq!(
+        entry(&scratch, CLAUDE, "a")["env"]["API_TOKEN"],
+        "token-of-tuesday"
+    );
+    assert_eq!(entry(&scratch, CLAUDE, "d")["env"]["KEY"], "old");
+}
+
+#[cfg(unix)]
+#[test]
+fn removing_a_server_removes_its_old_direct_entry_and_keeps_a_backup() {
+    let scratch = home_of_second_release();
+    let said = scratch.run(&["remove", "a"]).ok();
+    assert_has(&said, &["Claude Code's entry a", "is removed too"]);
+    assert_eq!(entry(&scratch, CLAUDE, "a"), Value::Null);
+    let backup = said
+        .split_once("kept in ")
+        .unwrap()
+        .1
+        .split_once(".\n")
+        .unwrap()
+        .0;
+    assert_has(&scratch.read(backup), &["token-of-monday"]);
 }

@@ -2,7 +2,6 @@
 
 mod entries;
 mod from_registry;
-mod tokens;
 
 use std::sync::Arc;
 
@@ -11,13 +10,12 @@ use serde_json::{Value, json};
 use self::entries::{Entries, may_ask};
 use super::arguments::{Addition, Browser};
 use super::doctor::{Attempt, Verdict, try_server};
-use super::{CliError, Invocation, Outcome, config_edits, credentials, output, terminal};
+use super::{CliError, Invocation, Outcome, config_edits, credentials, output, terminal, tokens};
 use crate::base::{Json, text};
 use crate::config::Server;
 use crate::config::edit::{Draft, EditError};
 use crate::launch::LaunchError;
 use crate::secrets::{NewSecrets, Vault};
-
 
 pub fn run(invocation: &Invocation, addition: Addition) -> Outcome {
     let mut secrets = NewSecrets::new(Vault::secrets(&invocation.home))?;
@@ -29,7 +27,7 @@ pub fn run(invocation: &Invocation, addition: Addition) -> Outcome {
         apply_options(entry, &addition);
     }
     // This also learns which of the entries' values are credentials.
-    servers_of(invocation, &entries)?;
+    servers_of(invocation, &addition, &entries)?;
     let is_accepted = match addition.from {
         Some(_) => addition.consent.obtain("Add it?")?,
         None if addition.consent.dry_run => addition.consent.obtain("")?,
@@ -69,7 +67,6 @@ pub fn run(invocation: &Invocation, addition: Addition) -> Outcome {
     Ok(())
 }
 
-
 fn apply_options(entry: &mut Json, addition: &Addition) {
     if let Some(scope) = &addition.scope {
         entry.insert("scope".into(), json!(scope));
@@ -79,16 +76,25 @@ fn apply_options(entry: &mut Json, addition: &Addition) {
     }
 }
 
-fn add_to(draft: &mut Draft, entries: &Entries) -> Result<(), EditError> {
+fn add_to(draft: &mut Draft, addition: &Addition, entries: &Entries) -> Result<(), EditError> {
+    let add = if addition.replace {
+        Draft::replace_server
+    } else {
+        Draft::add_server
+    };
     entries
         .iter()
-        .try_for_each(|(name, entry)| draft.add_server(name, entry.clone()))
+        .try_for_each(|(name, entry)| add(draft, name, entry.clone()))
 }
 
 /// Validates the entries as part of the config, without saving it.
-fn servers_of(invocation: &Invocation, entries: &Entries) -> Outcome<Vec<Arc<Server>>> {
+fn servers_of(
+    invocation: &Invocation,
+    addition: &Addition,
+    entries: &Entries,
+) -> Outcome<Vec<Arc<Server>>> {
     let mut draft = Draft::open(invocation.home.config())?;
-    add_to(&mut draft, entries)?;
+    add_to(&mut draft, addition, entries)?;
     let mut servers = draft.config()?.servers;
     Ok(entries
         .iter()
@@ -102,7 +108,7 @@ fn try_and_save(
     addition: &Addition,
     entries: &Entries,
 ) -> Outcome<Vec<Attempt>> {
-    let servers = servers_of(invocation, entries)?;
+    let servers = servers_of(invocation, addition, entries)?;
     let mut attempts = Vec::new();
     if addition.check || (terminal::is_attended() && !addition.no_check) {
         attempts = try_each(invocation, &servers)?;
@@ -119,7 +125,7 @@ fn try_and_save(
             "nothing was added; --no-check adds a server without trying it".into(),
         ));
     }
-    config_edits::save(invocation, |draft| add_to(draft, entries))?;
+    config_edits::save(invocation, |draft| add_to(draft, addition, entries))?;
     Ok(attempts)
 }
 

@@ -1,5 +1,7 @@
 //! Checks the clients' files: their rules, their entries for the router, and their tool limits.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, stream};
 
 use super::check::{Check, Verdict};
@@ -9,7 +11,7 @@ use crate::cli::trial::Trial;
 use crate::clients::{
     ClientFile, Entry, Fault, Finding, Locations, ModeChoice, Placement, Role, Survey,
 };
-use crate::config::Config;
+use crate::config::{Config, Server};
 use crate::launch::LaunchError;
 
 /// How many meta-tools a search entry lists, unless it asks for `execute_read_only` too.
@@ -43,7 +45,16 @@ pub async fn check(trial: &Trial, config: &Config, survey: &Survey) -> Vec<Check
             checks.push(Check::new(Verdict::Problem, subject, finding).with_remedy(remedy));
         }
         if file.file.project.is_none() {
-            checks.extend(tool_limit(trial, config, &file.file, &entries).await);
+            checks.extend(
+                tool_limit(
+                    trial,
+                    config,
+                    &survey.wrapped_servers(),
+                    &file.file,
+                    &entries,
+                )
+                .await,
+            );
         }
     }
     if survey.unreadable.is_empty() && !survey.files.is_empty() {
@@ -75,6 +86,11 @@ fn describe(subject: &str, finding: Finding) -> Check {
             Verdict::Problem,
             format!("its entry {name} needs a server that the router's config no longer has"),
         ),
+        Fault::Unmoved(name) => {
+            let description = format!("{name} does not run behind the router");
+            return Check::new(Verdict::Warning, subject, description)
+                .with_remedy("mcp-router init");
+        }
         Fault::NoClient { entry, file } => {
             let file = file.display();
             let risk = "so it may offer what the client's rules forbid";
@@ -103,13 +119,14 @@ async fn lost_router(trial: &Trial, entries: &[Entry]) -> Option<LaunchError> {
 async fn tool_limit(
     trial: &Trial,
     config: &Config,
+    wrapped: &[Arc<Server>],
     file: &ClientFile,
     entries: &[Entry],
 ) -> Option<Check> {
     let client = file.client;
     let limit = client.tool_limit?;
     let counts = stream::iter(entries)
-        .map(|entry| count_tools(trial, config, entry))
+        .map(|entry| count_tools(trial, config, wrapped, entry))
         .buffered(limits::CONCURRENT_STARTS);
     let counts: Vec<_> = counts.collect().await;
     let count: usize = counts.into_iter().flatten().sum();
@@ -122,7 +139,10 @@ async fn tool_limit(
     let mut remedy = format!(
         "run `mcp-router import {id}` and `mcp-router install {id}`, or lower expose.maxTools"
     );
-    if entries.iter().any(|it| matches!(it.role, Role::Direct(_))) {
+    if entries
+        .iter()
+        .any(|it| matches!(it.role, Role::Direct(_) | Role::Wrapped(_)))
+    {
         remedy += "; `--mode search` hides direct servers' tools too, and gives up their rules";
     }
     let finding = format!("is offered {tools}, over its limit of {limit}");
@@ -130,10 +150,16 @@ async fn tool_limit(
 }
 
 /// Counts the tools of one entry, by starting its server. `None` if it does not start.
-async fn count_tools(trial: &Trial, config: &Config, entry: &Entry) -> Option<usize> {
+async fn count_tools(
+    trial: &Trial,
+    config: &Config,
+    wrapped: &[Arc<Server>],
+    entry: &Entry,
+) -> Option<usize> {
     let own = entry.server.as_ref().ok().filter(|it| it.is_runnable())?;
     let server = match &entry.role {
         Role::Server => own,
+        Role::Wrapped(_) => wrapped.iter().find(|it| it.name == entry.server_name())?,
         Role::Direct(name) => config.servers.get(name).filter(|it| it.is_runnable())?,
         Role::Search => {
             let has_read_only_tool = own.entry.args.iter().any(|it| it == "--read-only-tool");
@@ -147,6 +173,12 @@ async fn count_tools(trial: &Trial, config: &Config, entry: &Entry) -> Option<us
         }
     };
     let launch = trial.resolve(server).await.ok()?;
+    if let Some(row) = trial.running_row(server) {
+        return Some(row.tools);
+    }
+    if trial.runs_elsewhere(&launch) {
+        return None;
+    }
     let listing = trial.start(server, &launch).await.ok()?;
     Some(listing.tools.len())
 }

@@ -73,13 +73,21 @@ async fn try_everything(
     report: &mut Report,
 ) {
     report.add(router::model(invocation, config, trial));
-    let mut tried = stream::iter(config.servers.values())
+    let surveys = clients::surveys(&invocation.home);
+    let wrapped = Vec::from_iter(surveys.iter().flat_map(|survey| survey.wrapped_servers()));
+    let mut seen = std::collections::HashSet::new();
+    let servers = config
+        .servers
+        .values()
+        .chain(&wrapped)
+        .filter(|it| seen.insert((&it.name, it.entry.words())));
+    let mut tried = stream::iter(servers)
         .map(|server| servers::try_server(trial, server))
         .buffered(limits::CONCURRENT_STARTS);
     while let Some(attempt) = tried.next().await {
         report.add([attempt.check]);
     }
-    for survey in clients::surveys(&invocation.home) {
+    for survey in surveys {
         report.add(clients::check(trial, config, &survey).await);
     }
 }

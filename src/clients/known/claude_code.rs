@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::description::{Approvals, Client, EntryShape, ProjectEntry, ServerFolder};
 use crate::base::files::canonical;
-use crate::clients::read::rule::{Effect, Subject};
-use crate::clients::read::scanner::{RuleFile, Scanner, items, strings};
+use crate::clients::rules::rule::{Effect, Subject};
+use crate::clients::rules::scanner::{RuleFile, Scanner};
+use crate::clients::rules::values::{items, strings};
 use crate::config::dialect::Dialect;
 use crate::launch::variables::Unset;
 
@@ -39,6 +40,8 @@ const PROMPT_FILES: [&str; 6] = [
 pub static CLIENT: Client = Client {
     id: "claude-code",
     name: "Claude Code",
+    shell_variable: Some("CLAUDECODE"),
+    shares_with_worktrees: true,
     defers_tools: true,
     handshake_name: Some("claude-code"),
     dialect: Dialect::ClaudeCode,

@@ -1,7 +1,7 @@
 //! Cline. It passes a server only six variables of its own.
 
 use super::description::{Approvals, CallTimeout, Client, Forwarding};
-use crate::clients::read::scanner::Scanner;
+use crate::clients::rules::scanner::Scanner;
 use crate::config::dialect::Dialect;
 
 pub static CLIENT: Client = Client {

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::description::{Approvals, CallTimeout, Client, Forwarding, ProjectEntry, ServerFolder};
 use crate::base::files::canonical;
-use crate::clients::read::rule::{Effect, Subject};
-use crate::clients::read::scanner::{Scanner, values};
+use crate::clients::rules::rule::{Effect, Subject};
+use crate::clients::rules::scanner::Scanner;
+use crate::clients::rules::values::values;
 use crate::config::dialect::Dialect;
 
 const USER_FILE: &str = "${CODEX_HOME:-~/.codex}/config.toml";
@@ -16,6 +17,7 @@ const PROJECT_FILE: &str = ".codex/config.toml";
 pub static CLIENT: Client = Client {
     id: "codex",
     name: "Codex",
+    shell_variable: Some("CODEX_THREAD_ID"),
     defers_tools: true,
     handshake_name: Some("codex"),
     dialect: Dialect::Codex,

@@ -5,8 +5,9 @@ use std::path::Path;
 use super::claude_code::{PROJECT_SETTINGS, read_server_lists};
 use super::description::{CallTimeout, Client, EntryShape, ProjectEntry, ServerFolder};
 use crate::base::files::canonical;
-use crate::clients::read::rule::Effect;
-use crate::clients::read::scanner::{Scanner, items, strings, values};
+use crate::clients::rules::rule::Effect;
+use crate::clients::rules::scanner::Scanner;
+use crate::clients::rules::values::{items, strings, values};
 use crate::config::dialect::Dialect;
 use crate::launch::variables::Unset;
 
@@ -34,6 +35,7 @@ pub const AGENTS: [&str; 3] = [
 pub static CLIENT: Client = Client {
     id: "copilot",
     name: "GitHub Copilot CLI",
+    shell_variable: Some("COPILOT_CLI"),
     defers_tools: true,
     handshake_name: Some("github-copilot-developer"),
     dialect: Dialect::Copilot,

@@ -2,8 +2,8 @@
 
 use super::claude_code::read_hooks;
 use super::description::{Client, Forwarding};
-use crate::clients::read::rule::Effect;
-use crate::clients::read::scanner::Scanner;
+use crate::clients::rules::rule::Effect;
+use crate::clients::rules::scanner::Scanner;
 
 const HOOKS: [&str; 5] = [
     "~/.cursor/hooks.json",
@@ -22,6 +22,7 @@ const TOOL_EVENTS: [&str; 4] = [
 pub static CLIENT: Client = Client {
     id: "cursor",
     name: "Cursor",
+    shell_variable: Some("CURSOR_AGENT"),
     defers_tools: true,
     handshake_name: Some("cursor-vscode"),
     user_files: &["~/.cursor/mcp.json"],

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::base::Json;
-use crate::clients::read::scanner::Scanner;
+use crate::clients::rules::scanner::Scanner;
 use crate::config::dialect::Dialect;
 use crate::launch::variables::Unset;
 
@@ -18,6 +18,10 @@ pub struct Client {
     pub defers_tools: bool,
     /// How the name that it gives in a handshake starts.
     pub handshake_name: Option<&'static str>,
+    /// A variable that it sets for the commands that its model runs.
+    pub shell_variable: Option<&'static str>,
+    /// Whether a git worktree has the main checkout's private entries and rules.
+    pub shares_with_worktrees: bool,
     pub dialect: Dialect,
     /// The key of its map of servers.
     pub map: &'static str,
@@ -50,6 +54,8 @@ impl Client {
         tool_limit: None,
         defers_tools: false,
         handshake_name: None,
+        shell_variable: None,
+        shares_with_worktrees: false,
         dialect: Dialect::Plain,
         map: "mcpServers",
         user_files: &[],

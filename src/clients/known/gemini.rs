@@ -4,8 +4,9 @@ use std::path::Path;
 
 use super::description::{Approvals, CallTimeout, Client, Forwarding, ProjectEntry, ServerFolder};
 use crate::base::files::canonical;
-use crate::clients::read::rule::{Effect, Subject};
-use crate::clients::read::scanner::{RuleFile, Scanner, items, strings};
+use crate::clients::rules::rule::{Effect, Subject};
+use crate::clients::rules::scanner::{RuleFile, Scanner};
+use crate::clients::rules::values::{items, strings};
 use crate::config::dialect::Dialect;
 use crate::launch::variables::Unset;
 
@@ -56,6 +57,7 @@ pub const OWN_TOOLS: [&str; 23] = [
 pub static CLIENT: Client = Client {
     id: "gemini",
     name: "Gemini CLI",
+    shell_variable: Some("GEMINI_CLI"),
     handshake_name: Some("gemini-cli"),
     dialect: Dialect::Gemini,
     user_files: &[USER_FILE],

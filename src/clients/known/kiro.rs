@@ -1,8 +1,9 @@
 //! Kiro, whose editor and CLI share their files.
 
 use super::description::{Approvals, CallTimeout, Client, Forwarding};
-use crate::clients::read::rule::{Effect, Subject};
-use crate::clients::read::scanner::{RuleFile, Scanner, items, strings};
+use crate::clients::rules::rule::{Effect, Subject};
+use crate::clients::rules::scanner::{RuleFile, Scanner};
+use crate::clients::rules::values::{items, strings};
 use crate::config::dialect::Dialect;
 use crate::launch::variables::Unset;
 

@@ -18,6 +18,7 @@ mod windsurf;
 mod zed;
 
 use super::error::EditorError;
+use crate::base::Env;
 use crate::config::dialect::Dialect;
 use crate::launch::variables::WindowClient;
 pub use description::{Approvals, Client, EntryShape, Forwarding, ProjectEntry, ServerFolder};
@@ -88,4 +89,13 @@ pub fn window_client(id: String) -> WindowClient {
         unset: client_with_id(&id).unset,
         id,
     }
+}
+
+/// Returns the id of the client whose model runs a command with these variables, if one does.
+pub fn client_of_shell(env: &Env) -> Option<&'static str> {
+    let is_set = |name: &str| env.get(name).is_some_and(|value| !value.is_empty());
+    CLIENTS
+        .iter()
+        .find(|client| client.shell_variable.is_some_and(is_set))
+        .map(|client| client.id)
 }

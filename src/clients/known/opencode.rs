@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::description::{Approvals, CallTimeout, Client, EntryShape, ServerFolder};
-use crate::clients::read::rule::{Effect, Subject};
-use crate::clients::read::scanner::{RuleFile, Scanner, items, values};
+use crate::clients::rules::rule::{Effect, Subject};
+use crate::clients::rules::scanner::{RuleFile, Scanner};
+use crate::clients::rules::values::{items, values};
 use crate::config::dialect::Dialect;
 use crate::launch::variables::Unset;
 
@@ -36,6 +37,7 @@ const FOLDERS: [&str; 3] = [
 pub static CLIENT: Client = Client {
     id: "opencode",
     name: "OpenCode",
+    shell_variable: Some("OPENCODE"),
     handshake_name: Some("opencode"),
     dialect: Dialect::OpenCode,
     map: "mcp",

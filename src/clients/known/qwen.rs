@@ -2,7 +2,7 @@
 
 use super::description::{Approvals, CallTimeout, Client, ProjectEntry, ServerFolder};
 use super::gemini::read_settings;
-use crate::clients::read::scanner::Scanner;
+use crate::clients::rules::scanner::Scanner;
 use crate::config::dialect::Dialect;
 use crate::launch::variables::Unset;
 
@@ -19,6 +19,7 @@ const SETTINGS: [&str; 6] = [
 pub static CLIENT: Client = Client {
     id: "qwen",
     name: "Qwen Code",
+    shell_variable: Some("QWEN_CODE"),
     defers_tools: true,
     handshake_name: Some("qwen-cli"),
     dialect: Dialect::Qwen,

@@ -1,7 +1,7 @@
 //! Trae. The tool lists of agents that are made in its dialogs are where the router cannot read them.
 
 use super::description::{CallTimeout, Client};
-use crate::clients::read::scanner::Scanner;
+use crate::clients::rules::scanner::Scanner;
 
 pub static CLIENT: Client = Client {
     id: "trae",

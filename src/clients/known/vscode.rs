@@ -3,8 +3,9 @@
 use super::claude_code::{DEFAULT_USER_SETTINGS, PROJECT_SETTINGS, read_server_lists};
 use super::copilot;
 use super::description::{Client, EntryShape, Forwarding};
-use crate::clients::read::rule::Effect;
-use crate::clients::read::scanner::{Scanner, strings};
+use crate::clients::rules::rule::Effect;
+use crate::clients::rules::scanner::Scanner;
+use crate::clients::rules::values::strings;
 use crate::config::dialect::Dialect;
 use crate::launch::variables::Unset;
 

@@ -1,7 +1,7 @@
 //! Windsurf, which is now Devin Desktop.
 
 use super::description::{Client, Forwarding};
-use crate::clients::read::scanner::Scanner;
+use crate::clients::rules::scanner::Scanner;
 
 /// The hooks of Cascade, its older agent.
 const CASCADE_HOOKS: [&str; 5] = [

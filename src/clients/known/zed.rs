@@ -1,8 +1,9 @@
 //! Zed.
 
 use super::description::{CallTimeout, Client};
-use crate::clients::read::rule::Effect;
-use crate::clients::read::scanner::{Scanner, values};
+use crate::clients::rules::rule::Effect;
+use crate::clients::rules::scanner::Scanner;
+use crate::clients::rules::values::values;
 use crate::config::dialect::Dialect;
 
 const USER_FILES: [&str; 2] = [

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::base::Json;
 use crate::clients::known::Approvals;
-use crate::clients::read::scanner::items;
+use crate::clients::rules::values::items;
 use crate::config::{Place, Toolset};
 
 /// A change to a settings file, outside the search entry.

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::placement::Placement;
-use super::{counterpart, router_entry};
+use super::counterpart;
 use crate::clients::read::entries::Role;
-use crate::clients::read::rule::Rule;
+use crate::clients::read::form;
+use crate::clients::read::survey::Placement;
 use crate::clients::read::survey::{Access, FileSurvey, Survey};
+use crate::clients::rules::rule::Rule;
 use crate::config::Config;
 
 /// Something that is wrong with an entry.
@@ -19,6 +20,8 @@ pub enum Fault {
     },
     /// This direct entry presents a server that the router's config lacks.
     MissingServer(String),
+    /// This server was added to the client after `init`, and does not run behind the router.
+    Unmoved(String),
     /// This search entry has no `--client`, so it may offer what the client's rules forbid.
     NoClient { entry: String, file: PathBuf },
 }
@@ -33,9 +36,11 @@ impl Survey {
     /// Lists the faults in the client's files.
     pub fn audit(&self, config: &Config) -> Vec<Finding> {
         let rules = self.rules_in_force();
+        let is_installed = self.files.iter().any(|it| !it.router_entries.is_empty())
+            || self.servers().any(|it| it.current != Placement::InPlace);
         let mut findings = Vec::new();
         for file in &self.files {
-            for fault in faults_in(file, &rules, config) {
+            for fault in faults_in(file, &rules, config, is_installed) {
                 findings.push(Finding {
                     fault,
                     install_target: file.install_target(),
@@ -56,11 +61,16 @@ impl FileSurvey {
     }
 }
 
-fn faults_in(file: &FileSurvey, rules: &[Rule], config: &Config) -> Vec<Fault> {
+fn faults_in(file: &FileSurvey, rules: &[Rule], config: &Config, is_installed: bool) -> Vec<Fault> {
     let mut faults = Vec::new();
     for server in &file.servers {
         let name = server.entry.name().to_owned();
-        if counterpart::of_moved(config, file, server).is_none() {
+        if server.current == Placement::InPlace {
+            faults.extend(
+                (is_installed && server.wanted != Placement::InPlace)
+                    .then_some(Fault::Unmoved(name)),
+            );
+        } else if server.has_copy() && counterpart::of_moved(config, file, server).is_none() {
             if server.current == Placement::Direct {
                 faults.push(Fault::MissingServer(name));
             }
@@ -75,8 +85,8 @@ fn faults_in(file: &FileSurvey, rules: &[Rule], config: &Config) -> Vec<Fault> {
     for entry in &file.router_entries {
         if entry.role == Role::Search
             && !entry.is_under_projects()
-            && router_entry::starts_router(&entry.written)
-            && !router_entry::names_client(&entry.written)
+            && form::starts_router(&entry.written)
+            && !form::names_client(&entry.written)
         {
             faults.push(Fault::NoClient {
                 entry: entry.name().to_owned(),

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::placement::Placement;
 use crate::base::home::Home;
 use crate::clients::read::files::ClientFile;
-use crate::clients::read::identity::{
+use crate::clients::read::survey::Placement;
+use crate::clients::read::survey::{FileSurvey, Survey, Surveyed};
+use crate::clients::rules::identity::{
     has_filters, has_same_filters, has_same_launch, keeps_filters,
 };
-use crate::clients::read::locations::Locations;
-use crate::clients::read::scanner::Scanner;
-use crate::clients::read::survey::{FileSurvey, Survey, Surveyed};
+use crate::clients::rules::locations::Locations;
+use crate::clients::rules::scanner::Scanner;
 use crate::config::{Config, Server, ServerEntry};
 
 /// The clients' entries that have tool filters, each with its client's id.
@@ -18,7 +18,11 @@ use crate::config::{Config, Server, ServerEntry};
 /// They tell two kinds of rule in the router's config apart. A filter that was copied from a client
 /// binds only that client. A rule that the user wrote binds them all.
 #[derive(Default)]
-pub struct ClientFilters(Vec<(String, Arc<Server>)>);
+pub struct ClientFilters {
+    filtered: Vec<(String, Arc<Server>)>,
+    /// The names of the servers that are wrapped, or are about to be, each with its client's id.
+    wrapped: Vec<(String, String)>,
+}
 
 impl ClientFilters {
     /// Collects them from `surveys`, and from the files of every other client.
@@ -29,24 +33,36 @@ impl ClientFilters {
         }
         let mut scanner = Scanner::new(locations);
         for file in ClientFile::of_every_client(home, locations).concat() {
-            if let Ok(file) = FileSurvey::read(home, &file, &mut scanner) {
+            let is_surveyed = surveys
+                .iter()
+                .flat_map(|it| &it.files)
+                .any(|it| it.file.path == file.path);
+            if !is_surveyed && let Ok(file) = FileSurvey::read(home, &file, &mut scanner) {
                 filters.add(&file);
             }
         }
         filters
     }
 
+    pub fn is_wrapped_elsewhere(&self, name: &str, client: &str) -> bool {
+        self.wrapped.iter().any(|it| it.0 == name && it.1 != client)
+    }
+
     fn add(&mut self, file: &FileSurvey) {
+        let wrapped = file.servers.iter().filter(|it| it.is_to_be_wrapped());
+        self.wrapped
+            .extend(wrapped.map(|it| (it.entry.server_name(), file.file.client_id())));
         for surveyed in file.servers.iter().filter(|it| it.has_filters()) {
             if let Ok(server) = &surveyed.entry.server {
-                self.0.push((file.file.client_id(), Arc::clone(server)));
+                self.filtered
+                    .push((file.file.client_id(), Arc::clone(server)));
             }
         }
     }
 
     /// Whether a server of the router's has its rules from a client.
     pub fn are_in(&self, ours: &Server) -> bool {
-        self.0.iter().any(|(client, theirs)| {
+        self.filtered.iter().any(|(client, theirs)| {
             ours.is_from(client)
                 && has_same_launch(&ours.entry, &theirs.entry)
                 && has_same_filters(&ours.entry, &theirs.entry)
@@ -60,7 +76,7 @@ pub fn of_moved<'a>(
     file: &FileSurvey,
     surveyed: &Surveyed,
 ) -> Option<&'a Arc<Server>> {
-    if surveyed.current == Placement::InPlace {
+    if !surveyed.has_copy() {
         return None;
     }
     let theirs = &surveyed.entry.server.as_ref().ok()?.entry;
@@ -114,4 +130,18 @@ fn rank(ours: &Server, theirs: &ServerEntry, file: &ClientFile) -> [bool; 4] {
         !keeps_filters(&ours.entry, theirs),
         has_other_filters,
     ]
+}
+
+/// Finds the copy of an entry that the user has since added to the client again.
+pub fn outdated<'a>(
+    config: &'a Config,
+    file: &FileSurvey,
+    surveyed: &Surveyed,
+) -> Option<&'a Arc<Server>> {
+    let place = &surveyed.entry.raw.place;
+    let name = match file.receipt.moved(place) {
+        Some(moved) => &moved.server,
+        None => Some(&surveyed.entry.raw.name).filter(|_| file.receipt.covers(place))?,
+    };
+    config.servers.get(name).filter(|_| !surveyed.has_copy())
 }

@@ -1,10 +1,10 @@
 //! Says what will differ for a server after its move, before anything is changed.
 
-use super::placement::Placement;
 use crate::clients::known::Client;
-use crate::clients::read::identity::has_filters;
-use crate::clients::read::rule::Effect;
+use crate::clients::read::survey::Placement;
 use crate::clients::read::survey::Surveyed;
+use crate::clients::rules::identity::has_filters;
+use crate::clients::rules::rule::Effect;
 use crate::config::Server;
 
 /// Describes what changes for one server. `server` is what the router will run for it.

@@ -1,66 +1,30 @@
-//! The servers that a client must not reach through its search entry.
+//! The servers that a client must not reach through its search entry or its shell.
 //!
-//! They are worked out from the client's own files each time that a window connects. So a
+//! They are worked out from the client's own files whenever those or the config change. So a
 //! project's entry cannot override them, and a rule that was added after `install` holds too.
 
-use std::collections::HashMap;
-use std::fmt;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
 use super::counterpart;
-use super::placement::Placement;
+use super::exclusion::Exclusion;
 use crate::base::home::Home;
+use crate::base::worktree::Worktree;
 use crate::base::{Env, LaunchDigest};
-use crate::clients::apply::receipt::Receipt;
 use crate::clients::known::{CLIENTS, Client, Forwarding, client_with_id};
 use crate::clients::read::entries::Role;
 use crate::clients::read::files::ClientFile;
-use crate::clients::read::identity::{CommandOrUrl, keeps_filters};
-use crate::clients::read::locations::Locations;
-use crate::clients::read::rule::Rule;
-use crate::clients::read::scanner::Scanner;
+use crate::clients::read::receipt::{self, Receipt};
+use crate::clients::read::survey::Placement;
 use crate::clients::read::survey::{FileSurvey, Survey, Surveyed};
-use crate::config::{Config, Server};
-
-/// Why a server is left out of a client's search entry.
-#[derive(Debug, Clone)]
-pub enum Exclusion {
-    /// The client has this entry for it or for its twin, under which its own rules apply.
-    OwnEntry(String),
-    /// The client has switched off this entry for it or for its twin.
-    SwitchedOff(String),
-    /// The project has its own server under this name, which takes its place.
-    Shadowed(String),
-    /// The client reaches it as this other server of the router's.
-    Twin(String),
-    /// A rule of the client's names it.
-    Rule { rule: String, remedy: String },
-}
-
-impl fmt::Display for Exclusion {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::OwnEntry(name) => write!(
-                formatter,
-                "This client has its own entry for it, `{name}`. Use that entry's tools."
-            ),
-            Self::SwitchedOff(name) => {
-                write!(formatter, "It is switched off in this client, as `{name}`.")
-            }
-            Self::Shadowed(name) => {
-                write!(formatter, "This project's own `{name}` takes its place.")
-            }
-            Self::Twin(name) => write!(formatter, "This client has it as `{name}`."),
-            Self::Rule { rule, remedy } => write!(
-                formatter,
-                "The client's rule {rule} would not apply through the meta-tools. {remedy}"
-            ),
-        }
-    }
-}
+use crate::clients::rules::identity::{CommandOrUrl, keeps_filters};
+use crate::clients::rules::locations::{Consulted, Locations};
+use crate::clients::rules::rule::{Effect, Rule, Subject};
+use crate::clients::rules::scanner::Scanner;
+use crate::config::{Config, Package, Server};
 
 /// A server that was moved out of the client for search.
 struct Searched {
@@ -83,9 +47,15 @@ pub struct Exclusions {
     /// What is left out by its name in the router's config.
     by_name: HashMap<String, Exclusion>,
     searched: Vec<Searched>,
+    /// The names and packages under which no other client's server may stand in.
+    guarded: Vec<(String, Option<Package>, Exclusion)>,
+    /// The names of the client's own entries.
+    own_names: HashSet<String>,
+    config: Weak<Config>,
+    pub(super) consulted: Consulted,
     /// The rules that the user has not given up.
     rules: Vec<Rule>,
-    /// By launch digest, which covers a server's name too.
+    /// By launch digest, which covers a server's name too. They hold for one config.
     verdicts: Mutex<HashMap<LaunchDigest, Option<Exclusion>>>,
 }
 
@@ -138,9 +108,9 @@ fn applies_in(server: &Surveyed, folders: &[PathBuf]) -> bool {
 
 impl Exclusions {
     /// Reads the files of a client, for a window with these variables and folders.
-    pub fn read(
+    pub(super) fn read(
         home: &Home,
-        config: &Config,
+        config: &Arc<Config>,
         client_id: &str,
         env: &Env,
         folders: &[PathBuf],
@@ -149,17 +119,22 @@ impl Exclusions {
         let mut exclusions = Self {
             client_id: client_id.to_owned(),
             install_target: client_id.to_owned(),
+            config: Arc::downgrade(config),
             ..Self::default()
         };
-        for env in possible_variables(home, client, env) {
-            let locations = Locations {
-                env,
-                folders: folders.to_vec(),
-            };
+        exclusions.consulted.note_path(&receipt::folder(home));
+        let in_main = |folder: &PathBuf| Worktree::of(folder)?.in_main(folder);
+        let of_main = folders
+            .iter()
+            .filter(|_| client.shares_with_worktrees)
+            .filter_map(in_main);
+        let folders = &Vec::from_iter(folders.iter().cloned().chain(of_main));
+        for variables in possible_variables(home, client, env) {
+            let locations = Locations::new(variables, folders.clone());
             let mut files = client.files_upwards(&locations);
             if client.user_files.is_empty() {
                 files = ClientFile::of_unknown_clients(home);
-                files.retain(|file| file.client_id() == client_id);
+                files.retain(|file| file.client_id() == client_id && locations.is_file(&file.path));
             }
             if files.is_empty() {
                 let mut scanner = Scanner::new(&locations);
@@ -168,8 +143,41 @@ impl Exclusions {
             } else {
                 exclusions.learn(&Survey::read(home, &locations, &files), config, folders);
             }
+            exclusions.consulted.add(locations.consulted.take(), env);
         }
         exclusions
+    }
+
+    /// Whether they were worked out for this very config.
+    pub fn is_for(&self, config: &Arc<Config>) -> bool {
+        std::ptr::eq(self.config.as_ptr(), Arc::as_ptr(config))
+    }
+
+    /// Notes the entries that were wrapped or direct, and that the user has deleted since.
+    fn learn_deleted(&mut self, file: &FileSurvey, folders: &[PathBuf]) {
+        let Some(modes) = &file.receipt.modes else {
+            return;
+        };
+        let deleted = |place: &[String]| {
+            let is_elsewhere = matches!(place, [key, project, ..] if key == "projects" && !folders.iter().any(|it| it.starts_with(project)));
+            let is_there = file.servers.iter().any(|it| it.entry.raw.place == place);
+            place.last().filter(|_| !is_elsewhere && !is_there).cloned()
+        };
+        for (place, package) in &modes.wrapped {
+            if let Some(name) = deleted(place) {
+                self.guarded.push((
+                    name.clone(),
+                    Some(package.clone()),
+                    Exclusion::Deleted(name),
+                ));
+            }
+        }
+        for moved in modes.moved.iter().filter(|it| it.is_direct) {
+            if let Some(name) = deleted(&moved.place) {
+                self.by_name
+                    .insert(moved.server.clone(), Exclusion::Deleted(name));
+            }
+        }
     }
 
     fn learn(&mut self, survey: &Survey, config: &Config, folders: &[PathBuf]) {
@@ -179,6 +187,7 @@ impl Exclusions {
             if !file.file.is_of_a_known_client() {
                 self.install_target = file.file.quoted_path();
             }
+            self.learn_deleted(file, folders);
             let here = file.servers.iter().filter(|it| applies_in(it, folders));
             servers.extend(here.map(|server| (file, server)));
             for entry in &file.router_entries {
@@ -216,10 +225,28 @@ impl Exclusions {
     /// Notes one of the client's servers.
     fn learn_server(&mut self, config: &Config, file: &FileSurvey, surveyed: &Surveyed) {
         let name = surveyed.entry.name().to_owned();
-        let Some(launch) = surveyed.entry.launch() else {
+        let Some(launch) = surveyed.entry.launch.clone() else {
             return;
         };
         let ours = counterpart::of_moved(config, file, surveyed);
+        if let Some(old) = counterpart::outdated(config, file, surveyed) {
+            self.by_name
+                .insert(old.name.clone(), Exclusion::OwnEntry(name.clone()));
+        }
+        if surveyed.current != Placement::Search && !surveyed.is_off {
+            self.own_names.insert(name.clone());
+        }
+        let restricts =
+            |rule: &Rule| rule.effect != Effect::Approves && rule.is_bypassed_for(&name);
+        if surveyed.current != Placement::Search
+            && (surveyed.has_filters() || surveyed.rules.iter().any(restricts))
+        {
+            self.guarded.push((
+                name.clone(),
+                surveyed.package(),
+                Exclusion::Restricted(name.clone()),
+            ));
+        }
         let reason = match surveyed.current {
             Placement::InPlace | Placement::Direct if surveyed.is_off => {
                 Exclusion::SwitchedOff(name)
@@ -248,8 +275,66 @@ impl Exclusions {
         self.by_launch.insert(launch, reason);
     }
 
-    /// Returns why a server is left out, if it is.
-    pub fn of(&self, server: &Server) -> Option<Exclusion> {
+    /// Explains a name that is no server of the router's, if the client has an entry of that name.
+    pub fn of_name(&self, name: &str) -> Option<Exclusion> {
+        self.own_names.get(name).cloned().map(Exclusion::OwnEntry)
+    }
+
+    /// Returns why a wrapped server with this command line must not run, if it must not.
+    pub fn of_command(&self, words: &[String]) -> Option<Exclusion> {
+        // A list of the allowed entries has let this one start.
+        let mut rules = self
+            .rules
+            .iter()
+            .filter(|it| matches!(it.subject, Subject::Command(_)))
+            .peekable();
+        rules.peek()?;
+        let launch = CommandOrUrl::of_words(words.iter());
+        rules
+            .find(|it| it.matches_launch(&launch))
+            .map(|it| Exclusion::Command(it.to_string()))
+    }
+
+    /// Returns why the client's model must not call a server with `mcp-router call`, if it must not.
+    pub fn in_shell(&self, server: &Server) -> Option<Exclusion> {
+        match self.in_search(server) {
+            None | Some(Exclusion::OwnEntry(_) | Exclusion::Twin(_) | Exclusion::Shadowed(_)) => {}
+            reason => return reason,
+        }
+        // A rule on all tools of all servers sees the meta-tools, but not a command.
+        let covers_all = |it: &&Rule| {
+            it.effect != Effect::Approves && it.is_catch_all() && it.subject != Subject::EveryCall
+        };
+        let is_own = self.searched.iter().any(|it| it.server == server.name);
+        let guard = self.guard_on(server).filter(|_| !is_own);
+        guard.or_else(|| Some(self.because_of(self.rules.iter().find(covers_all)?, false)))
+    }
+
+    /// Finds what keeps a server from standing in for an entry of its name or package.
+    fn guard_on(&self, server: &Server) -> Option<Exclusion> {
+        let words = server.entry.words();
+        let package = (!words.is_empty()).then(|| Package::of(&words));
+        let is_like = |name: &str, other: &Option<Package>| {
+            let label = server
+                .name
+                .strip_prefix(name)
+                .and_then(|it| it.strip_prefix('-'));
+            server.name == name
+                || label.is_some_and(|it| server.is_from(it))
+                || (package.is_some() && package == *other)
+        };
+        let mut alike = self
+            .guarded
+            .iter()
+            .filter(|(name, other, _)| is_like(name, other));
+        // What the user has added to the router since is meant for every client.
+        let found = alike
+            .find(|(.., reason)| server.is_moved() || !matches!(reason, Exclusion::Deleted(_)));
+        found.map(|(.., reason)| reason.clone())
+    }
+
+    /// Returns why a server is left out of the search entry, if it is.
+    pub fn in_search(&self, server: &Server) -> Option<Exclusion> {
         let mut verdicts = self.verdicts.lock();
         if let Some(verdict) = verdicts.get(&server.launch_digest) {
             return verdict.clone();
@@ -280,8 +365,13 @@ impl Exclusions {
         }
         let rule = self.rules.iter().find(|rule| {
             rule.matches_launch(&launch) || names.iter().any(|name| rule.is_bypassed_for(name))
-        })?;
-        Some(self.because_of(rule, is_the_clients))
+        });
+        match rule {
+            Some(rule) => Some(self.because_of(rule, is_the_clients)),
+            None => self
+                .guard_on(server)
+                .filter(|_| !is_the_clients && server.is_moved()),
+        }
     }
 
     /// Describes a rule with its remedy. `install` gives entries only to the client's own servers.

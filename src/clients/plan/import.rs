@@ -2,17 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::counterpart::ClientFilters;
-use super::placement::Placement;
+use super::copies::Copies;
+use super::counterpart::{self, ClientFilters};
 use crate::base::{Json, text};
 use crate::clients::error::EditorError;
 use crate::clients::known::Client;
 use crate::clients::read::files::ClientFile;
-use crate::clients::read::identity::{has_same_filters, has_same_launch, keeps_filters};
-use crate::clients::read::survey::Surveyed;
+use crate::clients::read::survey::Placement;
+use crate::clients::read::survey::{FileSurvey, Surveyed};
+use crate::clients::rules::identity::{
+    has_filters, has_same_filters, has_same_launch, keeps_filters,
+};
 use crate::config::dialect::{RawEntry, free_name};
-use crate::config::edit::Draft;
-use crate::config::{Server, Timeouts, check_name, child_place, credentials};
+use crate::config::{Server, Timeouts, check_name, credentials};
 use crate::wire::to_object;
 
 /// What became of an entry.
@@ -23,6 +25,8 @@ pub enum Imported {
         launch: String,
         is_off: bool,
     },
+    /// It takes the place of the copy that an earlier entry of its name had.
+    Replaced { name: String, launch: String },
     /// The config has it already, perhaps from another client in this run.
     Same { name: String, is_new: bool },
     /// It was not copied, for this reason.
@@ -31,16 +35,16 @@ pub enum Imported {
 
 /// Adds servers to the router's config.
 pub struct Importer<'a> {
-    config: &'a mut Draft,
+    copies: &'a mut Copies,
     filters: &'a ClientFilters,
     /// The names of the servers that it has added.
     pub added: Vec<String>,
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(config: &'a mut Draft, filters: &'a ClientFilters) -> Self {
+    pub fn new(copies: &'a mut Copies, filters: &'a ClientFilters) -> Self {
         Self {
-            config,
+            copies,
             filters,
             added: Vec::new(),
         }
@@ -52,10 +56,11 @@ impl<'a> Importer<'a> {
     /// keeps its filters in the client, so they are not copied.
     pub fn import(
         &mut self,
-        file: &ClientFile,
+        survey: &FileSurvey,
         server: &Surveyed,
         will_move: bool,
     ) -> Result<Imported, EditorError> {
+        let file = &survey.file;
         if server.is_forbidden || server.entry.server.is_err() {
             return Ok(Imported::Skipped(server.reason.clone()));
         }
@@ -77,7 +82,14 @@ impl<'a> Importer<'a> {
         };
 
         // Filters are part of what a server is, so that one client's never bind another.
-        let servers = self.config.config()?.servers;
+        let client = file.client_id();
+        if let Some(old) = counterpart::outdated(&self.copies.config, survey, server).cloned()
+            && !has_same_launch(&old.entry, &theirs.entry)
+            && !self.copies.remove_client(&old, &client)?
+        {
+            return self.replace(&old, raw, &theirs);
+        }
+        let servers = &self.copies.config.servers;
         let same = servers.values().find(|ours| {
             has_same_launch(&ours.entry, &theirs.entry)
                 && has_same_filters(&ours.entry, &theirs.entry)
@@ -99,25 +111,31 @@ impl<'a> Importer<'a> {
                     && has_same_filters(&ours.entry, &unfiltered.entry)
             })
         };
-        match imported_before().or(same).or_else(guarded) {
-            Some(ours) => self.merge(ours, &theirs),
-            None => self.add(file, raw, &theirs),
+        match imported_before().or(same).or_else(guarded).cloned() {
+            Some(ours) => self.merge(&ours, &theirs),
+            None => self.add(file, server.entry.server_name(), raw, &theirs),
         }
     }
 
     fn add(
         &mut self,
         file: &ClientFile,
+        wanted: String,
         raw: RawEntry,
         server: &Server,
     ) -> Result<Imported, EditorError> {
-        let servers = self.config.config()?.servers;
-        let wanted = text::one_line(&raw.name.replace(':', "-"), 100);
-        let is_taken = |name: &str| servers.contains_key(name) || check_name(name).is_err();
+        let config = &self.copies.config;
+        // Rules go by name, so one client's filters would bind another's wrapped server.
+        let restricts = has_filters(&server.entry) || server.entry.disabled;
+        let is_taken = |name: &str| {
+            config.servers.contains_key(name)
+                || check_name(name).is_err()
+                || (restricts
+                    && (config.rules.contains_key(name)
+                        || self.filters.is_wrapped_elsewhere(name, &file.client_id())))
+        };
         let name = free_name(&wanted, &file.label(), is_taken);
-
-        let fields = raw.fields;
-        self.config.add_server(&name, fields)?;
+        self.copies.set(&name, raw.fields)?;
         self.added.push(name.clone());
         Ok(Imported::New {
             name,
@@ -126,19 +144,42 @@ impl<'a> Importer<'a> {
         })
     }
 
+    /// Makes a copy start what its client's entry does now. The user's own rules for it stay.
+    fn replace(
+        &mut self,
+        old: &Server,
+        mut raw: RawEntry,
+        server: &Server,
+    ) -> Result<Imported, EditorError> {
+        for (key, kept) in [("deny", &old.entry.deny), ("confirm", &old.entry.confirm)] {
+            if let (Some(Value::Array(theirs)), Value::Array(kept)) =
+                (raw.fields.get_mut(key), json!(kept))
+            {
+                theirs.retain(|it| !kept.contains(it));
+                theirs.extend(kept);
+            }
+        }
+        self.copies.set(&old.name, raw.fields)?;
+        self.added.push(old.name.clone());
+        Ok(Imported::Replaced {
+            name: old.name.clone(),
+            launch: shown_launch(server),
+        })
+    }
+
     /// Makes a server of the config serve a client's equal entry too.
     fn merge(&mut self, ours: &Server, theirs: &Server) -> Result<Imported, EditorError> {
         let is_new = self.added.contains(&ours.name);
         // What was in the config before, and came from no client, is the user's own choice.
         if is_new || ours.is_moved() {
-            extend_timeouts(self.config, ours, theirs)?;
+            extend_timeouts(self.copies, ours, theirs)?;
         }
         if is_new && ours.entry.disabled && !theirs.entry.disabled {
-            self.config.set_disabled(&ours.name, false)?;
+            self.copies.put(ours, &["disabled"], None)?;
         }
         if ours.is_moved() {
             for client in &theirs.entry.from_clients {
-                add_client(self.config, ours, client)?;
+                self.copies.add_client(&ours.name, client)?;
             }
         }
         Ok(Imported::Same {
@@ -146,19 +187,6 @@ impl<'a> Importer<'a> {
             is_new,
         })
     }
-}
-
-/// Adds a client to a server's `fromClients`.
-pub fn add_client(config: &mut Draft, server: &Server, client: &str) -> Result<(), EditorError> {
-    if !server.is_from(client) {
-        let mut clients = server.entry.from_clients.clone();
-        clients.push(client.to_owned());
-        config.put(
-            &child_place(&server.place, "fromClients"),
-            Some(&json!(clients)),
-        )?;
-    }
-    Ok(())
 }
 
 /// Removes from an entry what only withholds its tools, or the whole of it in some projects.
@@ -187,7 +215,7 @@ fn remove_filters(fields: &mut Json) {
 }
 
 /// Gives an entry the timeouts that its client has by default, and room for its `callMs`.
-fn add_default_timeouts(fields: &mut Json, client: &Client) {
+pub fn add_default_timeouts(fields: &mut Json, client: &Client) {
     let mut timeouts = crate::wire::into_object(fields.get("timeouts").cloned());
     for (key, millis) in client.default_timeouts {
         timeouts.entry(*key).or_insert(json!(millis));
@@ -202,8 +230,7 @@ fn add_default_timeouts(fields: &mut Json, client: &Client) {
 }
 
 /// Raises each of our server's timeouts to the client's, where that is longer.
-fn extend_timeouts(config: &mut Draft, ours: &Server, theirs: &Server) -> Result<(), EditorError> {
-    let place = child_place(&ours.place, "timeouts");
+fn extend_timeouts(copies: &mut Copies, ours: &Server, theirs: &Server) -> Result<(), EditorError> {
     for (key, millis) in to_object(&theirs.entry.timeouts) {
         let present = match key.as_str() {
             "connectMs" => ours.timeouts.connect,
@@ -215,7 +242,7 @@ fn extend_timeouts(config: &mut Draft, ours: &Server, theirs: &Server) -> Result
             .as_u64()
             .is_some_and(|millis| u128::from(millis) > present.as_millis())
         {
-            config.put(&child_place(&place, &key), Some(&millis))?;
+            copies.put(ours, &["timeouts", &key], Some(millis))?;
         }
     }
     Ok(())
@@ -226,6 +253,6 @@ fn shown_launch(server: &Server) -> String {
     let values = ["url", "command", "args"]
         .into_iter()
         .filter_map(|key| masked.get(key));
-    let words = Vec::from_iter(values.flat_map(crate::clients::read::scanner::strings));
+    let words = Vec::from_iter(values.flat_map(crate::clients::rules::values::strings));
     text::one_line(&words.join(" "), 300)
 }

@@ -1,39 +1,21 @@
 //! Plans the changes to a client's files that put each server where its survey wants it.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use serde_json::json;
-
-use super::counterpart::{self, ClientFilters};
+use super::counterpart;
 use super::differences;
-use super::import::add_client;
-use super::placement::{Mode, Placement};
-use super::router_entry::{self, EntryWriter};
+use super::file_edit::{FileEdit, Outcome};
+use super::installer::Installer;
 use super::search_entry::SearchEntry;
-use crate::base::home::Home;
-use crate::clients::apply::file_edit::{FileEdit, Outcome};
-use crate::clients::apply::receipt::Moved;
 use crate::clients::error::EditorError;
-use crate::clients::read::identity::has_same_filters;
-use crate::clients::read::locations::Locations;
-use crate::clients::read::survey::{Access, FileSurvey, Survey, Surveyed};
-use crate::config::dialect::Dialect;
-use crate::config::edit::Draft;
-use crate::config::{Config, Server, child_place};
+use crate::clients::read::entries::Role;
+use crate::clients::read::form;
+use crate::clients::read::receipt::Moved;
+use crate::clients::read::survey::{Access, FileSurvey, Surveyed};
+use crate::clients::read::survey::{Mode, Placement};
+use crate::config::{Config, Server};
 
-/// Plans the changes for one client. It may also change the draft of the router's config.
-pub struct Installer<'a> {
-    pub home: &'a Home,
-    /// This binary.
-    pub program: &'a Path,
-    pub locations: &'a Locations,
-    pub survey: &'a Survey,
-    pub filters: &'a ClientFilters,
-    pub config: &'a mut Draft,
-}
-
-impl<'a> Installer<'a> {
+impl Installer<'_> {
     /// Plans one installation for each file that the command is about.
     pub fn plan(&mut self) -> Result<Vec<FileEdit>, EditorError> {
         let mut files = Vec::from_iter(&self.survey.files);
@@ -45,11 +27,23 @@ impl<'a> Installer<'a> {
                 let outcome = self.place(&mut installation, file, server)?;
                 installation.outcomes.push(outcome);
             }
+            for entry in file
+                .router_entries
+                .iter()
+                .filter(|_| file.access == Access::Editable)
+            {
+                if matches!(entry.role, Role::Direct(_)) {
+                    installation.write(
+                        &entry.raw.place,
+                        Some(&self.writer(file).refresh_direct(&entry.written)),
+                    )?;
+                }
+            }
             installations.push(installation);
         }
 
-        let config = self.config.config()?;
-        let searched = self.searched_servers(&config, &installations);
+        let config = &self.copies.config;
+        let searched = self.searched_servers(config, &installations);
         let mut settings = None;
         for (file, installation) in files.iter().zip(&mut installations) {
             if file.access == Access::Editable {
@@ -98,16 +92,6 @@ impl<'a> Installer<'a> {
         searched.into_iter().map(Arc::as_ref).collect()
     }
 
-    fn writer(&self, file: &FileSurvey) -> EntryWriter<'a> {
-        EntryWriter {
-            client: self.survey.client,
-            client_id: &self.survey.client_id,
-            shape: file.entry_shape(),
-            home: self.home,
-            program: self.program,
-        }
-    }
-
     /// Puts one server's entry where it is wanted, provided that the router's config has it.
     fn place(
         &mut self,
@@ -122,11 +106,16 @@ impl<'a> Installer<'a> {
             server: None,
             warnings: Vec::new(),
         };
-        let config = self.config.config()?;
-        let server = counterpart::for_move(&config, self.filters, file, surveyed);
         let is_editable = file.access == Access::Editable;
+        if surveyed.is_to_be_wrapped()
+            && (!is_editable || self.wrap(installation, file, surveyed, &mut outcome)?)
+        {
+            return Ok(outcome);
+        }
+        let server =
+            counterpart::for_move(&self.copies.config, self.filters, file, surveyed).cloned();
         let is_new = surveyed.current == Placement::InPlace;
-        match server {
+        match &server {
             _ if surveyed.wanted == Placement::InPlace => {}
             Some(server) if is_new && !server.is_runnable() => {
                 outcome.placement = Placement::InPlace;
@@ -136,7 +125,12 @@ impl<'a> Installer<'a> {
             Some(server) => {
                 outcome.server = Some(server.name.clone());
                 if is_editable {
-                    outcome.warnings = self.move_entry(installation, file, surveyed, server)?;
+                    outcome.warnings.extend(self.move_entry(
+                        installation,
+                        file,
+                        surveyed,
+                        server,
+                    )?);
                 }
             }
             None if is_new => {
@@ -191,8 +185,8 @@ impl<'a> Installer<'a> {
             let writer = self.writer(file);
             let entry = writer.direct(original, &surveyed.added_variables, &server);
             // The client may have saved the same launch in a form of its own.
-            let now = installation.get(place)?;
-            if !now.is_some_and(|now| router_entry::starts_alike(&now, &entry)) {
+            let now = installation.get(place);
+            if !now.is_some_and(|now| form::starts_alike(&now, &entry)) {
                 installation.write(place, Some(&entry))?;
             }
         } else {
@@ -210,48 +204,25 @@ impl<'a> Installer<'a> {
         Ok(warnings)
     }
 
-    /// Makes a server start as this client started it. A direct entry keeps its filters in the
-    /// client, so a copy of them that only this client uses is removed.
+    /// Makes a server start as this client started it.
     fn adapt_server(
         &mut self,
         server: &Server,
         surveyed: &Surveyed,
     ) -> Result<Arc<Server>, EditorError> {
         let client = &self.survey.client_id;
-        add_client(self.config, server, client)?;
-        let theirs = surveyed.entry.server.as_ref();
-        let has_their_filters = theirs.is_ok_and(|it| has_same_filters(&server.entry, &it.entry));
-        if surveyed.wanted == Placement::Direct
-            && has_their_filters
-            && server.entry.from_clients == [client.clone()]
-        {
-            for key in ["allow", "deny", "confirm"] {
-                self.config.put(&child_place(&server.place, key), None)?;
-            }
+        let server = self.copies.add_client(&server.name, client)?;
+        match surveyed.wanted {
+            Placement::Direct => self.remove_copied_filters(server, surveyed),
+            Placement::Search | Placement::InPlace => Ok(server),
         }
-        if surveyed.wanted == Placement::Direct && self.has_mistaken_denial(server, surveyed) {
-            self.config.put(&child_place(&server.place, "deny"), None)?;
-        }
-        Ok(Arc::clone(&self.config.config()?.servers[&server.name]))
-    }
-
-    /// Whether a server has the denial of every tool that the first release made of OpenCode's
-    /// `"tools": { "a_*": false }`, even where some tools were switched on again.
-    fn has_mistaken_denial(&self, server: &Server, surveyed: &Surveyed) -> bool {
-        let name = surveyed.entry.name();
-        let switches = [format!("{name}_*"), format!("{name}*")];
-        self.survey.client.dialect == Dialect::OpenCode
-            && surveyed.current == Placement::Search
-            && !server.is_moved()
-            && json!(server.entry.deny) == json!(["*"])
-            && surveyed.rules.iter().any(|it| switches.contains(&it.text))
     }
 
     /// Notes in the receipt what a window will need to know: which rules the user has given up,
     /// and where the client's files are.
     fn note_modes(&self, installation: &mut FileEdit, file: &FileSurvey) {
-        if !installation.is_file_changed
-            && installation.receipt.replaced.is_empty()
+        if !installation.draft.is_changed()
+            && !installation.receipt.has_changes()
             && file.router_entries.is_empty()
         {
             return;
@@ -269,6 +240,5 @@ impl<'a> Installer<'a> {
                 }
             }
         }
-        installation.is_receipt_changed = installation.receipt.modes != file.receipt.modes;
     }
 }

@@ -2,11 +2,19 @@
 
 pub mod approvals;
 pub mod audit;
+pub mod carry;
+pub mod copies;
 pub mod counterpart;
 pub mod differences;
+pub mod exclusion;
+pub mod exclusion_cache;
 pub mod exclusions;
+pub mod file_edit;
 pub mod import;
-pub mod install;
+mod install;
+pub mod installer;
 pub mod placement;
 pub mod router_entry;
 pub mod search_entry;
+pub mod uninstall;
+mod wrap;

@@ -6,23 +6,13 @@ use crate::base::home::Home;
 use crate::clients::known::{Client, ProjectEntry};
 use crate::clients::read::files::ClientFile;
 use crate::clients::read::git;
-use crate::clients::read::identity::has_same_launch;
-use crate::clients::read::locations::Locations;
-use crate::clients::read::rule::{Effect, Rule};
-use crate::clients::read::scanner::Scanner;
 use crate::clients::read::survey::{Access, FileSurvey, Survey, Surveyed};
+use crate::clients::read::survey::{Mode, Placement};
+use crate::clients::rules::identity::has_same_launch;
+use crate::clients::rules::locations::Locations;
+use crate::clients::rules::rule::{Effect, Rule};
+use crate::clients::rules::scanner::Scanner;
 use crate::config::Config;
-
-/// What `--mode` asks for.
-#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Mode {
-    /// Direct where a rule may name the server or the client defers tools, and otherwise search
-    Auto,
-    /// Behind the meta-tools, even if a rule stops applying
-    Search,
-    /// Each server under its own name
-    Direct,
-}
 
 /// What a command asks of a survey.
 #[derive(Clone, Copy, Default)]
@@ -33,16 +23,6 @@ pub struct ModeChoice<'a> {
     pub named_file: Option<&'a Path>,
     /// If given, a server that this config lacks stays in place.
     pub only_servers_of: Option<&'a Config>,
-}
-
-/// Where a server's entry is, or is to be.
-#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Placement {
-    /// The client starts it itself.
-    InPlace,
-    Direct,
-    Search,
 }
 
 impl Survey {
@@ -60,6 +40,9 @@ impl Survey {
         let rules = survey.rules_in_force();
         for file in &mut survey.files {
             file.access = access_to(&file.file, request.named_file);
+            let is_named = file.access == Access::Editable && request.named_file.is_some();
+            file.is_shared =
+                is_named && file.file.project.is_some() && git::may_be_tracked(&file.file.path);
             if file.access == Access::NotNamed {
                 continue;
             }
@@ -73,6 +56,7 @@ impl Survey {
                     client,
                     request,
                     is_tracked: file.access == Access::Tracked,
+                    is_shared: file.is_shared,
                     state,
                     rules: &rules,
                 };
@@ -105,7 +89,6 @@ impl Survey {
     }
 
     fn reason_for_own_entry(&self, file: &FileSurvey, server: &Surveyed) -> Option<String> {
-        let launch = server.entry.launch();
         for other_file in &self.files {
             for other in &other_file.servers {
                 if other.wanted == Placement::Search {
@@ -113,7 +96,7 @@ impl Survey {
                 }
                 let name = other.entry.name();
                 // The search entry leaves out both.
-                if other.entry.launch() == launch {
+                if other.entry.launch == server.entry.launch {
                     return Some(format!("it is a twin of {name}, which is not searched"));
                 }
                 // Without the project's entry, the user's would come back into force there.
@@ -143,6 +126,7 @@ struct Facts<'a> {
     client: &'static Client,
     request: ModeChoice<'a>,
     is_tracked: bool,
+    is_shared: bool,
     state: ProjectEntry,
     /// The client's rules that the user has not given up.
     rules: &'a [Rule],
@@ -163,6 +147,17 @@ impl Facts<'_> {
         };
         server.wanted = wanted;
         server.reason = reason;
+        if let (Some(config), Ok(theirs)) = (self.request.only_servers_of, &server.entry.server)
+            && server.current == Placement::InPlace
+            && server.needs_import()
+            && !config
+                .servers
+                .values()
+                .any(|ours| has_same_launch(&ours.entry, &theirs.entry))
+        {
+            server.wanted = Placement::InPlace;
+            server.reason = "the router does not have it; `mcp-router import` copies it".into();
+        }
     }
 
     fn keeps_mode(&self, server: &Surveyed) -> bool {
@@ -184,13 +179,12 @@ impl Facts<'_> {
         if let Some(rule) = on_launch {
             return Some(format!("{rule} goes by its command or URL"));
         }
-        let lacks_it = |config: &Config| {
-            let mut servers = config.servers.values();
-            !servers.any(|ours| has_same_launch(&ours.entry, theirs))
-        };
         let reason = if self.is_tracked {
             "git tracks this file, and others who use it have no such router. To change it \
              anyway, name it in `mcp-router install FILE`"
+        } else if self.is_shared && theirs.url.is_some() && self.request.mode != Some(Mode::Search)
+        {
+            "it is remote, and others who use this file have no copy of it"
         } else if server.is_off {
             "it is switched off"
         } else if self.state == ProjectEntry::AwaitsApproval {
@@ -202,10 +196,6 @@ impl Facts<'_> {
             && self.request.mode != Some(Mode::Search)
         {
             "it is remote, so there is no process to save, and the client holds its sign-in"
-        } else if server.current == Placement::InPlace
-            && self.request.only_servers_of.is_some_and(lacks_it)
-        {
-            "the router does not have it; `mcp-router import` copies it"
         } else {
             return None;
         };
@@ -218,6 +208,10 @@ impl Facts<'_> {
         match (self.request.mode, naming) {
             (Some(Mode::Search), _) => (Placement::Search, "as --mode asks".into()),
             (Some(Mode::Direct), _) => (Placement::Direct, "as --mode asks".into()),
+            _ if self.is_shared => (
+                Placement::Direct,
+                "others use this file, so its servers stay defined in it".into(),
+            ),
             (_, Some(rule)) => (Placement::Direct, format!("{rule} may name it")),
             (_, None) if self.client.defers_tools => (
                 Placement::Direct,

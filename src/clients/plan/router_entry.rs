@@ -1,4 +1,5 @@
-//! Writes the entries that start the router in a client's file: direct ones, and the search entry.
+//! Writes the entries that start the router in a client's file: wrapped and direct ones, and the
+//! search entry.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -8,140 +9,23 @@ use serde_json::{Value, json};
 use crate::base::Json;
 use crate::base::files::canonical;
 use crate::base::home::Home;
-use crate::clients::apply::program::is_short_lived;
 use crate::clients::known::{Client, EntryShape, Forwarding};
-use crate::clients::read::scanner::strings;
+use crate::clients::program::is_short_lived;
+use crate::clients::read::form::{self, TIMEOUT_VARIABLES, Wrapper, names_client, with_launch_of};
+use crate::clients::rules::values::strings;
 use crate::config::Server;
 use crate::launch::FORWARDED_LIST;
 use crate::launch::variables::FORWARDED_PREFIX;
 use crate::wire::into_object;
-
-/// The name of a search entry, unless it is taken.
-pub const SEARCH_ENTRY_NAME: &str = "mcp-router";
-
-/// The keys, in any client, that say what an entry starts or reaches and with which credentials.
-/// All other keys are the client's own business, and a direct entry keeps them.
-const LAUNCH_KEYS: [&str; 25] = [
-    "type",
-    "transport",
-    "transportType",
-    "command",
-    "args",
-    "env",
-    "environment",
-    "env_vars",
-    "envFile",
-    "cwd",
-    "url",
-    "serverUrl",
-    "httpUrl",
-    "headers",
-    "http_headers",
-    "env_http_headers",
-    "bearer_token_env_var",
-    "auth",
-    "oauth",
-    "oauthClient",
-    "oauthClientId",
-    "oauthPublicClient",
-    "oauthScopes",
-    "oauth_resource",
-    "scopes",
-];
-
-/// Trae's timeouts, which stand among an entry's variables or headers.
-const TIMEOUT_VARIABLES: [&str; 2] = ["START_MCP_TIMEOUT_MS", "RUN_MCP_TIMEOUT_MS"];
 
 /// The variables that Codex passes to every server, and so are not for one alone.
 const PASSED_ANYWAY: [&str; 10] = [
     "HOME", "LOGNAME", "PATH", "SHELL", "USER", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ",
 ];
 
-/// Whether an entry, as it is written, starts `mcp-router connect` without a wrapper.
-pub fn starts_router(entry: &Value) -> bool {
-    let words = command_line(entry);
-    let Some((program, arguments)) = words.split_first() else {
-        return false;
-    };
-    let is_named_so = Path::new(program)
-        .file_stem()
-        .is_some_and(|name| name == "mcp-router");
-    is_named_so || arguments.starts_with(&["connect", "--client"])
-}
-
-/// Whether an entry that starts the router says which client it is in.
-pub fn names_client(entry: &Value) -> bool {
-    let words = command_line(entry);
-    words.iter().any(|word| word.starts_with("--client"))
-}
-
-/// Returns the object that has an entry's launch keys. Cline nests them when it saves its file.
-fn launch_keys(entry: &Value) -> &Value {
-    let nested = entry.get("transport").filter(|it| it.is_object());
-    nested.unwrap_or(entry)
-}
-
-/// Returns an entry's program and arguments, as they are written.
-fn command_line(entry: &Value) -> Vec<&str> {
-    let launch = launch_keys(entry);
-    let arguments = strings(&launch["args"]);
-    strings(&launch["command"]).chain(arguments).collect()
-}
-
-/// Returns the key under which a local server's launch has its variables.
-fn variables_key(launch: &Value) -> &'static str {
-    if launch["command"].is_array() {
-        "environment"
-    } else {
-        "env"
-    }
-}
-
-/// Returns a local server's variables.
-fn variables(entry: &Value) -> Json {
-    let launch = launch_keys(entry);
-    into_object(launch.get(variables_key(launch)).cloned())
-}
-
-/// Whether two local entries have the same command line and variables, in whatever form.
-pub fn starts_alike(a: &Value, b: &Value) -> bool {
-    command_line(a) == command_line(b) && variables(a) == variables(b)
-}
-
-/// Returns the variables of a direct entry that `install` did not write.
-pub fn added_variables(direct: &Value) -> Json {
-    let mut variables = variables(direct);
-    variables.retain(|name, _| {
-        !name.starts_with("MCP_ROUTER_") && !TIMEOUT_VARIABLES.contains(&name.as_str())
-    });
-    variables
-}
-
-/// Returns the entry that was there `before`, with what has been added to the router's since.
-pub fn restored(now: &Value, before: &Value) -> Value {
-    let mut entry = with_launch_of(now, before);
-    let launch = match entry.get_mut("transport") {
-        Some(nested @ Value::Object(_)) => nested,
-        _ => &mut entry,
-    };
-    let key = variables_key(launch);
-    let added = added_variables(now);
-    if launch.get("command").is_some() && !added.is_empty() {
-        let mut variables = variables(launch);
-        variables.extend(added);
-        launch[key] = variables.into();
-    }
-    entry
-}
-
-/// Returns `entry` with the launch keys of `source` in place of its own.
-fn with_launch_of(entry: &Value, source: &Value) -> Value {
-    let mut merged = into_object(source.clone());
-    let entry = into_object(entry.clone());
-    let is_launch = |key: &String| LAUNCH_KEYS.contains(&key.as_str());
-    merged.retain(|key, _| is_launch(key) || entry.contains_key(key));
-    merged.extend(entry.into_iter().filter(|(key, _)| !is_launch(key)));
-    merged.into()
+/// Whether an entry names the router by a path that is gone, or may be after an upgrade.
+fn is_unreliable(program: &Path) -> bool {
+    program.is_absolute() && (!program.exists() || is_short_lived(program))
 }
 
 /// Writes one client's entries for one router.
@@ -155,6 +39,44 @@ pub struct EntryWriter<'a> {
 }
 
 impl EntryWriter<'_> {
+    /// Makes the words that run a server behind the router. A file that others use gets those that
+    /// work on any machine.
+    pub fn wrapper(&self, name: &str, options: &[String], is_portable: bool) -> Wrapper {
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let mut words = vec!["mcp-router".to_owned(), "run".to_owned()];
+        if !is_portable {
+            words[0] = text(self.program);
+            words.extend([
+                "--client".into(),
+                self.client_id.into(),
+                "--home".into(),
+                text(self.home.root()),
+            ]);
+            words.extend(
+                self.home
+                    .named_config()
+                    .into_iter()
+                    .flat_map(|it| ["--config".into(), text(it)]),
+            );
+        }
+        words.extend(["--name".into(), name.into()]);
+        Wrapper([&words, options, &["--".into()]].concat())
+    }
+
+    /// Mends the paths in a wrapper that has come from another machine, or outlived its program.
+    pub fn refresh_wrapper(&self, mut wrapper: Wrapper) -> Wrapper {
+        if is_unreliable(Path::new(&wrapper.0[0])) {
+            wrapper.0[0] = self.program.to_string_lossy().into_owned();
+        }
+        if let Some(home) = wrapper
+            .option("--home")
+            .filter(|it| !Path::new(it).exists())
+        {
+            *home = self.home.root().to_string_lossy().into_owned();
+        }
+        wrapper
+    }
+
     /// Rewrites a server's entry so that it starts the router as that server.
     ///
     /// The entry's `env` goes to the router's config with the server, so that it cannot configure
@@ -189,6 +111,18 @@ impl EntryWriter<'_> {
         entry.into()
     }
 
+    /// Mends the program of a direct entry that no receipt knows of.
+    pub fn refresh_direct(&self, existing: &Value) -> Value {
+        let mut words = form::words(existing);
+        if let Some(program) = words
+            .first_mut()
+            .filter(|it| is_unreliable(Path::new(it.as_str().unwrap_or_default())))
+        {
+            *program = json!(self.program);
+        }
+        form::with_words(existing, &words)
+    }
+
     /// Brings an existing search entry up to date, and keeps what the user has put in it.
     pub fn refresh_search(
         &self,
@@ -196,11 +130,11 @@ impl EntryWriter<'_> {
         servers: &[&Server],
         has_read_only_tool: bool,
     ) -> Value {
-        let mut words = Vec::from_iter(command_line(existing).into_iter().map(str::to_owned));
+        let mut words = form::command_line(existing);
         let program = Path::new(&words[0]);
         // Another copy may be of a release that refuses the arguments which are added here.
         let may_be_older = !names_client(existing) && canonical(program) != canonical(self.program);
-        if program.is_absolute() && (may_be_older || !program.exists() || is_short_lived(program)) {
+        if (program.is_absolute() && may_be_older) || is_unreliable(program) {
             words[0] = self.program.to_string_lossy().into_owned();
         }
         if !names_client(existing) {

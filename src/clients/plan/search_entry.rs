@@ -2,17 +2,18 @@
 
 use serde_json::Value;
 
-use super::placement::{Mode, Placement};
-use super::router_entry::{self, EntryWriter, SEARCH_ENTRY_NAME};
-use crate::clients::apply::file_edit::FileEdit;
-use crate::clients::apply::receipt::Receipt;
+use super::file_edit::FileEdit;
+use super::router_entry::EntryWriter;
 use crate::clients::error::EditorError;
 use crate::clients::known::Approvals;
 use crate::clients::read::entries::{Entry, Role};
-use crate::clients::read::locations::Locations;
-use crate::clients::read::rule::{Effect, Subject};
+use crate::clients::read::form::{self, SEARCH_ENTRY_NAME};
+use crate::clients::read::receipt::Receipt;
 use crate::clients::read::survey::{FileSurvey, Survey};
+use crate::clients::read::survey::{Mode, Placement};
 use crate::clients::read::{entry_rules, git};
+use crate::clients::rules::locations::Locations;
+use crate::clients::rules::rule::{Effect, Subject};
 use crate::config::dialect::free_name;
 use crate::config::{Place, Server, Toolset, child_place};
 use crate::wire::into_object;
@@ -33,9 +34,10 @@ fn allowed_list() -> Place {
     vec!["mcp".to_owned(), "allowed".to_owned()]
 }
 
-fn has_allowed_list(installation: &FileEdit) -> Result<bool, EditorError> {
-    let list = installation.get(&allowed_list())?;
-    Ok(list.is_some_and(|list| list.is_array()))
+fn has_allowed_list(installation: &FileEdit) -> bool {
+    installation
+        .get(&allowed_list())
+        .is_some_and(|list| list.is_array())
 }
 
 fn has_searched_server(installation: &FileEdit) -> bool {
@@ -61,9 +63,9 @@ impl SearchEntry<'_> {
                 return Ok(());
             }
             // One behind a wrapper is the user's own work.
-            Some(entry) if !router_entry::starts_router(&entry.written) => return Ok(()),
+            Some(entry) if !form::starts_router(&entry.written) => return Ok(()),
             Some(entry) => entry.raw.place.clone(),
-            None if self.is_wanted(installation)? => self.free_place(installation)?,
+            None if self.is_wanted(installation) => self.free_place(installation),
             None => return Ok(()),
         };
         let name = place.last().map_or(SEARCH_ENTRY_NAME, String::as_str);
@@ -77,7 +79,7 @@ impl SearchEntry<'_> {
         }
         installation.set(&place, &entry)?;
         installation.has_search_entry = true;
-        if has_searched_server(installation) && has_allowed_list(installation)? {
+        if has_searched_server(installation) && has_allowed_list(installation) {
             installation.append(&allowed_list(), name.into())?;
         }
         if self.loses_approvals() {
@@ -95,39 +97,39 @@ impl SearchEntry<'_> {
     }
 
     /// Whether a file that has no search entry is to get one.
-    fn is_wanted(&self, installation: &FileEdit) -> Result<bool, EditorError> {
+    fn is_wanted(&self, installation: &FileEdit) -> bool {
         let file = &self.file.file;
         if file.client.is_old_file(&file.path) {
-            return Ok(false);
+            return false;
         }
         if file.project.is_some() {
-            return Ok(has_searched_server(installation));
+            return has_searched_server(installation);
         }
         if !self.searched.is_empty() {
-            return Ok(true);
+            return true;
         }
         // A list of the only servers that may run would refuse it.
         let mut rules = self.survey.rules.iter();
         let is_refused =
-            has_allowed_list(installation)? || rules.any(|it| it.subject == Subject::EveryLaunch);
-        Ok(!is_refused && self.survey.mode != Some(Mode::Direct))
+            has_allowed_list(installation) || rules.any(|it| it.subject == Subject::EveryLaunch);
+        !is_refused && self.survey.mode != Some(Mode::Direct)
     }
 
     /// Picks the place of a new search entry: in the client's map, or beside an unknown client's
     /// other entries.
-    fn free_place(&self, installation: &FileEdit) -> Result<Place, EditorError> {
+    fn free_place(&self, installation: &FileEdit) -> Place {
         let client = self.survey.client;
         let nested = vec!["mcp".to_owned(), "servers".to_owned()];
         let beside = self.file.servers.first().map(|it| &it.entry.raw.place);
         let map = match beside.and_then(|place| place.split_last()) {
             Some((_, map)) if !self.file.file.is_of_a_known_client() => map.to_vec(),
-            _ if client.map == "mcp" && installation.get(&nested)?.is_some() => nested,
+            _ if client.map == "mcp" && installation.get(&nested).is_some() => nested,
             _ => vec![client.map.to_owned()],
         };
         let servers = self.file.servers.iter().map(|server| &server.entry);
         let names = Vec::from_iter(servers.chain(&self.file.router_entries).map(Entry::name));
         let name = free_name(SEARCH_ENTRY_NAME, "shared", |name| names.contains(&name));
-        Ok(child_place(&map, &name))
+        child_place(&map, &name)
     }
 
     /// Returns the entry as it is to stand in the file.

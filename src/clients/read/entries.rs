@@ -6,14 +6,16 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::files::ClientFile;
-use super::identity::CommandOrUrl;
-use super::scanner::strings;
+use super::form::{self, Wrapper};
 use crate::base::files::with_home;
+use crate::base::text;
 use crate::clients::error::EditorError;
 use crate::clients::known::ServerFolder;
+use crate::clients::rules::identity::CommandOrUrl;
+use crate::clients::rules::values::strings;
 use crate::config::dialect::{self, RawEntry};
 use crate::config::edit::Draft;
-use crate::config::{Config, Document, Server};
+use crate::config::{Config, Document, Package, Server};
 use crate::wire::str_field;
 
 const WORKSPACE: &str = "${workspaceFolder}";
@@ -26,6 +28,8 @@ pub struct Entry {
     /// As it stands in the file.
     pub written: Value,
     pub role: Role,
+    /// What it starts or reaches, even if the router could not run it.
+    pub launch: Option<CommandOrUrl>,
     /// What the router would run, or why it cannot.
     pub server: Result<Arc<Server>, String>,
 }
@@ -38,6 +42,8 @@ pub enum Role {
     Search,
     /// It starts the router as this one of its servers.
     Direct(String),
+    /// It starts a server of its own through `mcp-router run`, under this name.
+    Wrapped(String),
 }
 
 impl Entry {
@@ -51,16 +57,25 @@ impl Entry {
         self.raw.place.first().is_some_and(|key| key == "projects")
     }
 
-    /// Returns what it starts or reaches, even if the router could not run it.
-    pub fn launch(&self) -> Option<CommandOrUrl> {
-        match &self.server {
-            Ok(server) => Some(CommandOrUrl::of(&server.entry)),
-            Err(_) => CommandOrUrl::of_fields(&self.raw.fields),
-        }
+    /// Returns the name for its server in the router.
+    pub fn server_name(&self) -> String {
+        text::one_line(&self.raw.name.replace(':', "-"), 100)
     }
 }
 
-fn role_of(raw: &RawEntry) -> Role {
+fn role_of(raw: &RawEntry, written: &Value) -> Role {
+    if let Some((mut wrapper, own)) = Wrapper::of(written) {
+        let of_package = || {
+            Package::of(&form::command_line(&own))
+                .portable_name()
+                .to_owned()
+        };
+        return Role::Wrapped(
+            wrapper
+                .option("--name")
+                .map_or_else(of_package, |it| it.clone()),
+        );
+    }
     let command = str_field(&raw.fields, "command").unwrap_or_default();
     let args = Vec::from_iter(raw.fields.get("args").into_iter().flat_map(strings));
     let is_named_router = |word: &str| {
@@ -93,7 +108,7 @@ fn role_of(raw: &RawEntry) -> Role {
 impl ClientFile {
     /// Reads the file's entries as they are now.
     pub fn entries(&self) -> Result<Vec<Entry>, EditorError> {
-        self.entries_in(&Draft::open(&self.path)?.document()?)
+        self.entries_in(Draft::open(&self.path)?.document())
     }
 
     pub fn entries_in(&self, document: &Document) -> Result<Vec<Entry>, EditorError> {
@@ -107,7 +122,11 @@ impl ClientFile {
             };
             let written = document.get(&raw.place).cloned().unwrap_or_default();
             entries.push(Entry {
-                role: role_of(&raw),
+                role: role_of(&raw, &written),
+                launch: match &server {
+                    Ok(server) => Some(CommandOrUrl::of(&server.entry)),
+                    Err(_) => CommandOrUrl::of_fields(&raw.fields),
+                },
                 written,
                 server,
                 raw,
@@ -124,9 +143,10 @@ impl ClientFile {
         let alone = json!({ "mcpServers": { "entry": raw.fields } }).to_string();
         let reason = match Config::parse(&self.path.with_extension("json"), alone) {
             Err(error) => error.to_string(),
-            Ok(config) => match &config.servers[0].fault {
-                Some(fault) => fault.clone(),
-                None => return Ok(Arc::clone(&config.servers[0])),
+            Ok(config) => match config.servers.first().map(|(_, it)| (it, &it.fault)) {
+                Some((_, Some(fault))) => fault.clone(),
+                Some((server, None)) => return Ok(Arc::clone(server)),
+                None => "needs a `command` or a `url`".to_owned(),
             },
         };
         // The place that the reason starts with is in a file that was never written.

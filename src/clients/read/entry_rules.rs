@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::entries::Entry;
-use super::rule::{Effect, Rule, Subject};
-use super::scanner::{items, values};
+use crate::clients::rules::rule::{Effect, Rule, Subject};
+use crate::clients::rules::values::{items, values};
 use crate::config::dialect::{ALLOW_KEYS, DENY_KEYS, is_tool_filter};
 
 /// The keys that let tools run without asking.

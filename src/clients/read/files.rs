@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
-use super::locations::Locations;
 use crate::base::digest;
 use crate::base::files::{as_workspace, canonical, in_canonical_folder};
 use crate::base::home::Home;
-use crate::clients::apply::receipt::Receipt;
 use crate::clients::known::{CLIENTS, Client, OTHER};
+use crate::clients::read::receipt::Receipt;
+use crate::clients::rules::locations::Locations;
 
 /// One file of one client. It need not exist.
 #[derive(Clone)]
@@ -41,7 +41,7 @@ impl Client {
         even_if_absent: bool,
     ) -> Vec<ClientFile> {
         let candidates = self.user_paths(locations);
-        let mut paths = Vec::from_iter(candidates.iter().filter(|path| path.is_file()));
+        let mut paths = Vec::from_iter(candidates.iter().filter(|path| locations.is_file(path)));
         if paths.iter().all(|path| self.is_old_file(path)) {
             let home = std::env::home_dir();
             let has_own_folder = |path: &&PathBuf| {
@@ -68,7 +68,7 @@ impl Client {
     pub fn files(&'static self, locations: &Locations, even_if_absent: bool) -> Vec<ClientFile> {
         let mut files = self.user_files(locations, even_if_absent);
         for folder in &locations.folders {
-            files.extend(self.files_in(folder));
+            files.extend(self.files_in(locations, folder));
         }
         files
     }
@@ -77,17 +77,17 @@ impl Client {
     pub fn files_upwards(&'static self, locations: &Locations) -> Vec<ClientFile> {
         let mut files = self.user_files(locations, false);
         for folder in locations.folders_upwards() {
-            files.extend(self.files_in(folder));
+            files.extend(self.files_in(locations, folder));
         }
         files
     }
 
-    fn files_in(&'static self, folder: &Path) -> Vec<ClientFile> {
+    fn files_in(&'static self, locations: &Locations, folder: &Path) -> Vec<ClientFile> {
         let Some(project) = as_workspace(folder).map(PathBuf::from) else {
             return Vec::new();
         };
         let paths = self.project_files.iter().map(|name| project.join(name));
-        let existing = paths.filter(|path| path.is_file());
+        let existing = paths.filter(|path| locations.is_file(path));
         existing
             .map(|path| ClientFile {
                 client: self,

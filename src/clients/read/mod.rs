@@ -3,9 +3,7 @@
 pub mod entries;
 pub mod entry_rules;
 pub mod files;
+pub mod form;
 pub mod git;
-pub mod identity;
-pub mod locations;
-pub mod rule;
-pub mod scanner;
+pub mod receipt;
 pub mod survey;

@@ -1,21 +1,48 @@
 //! Reads all of one client's servers and rules, with each entry as it was before any move.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::json;
+
 use super::entries::{Entry, Role};
 use super::entry_rules;
 use super::files::ClientFile;
-use super::identity::has_filters;
-use super::locations::Locations;
-use super::rule::{Effect, Rule};
-use super::scanner::{RuleFile, Scanner};
+use super::form::{self, Wrapper};
 use crate::base::Json;
 use crate::base::home::Home;
-use crate::clients::apply::receipt::Receipt;
 use crate::clients::error::EditorError;
 use crate::clients::known::{Client, EntryShape};
-use crate::clients::plan::placement::{Mode, Placement};
-use crate::clients::plan::router_entry;
+use crate::clients::read::receipt::Receipt;
+use crate::clients::rules::identity::{CommandOrUrl, has_filters};
+use crate::clients::rules::locations::Locations;
+use crate::clients::rules::rule::{Effect, Rule};
+use crate::clients::rules::scanner::{RuleFile, Scanner};
+use crate::config::Package;
 use crate::config::dialect::CONTAINER_KEYS;
 use crate::config::edit::Draft;
+use crate::config::{Config, Server};
+
+/// What `--mode` asks for.
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Mode {
+    /// Direct where a rule may name the server or the client defers tools, and otherwise search
+    Auto,
+    /// Behind the meta-tools, even if a rule stops applying
+    Search,
+    /// Each server under its own name
+    Direct,
+}
+
+/// Where a server's entry is, or is to be.
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Placement {
+    /// The client starts it itself.
+    InPlace,
+    Direct,
+    Search,
+}
 
 /// One of a client's servers, with its entry as it was before any move.
 pub struct Surveyed {
@@ -28,6 +55,8 @@ pub struct Surveyed {
     pub rules: Vec<Rule>,
     /// The variables that the user has put in its direct entry.
     pub added_variables: Json,
+    /// Set if its own entry runs it through the router, which then needs no copy of it.
+    pub wrapper: Option<Wrapper>,
     /// Whether the router must not run it, since the client would not.
     pub is_forbidden: bool,
     pub is_off: bool,
@@ -41,6 +70,8 @@ pub struct FileSurvey {
     pub router_entries: Vec<Entry>,
     pub receipt: Receipt,
     pub access: Access,
+    /// Whether the user has named a project's file that git tracks, so that it must suit any machine.
+    pub is_shared: bool,
 }
 
 /// Whether a command may change a file.
@@ -100,6 +131,26 @@ impl Survey {
         }
     }
 
+    /// Returns the servers that run behind `mcp-router run`, as their client would start them.
+    pub fn wrapped_servers(&self) -> Vec<Arc<Server>> {
+        let mut servers = Vec::new();
+        for file in &self.files {
+            for server in file
+                .servers
+                .iter()
+                .filter(|it| it.wrapper.is_some() && !it.is_off)
+            {
+                let mut fields = server.entry.raw.fields.clone();
+                fields.insert("fromClients".into(), json!([self.client_id]));
+                let alone =
+                    json!({ "mcpServers": { server.entry.server_name(): fields } }).to_string();
+                let config = Config::parse(&file.file.path.with_extension("json"), alone);
+                servers.extend(config.into_iter().flat_map(|it| it.servers.into_values()));
+            }
+        }
+        servers
+    }
+
     pub fn servers(&self) -> impl Iterator<Item = &Surveyed> {
         self.files.iter().flat_map(|file| &file.servers)
     }
@@ -119,18 +170,32 @@ impl FileSurvey {
         scanner: &mut Scanner<'_>,
     ) -> Result<Self, EditorError> {
         let receipt = Receipt::for_file(home, &file.client_id(), &file.path)?;
+        Self::with_receipt(file, receipt, scanner)
+    }
+
+    pub fn with_receipt(
+        file: &ClientFile,
+        receipt: Receipt,
+        scanner: &mut Scanner<'_>,
+    ) -> Result<Self, EditorError> {
         let mut draft = Draft::open(&file.path)?;
-        let live = file.entries_in(&draft.document()?)?;
+        let live = file.entries_in(draft.document())?;
         receipt.restore_entries(&mut draft)?;
-        let original = draft.document()?;
+        for entry in &live {
+            if let Some((_, own)) = Wrapper::of(&entry.written) {
+                draft.put(&entry.raw.place, Some(&own))?;
+            }
+        }
+        let live = HashMap::<_, _>::from_iter(live.iter().map(|entry| (&entry.raw.place, entry)));
+        let original = draft.document();
         if !file.is_of_a_known_client() {
             scan_unknown_file(file, original.root(), scanner);
         }
 
         let mut servers = Vec::new();
         let mut router_entries = Vec::new();
-        for entry in file.entries_in(&original)? {
-            let now = live.iter().find(|now| now.raw.place == entry.raw.place);
+        for entry in file.entries_in(original)? {
+            let now = live.get(&entry.raw.place).copied();
             if entry.role == Role::Server {
                 servers.push(Surveyed::new(file, entry, now));
             } else {
@@ -143,6 +208,7 @@ impl FileSurvey {
             router_entries,
             receipt,
             access: Access::Editable,
+            is_shared: false,
         })
     }
 
@@ -183,11 +249,13 @@ impl Surveyed {
     /// Describes a server by its own `entry`, and by what stands in its place `now`.
     fn new(file: &ClientFile, entry: Entry, now: Option<&Entry>) -> Self {
         let mut added_variables = Json::new();
+        let wrapper = now.and_then(|now| Some(Wrapper::of(&now.written)?.0));
         let current = match now {
+            Some(_) if wrapper.is_some() => Placement::Direct,
             None => Placement::Search,
             Some(now) if now.role == Role::Server => Placement::InPlace,
             Some(now) => {
-                added_variables = router_entry::added_variables(&now.written);
+                added_variables = form::added_variables(&now.written);
                 Placement::Direct
             }
         };
@@ -198,10 +266,22 @@ impl Surveyed {
             reason: String::new(),
             rules: entry_rules::find(&file.path, &entry),
             added_variables,
+            wrapper,
             is_forbidden: false,
             is_off: disabled.is_some_and(|it| it == true),
             entry,
         }
+    }
+
+    /// Whether it runs from a copy in the router's config.
+    pub fn has_copy(&self) -> bool {
+        self.current != Placement::InPlace && self.wrapper.is_none()
+    }
+
+    /// Whether it is wanted behind `mcp-router run`, which only a local server can be.
+    pub fn is_to_be_wrapped(&self) -> bool {
+        let is_local = matches!(self.entry.launch, Some(CommandOrUrl::Local(_)));
+        self.wanted == Placement::Direct && is_local
     }
 
     /// Whether its move needs a server in the router's config that may not be there yet.
@@ -209,10 +289,18 @@ impl Surveyed {
     /// A direct entry that goes behind the meta-tools needs one that has its filters.
     pub fn needs_import(&self) -> bool {
         match (self.current, self.wanted) {
-            (Placement::InPlace, Placement::Direct | Placement::Search) => true,
+            (_, Placement::InPlace) => false,
+            _ if self.is_to_be_wrapped() => false,
+            _ if !self.has_copy() => true,
             (Placement::Direct, Placement::Search) => self.has_filters(),
             _ => false,
         }
+    }
+
+    /// Returns what it runs, if it is local.
+    pub fn package(&self) -> Option<Package> {
+        let words = self.entry.server.as_ref().ok()?.entry.words();
+        (!words.is_empty()).then(|| Package::of(&words))
     }
 
     /// Whether its entry withholds tools in a way that the router's config can express.
@@ -223,7 +311,7 @@ impl Surveyed {
 
     /// Finds a rule that goes by its command or URL.
     pub fn rule_on_launch<'a>(&self, rules: &'a [Rule]) -> Option<&'a Rule> {
-        let launch = self.entry.launch()?;
+        let launch = self.entry.launch.clone()?;
         rules.iter().find(|rule| rule.matches_launch(&launch))
     }
 

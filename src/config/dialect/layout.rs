@@ -80,7 +80,7 @@ fn is_server(value: &Value) -> bool {
 }
 
 fn has_command_or_url(fields: &Json) -> bool {
-    for key in ["command", "url", "serverUrl", "httpUrl"] {
+    for key in ["command", "url", "serverUrl", "httpUrl", "baseUrl"] {
         let Some(value) = fields.get(key) else {
             continue;
         };
@@ -273,4 +273,14 @@ fn add_project_entries(
         }
     }
     Ok(())
+}
+
+/// Reads the one entry at `place` of the router's config.
+pub fn entry_at(document: &Document, place: &[String]) -> Option<RawEntry> {
+    Some(translate(
+        place.last()?,
+        place.to_vec(),
+        document.get(place)?,
+        Dialect::Unknown,
+    ))
 }

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use super::raw_entry::RawEntry;
 use crate::base::ToolId;
 
+/// The keys under which clients say that a server is switched on.
+pub const ENABLED_KEYS: [&str; 2] = ["enabled", "isActive"];
 /// Other clients' names for `allow`.
 pub const ALLOW_KEYS: [&str; 3] = ["includeTools", "enabled_tools", "enabledTools"];
 /// Other clients' names for `deny`.
@@ -36,11 +38,13 @@ pub fn translate(entry: &mut RawEntry) {
 }
 
 fn translate_enabled(entry: &mut RawEntry) {
-    match entry.fields.shift_remove("enabled") {
-        None | Some(Value::Bool(true)) => {}
-        Some(Value::Bool(false)) => entry.disable(),
-        Some(wrong_type) => {
-            entry.fields.insert("disabled".into(), wrong_type);
+    for key in ENABLED_KEYS {
+        match entry.fields.shift_remove(key) {
+            None | Some(Value::Bool(true)) => {}
+            Some(Value::Bool(false)) => entry.disable(),
+            Some(wrong_type) => {
+                entry.fields.insert("disabled".into(), wrong_type);
+            }
         }
     }
 }

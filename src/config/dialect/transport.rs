@@ -7,8 +7,39 @@ use super::raw_entry::RawEntry;
 use crate::base::Json;
 use crate::wire::{Revision, into_object};
 
+/// The keys, in any client, that say what an entry starts or reaches and with which credentials.
+pub const LAUNCH_KEYS: [&str; 26] = [
+    "type",
+    "transport",
+    "transportType",
+    "command",
+    "args",
+    "env",
+    "environment",
+    "env_vars",
+    "envFile",
+    "cwd",
+    "url",
+    "serverUrl",
+    "httpUrl",
+    "baseUrl",
+    "headers",
+    "http_headers",
+    "env_http_headers",
+    "bearer_token_env_var",
+    "auth",
+    "oauth",
+    "oauthClient",
+    "oauthClientId",
+    "oauthPublicClient",
+    "oauthScopes",
+    "oauth_resource",
+    "scopes",
+];
+
 /// Another client's key, and ours.
-const RENAMED_KEYS: [(&str, &str); 5] = [
+const RENAMED_KEYS: [(&str, &str); 6] = [
+    ("baseUrl", "url"),
     ("serverUrl", "url"),
     ("environment", "env"),
     ("http_headers", "headers"),

@@ -212,3 +212,31 @@ pub fn rerun_outside_job(_marker: &str) -> bool {
 
 /// Sets the variables that a client may have left out. Only Windows needs that.
 pub fn complete_environment() {}
+
+/// Returns the id of the process at the other end of a connection.
+pub fn peer_id(connection: &AsyncWriter) -> Option<u32> {
+    connection.peer_id
+}
+
+/// Replaces all variables of this process. No other thread may be running.
+#[expect(unsafe_code, reason = "the standard library has no safe way")]
+pub fn replace_environment(env: &super::program::Env) {
+    // SAFETY: the caller is the only thread, so nothing reads the variables meanwhile.
+    unsafe {
+        std::env::vars_os().for_each(|(name, _)| std::env::remove_var(name));
+        env.iter()
+            .for_each(|(name, value)| std::env::set_var(name, value));
+    }
+}
+
+/// Makes two files change places in one step, if the file system can.
+pub fn exchange(first: &Path, second: &Path) -> io::Result<()> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    Ok(renameat_with(
+        CWD,
+        first,
+        CWD,
+        second,
+        RenameFlags::EXCHANGE,
+    )?)
+}

@@ -29,6 +29,8 @@ impl Read for Reader {
 
 /// The daemon's writing half. Dropping it shuts that direction down.
 pub struct AsyncWriter {
+    /// The process at the other end.
+    pub(super) peer_id: Option<u32>,
     socket: UnixStream,
     /// A copy of the socket that is registered with the runtime, only while the socket is full.
     waiting: Option<pipe::Sender>,
@@ -112,11 +114,13 @@ impl AsyncRead for AsyncReader {
 
 /// Splits an accepted socket.
 pub fn split(stream: tokio::net::UnixStream) -> io::Result<(AsyncReader, AsyncWriter)> {
+    let peer_id = stream.peer_cred()?.pid().and_then(|id| id.try_into().ok());
     let socket = stream.into_std()?;
     let reader = AsyncReader(pipe::Receiver::from_owned_fd_unchecked(
         socket.try_clone()?.into(),
     )?);
     let writer = AsyncWriter {
+        peer_id,
         socket,
         waiting: None,
     };

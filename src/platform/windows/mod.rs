@@ -183,3 +183,24 @@ pub fn termination() -> io::Result<impl Future<Output = ()>> {
         interrupt.recv().await;
     })
 }
+
+/// No id is needed, since every process that can open the pipe counts as unrestricted.
+pub fn peer_id(_: &AsyncWriter) -> Option<u32> {
+    Some(0)
+}
+
+/// Replaces all variables of this process.
+#[expect(unsafe_code, reason = "the standard library has no safe way")]
+pub fn replace_environment(env: &super::program::Env) {
+    let named = std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"="));
+    // SAFETY: on Windows, changing a variable is always safe.
+    unsafe {
+        named.for_each(|(name, _)| std::env::remove_var(name));
+        env.iter()
+            .for_each(|(name, value)| std::env::set_var(name, value));
+    }
+}
+
+pub fn exchange(_: &Path, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use globset::{Glob, GlobBuilder};
 
-use super::identity::CommandOrUrl;
 use crate::base::text;
+use crate::clients::rules::identity::CommandOrUrl;
 
 /// A rule, hook, profile or agent, or a file of those that cannot be read.
 #[derive(Debug, Clone, PartialEq)]

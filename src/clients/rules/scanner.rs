@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::locations::Locations;
-use super::rule::{Effect, Rule, Subject};
+use super::values::{items, strings, values};
 use crate::base::files;
+use crate::clients::rules::locations::Locations;
+use crate::clients::rules::rule::{Effect, Rule, Subject};
 use crate::config::edit::Draft;
 
 /// A JSON, TOML or YAML file that may hold rules.
@@ -20,46 +21,11 @@ pub struct Scanner<'a> {
     pub rules: Vec<Rule>,
 }
 
-/// Returns the items of a list. Anything else has none.
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-/// Returns the values of an object. Anything else has none.
-pub fn values(object: &Value) -> impl Iterator<Item = &Value> {
-    object
-        .as_object()
-        .into_iter()
-        .flat_map(|fields| fields.values())
-}
-
-/// Returns a string, the strings of a list, or the keys of an object.
-pub fn strings(value: &Value) -> impl Iterator<Item = &str> {
-    let keys = value
-        .as_object()
-        .into_iter()
-        .flat_map(|fields| fields.keys());
-    let listed = items(value).filter_map(Value::as_str);
-    value
-        .as_str()
-        .into_iter()
-        .chain(listed)
-        .chain(keys.map(String::as_str))
-}
-
 fn parse(path: &Path) -> Option<Value> {
     if path.extension().is_some_and(|it| it == "yaml") {
         return yaml_serde::from_str(&files::read_text(path).ok()?).ok();
     }
-    Some(
-        Draft::open(path)
-            .ok()?
-            .document()
-            .ok()?
-            .root()
-            .clone()
-            .into(),
-    )
+    Some(Draft::open(path).ok()?.into_document().into_root().into())
 }
 
 impl<'a> Scanner<'a> {
@@ -90,11 +56,7 @@ impl<'a> Scanner<'a> {
 
     /// Parses the JSON in an environment variable, as if it were a file.
     pub fn read_variable(&mut self, name: &str) -> Option<RuleFile> {
-        let text = self
-            .locations
-            .env
-            .get(name)
-            .filter(|text| !text.is_empty())?;
+        let text = self.locations.variable(name)?;
         let path = PathBuf::from(format!("${name}"));
         let root = serde_json::from_str(text).ok();
         if root.is_none() {

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::scanner::strings;
+use super::values::strings;
 use crate::base::Json;
 use crate::base::files::{in_canonical_folder, with_home};
 use crate::config::ServerEntry;
@@ -44,7 +44,7 @@ impl CommandOrUrl {
         Self::Remote(url.trim_end_matches('/').replace("${env:", "${"))
     }
 
-    fn of_words<'a>(mut words: impl Iterator<Item = &'a String>) -> Self {
+    pub fn of_words<'a>(mut words: impl Iterator<Item = &'a String>) -> Self {
         let command = one_spelling(words.next().map_or("", String::as_str));
         // `npx` and `/usr/bin/npx` run the same package. Two scripts of one name need not be alike.
         let arguments = Vec::from_iter(
@@ -73,7 +73,7 @@ impl CommandOrUrl {
 }
 
 /// Rewrites a word so that the ways to spell one path, or one variable, come out alike.
-fn one_spelling(word: &str) -> String {
+pub fn one_spelling(word: &str) -> String {
     let word = word.replace("${env:", "${");
     let after_home = ["${userHome}", "${HOME}", "${USERPROFILE}"]
         .iter()
@@ -94,6 +94,20 @@ fn one_spelling(word: &str) -> String {
 /// Whether `ours`, in the router's config, starts what a client's entry does and for the same
 /// windows. Their tool filters may differ.
 pub fn has_same_launch(ours: &ServerEntry, theirs: &ServerEntry) -> bool {
+    // A quick way out for most pairs, since spelling a word out looks at files.
+    let ending = |entry: &ServerEntry| {
+        entry
+            .args
+            .last()
+            .filter(|it| !it.contains(['/', '\\', '$', '~']))
+            .cloned()
+    };
+    if ours.url != theirs.url
+        || ours.args.len() != theirs.args.len()
+        || ending(ours) != ending(theirs)
+    {
+        return false;
+    }
     let launch = |entry: &ServerEntry| {
         let words = Vec::from_iter(
             entry
@@ -119,10 +133,14 @@ pub fn has_same_launch(ours: &ServerEntry, theirs: &ServerEntry) -> bool {
             included_folders(entry)
         ])
     };
+    launch(ours) == launch(theirs) && has_same_folder(ours, theirs)
+}
+
+pub fn has_same_folder(ours: &ServerEntry, theirs: &ServerEntry) -> bool {
     // The first release had a project's servers run in the project, whatever their client did.
     let is_old_default =
         theirs.cwd.is_none() && ours.cwd.as_ref() == included_folders(ours).first().copied();
-    launch(ours) == launch(theirs) && (ours.cwd == theirs.cwd || is_old_default)
+    ours.cwd == theirs.cwd || is_old_default
 }
 
 /// Whether two entries withhold the same tools, in the same folders.

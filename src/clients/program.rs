@@ -9,17 +9,52 @@ use crate::base::build::Build;
 use crate::base::files::{self, AtPath, FileError};
 use crate::base::home::Home;
 
-/// The folders of npx, pnpm and Homebrew, and the user's own caches.
-const SHORT_LIVED_FOLDERS: [&str; 6] = ["_npx", ".pnpm", "dlx", "Cellar", ".cache", "Caches"];
+/// The folders of npx, pnpm, Homebrew, Nix and the version managers, and the user's own caches.
+const SHORT_LIVED_FOLDERS: [&str; 15] = [
+    "_npx",
+    ".pnpm",
+    "dlx",
+    "Cellar",
+    ".cache",
+    "Caches",
+    "nix/store",
+    ".nvm",
+    "nvm/versions",
+    "mise/installs",
+    ".asdf/installs",
+    "node-versions",
+    "fnm_multishells",
+    ".volta/tools",
+    ".pyenv/versions",
+];
 /// How those of uv and bunx start.
 const SHORT_LIVED_PREFIXES: [&str; 3] = ["archive-v", "environments-v", "bunx-"];
 
 /// Whether clearing a cache or upgrading may remove the program at this path.
 pub fn is_short_lived(program: &Path) -> bool {
-    program.iter().filter_map(|part| part.to_str()).any(|part| {
-        SHORT_LIVED_FOLDERS.contains(&part)
-            || SHORT_LIVED_PREFIXES.iter().any(|it| part.starts_with(it))
+    program.ancestors().any(|folder| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        SHORT_LIVED_FOLDERS.iter().any(|it| folder.ends_with(it))
+            || SHORT_LIVED_PREFIXES.iter().any(|it| name.starts_with(it))
     })
+}
+
+/// Returns a path to `program`, which is this binary, that an upgrade leaves valid: its own, or a
+/// package manager's link to it. `None` if clients need a [`KeptCopy`].
+pub fn lasting_path(program: &Path) -> Option<PathBuf> {
+    // A package manager cannot replace a program there while a client runs it.
+    if cfg!(windows) {
+        return None;
+    }
+    let as_typed = std::env::args_os()
+        .next()
+        .map(PathBuf::from)
+        .filter(|it| it.is_absolute());
+    let on_path = which::which_all("mcp-router").into_iter().flatten();
+    let mut candidates = std::iter::once(program.to_owned())
+        .chain(as_typed)
+        .chain(on_path);
+    candidates.find(|it| !is_short_lived(it) && files::canonical(it) == files::canonical(program))
 }
 
 /// The copy of the binary in the router's home.
@@ -33,11 +68,6 @@ impl KeptCopy {
         Self {
             path: home.root().join("bin").join(name),
         }
-    }
-
-    /// Returns the copy if clients cannot rely on `program`, which is this binary.
-    pub fn in_place_of(home: &Home, program: &Path) -> Option<Self> {
-        is_short_lived(program).then(|| Self::of(home))
     }
 
     /// Copies `program`, which is this binary, unless the copy is as new already.

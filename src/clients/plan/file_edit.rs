@@ -4,11 +4,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::receipt::Receipt;
-use crate::base::home::Home;
+use super::approvals::SettingsChange;
 use crate::clients::error::EditorError;
-use crate::clients::plan::approvals::SettingsChange;
-use crate::clients::plan::placement::Placement;
+use crate::clients::read::receipt::Receipt;
+use crate::clients::read::survey::Placement;
 use crate::config::Place;
 use crate::config::edit::Draft;
 
@@ -31,25 +30,23 @@ pub struct FileEdit {
     pub notes: Vec<String>,
     /// Whether the file will have a search entry.
     pub has_search_entry: bool,
-    draft: Draft,
+    pub draft: Draft,
     pub receipt: Receipt,
-    pub is_file_changed: bool,
-    pub is_receipt_changed: bool,
+    /// The receipt as it was read.
+    pub earlier: Receipt,
 }
 
 impl FileEdit {
     /// Opens the file that a receipt is for. Fails if it cannot be parsed.
     pub fn new(receipt: Receipt) -> Result<Self, EditorError> {
         let draft = Draft::open(&receipt.path)?;
-        draft.document()?;
         Ok(Self {
             outcomes: Vec::new(),
             notes: Vec::new(),
             has_search_entry: false,
             draft,
+            earlier: receipt.clone(),
             receipt,
-            is_file_changed: false,
-            is_receipt_changed: false,
         })
     }
 
@@ -58,35 +55,22 @@ impl FileEdit {
     }
 
     pub fn changes_anything(&self) -> bool {
-        self.is_file_changed || self.is_receipt_changed
-    }
-
-    /// Backs the file up, and writes it and its receipt.
-    pub fn apply(self, home: &Home) -> Result<(), EditorError> {
-        if !self.changes_anything() {
-            return Ok(());
-        }
-        self.receipt
-            .save_with(home, &self.draft, self.is_file_changed)
+        self.draft.is_changed() || self.receipt != self.earlier
     }
 
     /// Returns the value at a place, with the changes so far.
-    pub fn get(&self, place: &[String]) -> Result<Option<Value>, EditorError> {
-        Ok(self.draft.document()?.get(place).cloned())
+    pub fn get(&self, place: &[String]) -> Option<Value> {
+        self.draft.document().get(place).cloned()
     }
 
     /// Sets or removes a value without a note in the receipt.
     pub fn write(&mut self, place: &[String], value: Option<&Value>) -> Result<(), EditorError> {
-        if self.get(place)?.as_ref() != value {
-            self.draft.put(place, value)?;
-            self.is_file_changed = true;
-        }
-        Ok(())
+        Ok(self.draft.put(place, value)?)
     }
 
     /// Sets a value, and notes what stood there unless an earlier change has.
     pub fn set(&mut self, place: &[String], value: &Value) -> Result<(), EditorError> {
-        let before = self.get(place)?;
+        let before = self.get(place);
         if before.as_ref() != Some(value) && !self.receipt.covers(place) {
             self.receipt.replaced.push((place.to_vec(), before));
         }
@@ -95,7 +79,7 @@ impl FileEdit {
 
     /// Adds an item to a list, making the list if there is none.
     pub fn append(&mut self, place: &Place, item: Value) -> Result<(), EditorError> {
-        let Value::Array(mut items) = self.get(place)?.unwrap_or(json!([])) else {
+        let Value::Array(mut items) = self.get(place).unwrap_or(json!([])) else {
             return Ok(());
         };
         if !items.contains(&item) {
@@ -112,13 +96,13 @@ impl FileEdit {
     pub fn change_settings(&mut self, changes: Vec<SettingsChange>) -> Result<bool, EditorError> {
         for change in changes {
             let (SettingsChange::Append(place, _) | SettingsChange::Set(place, _)) = &change;
-            if self.get(&place[..1])?.is_some_and(|it| !it.is_object()) {
+            if self.get(&place[..1]).is_some_and(|it| !it.is_object()) {
                 return Ok(false);
             }
             match change {
                 SettingsChange::Append(place, item) => self.append(&place, item)?,
                 SettingsChange::Set(place, value) => {
-                    if self.get(&place)?.is_none() {
+                    if self.get(&place).is_none() {
                         self.set(&place, &value)?;
                     }
                 }

@@ -10,7 +10,10 @@
 //!
 //! A last part such as `*.toml` stands for every file that ends so, also in subfolders.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use indexmap::IndexSet;
 
@@ -35,8 +38,48 @@ const VARIABLES: [&str; 8] = [
 
 /// The variables and the project folders of one command or window.
 pub struct Locations {
-    pub env: Env,
+    env: Env,
     pub folders: Vec<PathBuf>,
+    pub consulted: RefCell<Consulted>,
+}
+
+/// The variables and paths that were looked at, as they were then.
+#[derive(Default)]
+pub struct Consulted {
+    variables: HashMap<String, Option<String>>,
+    paths: HashMap<PathBuf, Option<(SystemTime, u64)>>,
+}
+
+fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
+    let metadata = path.metadata().ok()?;
+    Some((metadata.modified().ok()?, metadata.len()))
+}
+
+impl Consulted {
+    pub fn note_path(&mut self, path: &Path) {
+        self.paths
+            .entry(path.to_owned())
+            .or_insert_with(|| stamp(path));
+    }
+
+    /// Adds what was looked at for a window with the variables `env`.
+    pub fn add(&mut self, other: Self, env: &Env) {
+        self.paths.extend(other.paths);
+        self.variables.extend(
+            other
+                .variables
+                .into_keys()
+                .map(|name| (name.clone(), env.get(&name).cloned())),
+        );
+    }
+
+    /// Whether another look, with these variables, would find the same.
+    pub fn is_unchanged(&self, env: &Env) -> bool {
+        self.variables
+            .iter()
+            .all(|(name, value)| env.get(name) == value.as_ref())
+            && self.paths.iter().all(|(path, then)| stamp(path) == *then)
+    }
 }
 
 impl Locations {
@@ -45,10 +88,30 @@ impl Locations {
         let folders = std::env::current_dir()
             .into_iter()
             .map(|folder| canonical(&folder));
+        Self::new(current_env(), folders.collect())
+    }
+
+    pub fn new(env: Env, folders: Vec<PathBuf>) -> Self {
         Self {
-            env: current_env(),
-            folders: folders.collect(),
+            env,
+            folders,
+            consulted: RefCell::default(),
         }
+    }
+
+    /// Returns a variable's value, unless that is empty.
+    pub fn variable(&self, name: &str) -> Option<&String> {
+        let value = self.env.get(name);
+        self.consulted
+            .borrow_mut()
+            .variables
+            .insert(name.to_owned(), value.cloned());
+        value.filter(|value| !value.is_empty())
+    }
+
+    pub fn is_file(&self, path: &Path) -> bool {
+        self.consulted.borrow_mut().note_path(path);
+        path.is_file()
     }
 
     /// Makes another folder the project, as for a file that the user has named.
@@ -70,7 +133,7 @@ impl Locations {
         } else if let Some(opened) = pattern.strip_prefix("${") {
             let (reference, rest) = opened.split_once('}')?;
             let (name, default) = reference.split_once(":-").unwrap_or((reference, ""));
-            let value = self.env.get(name).filter(|value| !value.is_empty());
+            let value = self.variable(name);
             (
                 PathBuf::from(with_home(value.map_or(default, String::as_str))),
                 rest,
@@ -113,9 +176,9 @@ impl Locations {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
                 match (name.strip_prefix('*'), path.parent()) {
                     (Some(ending), Some(folder)) => {
-                        find_below(folder, ending, MAX_DEPTH, &mut found)
+                        self.find_below(folder, ending, MAX_DEPTH, &mut found)
                     }
-                    _ if path.is_file() => {
+                    _ if self.is_file(&path) => {
                         found.insert(canonical(&path));
                     }
                     _ => {}
@@ -124,17 +187,18 @@ impl Locations {
         }
         found
     }
-}
 
-fn find_below(folder: &Path, ending: &str, depth: usize, found: &mut IndexSet<PathBuf>) {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut paths = Vec::from_iter(entries.map(|entry| entry.path()));
-    paths.sort();
-    for path in paths {
-        if path.is_file() && path.to_string_lossy().ends_with(ending) {
-            found.insert(canonical(&path));
-        } else if depth > 1 && !path.ends_with("node_modules") {
-            find_below(&path, ending, depth - 1, found);
+    fn find_below(&self, folder: &Path, ending: &str, depth: usize, found: &mut IndexSet<PathBuf>) {
+        self.consulted.borrow_mut().note_path(folder);
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let mut paths = Vec::from_iter(entries.map(|entry| entry.path()));
+        paths.sort();
+        for path in paths {
+            if path.to_string_lossy().ends_with(ending) && self.is_file(&path) {
+                found.insert(canonical(&path));
+            } else if depth > 1 && path.is_dir() && !path.ends_with("node_modules") {
+                self.find_below(&path, ending, depth - 1, found);
+            }
         }
     }
 }

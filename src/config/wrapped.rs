@@ -1,0 +1,61 @@
+//! A server that is defined in its client's own file, behind `mcp-router run`.
+
+use serde::{Deserialize, Serialize};
+
+use super::entry::{Scope, ServerEntry, Start};
+use super::package::Package;
+use super::sandbox::Sandbox;
+
+/// What the router knows of it. Its command line and variables stay with its window.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Wrapped {
+    pub name: String,
+    pub package: Package,
+    /// The name of its client, if the entry gives it.
+    pub client: Option<String>,
+    #[serde(flatten)]
+    pub options: RunOptions,
+}
+
+/// The options of `run` that stand for keys of an entry.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[serde(default)]
+pub struct RunOptions {
+    /// Who shares one instance
+    #[arg(long)]
+    pub scope: Option<Scope>,
+    /// Start it with the window, and again after a crash
+    #[arg(long)]
+    pub eager: bool,
+    /// Confine it to the workspace and the network (Linux)
+    #[arg(long)]
+    pub sandbox: bool,
+}
+
+impl Wrapped {
+    /// Makes its entry. `named` is the config's entry of its name, which gives it its rules.
+    pub(super) fn entry(&self, named: Option<&ServerEntry>) -> ServerEntry {
+        let mut entry = match named {
+            Some(only_rules) if only_rules.has_no_launch() => only_rules.clone(),
+            Some(other) => other.rules(),
+            None => ServerEntry::default(),
+        };
+        entry.command = Some(self.package.as_str().to_owned());
+        entry.scope = self.options.scope.or(entry.scope);
+        if self.options.eager {
+            entry.start = Start::Eager;
+        }
+        if self.options.sandbox && entry.grants().is_none() {
+            entry.sandbox = Some(Sandbox::Workspace(true));
+        }
+        entry
+    }
+
+    /// Says why only its client can call it.
+    pub fn ownership_note(&self) -> String {
+        let owner = self.client.as_deref().unwrap_or("the client that runs it");
+        format!(
+            "It belongs to {owner}. `mcp-router import` would give other clients and the shell a copy"
+        )
+    }
+}
