@@ -4,12 +4,13 @@
 import argparse
 from pathlib import Path
 
+import agents
 import bystander
 import quality
 import scale
 import speed
 
-PLAIN = [speed.call, speed.throughput, speed.large_result, speed.start_up, scale.history, bystander.bystander]
+PLAIN = [agents.agents, speed.call, speed.throughput, speed.large_result, speed.start_up, scale.history, bystander.bystander]
 WITH_SUITE = [quality.retrieval, quality.learning, speed.search, scale.growth, scale.memory, scale.soak]
 
 

@@ -9,6 +9,7 @@ use super::pending::PendingCalls;
 use crate::base::ToolId;
 use crate::catalog::{Tool, Withheld};
 use crate::config::{OnChange, Server, Timeouts};
+use crate::downstream::Unavailable;
 use crate::downstream::{Caller, Lease};
 use crate::session::{Denial, Failure, Route, Session};
 use crate::wire::Payload;
@@ -106,17 +107,23 @@ impl<'a> Target<'a> {
         })
     }
 
-    /// Finds the same tool again, as after a wait.
-    pub(super) async fn again(self) -> Result<Self, Failure> {
-        let server = Arc::clone(&self.route.server);
+    /// Finds the same tool again after a wait. Consent holds for the server as it was started then.
+    pub(super) async fn again(self, is_approved: bool) -> Result<Self, Failure> {
+        let before = Arc::clone(&self.route.server);
         drop(self.lease);
-        Box::pin(Self::find(
+        let target = Box::pin(Self::find(
             self.session,
-            &server.name,
+            &before.name,
             &self.tool.name,
             self.terms,
         ))
-        .await
+        .await?;
+        let now = &target.route.server;
+        let has_consent = is_approved && now.launch_digest == before.launch_digest;
+        if now.entry.confirm.matches(&target.tool.name) && !has_consent {
+            return Err(Failure::unavailable(&now.name, Unavailable::Retired.into()));
+        }
+        Ok(target)
     }
 }
 
@@ -137,7 +144,7 @@ pub(super) async fn authorize<'a>(
         };
         Box::pin(confirmation.obtain(caller.as_ref(), pending)).await?;
         // The rules may have changed while the user was thinking.
-        target = target.again().await?;
+        target = target.again(true).await?;
     }
     Ok(Allowed {
         target,

@@ -82,7 +82,7 @@ impl Calls {
         let arguments = || params.get("arguments").unwrap_or_default().into_owned();
         let mut record = self.begin(session, &id, arguments)?;
         let outcome = async {
-            let view = session.view_now();
+            let view = session.view().await;
             view.runnable_server(server)?;
             // A tool that is known to be withheld starts no server.
             if let Some(found) = view.group(server).and_then(|it| it.find_for_app(&name)) {

@@ -42,10 +42,15 @@ pub async fn send(allowed: Allowed<'_>, record: &CallRecorder<'_>) -> Result<Pay
                 .timeouts(session, &route.server, &target.tool.name),
         };
         tries += 1;
-        let may_repeat =
-            target.tool.is_repeatable && !is_approved && !route.connection.can_keep_state();
+        let may_repeat = target.tool.is_repeatable && !is_approved && !route.can_keep_state();
         let server = &route.server.name;
-        match route.connection.call(request).await {
+        let turn = match &route.queue {
+            Some(queue) => Some(queue.lock().await),
+            None => None,
+        };
+        let outcome = route.connection.call(request).await;
+        drop(turn);
+        match outcome {
             Ok(result) => return Ok(result),
             Err(CallError::NotSent(_)) if tries < ATTEMPTS => {}
             Err(cause @ CallError::Lost(_)) if tries < ATTEMPTS && may_repeat => {
@@ -63,7 +68,7 @@ pub async fn send(allowed: Allowed<'_>, record: &CallRecorder<'_>) -> Result<Pay
             Err(error) => return Err(earlier_loss.unwrap_or(Failure::of_call(server, error))),
         }
         tokio::time::sleep(RETRIES.delay(tries)).await;
-        target = match target.again().await {
+        target = match target.again(is_approved).await {
             Ok(target) => target,
             Err(failure) => return Err(earlier_loss.unwrap_or(failure)),
         };
@@ -95,7 +100,7 @@ pub(super) async fn forward(
             timeouts: clock.timeouts(session, &route.server, ""),
         };
         tries += 1;
-        let may_repeat = is_repeatable && !route.connection.can_keep_state();
+        let may_repeat = is_repeatable && !route.can_keep_state();
         match route.connection.call(request).await {
             Err(CallError::NotSent(_)) if tries < ATTEMPTS => {}
             Err(CallError::Lost(_)) if tries < ATTEMPTS && may_repeat => {}

@@ -1,13 +1,18 @@
 //! What `init` and its steps tell the user: each server's mode, what will differ, and the savings.
 
 use std::path::Path;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
 
 use super::connection::{Awaited, wait_until_ready};
+use super::doctor::{Verdict, try_server};
 use super::output::{self, BOLD, DOUBTFUL, FAINT, GOOD, PLAIN};
 use super::{Invocation, Outcome, reports};
-use crate::base::text;
+use crate::base::{limits, text};
 use crate::clients::{Client, ClientFile, FileEdit, Imported, Placement, Survey, Surveyed};
-use crate::config::Config;
+use crate::config::{Config, Server};
+use crate::downstream::LastStart;
 use crate::ipc::ControlRequest;
 use crate::reports::usage::{Usage, UsageRequest};
 use crate::search::tokens;
@@ -19,6 +24,8 @@ pub struct ClientMoves {
     /// The router's names for the servers that are behind the meta-tools.
     searched: Vec<String>,
     direct: usize,
+    /// The servers that stay defined in its files.
+    wrapped: Vec<Arc<Server>>,
     has_search_entry: bool,
 }
 
@@ -80,6 +87,7 @@ pub fn show_installations(
         client,
         searched: Vec::new(),
         direct: 0,
+        wrapped: survey.wrapped_servers(Surveyed::is_to_be_wrapped),
         has_search_entry: installations.iter().any(|it| it.has_search_entry),
     };
     for installation in installations {
@@ -164,6 +172,7 @@ pub fn show_savings(invocation: &Invocation, config: &Config, moves: &[ClientMov
     let list = wait_until_ready(&mut daemon, None, Awaited::EveryServer)?;
     output::say("");
     reports::show_servers(&list);
+    measure_wrapped(invocation, moves)?;
     output::say("");
 
     let listed = meta_tools(config.settings.toolset, true);
@@ -190,8 +199,47 @@ pub fn show_savings(invocation: &Invocation, config: &Config, moves: &[ClientMov
         }
         let saving = describe_saving(moves, &hidden, meta_tokens);
         output::say_styled(&[(BOLD, moves.client.name), (PLAIN, &format!(": {saving}"))]);
+        let searched = moves
+            .searched
+            .iter()
+            .filter_map(|name| config.servers.get(name));
+        let starts = searched
+            .chain(&moves.wrapped)
+            .filter_map(|it| LastStart::of(&invocation.home, it));
+        let sizes = Vec::from_iter(starts.map(|it| it.memory_bytes));
+        if !sizes.is_empty() {
+            let (servers, megabytes) = (
+                text::count(sizes.len(), "server"),
+                sizes.iter().sum::<u64>() >> 20,
+            );
+            output::say(format!(
+                "  Each window starts {servers} fewer, and saves {megabytes} MB, until it uses them."
+            ));
+        }
     }
     Ok(())
+}
+
+/// Starts each wrapped server once whose size is not known, and says if one fails.
+fn measure_wrapped(invocation: &Invocation, moves: &[ClientMoves]) -> Outcome {
+    let mut packages = std::collections::HashSet::new();
+    let is_new = |it: &&Arc<Server>| {
+        packages.insert(it.package()) && LastStart::of(&invocation.home, it).is_none()
+    };
+    let unknown = Vec::from_iter(moves.iter().flat_map(|it| &it.wrapped).filter(is_new));
+    if unknown.is_empty() {
+        return Ok(());
+    }
+    invocation.trial(async |trial| {
+        let mut tried = stream::iter(unknown)
+            .map(|it| try_server(trial, it))
+            .buffered(limits::CONCURRENT_STARTS);
+        while let Some(attempt) = tried.next().await {
+            if attempt.check.verdict == Verdict::Problem {
+                attempt.check.show();
+            }
+        }
+    })
 }
 
 /// What a client no longer lists.

@@ -18,6 +18,9 @@ use crate::{clients, daemon, platform};
 
 /// Runs the command line of this process.
 pub fn run() -> ExitCode {
+    if let Some(status) = crate::launch::launcher::stand_in_for_shell() {
+        return ExitCode::from(u8::try_from(status).unwrap_or(1));
+    }
     platform::complete_environment();
     execute(Arguments::parse()).map_or_else(CliError::report, |()| ExitCode::SUCCESS)
 }

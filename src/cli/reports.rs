@@ -129,6 +129,7 @@ pub fn stats(invocation: &Invocation, since: Option<String>, server: Option<Stri
     let usage: Usage = daemon.control(ControlRequest::Usage(UsageRequest { since, server }))?;
     invocation.print(&usage, || {
         output::say(usage.totals());
+        output::say(usage.savings.line());
         output::say_styled(&[
             (PLAIN, &format!("Calls, {period}: ")),
             (GOOD, &sparkline(&usage.timeline)),

@@ -6,6 +6,7 @@ use super::arguments::Run;
 use super::{CliError, Outcome};
 use crate::base::home::Home;
 use crate::base::{Env, current_env};
+use crate::config::facts::Facts;
 use crate::config::{Package, Wrapped, check_name};
 use crate::ipc::{self, EntryOptions, Hello};
 use crate::session::WrappedCommand;
@@ -27,6 +28,7 @@ pub fn run(run: Run, config: Option<PathBuf>) -> Outcome {
         name: name.clone(),
         package,
         client: client_name.map(|it| it.name.to_owned()),
+        facts: Facts::of_command(&run.command, |name| std::env::var_os(name).is_some()),
         options: run.options,
     };
     let entry = EntryOptions {

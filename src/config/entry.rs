@@ -77,6 +77,14 @@ pub struct ServerEntry {
     pub confirm: Globs,
     /// Offer only tools annotated read-only.
     pub read_only: bool,
+    /// No call leaves anything in its process, so it may be stopped when idle, and shared.
+    pub stateless: Option<bool>,
+    /// It is stateless, and its results do not depend on its folder, so projects may share it.
+    pub any_folder: Option<bool>,
+    /// It lists the same tools in every folder.
+    pub same_tools: Option<bool>,
+    /// Its calls run one at a time, across all of its processes.
+    pub serial: Option<bool>,
     /// Put before an exposed tool's or a prompt's name. Default: `SERVER__`.
     pub prefix: Option<String>,
 }

@@ -11,6 +11,7 @@ pub mod dialect;
 mod document;
 pub mod edit;
 mod entry;
+pub mod facts;
 mod globs;
 mod json_tree;
 mod loader;

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use super::dialect::RawEntry;
 use super::document::{ConfigError, Document, Place, child_place};
 use super::entry::{Scope, ServerEntry, TransportKind};
+use super::facts::Facts;
 use super::globs::FolderGlobs;
+use super::package::Package;
 use super::settings::{RestartSettings, Settings, TimeoutOverrides, Timeouts};
 use super::wrapped::Wrapped;
 use super::{credentials, unknown_keys};
@@ -16,9 +18,22 @@ use crate::secrets::conceal;
 pub const BUILT_IN: &str = "router";
 
 /// An entry may have only such keys, for the wrapped servers of its name.
-const RULE_KEYS: [&str; 11] = [
-    "allow", "confirm", "deny", "disabled", "protocol", "readOnly", "sandbox", "scope", "start",
-    "timeouts", "tools",
+const RULE_KEYS: [&str; 15] = [
+    "anyFolder",
+    "sameTools",
+    "serial",
+    "stateless",
+    "allow",
+    "confirm",
+    "deny",
+    "disabled",
+    "protocol",
+    "readOnly",
+    "sandbox",
+    "scope",
+    "start",
+    "timeouts",
+    "tools",
 ];
 
 /// A server of the config, with the router's settings and defaults applied to its entry.
@@ -31,6 +46,7 @@ pub struct Server {
     pub scope: Scope,
     /// Whether its entry ties it to the workspace, which it is then told of as its root.
     pub uses_workspace: bool,
+    pub facts: Facts,
     pub timeouts: Timeouts,
     pub restart: RestartSettings,
     /// Equal for two entries that start the same thing in the same way, whatever their rules.
@@ -159,6 +175,16 @@ impl Server {
         if let Some(wrapped) = &wrapped {
             launch += &format!(" {}", serde_json::json!(wrapped));
         }
+        let known = match &wrapped {
+            Some(wrapped) => wrapped.facts,
+            None if entry.command.is_none() => Facts::default(),
+            None => Facts::of_command(&entry.words(), |name| entry.env.contains_key(name)),
+        };
+        let facts = known.overridden_by(&entry);
+        // It decides who may start the process.
+        if facts.stateless {
+            launch += " stateless";
+        }
         let scope = entry.scope.unwrap_or(Scope::Session);
         let uses_workspace = match entry.scope {
             Some(scope) => scope != Scope::Shared,
@@ -176,6 +202,7 @@ impl Server {
             place: Place::new(),
             scope,
             uses_workspace,
+            facts,
             timeouts,
             restart: settings.restart,
             launch_digest,
@@ -189,6 +216,18 @@ impl Server {
     /// Whether an entry has a key that applies to the wrapped servers of its name.
     pub fn has_rule_key(fields: &Json) -> bool {
         fields.keys().any(|key| RULE_KEYS.contains(&key.as_str()))
+    }
+
+    /// Returns what it runs, if it is local.
+    pub fn package(&self) -> Option<Package> {
+        match &self.wrapped {
+            Some(wrapped) => Some(wrapped.package.clone()),
+            None => self
+                .entry
+                .command
+                .is_some()
+                .then(|| Package::of(&self.entry.words())),
+        }
     }
 
     /// Returns the name that its tools are pinned under. Two programs may be wrapped under one name.

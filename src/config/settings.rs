@@ -22,6 +22,8 @@ use crate::secrets::Secret;
 pub struct Settings {
     pub timeouts: TimeoutOverrides,
     pub restart: RestartSettings,
+    /// The most memory that all servers may take together. Past it, the longest unused are stopped.
+    pub max_memory_mb: Option<NonZeroU64>,
     /// A longer result is cut, and the rest is kept for `router::read_result`.
     pub max_result_chars: NonZeroUsize,
     pub search: SearchSettings,
@@ -40,6 +42,7 @@ impl Default for Settings {
         Self {
             timeouts: TimeoutOverrides::default(),
             restart: RestartSettings::default(),
+            max_memory_mb: None,
             max_result_chars: const { NonZeroUsize::new(24_000).expect("not zero") },
             search: SearchSettings::default(),
             toolset: Toolset::Router,
@@ -84,7 +87,7 @@ impl Timeouts {
         connect: Duration::from_secs(30),
         call: Duration::from_secs(90),
         max_call: Duration::from_secs(1800),
-        idle: Duration::from_secs(600),
+        idle: Duration::from_secs(120),
     };
 
     /// The defaults, with call limits that are never reached.

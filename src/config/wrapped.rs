@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Scope, ServerEntry, Start};
+use super::facts::Facts;
 use super::package::Package;
 use super::sandbox::Sandbox;
 
@@ -13,6 +14,9 @@ pub struct Wrapped {
     pub package: Package,
     /// The name of its client, if the entry gives it.
     pub client: Option<String>,
+    /// What is known of its package, with these arguments and variables.
+    #[serde(default)]
+    pub facts: Facts,
     #[serde(flatten)]
     pub options: RunOptions,
 }
@@ -30,6 +34,18 @@ pub struct RunOptions {
     /// Confine it to the workspace and the network (Linux)
     #[arg(long)]
     pub sandbox: bool,
+    /// It keeps no state, so it may be stopped when idle, and shared
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub stateless: Option<bool>,
+    /// It is stateless, and the same in any folder
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub any_folder: Option<bool>,
+    /// It lists the same tools in every folder
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub same_tools: Option<bool>,
+    /// Run its calls one at a time
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub serial: Option<bool>,
 }
 
 impl Wrapped {
@@ -42,6 +58,10 @@ impl Wrapped {
         };
         entry.command = Some(self.package.as_str().to_owned());
         entry.scope = self.options.scope.or(entry.scope);
+        entry.stateless = self.options.stateless.or(entry.stateless);
+        entry.any_folder = self.options.any_folder.or(entry.any_folder);
+        entry.same_tools = self.options.same_tools.or(entry.same_tools);
+        entry.serial = self.options.serial.or(entry.serial);
         if self.options.eager {
             entry.start = Start::Eager;
         }

@@ -10,6 +10,7 @@ use crate::session::Purpose;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const TERMINAL_CHECK: Duration = Duration::from_secs(1);
+const MEMORY_CHECK: Duration = Duration::from_secs(2);
 const HISTORY_RETRY: Duration = Duration::from_millis(500);
 /// Lets a burst of listings end before memory is given back.
 const TRIM_DELAY: Duration = Duration::from_millis(500);
@@ -22,6 +23,7 @@ pub(super) async fn run(parts: &Parts, own_purpose: Purpose) {
         read_history_once_it_is_back(parts),
         embed_new_tools(parts),
         release_memory(parts),
+        watch_memory_budget(parts),
         tidy_hourly(parts)
     );
 }
@@ -31,6 +33,15 @@ async fn end_closed_terminals(parts: &Parts) {
     loop {
         tokio::time::sleep(TERMINAL_CHECK).await;
         parts.sessions.end_unused().await;
+    }
+}
+
+async fn watch_memory_budget(parts: &Parts) {
+    loop {
+        tokio::time::sleep(MEMORY_CHECK).await;
+        if parts.catalog.config().settings.max_memory_mb.is_some() {
+            parts.sessions.around.pool.measure().await;
+        }
     }
 }
 

@@ -7,6 +7,7 @@
 mod connection;
 mod instance;
 pub mod keeper;
+mod last_start;
 mod listing;
 mod transport;
 
@@ -18,6 +19,7 @@ pub use instance::{
     Blueprint, Host, Instance, Lease, Memo, RunContext, ServerRunner, StartError, State,
     Unavailable, Usage, start_instance, try_once,
 };
+pub use last_start::LastStart;
 pub use listing::{
     Listing, ListingOwner, ListingSink, NotIndexed, Validity, comparable_text, definition_digest,
     hash_of,

@@ -56,7 +56,7 @@ pub enum ControlRequest {
     Pending {},
     #[serde(rename = "router/answer")]
     Answer { id: String, answer: Answer },
-    /// Makes a streams that signs a browser in.
+    /// Makes a link that signs a browser in.
     #[serde(rename = "router/dashboard")]
     Dashboard {},
     #[serde(rename = "router/stop")]

@@ -116,17 +116,14 @@ impl Hello {
     }
 
     /// `peer` is what the system says of the process at the other end, if it says anything.
-    pub(super) fn into_session_options(
-        self,
-        peer: impl FnOnce() -> Option<Restrictions>,
-    ) -> SessionOptions {
+    pub(super) fn into_session_options(self, peer: Option<Restrictions>) -> SessionOptions {
         static DAEMON: LazyLock<Restrictions> = LazyLock::new(Restrictions::own);
         // A command that may do less than the daemon starts its own processes, as a shim would.
         let is_confined = self.restrictions.is_some_and(|it| it.exceed(&DAEMON));
         let mut wrapped = self.entry.wrapped;
         // The daemon would run a shared server outside the sandbox of whoever asks.
         if let Some(wrapped) = &mut wrapped
-            && (self.is_command || peer().is_none_or(|it| it.exceed(&DAEMON)))
+            && (self.is_command || peer.as_ref().is_none_or(|it| it.exceed(&DAEMON)))
         {
             wrapped.server.options.scope = Some(Scope::Session);
         }
@@ -138,6 +135,7 @@ impl Hello {
                 SessionKind::Window
             },
             wrapped,
+            is_like_daemon: peer.is_some_and(|it| it == *DAEMON),
             env: self.env,
             directory: self.directory,
             only: direct.or(self.servers),

@@ -113,7 +113,7 @@ impl Server {
         } else {
             Start::Fresh
         };
-        let options = hello.into_session_options(|| Restrictions::of(peer?));
+        let options = hello.into_session_options(peer.and_then(Restrictions::of));
         let guard = match self.open(options).await {
             Ok(guard) => guard,
             Err(failure) => {

@@ -64,6 +64,19 @@ pub(super) fn anchor_data(server: &Server, args: &mut [String], env: &mut Env, r
     }
 }
 
+/// Whether `npx` may find another release of a server's package in `folder` than elsewhere.
+pub(super) fn may_have_own_release(server: &Server, folder: &Path) -> bool {
+    let (Some(package), home) = (server.package(), std::env::home_dir()) else {
+        return false;
+    };
+    let mut project = folder
+        .ancestors()
+        .take_while(|it| Some(*it) != home.as_deref());
+    project.any(|it| {
+        it.join(".npmrc").exists() || it.join("node_modules").join(package.as_str()).exists()
+    })
+}
+
 fn names_data(path: &str, folder: &Path) -> bool {
     let plain = path.trim_start_matches("./").trim_end_matches('/');
     let is_own = OWN_FILES.contains(&plain) || OWN_STEMS.iter().any(|it| plain.starts_with(it));

@@ -90,6 +90,22 @@ impl Inheritance {
         inherited
     }
 
+    /// Moves a server that is the same in any folder to the user's home, unless its words name files.
+    pub fn leave_project(&mut self, server: &Server, sources: &VariableSources) {
+        let mut words = sources
+            .command
+            .iter()
+            .chain(&server.entry.args)
+            .chain(server.entry.env.values())
+            .chain(&server.entry.command);
+        if !words.any(|word| is_relative_path(word, &self.folder))
+            && let Some(home) = std::env::home_dir()
+        {
+            self.folder = home;
+            self.roots = None;
+        }
+    }
+
     /// Adds the variables that the entry's `inheritEnv` asks for.
     pub fn add_wanted(&mut self, wanted: &InheritEnv, sources: &VariableSources) {
         let names: Vec<String> = match wanted {

@@ -128,7 +128,9 @@ impl LoginShell {
                 .client
                 .as_ref()
                 .is_some_and(|it| server.is_from(&it.id));
-            !is_from_this_client || server.entry.url.is_some() || server.is_shared()
+            !(is_from_this_client || server.wrapped.is_some())
+                || server.entry.url.is_some()
+                || server.is_shared()
         };
         let mut needy = servers.iter().filter(needs_shell).peekable();
         if self.latest().is_some() || needy.peek().is_none() {

@@ -8,6 +8,7 @@ mod confinement;
 mod env_file;
 mod folder;
 mod inheritance;
+pub mod launcher;
 mod login_shell;
 mod resolve;
 mod sharing;

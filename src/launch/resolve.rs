@@ -95,6 +95,8 @@ pub struct Launch {
     pub chosen: Secret<Env>,
     pub introduction: Arc<Introduction>,
     pub listing_key: ListingKey,
+    /// Whether windows that would start the same thing get one instance.
+    pub is_shared: bool,
 }
 
 impl Launch {
@@ -153,8 +155,9 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
     // Before the defaults of a moved server apply, which could widen a grant.
     let sandbox = Confinement::of(server, sources)?;
     let login_shell = Arc::clone(&sources.login_shell);
+    let is_shared = server.is_shared() || sharing::is_harmless(server, sources);
     // Whichever window starts a shared server, it may come to ask any other.
-    let introduction = if server.is_shared() {
+    let introduction = if is_shared {
         Arc::new(Introduction::of_router(ClientFeatures::ALL))
     } else {
         Arc::clone(&sources.introduction)
@@ -183,6 +186,11 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
         sources.workspace = Some(inherited.folder.clone());
     }
 
+    let has_facts = server.facts.any_folder || server.facts.same_tools;
+    let is_usual_release = has_facts && !folder::may_have_own_release(server, &inherited.folder);
+    if is_shared && is_usual_release && server.facts.any_folder && sandbox.is_none() {
+        inherited.leave_project(server, &sources);
+    }
     let has_roots = inherited.roots.is_some();
     if let Some(url) = &server.entry.url {
         let remote = resolve_remote(server, url, &sources, proxies)?;
@@ -194,6 +202,7 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
             program: PathBuf::new(),
             inherited: Secret::new(Env::new()),
             chosen: Secret::new(Env::new()),
+            is_shared,
             introduction,
         });
     }
@@ -215,7 +224,11 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
         .env
         .retain(|name, _| name == "PATH" || !local.env.contains_key(name));
 
-    let mut chosen = sharing::chosen(&inherited.env, &login_shell);
+    let mut chosen = if server.is_shared() {
+        sharing::chosen(&inherited.env, &login_shell)
+    } else {
+        sharing::effective(server, &inherited.env)
+    };
     if let Some(InheritEnv::Named(names)) = &server.entry.inherit_env {
         let named = names
             .iter()
@@ -227,7 +240,16 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
     // fnm gives each shell its own link to Node's folder.
     let places = [files::in_canonical_folder(&program), local.cwd.clone()];
     let places = places.each_ref().map(|path| path.to_string_lossy());
-    let started = json!([places, local.args, local.env, Vec::from_iter(variables)]);
+    let started = if is_usual_release && server.facts.same_tools {
+        json!([
+            places[0],
+            local.args,
+            local.env,
+            sharing::effective(server, &inherited.env)
+        ])
+    } else {
+        json!([places, local.args, local.env, Vec::from_iter(variables)])
+    };
     Ok(Launch {
         listing_key: listing_key(server, started, has_roots, &introduction),
         program,
@@ -235,6 +257,7 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
         roots: inherited.roots,
         inherited: Secret::new(inherited.env),
         chosen: Secret::new(chosen),
+        is_shared,
         introduction,
     })
 }

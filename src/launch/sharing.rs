@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use super::baseline;
+use super::variables::VariableSources;
 use crate::base::Env;
+use crate::config::{Server, facts};
 
 /// Variables that only identify a terminal, a login session or one run of a client: whole names,
 /// and beginnings of names.
@@ -41,6 +43,51 @@ pub fn is_incidental(name: &str) -> bool {
     names.contains(&*name) || prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
+fn names_the_project(name: &str) -> bool {
+    name.ends_with("_PROJECT_DIR")
+}
+
+/// Whether no window could tell that it shares a local server, so that it needs no `scope`.
+pub(super) fn is_harmless(server: &Server, sources: &VariableSources) -> bool {
+    // macOS grants folders to each app, and does not say what it has granted.
+    let may_need_grants = cfg!(target_os = "macos") && !server.facts.any_folder;
+    server.facts.stateless
+        && server.entry.scope.is_none()
+        && sources.is_like_daemon
+        && !may_need_grants
+}
+
+/// How the names of variables start that a package's launcher or runtime reads.
+const RUNTIME_PREFIXES: [&str; 7] = [
+    "HOME",
+    "LD_",
+    "NODE_",
+    "NPM_CONFIG_",
+    "PIP_",
+    "PYTHON",
+    "UV_",
+];
+
+/// Picks all variables that a server may act on. They must be equal where the user has not asked
+/// for sharing.
+pub(super) fn effective(server: &Server, inherited: &Env) -> Env {
+    let reads = server
+        .package()
+        .and_then(|package| facts::variables_read(&package));
+    let is_read = |name: &String| match reads {
+        Some(reads) => {
+            reads.contains(name)
+                || RUNTIME_PREFIXES
+                    .iter()
+                    .any(|it| name.to_uppercase().starts_with(it))
+        }
+        None => name != "PATH" && !names_the_project(name),
+    };
+    let mut effective = inherited.clone();
+    effective.retain(|name, _| !is_incidental(name) && is_read(name));
+    effective
+}
+
 /// Picks the variables by which a window has chosen an account or a host of its own.
 ///
 /// One that the login shell has too is no choice, since clients differ in what they pass on.
@@ -50,7 +97,7 @@ pub(super) fn chosen(inherited: &Env, login_shell: &Env) -> Env {
             CONNECTING_BASELINE.contains(&&*name.to_uppercase())
         } else {
             // The folder is compared by itself.
-            !is_incidental(name) && !name.ends_with("_PROJECT_DIR")
+            !is_incidental(name) && !names_the_project(name)
         };
         can_choose && !value.is_empty() && login_shell.get(*name) != Some(value)
     };

@@ -70,6 +70,8 @@ pub struct VariableSources {
     pub client: Option<WindowClient>,
     /// The command line of the window's wrapped server, as its client gave it.
     pub command: Arc<[String]>,
+    /// Whether a process that the daemon starts may do just what one of this window's may.
+    pub is_like_daemon: bool,
     pub unset: Unset,
     pub vault: Vault,
     pub router_home: PathBuf,
@@ -89,6 +91,7 @@ impl VariableSources {
             directory: None,
             roots: None,
             client: None,
+            is_like_daemon: false,
             command: Arc::default(),
             unset: Unset::Error,
             vault,

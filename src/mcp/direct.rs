@@ -1,15 +1,16 @@
 //! The handler of direct mode: presents one server as itself, with nothing renamed.
 //!
-//! The handshake and the lists come from the cached listing, so they start nothing.
+//! The handshake and the lists come from the cached listing, and start the server only if there is
+//! none or the entry waits.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::backchannel::Unprompted;
 use super::handler::Handler;
 use super::identity::Identity;
-use super::listener::Unprompted;
 use super::request::Request;
 use crate::base::{Json, object, offload};
 use crate::call::{self, Calls, Clock, Subscription};

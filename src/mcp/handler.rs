@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::backchannel::Unprompted;
 use super::identity::Identity;
-use super::listener::Unprompted;
 use super::request::Request;
 use crate::base::Json;
 use crate::call::Subscription;

@@ -2,15 +2,15 @@
 //!
 //! A transport feeds a client's messages to an [`RpcSession`], which runs each request in a task.
 //! `protocol.rs` answers what is the same in both modes, and gives the rest to the session's
-//! handler: `direct.rs` or `search.rs`. Nothing below this folder knows the mode.
+//! handler: `direct.rs` or `search.rs`. Only this folder chooses the mode.
 
+mod backchannel;
 mod caller;
 mod changes;
 mod direct;
 mod exchange;
 mod handler;
 mod identity;
-mod listener;
 mod modes;
 mod outbox;
 mod protocol;

@@ -11,11 +11,11 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{OnceCell, mpsc, watch};
 
+use super::backchannel::{Backchannel, Unprompted};
 use super::caller::{RequestCaller, Stream};
 use super::changes::{self, Filter, Lists, Start};
 use super::exchange::Exchanges;
 use super::handler::Handler;
-use super::listener::{Listener, Unprompted};
 use super::outbox::Outbox;
 use super::request::{Request, invalid_params};
 use super::rpc::Responder;
@@ -38,7 +38,7 @@ type OwnReply = Result<Json, RpcError>;
 /// The protocol state of one client. Dropping it stops all that runs on the client's behalf.
 pub(super) struct Protocol<H> {
     handler: Arc<H>,
-    listener: Arc<Listener>,
+    listener: Arc<Backchannel>,
     start: Start,
     /// Counts an `initialize` that is being answered. A shim that replays one does not wait.
     handshakes: ActiveCount,
@@ -105,6 +105,8 @@ impl<H: Handler> Responder for Protocol<H> {
                 self.session().expect_roots();
                 self.roots_changed.send_replace(());
             }
+            // A request without an id would reach the server past every rule.
+            Err(_) if method.parse::<Method>().is_ok() => {}
             Err(_) if H::UNPROMPTED == Unprompted::All => self.pass_on(method, params),
             Ok(_) | Err(_) => {}
         }
@@ -116,14 +118,16 @@ impl<H: Handler> Protocol<H> {
     pub fn new(handler: H, outbox: Outbox, start: Start) -> Arc<Self> {
         let session = handler.session();
         let is_http = session.kind != SessionKind::Window;
-        let listener = Arc::new(Listener::new(
+        let listener = Arc::new(Backchannel::new(
             outbox,
             session.window,
             H::UNPROMPTED,
             is_http,
         ));
         if session.is_client() {
-            let _ = session.listener.set(Arc::<Listener>::downgrade(&listener));
+            let _ = session
+                .listener
+                .set(Arc::<Backchannel>::downgrade(&listener));
         }
         Arc::new(Self {
             handler: Arc::new(handler),

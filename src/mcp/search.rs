@@ -6,9 +6,9 @@ use std::sync::Arc;
 use rmcp::model::ErrorCode;
 use serde_json::{Value, json};
 
+use super::backchannel::Unprompted;
 use super::handler::Handler;
 use super::identity::Identity;
-use super::listener::Unprompted;
 use super::request::Request;
 use crate::base::{Json, object};
 use crate::call::Subscription;

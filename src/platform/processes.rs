@@ -98,6 +98,39 @@ pub fn cpu_time(id: u32) -> u64 {
     processes.map(Process::accumulated_cpu_time).sum()
 }
 
+/// Returns the bytes of memory that each of these processes takes with its descendants. Where the
+/// system tells, a page that several processes share counts in proportion.
+pub fn memory_of(ids: &[u32]) -> Vec<u64> {
+    let Some(table) = read(
+        ProcessesToUpdate::All,
+        ProcessRefreshKind::nothing().with_memory(),
+    ) else {
+        return vec![0; ids.len()];
+    };
+    let proportional = |process: &Process| {
+        let totals =
+            std::fs::read_to_string(format!("/proc/{}/smaps_rollup", process.pid())).ok()?;
+        Some(
+            totals
+                .split_once("\nPss:")?
+                .1
+                .split_whitespace()
+                .next()?
+                .parse::<u64>()
+                .ok()?
+                << 10,
+        )
+    };
+    let of_family = |id: &u32| {
+        let is_of_family = family(&table, std::slice::from_ref(id));
+        let processes = table.processes().values().filter(|it| is_of_family(it));
+        processes
+            .map(|it| proportional(it).unwrap_or(it.memory()))
+            .sum()
+    };
+    ids.iter().map(of_family).collect()
+}
+
 /// Returns the command line of every process, except `known` ones with their descendants, and this
 /// one with its ancestors.
 pub fn command_lines(known: &[u32]) -> Vec<String> {

@@ -13,6 +13,8 @@ pub struct Restrictions {
     filters: u32,
     /// The AppArmor or SELinux profile that confines it, if any does.
     profile: Option<String>,
+    /// The permissions that its new files do not get.
+    umask: String,
 }
 
 impl Restrictions {
@@ -50,6 +52,11 @@ impl Restrictions {
             namespaces: ["mnt", "net", "pid", "user"].map(namespace).into(),
             no_new_privileges: number("NoNewPrivs:") > 0,
             filters: number("Seccomp_filters:"),
+            umask: status
+                .lines()
+                .find(|line| line.starts_with("Umask:"))
+                .unwrap_or_default()
+                .to_owned(),
             profile: read("attr/current").filter(|it| !it.is_empty() && !it.contains("unconfined")),
         })
     }

@@ -120,6 +120,9 @@ impl PoolActor {
         let wants_listing = matches!(need, Need::ListingOnly | Need::Listing);
         let found = members.iter().position(fits);
         if let Some(member) = found.map(|at| &mut members[at]) {
+            if !member.sessions.contains_key(&session) && !member.instance.is_live() {
+                member.instance.forget_resolution();
+            }
             let known = member.sessions.entry(session).or_insert(need);
             *known = need.max(*known);
             member.greatest_need = need.max(member.greatest_need);
@@ -186,8 +189,13 @@ impl PoolActor {
             all_facts.push(member.facts(&snapshot));
             member.wants_listing = false;
         }
+        let budget = snapshot
+            .config
+            .settings
+            .max_memory_mb
+            .map(|it| it.get().saturating_mul(1 << 20));
         let mut times = Vec::new();
-        for (at, step) in plan(&all_facts, Instant::now()) {
+        for (at, step) in plan(&all_facts, budget, Instant::now()) {
             let Member { instance, key, .. } = &*members[at];
             match step {
                 Step::Start => instance.wake(),

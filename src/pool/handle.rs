@@ -1,26 +1,33 @@
 //! The handle through which the rest of the daemon asks the pool for instances, and looks at them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
 
 use super::actor::{Message, Planner, PoolActor};
 use super::table::{Member, Table, Wish};
 use crate::base::SessionId;
+use crate::base::blocking;
 use crate::base::supervision::Supervisor;
 use crate::catalog::Catalog;
+use crate::config::{Server, facts};
 use crate::downstream::{CloseReason, Instance, RunContext, ServerRunner, State, Unavailable};
+use crate::platform::processes;
 
 #[derive(Clone)]
 pub struct Pool {
     planner: Planner,
     table: Arc<RwLock<Table>>,
     runner: Arc<ServerRunner>,
+    /// By package, for the servers that take one call at a time.
+    queues: Arc<Mutex<HashMap<String, Queue>>>,
 }
+
+type Queue = Arc<tokio::sync::Mutex<()>>;
 
 impl Pool {
     /// Starts the pool actor under `supervisor`, and beside it the supervisor of the instances.
@@ -34,6 +41,7 @@ impl Pool {
         let pool = Self {
             runner: Arc::new(ServerRunner::new(context, move || on_change.ask())),
             table: Arc::default(),
+            queues: Arc::default(),
             planner,
         };
         let actor = PoolActor {
@@ -80,6 +88,43 @@ impl Pool {
         self.read(server, |members| {
             members.iter().map(|it| Arc::clone(&it.instance)).collect()
         })
+    }
+
+    /// Returns what a server's calls wait for, if it takes one at a time. Entries of one package may
+    /// have the same files, whatever their names.
+    pub fn queue_of(&self, server: &Server) -> Option<Queue> {
+        let package = server.facts.serial.then(|| server.package())?;
+        let name = package.as_ref().map_or(&*server.name, facts::main_name);
+        Some(Arc::clone(
+            self.queues.lock().entry(name.to_owned()).or_default(),
+        ))
+    }
+
+    pub fn instances(&self) -> Vec<Arc<Instance>> {
+        self.table
+            .read()
+            .members
+            .values()
+            .flatten()
+            .map(|it| Arc::clone(&it.instance))
+            .collect()
+    }
+
+    /// Measures the memory of each process, and stops servers if that is over the budget.
+    pub async fn measure(&self) {
+        let running = self
+            .instances()
+            .into_iter()
+            .filter_map(|it| Some((it.process_id()?, it)));
+        let (ids, instances): (Vec<_>, Vec<_>) = running.unzip();
+        if !ids.is_empty() {
+            let sizes = blocking(move || processes::memory_of(&ids)).await;
+            instances
+                .iter()
+                .zip(sizes)
+                .for_each(|(instance, bytes)| instance.note_memory(bytes));
+            self.planner.ask();
+        }
     }
 
     /// Returns the ids of all servers' processes.

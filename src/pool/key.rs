@@ -1,5 +1,7 @@
 //! The key that decides whether two sessions get the same instance.
 
+use std::path::PathBuf;
+
 use crate::base::{Env, LaunchDigest, SessionId};
 use crate::config::Server;
 use crate::launch::{Launch, Target};
@@ -15,11 +17,13 @@ pub(super) struct Key {
     variables: Secret<Env>,
     /// The URIs of a shared instance's roots. A window's own is told when they change.
     roots: Vec<String>,
+    /// Where the user has not asked for sharing: the program, and whether it has roots.
+    details: Option<(PathBuf, bool)>,
 }
 
 impl Key {
     pub fn new(server: &Server, launch: &Launch, window: SessionId) -> Self {
-        let owner = Some(window).filter(|_| !server.is_shared());
+        let owner = Some(window).filter(|_| !launch.is_shared);
         let mut roots = Vec::new();
         if owner.is_none() {
             let told = launch.roots.as_deref().unwrap_or_default().iter();
@@ -42,6 +46,8 @@ impl Key {
             target: launch.target.clone(),
             variables: launch.chosen.clone(),
             roots,
+            details: (owner.is_none() && !server.is_shared())
+                .then(|| (launch.program.clone(), launch.roots.is_some())),
         }
     }
 
@@ -54,7 +60,10 @@ impl Key {
             found.extend(differing.map(|name| format!("the variable {name}")));
         };
         compare_variables(self.variables.expose(), other.variables.expose());
-        let mut others = vec![(self.roots != other.roots, "the roots")];
+        let mut others = vec![
+            (self.roots != other.roots, "the roots"),
+            (self.details != other.details, "the program or the roots"),
+        ];
         match (&self.target, &other.target) {
             (Target::Local(ours), Target::Local(theirs)) => {
                 let ours = ours.expose();

@@ -80,7 +80,11 @@ pub(super) enum Step {
 }
 
 /// Returns the step for each instance that has one, with its position.
-pub(super) fn plan(instances: &[Facts], now: Instant) -> Vec<(usize, Step)> {
+pub(super) fn plan(
+    instances: &[Facts],
+    budget_bytes: Option<u64>,
+    now: Instant,
+) -> Vec<(usize, Step)> {
     let mut steps = Vec::from_iter(instances.iter().map(|facts| step_for(facts, now)));
     for quota in [Quota::HttpSessions, Quota::Commands] {
         let stays = |at: &usize| {
@@ -97,8 +101,42 @@ pub(super) fn plan(instances: &[Facts], now: Instant) -> Vec<(usize, Step)> {
             steps[at] = Some(Step::Stop(CloseReason::Displaced));
         }
     }
+    if let Some(budget) = budget_bytes {
+        keep_within(budget, instances, &mut steps);
+    }
     let steps = steps.into_iter().enumerate();
     steps.filter_map(|(at, step)| Some((at, step?))).collect()
+}
+
+/// Stops the longest unused until the rest fit: first those with no window's state, and never one
+/// that is in a call or must run.
+fn keep_within(budget: u64, instances: &[Facts], steps: &mut [Option<Step>]) {
+    let stays = |at: &usize| {
+        instances[*at].run == Run::Ready && matches!(steps[*at], None | Some(Step::Wait(_)))
+    };
+    let mut running = Vec::from_iter((0..instances.len()).filter(stays));
+    let mut total: u64 = running
+        .iter()
+        .map(|at| instances[*at].usage.memory_bytes)
+        .sum();
+    running.retain(|at| {
+        let Facts {
+            usage, must_run, ..
+        } = instances[*at];
+        usage.calls == 0 && usage.memory_bytes > 0 && !must_run
+    });
+    running.sort_by_key(|at| {
+        (
+            instances[*at].usage.holds > 0,
+            instances[*at].usage.last_used,
+        )
+    });
+    for at in running {
+        if total > budget {
+            total -= instances[at].usage.memory_bytes;
+            steps[at] = Some(Step::Stop(CloseReason::OverBudget));
+        }
+    }
 }
 
 fn step_for(facts: &Facts, now: Instant) -> Option<Step> {
@@ -123,6 +161,7 @@ fn step_for(facts: &Facts, now: Instant) -> Option<Step> {
                 calls,
                 holds,
                 last_used,
+                ..
             } = facts.usage;
             Some(if calls + holds > 0 {
                 Step::Wait(now + facts.linger.max(SHORTEST_WAIT))
@@ -152,6 +191,7 @@ mod tests {
                 calls: 0,
                 holds: 0,
                 last_used: then,
+                memory_bytes: 10,
             },
             has_sessions: true,
             is_shared: false,
@@ -266,7 +306,7 @@ mod tests {
             ),
         ] {
             assert_eq!(
-                plan(&[facts], now).pop().map(|(_, step)| step),
+                plan(&[facts], None, now).pop().map(|(_, step)| step),
                 expected,
                 "{case}"
             );
@@ -282,6 +322,7 @@ mod tests {
                 calls,
                 holds: 1,
                 last_used: start + SECOND * age,
+                memory_bytes: 10,
             },
             ..ready(start)
         };
@@ -297,8 +338,30 @@ mod tests {
             limits::INSTANCES_OF_HTTP_SESSIONS - 2
         ]);
 
-        let mut steps = plan(&instances, start + LINGER);
+        let mut steps = plan(&instances, None, start + LINGER);
         steps.retain(|(_, step)| !matches!(step, Step::Wait(_)));
         assert_eq!(steps, [(4, Step::Stop(CloseReason::Displaced))]);
+    }
+
+    #[test]
+    fn past_the_budget_servers_without_state_stop_first_and_none_in_a_call() {
+        let start = Instant::now();
+        let used = |calls, holds, at: u32| {
+            let facts = ready(start + SECOND * at);
+            Facts {
+                usage: Usage {
+                    calls,
+                    holds,
+                    ..facts.usage
+                },
+                ..facts
+            }
+        };
+        let instances = [used(1, 0, 0), used(0, 1, 2), used(0, 1, 1), used(0, 0, 3)];
+        for (budget, expected) in [(40, &[][..]), (30, &[3]), (20, &[2, 3]), (1, &[1, 2, 3])] {
+            let mut steps = plan(&instances, Some(budget), start + SECOND * 4);
+            steps.retain(|(_, step)| *step == Step::Stop(CloseReason::OverBudget));
+            assert_eq!(Vec::from_iter(steps.iter().map(|it| it.0)), expected);
+        }
     }
 }

@@ -2,17 +2,22 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::key::Key;
 use super::plan::{Entry, Facts, Quota, Run};
 use crate::base::SessionId;
 use crate::catalog::Snapshot;
-use crate::config::Start;
-use crate::downstream::{Blueprint, Instance, State};
+use crate::config::{Server, Start};
+use crate::downstream::{Blueprint, Connection, Instance, State};
 
 /// How long a window's server stays after it was started only for its listing.
 const LISTING_LINGER: Duration = Duration::from_secs(30);
+
+/// The same for a server whose listing serves every project. It is seldom started for that, and
+/// most windows never call it.
+const BRIEF_LINGER: Duration = Duration::from_secs(1);
 
 /// Why a session asks for an instance. A later one includes the earlier ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,11 +97,18 @@ impl Member {
             quota: self.quota,
             must_run: self.sessions.values().any(must_run),
             wants_listing: self.wants_listing,
-            linger: match self.greatest_need {
-                Need::Nothing | Need::ListingOnly => Duration::ZERO,
-                Need::Listing => server.timeouts.idle.min(LISTING_LINGER),
-                Need::Call | Need::Eager | Need::Channel => server.timeouts.idle,
-            },
+            linger: self.linger(&server),
         }
+    }
+
+    fn linger(&self, server: &Server) -> Duration {
+        let is_called = |it: Arc<Connection>| it.was_called.load(Ordering::Relaxed);
+        let longest = match self.greatest_need {
+            Need::Nothing | Need::ListingOnly => Duration::ZERO,
+            _ if self.instance.open_connection().is_some_and(is_called) => Duration::MAX,
+            _ if server.facts.same_tools => BRIEF_LINGER,
+            _ => LISTING_LINGER,
+        };
+        server.timeouts.idle.min(longest)
     }
 }

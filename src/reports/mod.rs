@@ -4,6 +4,7 @@
 
 pub mod log;
 pub mod metrics;
+pub mod savings;
 pub mod servers;
 mod sources;
 pub mod summary;

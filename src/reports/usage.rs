@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::savings::Savings;
 use super::sources::Reports;
 use crate::base::time::parse_time;
 use crate::base::{Json, ToolId, offload, text};
@@ -53,6 +54,8 @@ pub struct Usage {
     pub tokens_listed: usize,
     pub tokens_saved: usize,
     pub tools_listed: usize,
+    #[serde(default)]
+    pub savings: Savings,
 }
 
 impl UsageRequest {
@@ -107,7 +110,10 @@ pub async fn usage(
     let offered: Vec<_> = groups
         .flat_map(|group| group.tools.iter().cloned())
         .collect();
-    Ok(summarise(rows, &offered, listed))
+    Ok(Usage {
+        savings: Savings::now(reports).await,
+        ..summarise(rows, &offered, listed)
+    })
 }
 
 /// Removes what concerns servers that the session does not see.
@@ -175,6 +181,7 @@ fn summarise(mut rows: UsageRows, offered: &[Arc<Tool>], listed: &[Json]) -> Usa
         tokens_listed,
         tokens_saved: tokens_of_all_tools.saturating_sub(tokens_listed),
         tools_listed: listed.len(),
+        savings: Savings::default(),
     }
 }
 

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
-use super::searches::Trail;
+use super::search_trail::Trail;
 use super::slot::{Called, Slot};
 use crate::base::home::Home;
 use crate::base::worktree::Worktree;
@@ -24,7 +24,7 @@ use crate::catalog::{Catalog, Snapshot};
 use crate::clients::{self, ExclusionCache};
 use crate::config::Wrapped;
 use crate::downstream::Caller;
-use crate::downstream::keeper::Keeper;
+use crate::downstream::keeper::KeeperHandle;
 use crate::downstream::keeper::protocol::Kept;
 use crate::launch::variables::VariableSources;
 use crate::launch::{LoginShell, root_of};
@@ -68,6 +68,8 @@ pub struct SessionOptions {
     /// The process id of the shell or agent that a command runs for.
     pub terminal: Option<u32>,
     pub wrapped: Option<WrappedCommand>,
+    /// Whether its client is confined just as the daemon is.
+    pub is_like_daemon: bool,
 }
 
 /// The server of a window that was started with `mcp-router run`.
@@ -90,6 +92,7 @@ impl SessionOptions {
             kept: None,
             terminal: None,
             wrapped: None,
+            is_like_daemon: true,
         }
     }
 }
@@ -115,7 +118,7 @@ pub struct Session {
     pub opened: Instant,
     pub ended: CancellationToken,
     /// Starts its processes, unless the daemon does.
-    pub keeper: Option<Arc<Keeper>>,
+    pub keeper: Option<Arc<KeeperHandle>>,
     /// One permit for each call that it may still have in flight.
     pub call_slots: Semaphore,
     /// Resources that its results linked to, and the server of each.
@@ -126,6 +129,7 @@ pub struct Session {
     /// Takes what its servers say between requests.
     pub listener: OnceLock<Weak<dyn Caller>>,
     pub wrapped: Option<WrappedCommand>,
+    is_like_daemon: bool,
     pub(super) only: Option<Vec<String>>,
     /// When its client's files were last looked at.
     pub(super) rules_checked: Mutex<Instant>,
@@ -162,7 +166,7 @@ impl Session {
                     hold: None,
                 });
             }
-            Keeper::new(kept.running)
+            KeeperHandle::new(kept.running)
         });
         let id = SessionId::next();
         Self {
@@ -178,6 +182,7 @@ impl Session {
             server_log_level: ArcSwapOption::empty(),
             listener: OnceLock::new(),
             wrapped: options.wrapped,
+            is_like_daemon: options.is_like_daemon,
             only: options.only,
             rules_checked: Mutex::new(Instant::now()),
             slots: Mutex::new(slots),
@@ -211,6 +216,7 @@ impl Session {
             directory: context.directory.clone(),
             roots: context.roots.clone(),
             client: context.client.clone(),
+            is_like_daemon: self.is_like_daemon,
             command: self
                 .wrapped
                 .as_ref()

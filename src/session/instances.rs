@@ -76,7 +76,8 @@ impl Session {
         if self.ended.is_cancelled() || !self.context().launches_like(context) {
             return Err(Unavailable::Retired);
         }
-        let roots = launch.roots.clone().filter(|_| !server.is_shared());
+        let is_shared = launch.is_shared;
+        let roots = launch.roots.clone().filter(|_| !is_shared);
         if let Some(with_state) = self.read_slot(&server.name, |slot| {
             slot.instance_with_state(server).cloned()
         }) {
@@ -88,14 +89,14 @@ impl Session {
             };
         }
         let host = match &self.keeper {
-            Some(keeper) if !server.is_shared() => Host::Keeper(Arc::clone(keeper)),
+            Some(keeper) if !is_shared => Host::Keeper(Arc::clone(keeper)),
             _ => Host::Here(self.around.spawner.clone()),
         };
         let blueprint = Blueprint {
             server: Arc::clone(server),
             launch,
             host,
-            is_shared: server.is_shared() || self.kind == SessionKind::Daemon,
+            is_shared: is_shared || self.kind == SessionKind::Daemon,
             made_for: self.describe(context),
         };
         let quota = match self.kind {

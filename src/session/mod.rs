@@ -13,7 +13,7 @@ mod instances;
 mod need;
 mod preparation;
 mod routing;
-mod searches;
+mod search_trail;
 mod server_state;
 mod sessions;
 mod slot;
@@ -21,7 +21,7 @@ mod view;
 
 pub use failure::{Denial, Failure, Limit, Outage};
 pub use handle::{Session, SessionKind, SessionOptions, Surroundings, ViewChanges, WrappedCommand};
-pub use searches::RecentSearch;
+pub use search_trail::RecentSearch;
 pub use server_state::{ServerState, StateReport};
 pub use sessions::{SessionGuard, Sessions};
 pub use slot::{Purpose, Route};

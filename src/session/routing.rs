@@ -90,6 +90,7 @@ impl Session {
             return Err(unavailable(Unavailable::Retired));
         }
         let route = Arc::new(Route {
+            queue: self.around.pool.queue_of(now),
             server: Arc::clone(now),
             tools: view.tools_of(now, &listing),
             instance,
@@ -143,7 +144,7 @@ impl Session {
             }
             Ok(true)
         })?;
-        if is_first && connection.can_keep_state() {
+        if is_first && route.can_keep_state() {
             if let Some(keeper) = &self.keeper {
                 keeper.note_called(&server.name, connection.run).await;
             }
@@ -167,7 +168,7 @@ impl Session {
     /// window's state, which the caller must then tell it.
     pub fn tell_of_loss(&self, route: &Route) -> bool {
         let connection = &route.connection;
-        let is_lost = !connection.is_open() && connection.can_keep_state();
+        let is_lost = !connection.is_open() && route.can_keep_state();
         if is_lost {
             self.change_slot(&route.server.name, |slot| {
                 if slot.called.take_if(|it| it.run == connection.run).is_some() {

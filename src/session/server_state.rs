@@ -82,10 +82,9 @@ impl StateReport {
                 Self::new(ServerState::Starting, &*cause)
             }
             State::Ready(_) => Self::new(ServerState::Ready, ""),
-            State::Backoff { until } if until <= Instant::now() => Self::new(
-                ServerState::Backoff,
-                format!("{cause}. The next call tries again"),
-            ),
+            State::Backoff { until } if until <= Instant::now() => {
+                Self::failed(&format!("{cause}. The next call tries again"))
+            }
             State::Backoff { until } => Self::new(ServerState::Backoff, down_until(until)),
             State::Failed { next_try } if next_try <= Instant::now() => {
                 Self::failed(&format!("{cause}. The next call tries again"))

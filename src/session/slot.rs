@@ -24,11 +24,18 @@ pub struct Route {
     /// What the connection listed, after the rules and the pins.
     pub tools: Arc<ToolGroup>,
     pub listing: Arc<Listing>,
+    /// Held during each call, if the server takes one at a time.
+    pub queue: Option<Arc<tokio::sync::Mutex<()>>>,
     pub(super) snapshot: std::sync::Weak<Snapshot>,
     pub(super) context: Arc<Context>,
 }
 
 impl Route {
+    /// Whether one call can leave something behind for the next.
+    pub fn can_keep_state(&self) -> bool {
+        !self.server.facts.stateless && self.connection.can_keep_state()
+    }
+
     pub(super) fn is_current(&self, snapshot: &Arc<Snapshot>, context: &Arc<Context>) -> bool {
         let listing = self.connection.listing.load();
         std::ptr::eq(self.snapshot.as_ptr(), Arc::as_ptr(snapshot))

@@ -1,7 +1,7 @@
 //! Search mode: the meta-tools, and the prompts and resources of all servers together.
 //!
 //! `meta.rs` takes a model's call. `searcher.rs` answers a search, with `reply/`. `execute.rs` runs
-//! a tool: `arguments/` checks what goes in, `call/` sends it, and `results/` fits what comes out.
+//! a tool: `arguments/` checks what goes in, `crate::call` sends it, and `results/` fits what comes out.
 
 mod apps;
 mod arguments;

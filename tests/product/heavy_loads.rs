@@ -130,7 +130,7 @@ mod on_linux {
         let daemon = scratch.daemon_pid();
         let before = status_of(&daemon, "VmHWM:");
         work();
-        (status_of(&daemon, "VmHWM:") - before) << 10
+        status_of(&daemon, "VmHWM:").saturating_sub(before) << 10
     }
 
     fn count_workers(daemon: &Value) -> usize {

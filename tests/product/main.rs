@@ -69,6 +69,8 @@ mod chaos;
 #[cfg(unix)]
 mod client_files;
 #[cfg(unix)]
+mod cost;
+#[cfg(unix)]
 mod daemon;
 #[cfg(unix)]
 mod doctor;

@@ -123,3 +123,18 @@ fn a_misspelled_rule_keeps_its_server_off() {
         assert_has(&scratch.window().refusal("a::whoami", json!({})), &[cause]);
     }
 }
+
+#[test]
+fn a_call_without_an_id_does_not_get_past_a_rule() {
+    let scratch = Scratch::with_server(json!({}), json!({ "deny": ["act"] }));
+    let mut window = Window::open(
+        scratch.command(&["connect", "--direct", "a"]),
+        STATEFUL,
+        json!({}),
+    );
+    window.call("whoami", json!({}));
+    window.send(json!({ "method": "tools/call", "params": { "name": "act" } }));
+    window.send(json!({ "method": "notifications/later" }));
+    scratch.wait_for_journal("a", "notifications/later", 1);
+    assert_eq!(scratch.journal("a", "tools/call").len(), 1);
+}

@@ -49,7 +49,7 @@ pub async fn check(trial: &Trial, config: &Config, survey: &Survey) -> Vec<Check
                 tool_limit(
                     trial,
                     config,
-                    &survey.wrapped_servers(),
+                    &survey.wrapped_servers(|it| it.wrapper.is_some()),
                     &file.file,
                     &entries,
                 )

@@ -74,7 +74,11 @@ async fn try_everything(
 ) {
     report.add(router::model(invocation, config, trial));
     let surveys = clients::surveys(&invocation.home);
-    let wrapped = Vec::from_iter(surveys.iter().flat_map(|survey| survey.wrapped_servers()));
+    let wrapped = Vec::from_iter(
+        surveys
+            .iter()
+            .flat_map(|survey| survey.wrapped_servers(|it| it.wrapper.is_some())),
+    );
     let mut seen = std::collections::HashSet::new();
     let servers = config
         .servers

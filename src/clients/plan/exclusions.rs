@@ -312,8 +312,7 @@ impl Exclusions {
 
     /// Finds what keeps a server from standing in for an entry of its name or package.
     fn guard_on(&self, server: &Server) -> Option<Exclusion> {
-        let words = server.entry.words();
-        let package = (!words.is_empty()).then(|| Package::of(&words));
+        let package = server.package();
         let is_like = |name: &str, other: &Option<Package>| {
             let label = server
                 .name

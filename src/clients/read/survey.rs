@@ -131,14 +131,14 @@ impl Survey {
         }
     }
 
-    /// Returns the servers that run behind `mcp-router run`, as their client would start them.
-    pub fn wrapped_servers(&self) -> Vec<Arc<Server>> {
+    /// Returns some servers that need no copy, as their client would start them.
+    pub fn wrapped_servers(&self, is_wrapped: impl Fn(&Surveyed) -> bool) -> Vec<Arc<Server>> {
         let mut servers = Vec::new();
         for file in &self.files {
             for server in file
                 .servers
                 .iter()
-                .filter(|it| it.wrapper.is_some() && !it.is_off)
+                .filter(|it| is_wrapped(it) && !it.is_off)
             {
                 let mut fields = server.entry.raw.fields.clone();
                 fields.insert("fromClients".into(), json!([self.client_id]));
@@ -299,8 +299,7 @@ impl Surveyed {
 
     /// Returns what it runs, if it is local.
     pub fn package(&self) -> Option<Package> {
-        let words = self.entry.server.as_ref().ok()?.entry.words();
-        (!words.is_empty()).then(|| Package::of(&words))
+        self.entry.server.as_ref().ok()?.package()
     }
 
     /// Whether its entry withholds tools in a way that the router's config can express.

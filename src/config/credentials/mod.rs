@@ -2,7 +2,7 @@
 //!
 //! The `conceal_` functions register them with [`crate::secrets`], which masks them in all later
 //! output. That would damage any text that mentions an ordinary value, so each needs one of the
-//! signs in `credential_signs.rs`. [`masked`] prepares an entry for a listing.
+//! signs in `signs.rs`. [`masked`] prepares an entry for a listing.
 
 mod signs;
 

@@ -191,7 +191,7 @@ impl Connection {
         if request.method == Method::CallTool.as_str() {
             self.was_called.store(true, Ordering::Relaxed);
         }
-        let mut listed = Listed::new(self, &open, request);
+        let mut listed = OpenCallGuard::new(self, &open, request);
         tracing::info!(
             request = request.id,
             server = self.server,
@@ -226,14 +226,14 @@ impl Connection {
 }
 
 /// Lists a request among the calls that the server may say something about, until it is dropped.
-struct Listed<'a> {
+struct OpenCallGuard<'a> {
     connection: &'a Connection,
     request: &'a OpenRequest<'a>,
     call: Arc<OpenCall>,
     has_timed_out: bool,
 }
 
-impl<'a> Listed<'a> {
+impl<'a> OpenCallGuard<'a> {
     fn new(
         connection: &'a Connection,
         request: &'a OpenRequest<'a>,
@@ -262,7 +262,7 @@ impl<'a> Listed<'a> {
     }
 }
 
-impl Drop for Listed<'_> {
+impl Drop for OpenCallGuard<'_> {
     fn drop(&mut self) {
         let inbox = &self.connection.inbox;
         if self.request.is_given_up() {

@@ -45,6 +45,8 @@ pub enum CloseReason {
     Edited,
     #[error("it was stopped, as the longest unused of too many")]
     Displaced,
+    #[error("it was stopped, as the longest unused when the servers took more than maxMemoryMb")]
+    OverBudget,
     #[error("the router stopped it")]
     Closed,
     /// The server forgot the session, which is no fault of its health.

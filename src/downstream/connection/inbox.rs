@@ -250,7 +250,11 @@ impl Inbox {
                     let owner = self.claims.owner(&task);
                     Vec::from_iter(owner.and_then(|it| self.audience.listener(it.window)))
                 }
-                _ if kind.is_none() || self.calls.borrow().is_empty() => self.audience.listeners(),
+                _ if (kind.is_none() && !self.audience.is_shared)
+                    || self.calls.borrow().is_empty() =>
+                {
+                    self.audience.listeners()
+                }
                 _ => Vec::from_iter(self.addressee(None, during).1),
             },
             Some(_) => return,

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::io::AsyncRead;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::home::Home;
 use crate::base::tasks::{self, OwnedTask};
-use crate::base::{RunId, blocking};
+use crate::base::{RunId, blocking, limits};
 use crate::downstream::connection::{Audience, CloseReason, Connection};
 use crate::downstream::keeper::protocol::KeptRun;
-use crate::downstream::keeper::{Keeper, KeptProcess};
+use crate::downstream::keeper::{KeeperHandle, KeptProcess};
 use crate::downstream::transport::{Input, Output, Stderr};
 use crate::launch::{Launch, Local};
 use crate::platform::{self, ProcessTree, Program, Spawner};
@@ -33,7 +33,40 @@ pub enum Host {
     /// This process.
     Here(Spawner),
     /// The shim of the window that it belongs to.
-    Keeper(Arc<Keeper>),
+    Keeper(Arc<KeeperHandle>),
+}
+
+impl Host {
+    /// Runs a program to its end for a server, and returns what it printed.
+    pub(super) async fn output_of(&self, server: &str, program: Program) -> io::Result<String> {
+        let (mut process, stdout, _stderr) = match self {
+            Self::Here(spawner) => {
+                let spawner = spawner.clone();
+                let (tree, pipes) = blocking(move || spawner.start(&program)).await?;
+                (
+                    Process::Own(Box::new(tree)),
+                    pipes.stdout,
+                    Stderr::capture(server.into(), pipes.stderr),
+                )
+            }
+            Self::Keeper(keeper) => {
+                let (process, _, stdout, stderr) =
+                    keeper.start(RunId::new(), server, program).await?;
+                (
+                    Process::Kept(process),
+                    stdout,
+                    Stderr::capture(server.into(), stderr),
+                )
+            }
+        };
+        let mut output = String::new();
+        stdout
+            .take(limits::HELLO_BYTES)
+            .read_to_string(&mut output)
+            .await?;
+        let _ = timeout(SETTLE, process.exited()).await;
+        Ok(output)
+    }
 }
 
 enum Process {
@@ -141,7 +174,7 @@ impl Carrier {
     /// Goes on with a process that an earlier daemon had started.
     pub async fn take_over(
         kept: &KeptRun,
-        keeper: &Arc<Keeper>,
+        keeper: &Arc<KeeperHandle>,
         audience: &Arc<Audience>,
     ) -> io::Result<Self> {
         let (process, stdin, stdout, stderr) = keeper.take_over(kept.run).await?;

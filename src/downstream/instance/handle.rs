@@ -18,6 +18,7 @@ use crate::base::{limits, text};
 use crate::config::Server;
 use crate::downstream::connection::{Audience, CloseReason, Connection};
 use crate::downstream::listing::ListingOwner;
+use crate::launch::launcher::Resolved;
 use crate::launch::{Launch, Target};
 
 /// A call waits for a restart that is due this soon, and fails at once if it is not.
@@ -123,6 +124,7 @@ pub struct Instance {
     pub runs: TaskTracker,
     /// Replaced whenever a session asks for the instance, so that a start has a current PATH.
     pub(super) launch: ArcSwap<Launch>,
+    pub(super) resolution: Mutex<Option<Resolved>>,
     pub(super) host: Host,
     pub(super) mailbox: Mailbox<Message>,
     pub(super) retirement: SetOnce<Stop>,
@@ -143,6 +145,8 @@ pub struct Usage {
     /// Windows whose state the server may hold, and their subscriptions.
     pub holds: usize,
     pub last_used: Instant,
+    /// Of its process and all below it, when that was last measured.
+    pub memory_bytes: u64,
 }
 
 /// Keeps an instance in use until it is dropped.
@@ -179,6 +183,7 @@ impl Instance {
             made_for,
             runs: TaskTracker::new(),
             launch: ArcSwap::from_pointee(launch),
+            resolution: Mutex::default(),
             host,
             mailbox: Mailbox::default(),
             retirement: SetOnce::new(),
@@ -190,6 +195,7 @@ impl Instance {
                 calls: 0,
                 holds: 0,
                 last_used: Instant::now(),
+                memory_bytes: 0,
             }),
         }
     }
@@ -251,6 +257,15 @@ impl Instance {
             instance: Arc::clone(self),
             count: |usage| &mut usage.calls,
         })
+    }
+
+    pub fn note_memory(&self, bytes: u64) {
+        self.usage.lock().memory_bytes = bytes;
+    }
+
+    /// Has the next start ask the launcher again, as each new window would without the router.
+    pub fn forget_resolution(&self) {
+        self.resolution.lock().take();
     }
 
     pub(super) fn note_use(&self) {

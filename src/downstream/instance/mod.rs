@@ -8,6 +8,7 @@ mod carrier;
 mod fetch;
 mod handle;
 mod masking;
+mod package;
 mod runner;
 mod serving;
 mod startup;

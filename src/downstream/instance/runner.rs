@@ -17,7 +17,7 @@ use super::serving::{Publisher, Running};
 use super::startup::{StartError, Startup};
 use crate::base::active::ActiveCount;
 use crate::base::home::Home;
-use crate::base::limits;
+use crate::base::{limits, tasks};
 use crate::downstream::connection::CloseReason;
 use crate::downstream::listing::ListingSink;
 use crate::stats::{Event, History, ServerEventKind};
@@ -157,7 +157,11 @@ impl ServerRunner {
             host: &instance.host,
             audience: &instance.audience,
             ending,
+            resolution: &instance.resolution,
         };
+        if is_fresh {
+            instance.forget_resolution();
+        }
         let failed = |error: &dyn std::error::Error| StartError::Failed(error.to_string());
         let (running, listing) = if let Some(mut running) = startup.take_over().await {
             let connection = Arc::clone(&running.carrier.connection);
@@ -186,6 +190,13 @@ impl ServerRunner {
                 Ok(outcome) => outcome?,
                 Err(_) => starting.await?,
             };
+            tasks::spawn(
+                "measurement",
+                startup
+                    .resolver()
+                    .note_start(running.carrier.connection.process_id),
+            );
+            instance.note_memory(0);
             (running, listing.into())
         };
         let published = publisher

@@ -8,6 +8,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::carrier::{self, Carrier, Host, SpawnError};
+use super::package::Resolver;
 use super::serving::{Lister, Running};
 use crate::base::active::ActiveCount;
 use crate::base::home::Home;
@@ -19,10 +20,12 @@ use crate::downstream::keeper::protocol::KeptRun;
 use crate::downstream::listing::Listing;
 use crate::downstream::transport::Output;
 use crate::downstream::transport::remote::Endpoint;
+use crate::launch::launcher::Resolved;
 use crate::launch::{Launch, Target};
 use crate::oauth::HttpError;
 use crate::platform::Spawner;
 use crate::wire::Revision;
+use parking_lot::Mutex;
 
 /// How long a start waits for other processes of its server that are being ended.
 const ENDING_WAIT: Duration = Duration::from_secs(4);
@@ -96,6 +99,7 @@ pub(super) struct Startup<'a> {
     pub audience: &'a Arc<Audience>,
     /// Counts the server's processes that are being ended. They may hold its port or its lock.
     pub ending: &'a ActiveCount,
+    pub resolution: &'a Mutex<Option<Resolved>>,
 }
 
 /// Starts a server, lists it and stops it, with no daemon involved.
@@ -112,10 +116,15 @@ pub async fn try_once(
         host: &Host::Here(spawner.clone()),
         audience: &Audience::new(launch, false),
         ending: &ActiveCount::default(),
+        resolution: &Mutex::default(),
     };
     let outcome = startup.start(None).await;
     startup.ending.fewer_than(1).await;
     let (running, listing) = outcome?;
+    startup
+        .resolver()
+        .note_start(running.carrier.connection.process_id)
+        .await;
     running.carrier.close().await;
     Ok(listing)
 }
@@ -135,6 +144,15 @@ impl Startup<'_> {
         carrier.connection.end_torn_line().await;
         let lister = self.lister(handshake, TransportKind::Stdio, None);
         Some(Running { carrier, lister })
+    }
+
+    pub fn resolver(&self) -> Resolver<'_> {
+        Resolver {
+            server: self.server,
+            home: self.home,
+            host: self.host,
+            resolution: self.resolution,
+        }
     }
 
     fn lister(
@@ -161,6 +179,7 @@ impl Startup<'_> {
             Target::Local(local) => {
                 let program =
                     carrier::program_of(name, self.launch, local.expose(), self.home).await?;
+                let program = self.resolver().without_launcher(program).await;
                 let carrier = Carrier::spawn(name, program, self.host, self.audience).await;
                 let not_run = |error| SpawnError::Program(self.launch.program.clone(), error);
                 return Ok((carrier.map_err(not_run)?, None));
@@ -174,10 +193,23 @@ impl Startup<'_> {
         Ok((Carrier::remote(name, ends, self.audience), endpoint))
     }
 
-    /// Starts the server and lists it, trying the other revision or transport where that may help.
-    ///
-    /// `remembered` is the revision that the server spoke last time.
+    /// Starts the server and lists it. `remembered` is the revision that it spoke last time.
     pub async fn start(
+        &self,
+        remembered: Option<Revision>,
+    ) -> Result<(Running, Listing), StartError> {
+        self.try_each_way(remembered).await.map_err(|error| {
+            match (error, self.resolver().blame_new_version()) {
+                (StartError::Failed(cause), Some(change)) => {
+                    StartError::Failed(format!("{change}. The failure: {cause}"))
+                }
+                (error, _) => error,
+            }
+        })
+    }
+
+    /// Tries the other revision or transport where that may help.
+    async fn try_each_way(
         &self,
         remembered: Option<Revision>,
     ) -> Result<(Running, Listing), StartError> {

@@ -26,7 +26,7 @@ const NOTE_WAIT: Duration = Duration::from_secs(2);
 type Queued = (Order, Option<oneshot::Sender<()>>);
 type Loan = io::Result<(Option<u32>, ChildStdin, ChildStdout)>;
 
-pub struct Keeper {
+pub struct KeeperHandle {
     /// Cancelled when the window is closing, or its shim has gone.
     pub leaving: CancellationToken,
     orders: mpsc::UnboundedSender<Queued>,
@@ -54,7 +54,7 @@ struct Fate {
 pub struct KeptProcess {
     pub pid: Option<u32>,
     run: RunId,
-    keeper: Arc<Keeper>,
+    keeper: Arc<KeeperHandle>,
     /// Closed once no more will be heard of it.
     fate: watch::Receiver<Fate>,
 }
@@ -62,7 +62,7 @@ pub struct KeptProcess {
 /// A process with its stdin, stdout and stderr.
 type Lent = (KeptProcess, ChildStdin, ChildStdout, DuplexStream);
 
-impl Keeper {
+impl KeeperHandle {
     /// Makes the handle. Orders wait until [`Self::serve`] has the keeper's connection.
     pub fn new(running: Vec<KeptRun>) -> Arc<Self> {
         let (orders, unsent) = mpsc::unbounded_channel();

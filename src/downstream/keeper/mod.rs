@@ -6,4 +6,4 @@
 mod handle;
 pub mod protocol;
 
-pub use handle::{Keeper, KeptProcess};
+pub use handle::{KeeperHandle, KeptProcess};

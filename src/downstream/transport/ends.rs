@@ -7,7 +7,7 @@ use tokio::io::AsyncRead;
 use tokio::process::ChildStdin;
 use tokio::sync::mpsc;
 
-use super::outbound::{Inbound, Outbound};
+use super::messages::{Inbound, Outbound};
 use super::remote::{Endpoint, HttpSession, SseSession};
 use super::stdio::{StdioInput, StdioOutput};
 use crate::oauth::HttpError;

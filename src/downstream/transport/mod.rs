@@ -5,11 +5,11 @@
 
 mod ends;
 mod log_quota;
-mod outbound;
+mod messages;
 pub mod remote;
 mod stderr;
 mod stdio;
 
 pub use ends::{Input, Output, SendError};
-pub use outbound::{Inbound, Outbound};
+pub use messages::{Inbound, Outbound};
 pub use stderr::Stderr;

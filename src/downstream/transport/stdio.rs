@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::log_quota::LogQuota;
-use super::outbound::{Inbound, Outbound};
+use super::messages::{Inbound, Outbound};
 use crate::base::text;
 use crate::secrets::scrub;
 use crate::wire::{LineReader, LineWriter, Sender};

@@ -64,6 +64,7 @@ pub(super) async fn keep(
         });
     }
     events.send(&Event::Ended { run });
+    spawner.rest();
 }
 
 async fn start_and_keep(

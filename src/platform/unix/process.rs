@@ -125,6 +125,11 @@ impl Spawner {
         Ok((tree, pipes?))
     }
 
+    /// Ends the reaper if it has nothing to watch, so that a window with no server pays for none.
+    pub fn rest(&self) {
+        self.reaper.lock().stop_if_idle();
+    }
+
     /// Ends what is left, the reaper included. Blocks until the reaper has exited.
     pub fn finish(&self) {
         self.reaper.lock().stop_helper();

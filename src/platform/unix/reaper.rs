@@ -66,6 +66,12 @@ impl Reaper {
         }
     }
 
+    pub fn stop_if_idle(&mut self) {
+        if self.groups.is_empty() {
+            self.stop_helper();
+        }
+    }
+
     /// Closes the helper's pipe, and blocks until it has ended the groups that remain and exited.
     pub fn stop_helper(&mut self) {
         if let Some(mut helper) = self.helper.take() {

@@ -32,6 +32,9 @@ impl Spawner {
         self.program.clone()
     }
 
+    /// Jobs need no helper process.
+    pub fn rest(&self) {}
+
     pub fn start(&self, program: &Program) -> io::Result<(ProcessTree, Pipes)> {
         self.spawn(program.command(&[]))
     }

@@ -5,6 +5,8 @@ mod agents;
 mod conformance;
 mod dashboard;
 mod direct;
+#[cfg(target_os = "linux")]
+mod launchers;
 mod models;
 mod playwright;
 mod protocol;

@@ -65,7 +65,7 @@ fn use_six_servers(scratch: &Scratch, window: &mut Window) {
 
 #[test]
 #[ignore = "needs real servers"]
-fn two_official_clients_share_six_real_servers() {
+fn two_official_clients_use_six_real_servers() {
     let scratch = Scratch::new();
     git(&scratch, &["init", "--initial-branch", "trunk"]);
     let (_remote, origin) = everything_over(&scratch, "streamableHttp");
@@ -73,7 +73,7 @@ fn two_official_clients_share_six_real_servers() {
     serve_patiently(&scratch, servers.clone());
     let memory_starts = || scratch.read("pids").lines().count();
 
-    // Both clients use every server, and each server starts once.
+    // Both clients use every server, and each has its own of those that keep state.
     let mut typescript = sdk_window(&scratch, Sdk::TypeScript("1"), STATEFUL).settled();
     let mut python = sdk_window(&scratch, Sdk::Python, STATELESS).settled();
     use_six_servers(&scratch, &mut typescript);
@@ -85,25 +85,28 @@ fn two_official_clients_share_six_real_servers() {
     }
     assert!(tools > 100, "{rows}");
     assert_eq!(scratch.report(&["status"])["clients"], 2);
-    let starts = "SELECT count(*) AS n FROM server_events WHERE event = 'ready' GROUP BY server";
-    assert_eq!(scratch.sql(starts), json!(vec![json!({ "n": 1 }); 6]));
-    assert_eq!(memory_starts(), 1);
+    assert_eq!(memory_starts(), 2);
 
-    // A server that crashes is restarted.
-    signal(&parsed(&scratch.read("pids")), Signal::KILL);
-    eventually("`memory` restarts without a call", || memory_starts() == 2);
+    // A window is told once that its server has crashed.
+    let pid = parsed(scratch.read("pids").lines().next().unwrap());
+    signal(&pid, Signal::KILL);
+    eventually("it has ended", || !is_alive(&pid));
+    assert_has(
+        &typescript.refusal("memory::read_graph", json!({})),
+        &["state is lost"],
+    );
     typescript.ok("memory::read_graph", json!({}));
 
     // A server is added without restarting the others.
     servers["time"] = json!({ "command": python_program("mcp-server-time") });
     serve_patiently(&scratch, servers);
-    typescript.until("time | stdio | ready");
+    typescript.until("time | stdio | ");
     let time = python.ok(
         "time::get_current_time",
         json!({ "timezone": "Asia/Shanghai" }),
     );
     assert_has(&time, &["+08:00"]);
-    assert_eq!(memory_starts(), 2);
+    assert_eq!(memory_starts(), 3);
 
     // The history outlives the daemon.
     scratch.run(&["stop"]).ok();

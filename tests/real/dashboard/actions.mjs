@@ -14,6 +14,7 @@ async function restart(page) {
   const before = pid();
   await clickOnServer(page, "a", "Restart");
   await sees(page, "#toast", "Restarted a.");
+  assert.match(refusal("call", "a::whoami"), /state is lost/);
   assert.notEqual(pid(), before);
 }
 
@@ -23,6 +24,7 @@ async function switchServer(page) {
   assert.equal(state("a"), "disabled");
   await clickOnServer(page, "a", "Enable");
   await sees(page, "#toast", "Enabled a.");
+  assert.match(refusal("call", "a::whoami"), /state is lost/);
   assert.ok(pid());
 }
 
@@ -70,7 +72,7 @@ async function signIn(page) {
   const [tab] = await Promise.all([page.context().waitForEvent("page"), page.locator("#toast a").click()]);
   await sees(tab, "body", "Signed in");
   await tab.close();
-  await page.locator("#servers li", { hasText: /^remote ready/ }).waitFor();
+  await page.locator("#servers li", { hasText: /^remote (ready|idle)/ }).waitFor();
   assert.match(run("call", "remote::whoami"), /remote/);
 }
 

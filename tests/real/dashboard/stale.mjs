@@ -14,6 +14,7 @@ async function assertLooksStale(page) {
   assert.equal(await page.locator("#page :is(button, select, input):enabled").count(), 0);
 }
 
+run("call", "a::whoami");
 await withBrowser(async (open) => {
   const page = await open({ viewport: { width: 1360, height: 500 } });
   await sees(page, "#figures", "1 running");

@@ -61,6 +61,7 @@ async fn idle_instance(fault: Fault) -> (Arc<Instance>, Arc<Broken>) {
         listing_key: ListingKey::of("s"),
         target: Target::Local(Secret::new(local)),
         roots: None,
+        is_shared: false,
         program: PathBuf::new(),
         inherited: Secret::new(Default::default()),
         chosen: Secret::new(Default::default()),

@@ -19,7 +19,7 @@ use super::endpoint::{Endpoint, read_body, with_json};
 use super::events::{self, Events};
 use crate::base::backoff::Backoff;
 use crate::base::{offload, tasks};
-use crate::downstream::transport::outbound::{Inbound, Outbound};
+use crate::downstream::transport::messages::{Inbound, Outbound};
 use crate::oauth::HttpError;
 use crate::wire::{Message, Method, Notification, Payload, headers, meta, to_line};
 

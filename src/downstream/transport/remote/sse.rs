@@ -15,7 +15,7 @@ use super::endpoint::{Endpoint, read_body, with_json};
 use super::events::{self, Events};
 use crate::base::offload;
 use crate::base::tasks::{self, OwnedTask};
-use crate::downstream::transport::outbound::{Inbound, Outbound};
+use crate::downstream::transport::messages::{Inbound, Outbound};
 use crate::oauth::HttpError;
 
 /// An open event stream, and the URL that takes this session's messages.

@@ -80,7 +80,12 @@ fn behaves_the_same_after_init(agent: Agent) {
     agent.configure(&scratch, &model, &dock, true);
     // Another client has a twin of the server, with no rule, and a server of its own.
     let twin = with(dock.clone(), json!({ "env": { "REGION": "us" } }));
-    let other = scratch.fixture("other", json!({}));
+    let program = scratch.path("other-server");
+    std::os::unix::fs::symlink(fixture_program(), &program).unwrap();
+    let other = with(
+        scratch.fixture("other", json!({})),
+        json!({ "command": program }),
+    );
     scratch.write(
         ".cursor/mcp.json",
         json!({ "mcpServers": { "dock": twin, "other": other } }),
@@ -92,6 +97,7 @@ fn behaves_the_same_after_init(agent: Agent) {
     assert_eq!(launch_before["env"]["AWS_PROFILE"], "staging");
     assert_eq!(scratch.read(HOOK_LOG).lines().count(), 1);
 
+    scratch.run(&["import", "cursor", "--yes"]).ok();
     assert_has(&scratch.run(&["init", "--yes"]).ok(), &["dock: direct"]);
     let mut pids = Vec::new();
     for _ in 0..2 {
@@ -100,7 +106,7 @@ fn behaves_the_same_after_init(agent: Agent) {
         assert_eq!(launch, launch_before);
         pids.push(pid);
     }
-    assert_eq!(pids[0], pids[1], "two runs share one process");
+    assert_ne!(pids[0], pids[1], "each run has its own process");
     assert_eq!(scratch.read(HOOK_LOG).lines().count(), 3);
     let calls = scratch.journal("dock", "tools/call");
     let names = Vec::from_iter(calls.iter().map(|call| &call["params"]["name"]));
@@ -110,6 +116,46 @@ fn behaves_the_same_after_init(agent: Agent) {
 
     scratch.run(&["uninstall", "--yes"]).ok();
     assert_eq!(agent.entries(&scratch), entries);
+}
+
+/// Has the model call `whoami` in a worktree, after an edit of the client's own file.
+fn follows_its_own_file_in_a_worktree(agent: Agent) {
+    let (scratch, dock) = home_with_dock();
+    let model = Model::start();
+    // The folder that clients run in becomes a linked worktree.
+    git(
+        &scratch,
+        &[
+            "-c",
+            "user.name=a",
+            "-c",
+            "user.email=a@example.com",
+            "commit",
+            "--allow-empty",
+            "-m",
+            "Start",
+        ],
+    );
+    std::fs::rename(scratch.path("project"), scratch.path("main")).unwrap();
+    scratch.folder("project");
+    git(
+        &scratch,
+        &["-C", "../main", "worktree", "add", "../project"],
+    );
+    agent.configure(&scratch, &model, &dock, true);
+    let launch = || {
+        let results = agent.run(&scratch, &model, &[("dock", "whoami", json!({}))]);
+        last_caller(&scratch, &results[0]).0
+    };
+    let mut expected = launch();
+
+    let report = scratch.report(&["init", "--mode", "direct", "--yes"]);
+    let file = report["entries"][0]["file"].as_str().unwrap();
+    let text = scratch.read(file);
+    assert_has(&text, &["\"run\""]);
+    scratch.write(file, text.replace("\"eu\"", "\"asia\""));
+    expected["env"]["REGION"] = "asia".into();
+    assert_eq!(launch(), expected);
 }
 
 fn searches_and_calls(agent: Agent) {
@@ -197,6 +243,12 @@ macro_rules! tests_of {
             #[ignore = "needs the agent CLIs"]
             fn rules_hooks_and_launches_are_the_same_after_init() {
                 with_loopback_only(|| behaves_the_same_after_init($agent));
+            }
+
+            #[test]
+            #[ignore = "needs the agent CLIs"]
+            fn an_edit_of_its_own_file_holds_in_a_worktree() {
+                with_loopback_only(|| follows_its_own_file_in_a_worktree($agent));
             }
 
             #[test]

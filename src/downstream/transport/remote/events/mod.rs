@@ -8,7 +8,7 @@ use rmcp::model::RequestId;
 
 use super::endpoint::too_large;
 use crate::base::{limits, offload};
-use crate::downstream::transport::outbound::Inbound;
+use crate::downstream::transport::messages::Inbound;
 use crate::oauth::HttpError;
 use crate::wire::{self, Sender};
 use parser::{Event, EventParser};

@@ -23,7 +23,7 @@ pub(super) enum Unprompted {
     Solicited,
 }
 
-pub(super) struct Listener {
+pub(super) struct Backchannel {
     pub outbox: Outbox,
     /// As declared in `initialize`. A stateless request brings its own.
     pub capabilities: OnceLock<Arc<Value>>,
@@ -38,7 +38,7 @@ pub(super) struct Listener {
     opened: CancellationToken,
 }
 
-impl Listener {
+impl Backchannel {
     pub fn new(
         outbox: Outbox,
         window: SessionId,
@@ -86,7 +86,7 @@ impl Listener {
     }
 }
 
-impl Caller for Listener {
+impl Caller for Backchannel {
     fn id(&self) -> SessionId {
         self.window
     }
