@@ -125,7 +125,6 @@ impl Home {
     }
 
     /// Returns the folder in which a sandboxed server keeps its packages.
-    #[cfg(target_os = "linux")]
     pub fn sandbox_cache(&self, server: &str) -> PathBuf {
         let owner = digest(format!("{} {server}", self.daemon_id()));
         self.root.join("sandboxes").join(owner)

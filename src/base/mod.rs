@@ -3,6 +3,7 @@
 pub mod active;
 pub mod backoff;
 pub mod build;
+mod cause;
 mod digests;
 pub mod files;
 mod hit_rate;
@@ -75,3 +76,5 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         Err(_) => std::future::pending().await,
     }
 }
+pub use cause::Cause;
+pub(crate) use cause::cause;

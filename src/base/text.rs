@@ -1,7 +1,10 @@
 //! Small operations on text that users or servers wrote.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use regex::Regex;
 
 /// Returns the first `count` characters.
 pub fn head(text: &str, count: usize) -> &str {
@@ -39,17 +42,17 @@ fn acts_on_terminal(c: char) -> bool {
     changes_direction || (c.is_control() && c != '\n' && c != '\t')
 }
 
-/// Writes the characters that hide or reorder text as `\uXXXX`, for JSON that a user must judge.
+/// Writes the characters that do not show, or that reorder text, as JSON's `\uXXXX`, for text that
+/// a user must judge.
 pub fn escape_invisible(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for c in json.chars() {
-        if acts_on_terminal(c) || matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}') {
-            escaped += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
+    static INVISIBLE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"[[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u{2800}]--[ \n\t\u{3000}]]")
+            .expect("a fixed pattern")
+    });
+    let escape = |found: &regex::Captures<'_>| {
+        String::from_iter(found[0].encode_utf16().map(|unit| format!("\\u{unit:04x}")))
+    };
+    INVISIBLE.replace_all(json, escape).into_owned()
 }
 
 /// Formats a number with its noun, as in `1 tool` and `2 tools`.

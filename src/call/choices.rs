@@ -12,6 +12,7 @@ use crate::embedding::Embedder;
 use crate::search::QueryFeatures;
 use crate::secrets::scrub;
 use crate::session::{RecentSearch, Session, View};
+use crate::stats::PERSON;
 use crate::stats::{Event, History, Outcome, SearchRecord, now_ms};
 
 /// How many calls, and how many searches, a new daemon learns from.
@@ -21,6 +22,10 @@ pub struct Choices {
     history: History,
     embedder: Arc<Embedder>,
     last_search_id: Mutex<i64>,
+}
+
+fn is_person(session: &Session) -> bool {
+    session.origin().client.as_deref() == Some(PERSON)
 }
 
 impl Choices {
@@ -60,7 +65,10 @@ impl Choices {
             origin: view.session.origin(),
         }));
 
-        let may_learn = may_store && view.settings().search.learn && !query.trim().is_empty();
+        let may_learn = may_store
+            && view.settings().search.learn
+            && !is_person(view.session)
+            && !query.trim().is_empty();
         view.session.searches.lock().note_search(RecentSearch {
             id,
             query: query.to_owned(),
@@ -97,9 +105,14 @@ impl Choices {
     /// Tells the ranking how a call ended, if that says something about its tool.
     pub fn note_call(&self, session: &Session, tool_id: &ToolId, outcome: Outcome, at: i64) {
         let succeeded = match outcome {
+            _ if is_person(session) => return,
             Outcome::Ok => true,
             Outcome::ToolError | Outcome::Timeout => false,
-            Outcome::Unavailable | Outcome::Cancelled | Outcome::Denied | Outcome::Invalid => {
+            Outcome::Unavailable
+            | Outcome::Cancelled
+            | Outcome::Denied
+            | Outcome::Pending
+            | Outcome::Invalid => {
                 return;
             }
         };

@@ -10,6 +10,7 @@ use crate::secrets::scrub;
 use crate::session::{Denial, Failure, Session};
 use crate::wire::{self, ClientMethod, LongNumbers};
 
+const SHOWN_FIELDS: usize = 100;
 const SHOWN_CHARS: usize = 20_000;
 /// What is shown of each string, where the arguments are too long to show whole.
 const SHOWN_STRING_CHARS: usize = 2000;
@@ -70,6 +71,7 @@ impl Confirmation<'_> {
                     at: jiff::Timestamp::now(),
                     tool_id: self.tool_id.clone(),
                     arguments: shown.to_owned(),
+                    fields: fields_of(self.arguments),
                     client: origin.client.clone(),
                     workspace: origin.workspace.clone(),
                 };
@@ -104,6 +106,22 @@ fn describe(arguments: &str) -> String {
         written = abridge(&tree).to_string();
     }
     text::escape_invisible(&cut(&written, SHOWN_CHARS))
+}
+
+/// Writes each argument by itself, shortest first.
+fn fields_of(arguments: &str) -> Vec<(String, String)> {
+    let arguments = wire::Payload::parse(arguments).unwrap_or_default();
+    let field = |name: &str| {
+        (
+            text::escape_invisible(&cut(name, 200)),
+            describe(&arguments.raw(name).unwrap_or_default()),
+        )
+    };
+    let mut fields = Vec::from_iter(arguments.keys().take(SHOWN_FIELDS).map(field));
+    fields.sort_by_key(|(_, value)| value.len());
+    let hidden = arguments.keys().count().saturating_sub(SHOWN_FIELDS);
+    fields.extend((hidden > 0).then(|| ("…".to_owned(), format!("and {hidden} more"))));
+    fields
 }
 
 /// Cuts each long string and puts the short fields first, so that a file's content cannot hide its

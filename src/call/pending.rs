@@ -23,6 +23,9 @@ pub struct PendingCall {
     pub tool_id: ToolId,
     /// As JSON. The end of very long ones is replaced by a note that says so.
     pub arguments: String,
+    /// The same, as each field's name and JSON, shortest first.
+    #[serde(default)]
+    pub fields: Vec<(String, String)>,
     pub client: Option<String>,
     pub workspace: Option<String>,
 }
@@ -114,6 +117,16 @@ impl PendingCalls {
                 text::one_line(id, 50)
             )));
         };
+        if let Some(first) = entry.answer {
+            let verb = if first == Answer::Approved {
+                "approved"
+            } else {
+                "denied"
+            };
+            return Err(Failure::Invalid(format!(
+                "That call has been {verb} already, and the first answer stands."
+            )));
+        }
         entry.answer = Some(answer);
         entry.expires = Instant::now() + ANSWER_TIME;
         tracing::info!(tool = entry.call.tool_id.as_str(), ?answer, "call answered");
@@ -138,6 +151,7 @@ mod tests {
             at: jiff::Timestamp::now(),
             tool_id: "a::t".into(),
             arguments: "{}".into(),
+            fields: Vec::new(),
             client: None,
             workspace: None,
         };

@@ -208,9 +208,13 @@ impl Catalog {
         }
     }
 
-    /// Forgets the listings that no session is shown, and deletes old ones from the cache on disk.
-    pub async fn prune_listings(&self, in_use: HashSet<ListingKey>) {
+    /// Forgets the listings that no session is shown.
+    pub async fn forget_listings(&self, in_use: HashSet<ListingKey>) {
         let _ = self.change(Change::KeysInUse(in_use)).await;
+    }
+
+    /// Deletes old listings from the cache on disk.
+    pub async fn prune_cache(&self) {
         let builder = Arc::clone(&self.builder);
         blocking(move || builder.cache.prune()).await;
     }

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::{DefinitionDigest, ToolId, offload, tasks};
+use crate::base::{DefinitionDigest, ToolId, offload, tasks, text};
 use crate::config::{OnChange, Server, ServerEntry};
 use crate::downstream::{comparable_text, definition_digest};
 use crate::secrets::MASK;
@@ -222,7 +222,7 @@ impl Pins {
 /// Makes a unified diff of two JSON texts, each laid out on many lines.
 fn diff(before: &str, after: &str) -> String {
     let pretty = |text: &str| match serde_json::from_str::<Value>(text) {
-        Ok(value) => format!("{value:#}\n"),
+        Ok(value) => text::escape_invisible(&format!("{value:#}\n")),
         Err(_) => String::new(),
     };
     similar::TextDiff::configure()

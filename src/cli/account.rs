@@ -15,8 +15,6 @@ use crate::config::{Config, Server};
 use crate::downstream::LastStart;
 use crate::ipc::ControlRequest;
 use crate::reports::usage::{Usage, UsageRequest};
-use crate::search::tokens;
-use crate::tools::meta_tools;
 
 /// Where one client's servers have gone.
 pub struct ClientMoves {
@@ -175,8 +173,9 @@ pub fn show_savings(invocation: &Invocation, config: &Config, moves: &[ClientMov
     measure_wrapped(invocation, moves)?;
     output::say("");
 
-    let listed = meta_tools(config.settings.toolset, true);
-    let meta_tokens = tokens::count(&serde_json::json!(listed).to_string());
+    let meta_tokens = daemon
+        .control::<Usage>(ControlRequest::Usage(UsageRequest::default()))?
+        .tokens_listed;
     for moves in moves {
         if moves.direct == 0 && moves.searched.is_empty() {
             continue;

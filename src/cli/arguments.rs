@@ -107,13 +107,13 @@ pub enum Command {
         ids: Vec<String>,
     },
     /// Run a tool
-    #[command(after_help = "Example:\n  mcp-router call git::git_log '{\"repo_path\": \".\"}'")]
+    #[command(after_help = "Example:\n  mcp-router call git::git_log repo_path=. max_count=5")]
     Call {
         /// SERVER::TOOL
         id: String,
-        /// Its arguments as a JSON object; - reads them from stdin
-        #[arg(value_name = "JSON")]
-        arguments: Option<String>,
+        /// Its arguments, or one JSON object with them; - reads that from stdin
+        #[arg(value_name = "NAME=VALUE")]
+        arguments: Vec<String>,
     },
     /// List the servers and their state
     Servers {
@@ -171,8 +171,21 @@ pub enum Command {
         #[arg(short = 'n', long, default_value_t = 200)]
         lines: usize,
     },
+    /// List the servers' running instances
+    Ps,
     /// Start a server afresh
-    Restart { server: String },
+    Restart {
+        /// A server, or one instance's ID or PID from `ps`
+        server: String,
+    },
+    /// Stop a server's processes, and fail their calls
+    Kill {
+        /// A server, or one instance's ID or PID from `ps`
+        server: String,
+    },
+    /// Teach agents to find and run tools from their shell
+    #[command(subcommand)]
+    Skill(SkillCommand),
     /// Sign in to a remote server with OAuth
     Login {
         server: String,
@@ -468,4 +481,12 @@ mod tests {
     fn the_definitions_are_consistent() {
         <super::Arguments as clap::CommandFactory>::command().debug_assert();
     }
+}
+
+#[derive(Clone, Copy, clap::Subcommand)]
+pub enum SkillCommand {
+    /// Write the skill where agents look for skills
+    Install,
+    /// Remove it again
+    Remove,
 }

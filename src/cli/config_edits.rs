@@ -93,7 +93,7 @@ fn is_wrapped(invocation: &Invocation, name: &str) -> bool {
     let has_run = || {
         let request = ToolListRequest {
             server: Some(name.to_owned()),
-            limit: None,
+            ..ToolListRequest::default()
         };
         invocation.connect().is_ok_and(|mut it| {
             it.control::<ToolList>(ControlRequest::Tools(request))
@@ -135,7 +135,7 @@ fn check_tool(invocation: &Invocation, server: &str, id: &str, is_on: bool) -> O
     let mut daemon = invocation.connect()?;
     let request = ToolListRequest {
         server: Some(server.to_owned()),
-        limit: None,
+        ..ToolListRequest::default()
     };
     let listed = wait_until_ready(&mut daemon, Some(server), Awaited::Servers)
         .and_then(|_| Ok(daemon.control::<ToolList>(ControlRequest::Tools(request))?));

@@ -7,11 +7,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::{CliError, Invocation, Outcome, output, terminal};
+use crate::base::current_env;
 use crate::base::{Json, VERSION, text};
-use crate::clients::KeptCopy;
+use crate::clients::{self, KeptCopy};
 use crate::ipc::{self, ControlRequest, DaemonClient, Hello, IpcError};
 use crate::reports::servers::ServerList;
 use crate::session::ServerState;
+use crate::stats::PERSON;
 use crate::wire::{Method, Revision};
 
 const POLL: Duration = Duration::from_millis(40);
@@ -57,7 +59,11 @@ impl Invocation {
         } else {
             json!({})
         };
-        let client_info = json!({ "name": "cli", "version": VERSION });
+        let name = match clients::client_of_shell(&current_env()) {
+            Some(agent) => format!("{PERSON}:{agent}"),
+            None => PERSON.to_owned(),
+        };
+        let client_info = json!({ "name": name, "version": VERSION });
         let revision = Revision::LAST_HANDSHAKE;
         let hello = json!({
             "protocolVersion": revision,

@@ -1,4 +1,4 @@
-//! `restart`, `stop` and `dashboard`.
+//! `ps`, `restart`, `kill`, `stop` and `dashboard`.
 
 use serde_json::json;
 
@@ -6,6 +6,7 @@ use super::arguments::Browser;
 use super::{Invocation, Outcome, output, terminal};
 use crate::base::Json;
 use crate::ipc::{self, ControlRequest, Stopped};
+use crate::reports::instances::InstanceRow;
 use crate::wire;
 
 pub fn restart(invocation: &Invocation, server: &str) -> Outcome {
@@ -16,6 +17,77 @@ pub fn restart(invocation: &Invocation, server: &str) -> Outcome {
     invocation.connect()?.control::<Json>(request)?;
     output::say(format!("Restarted {server}."));
     invocation.report_change(&json!({ "restarted": server }));
+    Ok(())
+}
+
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+struct Instances {
+    instances: Vec<InstanceRow>,
+}
+
+pub fn ps(invocation: &Invocation) -> Outcome {
+    let list: Instances = match invocation.current_daemon()? {
+        Some(mut daemon) => daemon.control(ControlRequest::Instances {})?,
+        None => Instances::default(),
+    };
+    invocation.print(&list, || match &list.instances[..] {
+        [] => output::say("No server is running."),
+        rows => output::table(
+            &["ID", "SERVER", "PID", "CLIENT", "PROJECT", "MB", "DOING"],
+            rows.iter().map(|row| (output::PLAIN, cells(row))).collect(),
+        ),
+    });
+    Ok(())
+}
+
+fn cells(row: &InstanceRow) -> Vec<String> {
+    let span = |seconds: u64| {
+        format!(
+            "{:#}",
+            jiff::SignedDuration::from_secs(seconds.cast_signed())
+        )
+    };
+    let doing = match &row.calls[..] {
+        [] if row.is_starting => "starting".to_owned(),
+        [] => format!("idle for {}", span(row.idle_seconds)),
+        [call] => format!("{} for {}", call.tool, span(call.seconds)),
+        [call, more @ ..] => format!(
+            "{} for {}, and {} more",
+            call.tool,
+            span(call.seconds),
+            more.len()
+        ),
+    };
+    let client = row.client.as_ref().map(|it| {
+        if row.is_shared {
+            format!("{it} (shared)")
+        } else {
+            it.clone()
+        }
+    });
+    let optional = [
+        row.pid.map(|it| it.to_string()),
+        client,
+        row.project.clone(),
+        row.memory_mb.map(|it| it.to_string()),
+    ];
+    let optional = optional.map(|cell| cell.unwrap_or_else(|| "-".into()));
+    [
+        &[row.id.to_string(), row.server.clone()],
+        &optional[..],
+        &[doing],
+    ]
+    .concat()
+}
+
+pub fn kill(invocation: &Invocation, target: &str) -> Outcome {
+    invocation
+        .connect()?
+        .control::<Json>(ControlRequest::Kill {
+            target: target.to_owned(),
+        })?;
+    output::say(format!("Stopped {target}."));
+    invocation.report_change(&json!({ "killed": target }));
     Ok(())
 }
 

@@ -120,7 +120,7 @@ fn execute(
         Command::Pending { command } => pending::run(&invocation()?, command)?,
         Command::Search(search) => tools::search(&invocation()?, search)?,
         Command::Schema { ids } => tools::schema(&invocation()?, &ids)?,
-        Command::Call { id, arguments } => tools::call(&invocation()?, &id, arguments)?,
+        Command::Call { id, arguments } => tools::call(&invocation()?, &id, &arguments)?,
         Command::Servers { server } => reports::servers(&invocation()?, server.as_deref())?,
         Command::Stats { since, server } => reports::stats(&invocation()?, since, server)?,
         Command::Status => reports::status(&invocation()?)?,
@@ -139,6 +139,9 @@ fn execute(
         Command::Approve { only, consent } => {
             approve::run(&invocation()?, only.as_deref(), consent)?
         }
+        Command::Ps => control::ps(&invocation()?)?,
+        Command::Kill { server } => control::kill(&invocation()?, &server)?,
+        Command::Skill(command) => super::skill::run(&invocation()?, command)?,
         Command::Restart { server } => control::restart(&invocation()?, &server)?,
         Command::Dashboard(browser) => control::dashboard(&invocation()?, browser)?,
         Command::Stop => control::stop(&invocation()?)?,

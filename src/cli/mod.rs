@@ -20,6 +20,7 @@ mod registry;
 mod reports;
 mod run;
 mod setup;
+mod skill;
 mod sql;
 mod terminal;
 mod tokens;

@@ -91,5 +91,7 @@ fn show(call: &PendingCall) {
         (BOLD, &text::one_line(&call.tool_id, 200)),
         (FAINT, &origin),
     ]);
-    output::say(format!("  {}", call.arguments));
+    for (name, value) in &call.fields {
+        output::say(format!("  {}: {value}", text::one_line(name, 300)));
+    }
 }

@@ -10,6 +10,7 @@ use crate::config::credentials::masked;
 use crate::daemon::Status;
 use crate::ipc::ControlRequest;
 use crate::reports::servers::ServerList;
+use crate::reports::usage::{ServerUsage, TOP_TOOLS};
 use crate::reports::usage::{Usage, UsageRequest};
 use crate::secrets::scrub;
 use crate::session::ServerState;
@@ -134,8 +135,25 @@ pub fn stats(invocation: &Invocation, since: Option<String>, server: Option<Stri
             (PLAIN, &format!("Calls, {period}: ")),
             (GOOD, &sparkline(&usage.timeline)),
         ]);
+        if !usage.servers.is_empty() {
+            let row = |it: &ServerUsage| {
+                (
+                    if it.calls == 0 { FAINT } else { PLAIN },
+                    vec![
+                        it.server.clone(),
+                        it.calls.to_string(),
+                        it.errors.to_string(),
+                    ],
+                )
+            };
+            output::say("");
+            output::table(
+                &["SERVER", "CALLS", "ERRORS"],
+                usage.servers.iter().map(row).collect(),
+            );
+        }
         if !usage.top_tools.is_empty() {
-            let rows = usage.top_tools.iter().map(|tool| {
+            let rows = usage.top_tools.iter().take(TOP_TOOLS).map(|tool| {
                 let counts = [tool.calls, tool.errors, tool.search_hits, tool.schema_views]
                     .map(|count| count.to_string());
                 (
@@ -166,17 +184,15 @@ pub fn stats(invocation: &Invocation, since: Option<String>, server: Option<Stri
                 ),
             ]);
         }
-        let more = if usage.never_used > usage.never_used_ids.len() {
+        let named = &usage.never_used_ids[..usage.never_used_ids.len().min(10)];
+        let more = if usage.never_used > named.len() {
             ", …"
         } else {
             ""
         };
         output::say_styled(&[
             (BOLD, &format!("\nTools never used: {}", usage.never_used)),
-            (
-                FAINT,
-                &format!("  {}{more}", usage.never_used_ids.join(", ")),
-            ),
+            (FAINT, &format!("  {}{more}", named.join(", "))),
         ]);
         if !usage.fruitless_searches.is_empty() {
             output::say_styled(&[(BOLD, "\nSearches that led to no call:")]);

@@ -317,7 +317,9 @@ fn called_by_others(invocation: &Invocation, config: &Config) -> HashSet<String>
             callers.filter(|it| !starts.iter().flatten().any(|start| it.starts_with(start))),
         );
         // A client whose name in a handshake is not known accounts for one of them.
-        unknown.iter().any(|it| *it == "cli")
+        unknown
+            .iter()
+            .any(|it| it.split(':').next() == Some(stats::PERSON))
             || unknown.len() > starts.iter().filter(|it| it.is_none()).count()
     };
     config

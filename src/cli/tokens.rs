@@ -11,7 +11,7 @@ use crate::secrets::{NewSecrets, find_secrets};
 /// A token of this length is not part of other text by chance.
 const UNMISTAKABLE_BYTES: usize = 16;
 
-/// Replaces each token in an entry with a secret if the user agrees, and otherwise warns of it.
+/// Replaces each token in an entry with a secret, unless the user is asked and refuses.
 pub fn protect(server: &str, entry: &mut Json, secrets: &mut NewSecrets, may_ask: bool) {
     for (label, text) in strings_of(entry) {
         for found in find_secrets(text) {
@@ -22,7 +22,7 @@ pub fn protect(server: &str, entry: &mut Json, secrets: &mut NewSecrets, may_ask
             }
             let question =
                 format!("`{label}` holds a token. Keep it in the keyring, and not in the config?");
-            if may_ask && terminal::agrees(&question) {
+            if !may_ask || terminal::agrees(&question) {
                 let reference = secrets.add(server, &label, token);
                 for place in places.into_iter().rev() {
                     text.replace_range(place, &reference);

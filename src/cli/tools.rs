@@ -91,11 +91,29 @@ pub fn schema(invocation: &Invocation, ids: &[String]) -> Outcome {
     }
 }
 
-pub fn call(invocation: &Invocation, id: &str, arguments: Option<String>) -> Outcome {
-    let text = if arguments.as_deref() == Some("-") {
-        files::decode(std::io::stdin())?
-    } else {
-        arguments.unwrap_or_else(|| "{}".into())
+/// Makes a JSON object of `name=value` words. The values are strings, which the daemon reads as
+/// the tool's schema has them.
+fn from_words(words: &[String]) -> Outcome<String> {
+    let mut arguments = Json::new();
+    for word in words {
+        let refuse = |problem| CliError::Usage(format!("`{}` {problem}", text::one_line(word, 50)));
+        let (name, value) = word
+            .split_once('=')
+            .ok_or_else(|| refuse("is neither NAME=VALUE nor a JSON object"))?;
+        if arguments.insert(name.to_owned(), value.into()).is_some() {
+            return Err(refuse(
+                r#"repeats a name; write a list as name='["a", "b"]'"#,
+            ));
+        }
+    }
+    Ok(Value::from(arguments).to_string())
+}
+
+pub fn call(invocation: &Invocation, id: &str, words: &[String]) -> Outcome {
+    let text = match words {
+        [dash] if dash == "-" => files::decode(std::io::stdin())?,
+        [json] if json.trim_start().starts_with('{') || !json.contains('=') => json.clone(),
+        words => from_words(words)?,
     };
     // The text is what is sent, since a tree would round long numbers.
     serde_json::from_str::<Payload>(&text).map_err(|error| {

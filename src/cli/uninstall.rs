@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::arguments::Consent;
 use super::output::{self, BOLD, DOUBTFUL, FAINT, PLAIN};
 use super::setup::as_file;
-use super::{CliError, Invocation, Outcome};
+use super::{CliError, Invocation, Outcome, skill};
 use crate::base::text;
 use crate::clients::{self, ClientFile, Locations, Receipt, Restoration, client_named};
 use crate::config::{Config, edit};
@@ -47,7 +47,12 @@ fn restore(
             Err(error) => fail(&error),
         }
     }
-    if !plans.is_empty() {
+    let has_skill = target.is_none() && !skill::installed().is_empty();
+    let is_idle = plans.is_empty() && !has_skill;
+    if !is_idle {
+        if has_skill {
+            output::say("Remove the skill mcp-router");
+        }
         plans.iter().for_each(show);
         show_servers_left_behind(&config);
         if !consent.obtain("Go ahead?")? {
@@ -55,7 +60,9 @@ fn restore(
         }
         home.create()?;
     }
-    let is_idle = plans.is_empty();
+    if has_skill {
+        skill::remove(invocation)?;
+    }
     for plan in plans {
         let _turn = edit::lock(home)?;
         let entry =

@@ -22,7 +22,7 @@ mod rules;
 pub use apply::{apply, apply_restoration, back_up};
 pub use error::EditorError;
 pub use known::{CLIENTS, Client, checked_client_id, client_named, client_of_shell, window_client};
-pub use plan::audit::{Fault, Finding};
+pub use plan::audit::{Fault, Finding, survey_all};
 pub use plan::copies::Copies;
 pub use plan::counterpart::ClientFilters;
 pub use plan::exclusion::Exclusion;

@@ -1,6 +1,6 @@
 //! Edits a config, ours or a client's, and leaves its comments, layout and other keys as they are.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -338,8 +338,23 @@ pub fn update(
 ) -> Result<(), EditError> {
     let _turn = lock(home)?;
     let mut draft = Draft::open(home.config())?;
+    let names = |draft: &Draft| {
+        let entries = dialect::find_servers(draft.document(), Dialect::Unknown).unwrap_or_default();
+        HashSet::<_>::from_iter(
+            entries
+                .into_iter()
+                .filter(|it| it.fields.contains_key("command"))
+                .map(|it| it.name),
+        )
+    };
+    let before = names(&draft);
     change(&mut draft)?;
-    draft.save()
+    draft.save()?;
+    // What a sandboxed server kept is not for the next of its name.
+    for removed in before.difference(&names(&draft)) {
+        let _ = std::fs::remove_dir_all(home.sandbox_cache(removed));
+    }
+    Ok(())
 }
 
 /// Waits until no other command edits the router's config or a client's file.

@@ -277,6 +277,8 @@ pub struct HistorySettings {
     pub queries: bool,
     /// Store each call's arguments and the start of its result, shortened and without secrets.
     pub arguments: bool,
+    /// Keep the start of each failed call's error.
+    pub errors: bool,
 }
 
 impl Default for HistorySettings {
@@ -284,6 +286,7 @@ impl Default for HistorySettings {
         Self {
             keep_days: 90,
             queries: true,
+            errors: true,
             arguments: false,
         }
     }

@@ -12,6 +12,7 @@ use super::parts::Parts;
 use crate::base::{Json, VERSION, object};
 use crate::http::Web;
 use crate::ipc::{Control, ControlRequest};
+use crate::reports::instances;
 use crate::reports::servers::{self, ServerList};
 use crate::reports::tool_list;
 use crate::session::{Failure, Purpose, Session};
@@ -91,7 +92,7 @@ impl Controller {
             ControlRequest::Usage(request) => to_object(
                 &parts
                     .tools
-                    .usage(session, ReadOnlyTool::Hidden, &request)
+                    .usage(session, ReadOnlyTool::Listed, &request)
                     .await?,
             ),
             ControlRequest::Changes {} => object! { "changes": parts.catalog.changes().await? },
@@ -115,6 +116,11 @@ impl Controller {
                     .sessions
                     .restart(Some(session).filter(|_| !if_running), &server)
                     .await?;
+                Json::new()
+            }
+            ControlRequest::Instances {} => object! { "instances": instances::list(reports).await },
+            ControlRequest::Kill { target } => {
+                parts.sessions.kill(&target).await?;
                 Json::new()
             }
             ControlRequest::Reload {} => {

@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::parts::Parts;
+use super::wary_clock::WaryClock;
 use crate::base::blocking;
 use crate::platform;
 use crate::session::Purpose;
+use crate::stats::{Event, now_ms};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const TERMINAL_CHECK: Duration = Duration::from_secs(1);
@@ -24,6 +26,7 @@ pub(super) async fn run(parts: &Parts, own_purpose: Purpose) {
         embed_new_tools(parts),
         release_memory(parts),
         watch_memory_budget(parts),
+        note_servers(parts),
         tidy_hourly(parts)
     );
 }
@@ -77,19 +80,45 @@ async fn release_memory(parts: &Parts) {
     }
 }
 
+/// Tells the history which servers there are.
+async fn note_servers(parts: &Parts) {
+    let mut snapshots = parts.catalog.subscribe();
+    let mut noted = None;
+    loop {
+        let snapshot = Arc::clone(&snapshots.borrow_and_update());
+        let servers = snapshot
+            .config
+            .servers
+            .values()
+            .chain(snapshot.wrapped_servers());
+        let names = Vec::from_iter(servers.map(|it| it.name.clone()));
+        if snapshot.config_problem().is_none() && noted.as_ref() != Some(&names) {
+            parts.history.record(Event::Servers(names.clone()));
+            noted = Some(names);
+        }
+        drop(snapshot);
+        let _ = snapshots.changed().await;
+    }
+}
+
 /// Prunes the history and the listings.
 async fn tidy_hourly(parts: &Parts) {
+    let mut clock = WaryClock::read(&parts.home);
     loop {
         let config = parts.catalog.config();
         // If the file could not be read, the user's own `keepDays` may be longer than the default.
         if config.is_from_file {
-            parts.history.prune(config.settings.history.keep_days).await;
+            parts
+                .history
+                .prune(config.settings.history.keep_days, clock.now(now_ms()))
+                .await;
         }
         drop(config);
+        parts.catalog.prune_cache().await;
         tokio::time::sleep(HOUR).await;
         parts
             .catalog
-            .prune_listings(parts.sessions.listing_keys())
+            .forget_listings(parts.sessions.listing_keys())
             .await;
     }
 }

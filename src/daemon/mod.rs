@@ -5,6 +5,7 @@ mod housekeeping;
 mod lock;
 mod parts;
 mod reloader;
+mod wary_clock;
 
 use std::io;
 use std::net::SocketAddr;

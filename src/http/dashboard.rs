@@ -16,6 +16,7 @@ use crate::base::DefinitionDigest;
 use crate::base::time::parse_time;
 use crate::base::{self, blocking};
 use crate::call::Answer;
+use crate::clients::{self, Locations};
 use crate::reports::log::LogReader;
 use crate::session::Failure;
 use crate::stats::{Activity, ActivityFilter, Outcome};
@@ -34,6 +35,10 @@ type App = State<Arc<AppState>>;
 enum Action {
     Restart {
         server: String,
+    },
+    /// `target` is the number of an instance.
+    Kill {
+        target: String,
     },
     /// `target` is a server, or `SERVER::TOOL`.
     Switch {
@@ -73,6 +78,7 @@ pub fn routes() -> axum::Router<Arc<AppState>> {
         .route(&path("pending"), get(pending))
         .route(&path("changes"), get(changes))
         .route(&path("activity"), get(activity))
+        .route(&path("findings"), get(findings))
         .route(&path("log"), get(log))
 }
 
@@ -91,6 +97,7 @@ async fn act(State(state): App, Json(action): Json<Action>) -> Reply<Value> {
                 .restart(Some(&sessions.using(&server)), &server)
                 .await?
         }
+        Action::Kill { target } => sessions.kill(&target).await?,
         Action::Switch { target, on } => {
             config_file
                 .edit(move |draft| draft.switch(&target, on))
@@ -140,6 +147,35 @@ async fn activity(State(state): App, Query(query): Query<ActivityQuery>) -> Repl
     };
     let entries = state.backend.tools.history.activity(filter).await;
     Ok(Json(entries.map_err(Failure::from)?))
+}
+
+/// Lists what `doctor` finds in the user's own files, and in those of the projects that are open.
+async fn findings(State(state): App) -> Json<Vec<Value>> {
+    let Backend {
+        home,
+        catalog,
+        sessions,
+        ..
+    } = &state.backend;
+    let (home, config) = (home.clone(), catalog.config());
+    let projects = sessions
+        .clients()
+        .into_iter()
+        .filter_map(|it| it.origin().workspace.clone());
+    let projects = std::collections::BTreeSet::from_iter(projects);
+    let audit = move || {
+        let locations = Locations::new(
+            base::current_env(),
+            projects.into_iter().map(Into::into).collect(),
+        );
+        let mut rows = Vec::new();
+        for survey in clients::survey_all(&home, &locations) {
+            let row = |it: clients::Finding| json!({ "client": survey.client.name, "cause": it.cause(), "remedy": it.remedy() });
+            rows.extend(survey.audit(&config).into_iter().map(row));
+        }
+        rows
+    };
+    Json(blocking(audit).await)
 }
 
 async fn log(State(state): App, Query(query): Query<OfServer>) -> Json<Vec<base::Json>> {

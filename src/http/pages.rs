@@ -32,6 +32,7 @@ const ASSETS: &[(&str, &str)] = &assets![
     "dashboard.css",
     "dashboard.js",
     "icon.svg",
+    "instances.js",
     "language.js",
     "parts.js",
     "servers.js",

@@ -37,6 +37,10 @@ pub enum ControlRequest {
         #[serde(default)]
         if_running: bool,
     },
+    #[serde(rename = "router/instances")]
+    Instances {},
+    #[serde(rename = "router/kill")]
+    Kill { target: String },
     /// Reads the config, variables and secrets again.
     #[serde(rename = "router/reload")]
     Reload {},

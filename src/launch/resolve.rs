@@ -11,9 +11,10 @@ use super::inheritance::{self, Inheritance};
 use super::variables::{VariableError, VariableSources};
 use super::{env_file, folder, sharing};
 use crate::base::files::{self, FileError};
+use crate::base::{Cause, cause};
 use crate::base::{Env, ListingKey, env_name};
 use crate::config::{InheritEnv, OAuthEntry, Server, ServerEntry, TransportKind, credentials};
-use crate::secrets::{Secret, conceal};
+use crate::secrets::{Secret, conceal, scrub};
 use crate::wire::{ClientFeatures, Introduction};
 
 /// Why a server cannot be started for a window.
@@ -31,17 +32,51 @@ pub enum LaunchError {
         path.display()
     )]
     EnvFileSyntax { path: PathBuf, line: usize },
-    #[error("the command `{command}` was not found; PATH was {path}")]
+    #[error("{}", self.cause())]
     NoCommand { command: String, path: String },
-    #[error("the command `{}` does not exist or is not executable", .0.display())]
+    #[error("{}", self.cause())]
     NotExecutable(PathBuf),
-    #[error("its folder {} does not exist", .0.display())]
+    #[error("{}", self.cause())]
     NoFolder(PathBuf),
-    #[error("its `url` must be a full address that starts with http:// or https://")]
+    #[error("{}", self.cause())]
     BadUrl,
 }
 
 impl LaunchError {
+    /// Puts the common ones into words that a page can translate.
+    pub fn cause(&self) -> Cause {
+        let cause = match self {
+            Self::NoCommand { command, path } => cause!(
+                "the command `{command}` was not found; PATH was {path}",
+                command = command,
+                path = path
+            ),
+            Self::NotExecutable(path) => cause!(
+                "the command `{path}` does not exist or is not executable",
+                path = path.display()
+            ),
+            Self::NoFolder(path) => {
+                cause!("its folder {path} does not exist", path = path.display())
+            }
+            Self::BadUrl => {
+                cause!("its `url` must be a full address that starts with http:// or https://")
+            }
+            Self::Variable(VariableError::Unset(name)) => cause!(
+                "the variable {name} is not set, in this window or in your login shell",
+                name = name
+            ),
+            Self::Variable(VariableError::NoSecret(name)) => cause!(
+                "the secret {name} is not set; run `mcp-router secret set {name}`",
+                name = name
+            ),
+            Self::Variable(VariableError::NoWorkspace) => cause!(
+                "it needs a workspace, and this window has none (`/` and the home folder do not count); open a project folder"
+            ),
+            other => Cause::quoting(other),
+        };
+        cause.with_values(|it| scrub(it).into_owned())
+    }
+
     /// Whether the login shell's variables could change the outcome.
     pub fn depends_on_environment(&self) -> bool {
         matches!(

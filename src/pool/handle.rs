@@ -165,7 +165,7 @@ impl Pool {
     }
 
     /// Stops every process of a server and fails its calls, and forgets its failures.
-    pub async fn reset(&self, server: &str) {
+    pub async fn reset(&self, server: &str, reason: CloseReason) {
         let mut instances = self.instances_of(server);
         let ending = Vec::from_iter(
             self.table
@@ -179,7 +179,12 @@ impl Pool {
                 .into_iter()
                 .filter(|it| it.server.load().name == server),
         );
-        join_all(instances.iter().map(|instance| instance.reset())).await;
+        join_all(
+            instances
+                .iter()
+                .map(|instance| instance.reset(reason.clone())),
+        )
+        .await;
     }
 
     /// Stops every server, and returns once those that the daemon started have ended.

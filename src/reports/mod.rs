@@ -2,6 +2,7 @@
 //!
 //! Each is a function that reads [`Reports`]. None changes anything.
 
+pub mod instances;
 pub mod log;
 pub mod metrics;
 pub mod savings;

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::sources::Reports;
+use crate::base::{Cause, cause};
 use crate::base::{offload, text};
 use crate::config::sandbox::Grants;
 use crate::config::{OnChange, Server};
@@ -25,6 +26,11 @@ pub struct ServerRow {
     pub state: ServerState,
     pub tools: usize,
     pub detail: String,
+    /// `detail` and `last_error` as data, for a page in another language.
+    #[serde(default)]
+    pub causes: Vec<Cause>,
+    #[serde(default)]
+    pub last_cause: Option<Cause>,
     /// What it may reach, if it is confined.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<Grants>,
@@ -149,7 +155,7 @@ pub fn overview(reports: &Reports) -> ServerList {
         if state.state == ServerState::Idle
             && let Some(cause) = reports.sessions.any_error(server)
         {
-            state = StateReport::failed(&cause);
+            state = StateReport::failed(cause);
         }
         rows.push(row(reports, &view, server, state));
     }
@@ -164,17 +170,20 @@ fn instructions(view: &View<'_>, server: &Server) -> Option<String> {
 fn row(reports: &Reports, view: &View<'_>, server: &Server, report: StateReport) -> ServerRow {
     let group = view.group(&server.name);
     let listing = group.and_then(|group| group.listing.as_ref());
-    let mut details = Vec::new();
-    if !report.cause.is_empty() {
-        details.push(report.cause);
-    }
+    let mut details = vec![report.cause];
     details.extend(warnings(view, server));
     if let Some(wrapped) = &server.wrapped {
-        details.push(format!(
-            "defined in {}",
-            wrapped.client.as_deref().unwrap_or("a client's file")
-        ));
+        details.push(match &wrapped.client {
+            Some(client) => cause!("defined in {client}", client = client),
+            None => cause!("defined in a client's file"),
+        });
     }
+    details.retain(|it| !it.is_empty());
+    let details = Vec::from_iter(
+        details
+            .into_iter()
+            .map(|it| it.with_values(|value| text::one_line(&scrub(value), 2000))),
+    );
 
     let instances = reports.sessions.around.pool.instances_of(&server.name);
     let statuses: Vec<_> = instances.iter().map(|instance| instance.status()).collect();
@@ -189,7 +198,12 @@ fn row(reports: &Reports, view: &View<'_>, server: &Server, report: StateReport)
             .to_owned(),
         state: report.state,
         tools: group.map_or(0, |group| group.tools.len()),
-        detail: text::one_line(&scrub(&details.join("; ")), 1000),
+        detail: text::one_line(
+            &Vec::from_iter(details.iter().map(Cause::to_string)).join("; "),
+            1000,
+        ),
+        causes: details,
+        last_cause: last_error.cloned(),
         sandbox: server.entry.grants(),
         instances: statuses
             .iter()
@@ -201,28 +215,38 @@ fn row(reports: &Reports, view: &View<'_>, server: &Server, report: StateReport)
             .filter_map(|instance| instance.process_id())
             .collect(),
         restarts: statuses.iter().map(|status| status.restarts).sum(),
-        last_error: last_error.map(|error| scrub(error).into_owned()),
+        last_error: last_error.map(|error| scrub(&error.to_string()).into_owned()),
         instructions: None,
     }
 }
 
 /// Says what is odd about a server's tools: changed ones, skipped ones, and rules that name none.
-fn warnings(view: &View<'_>, server: &Server) -> Vec<String> {
+fn warnings(view: &View<'_>, server: &Server) -> Vec<Cause> {
     let mut warnings = Vec::new();
     let Some(group) = view.group(&server.name) else {
         return warnings;
     };
     if !group.unapproved.is_empty() {
         let tools = text::count(group.unapproved.len(), "tool");
-        let fate = match view.settings().trust.on_change {
-            OnChange::Block => "changed and blocked",
-            OnChange::Warn => "changed",
-        };
-        warnings.push(format!("{tools} {fate}: `mcp-router approve` shows how"));
+        warnings.push(match view.settings().trust.on_change {
+            OnChange::Block => cause!(
+                "{tools} changed and blocked: `mcp-router approve` shows how",
+                tools = tools
+            ),
+            OnChange::Warn => cause!(
+                "{tools} changed: `mcp-router approve` shows how",
+                tools = tools
+            ),
+        });
     }
     if let Some(listing) = &group.listing {
-        warnings.extend(listing.warnings.iter().cloned());
-        warnings.extend(server.unknown_tool_warnings(|name| group.find(name).is_some()));
+        warnings.extend(listing.warnings.iter().map(Cause::quoting));
+        warnings.extend(
+            server
+                .unknown_tool_warnings(|name| group.find(name).is_some())
+                .into_iter()
+                .map(Cause::quoting),
+        );
     }
     warnings
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::instances::{self, InstanceRow};
 use super::servers::{self, ServerList};
 use super::sources::Reports;
 use super::usage::{self, Usage, UsageRequest};
@@ -19,8 +20,11 @@ pub struct Summary {
     uptime_seconds: u64,
     /// The config that this daemon serves. A period's figures are this config's alone.
     config: PathBuf,
+    /// Whether commands need no `--config` to reach this daemon.
+    is_default_config: bool,
     #[serde(flatten)]
     servers: ServerList,
+    instances: Vec<InstanceRow>,
     windows: Vec<WindowRow>,
     /// `None` while the history cannot be read.
     usage: Option<Usage>,
@@ -49,6 +53,7 @@ pub async fn summary(
     listed: &[Json],
     request: &UsageRequest,
 ) -> Result<Summary, Failure> {
+    reports.sessions.list_unlisted();
     let usage = match usage::usage(reports, reports.sessions.observer(), listed, request).await {
         Err(Failure::History(_)) => None,
         other => Some(other?),
@@ -58,9 +63,11 @@ pub async fn summary(
     Ok(Summary {
         events: events.unwrap_or_default(),
         config: reports.home.config().to_owned(),
+        is_default_config: reports.home.named_config().is_none(),
         version: VERSION,
         uptime_seconds: reports.uptime().as_secs(),
         servers: servers::overview(reports),
+        instances: instances::list(reports).await,
         windows: reports.sessions.clients().iter().map(window_row).collect(),
         caches: caches(reports),
         usage,

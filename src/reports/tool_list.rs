@@ -14,6 +14,8 @@ pub struct ToolListRequest {
     pub server: Option<String>,
     /// How many of the first tools to list. Unset, all are.
     pub limit: Option<usize>,
+    /// Whether to list only the tools that are switched off.
+    pub withheld: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -55,11 +57,15 @@ pub async fn page(reports: &Reports, request: &ToolListRequest) -> Result<ToolLi
             card: None,
             withheld_by: Some(name_of(reason)),
         });
-        let offered = group.tools.iter().map(|tool| ToolRow {
-            id: tool.id.clone(),
-            card: Some(tool.card.to_string()),
-            withheld_by: None,
-        });
+        let offered = group
+            .tools
+            .iter()
+            .filter(|_| !request.withheld)
+            .map(|tool| ToolRow {
+                id: tool.id.clone(),
+                card: Some(tool.card.to_string()),
+                withheld_by: None,
+            });
         tools.extend(withheld.chain(offered).take(limit - tools.len()));
     }
     Ok(ToolList { tools, total })

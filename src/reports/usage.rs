@@ -15,8 +15,8 @@ use crate::search::tokens;
 use crate::session::{Failure, Purpose, Session, SessionKind, View};
 use crate::stats::{PastSearch, Step, ToolUsage, UnknownId, UsageFilter, UsageRows, now_ms};
 
-const TOP_TOOLS: usize = 15;
-const NAMED_UNUSED: usize = 10;
+/// How many tools a text lists.
+pub const TOP_TOOLS: usize = 15;
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct UsageRequest {
@@ -32,6 +32,9 @@ pub struct Usage {
     pub mean_ms: f64,
     pub searches: i64,
     pub schema_views: i64,
+    /// Most called first, with those that were never used.
+    #[serde(default)]
+    pub servers: Vec<ServerUsage>,
     /// Most called first.
     pub top_tools: Vec<ToolUsage>,
     /// Calls of ids that name no tool on offer, and the most called of those ids. `calls`,
@@ -45,7 +48,7 @@ pub struct Usage {
     pub fruitless_searches: Vec<PastSearch>,
     /// The period asked for, or else the last day.
     pub timeline: Vec<Step>,
-    /// How many tools on offer have never been called, and the first few of them.
+    /// How many tools on offer have never been called, and their ids.
     pub never_used: usize,
     pub never_used_ids: Vec<String>,
     /// What listing every tool would add to each request to a model.
@@ -53,9 +56,20 @@ pub struct Usage {
     /// What the router's own list adds.
     pub tokens_listed: usize,
     pub tokens_saved: usize,
+    /// At least this many in the period: `tokens_saved` for each request that searched or followed a
+    /// search, less the searches' replies.
+    #[serde(default)]
+    pub tokens_saved_in_period: i64,
     pub tools_listed: usize,
     #[serde(default)]
     pub savings: Savings,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct ServerUsage {
+    pub server: String,
+    pub calls: i64,
+    pub errors: i64,
 }
 
 impl UsageRequest {
@@ -107,10 +121,21 @@ pub async fn usage(
     let groups = view
         .listed_groups()
         .filter(|group| server.is_none_or(|name| name == group.name));
+    // A wrapped server is not searched, so it saves no tokens.
+    let groups = groups.filter(|group| {
+        view.named(&group.name)
+            .is_none_or(|it| it.wrapped.is_none())
+    });
+    let names = view
+        .servers()
+        .map(|it| it.name.as_str())
+        .filter(|name| server.is_none_or(|it| it == *name));
+    let servers = by_server(names, &rows.tools);
     let offered: Vec<_> = groups
         .flat_map(|group| group.tools.iter().cloned())
         .collect();
     Ok(Usage {
+        servers,
         savings: Savings::now(reports).await,
         ..summarise(rows, &offered, listed)
     })
@@ -138,7 +163,27 @@ fn hide_other_servers(view: &View<'_>, rows: &mut UsageRows) {
     }
 }
 
-fn summarise(mut rows: UsageRows, offered: &[Arc<Tool>], listed: &[Json]) -> Usage {
+fn by_server<'a>(names: impl Iterator<Item = &'a str>, tools: &'a [ToolUsage]) -> Vec<ServerUsage> {
+    let mut totals = indexmap::IndexMap::<_, _>::from_iter(names.map(|name| (name, (0, 0))));
+    for tool in tools.iter().filter(|it| it.calls > 0) {
+        if let Some((server, _)) = ToolId::split(&tool.tool_id) {
+            let (calls, errors) = totals.entry(server).or_default();
+            *calls += tool.calls;
+            *errors += tool.errors;
+        }
+    }
+    totals.sort_by_key(|_, (calls, _)| std::cmp::Reverse(*calls));
+    totals
+        .into_iter()
+        .map(|(server, (calls, errors))| ServerUsage {
+            server: server.to_owned(),
+            calls,
+            errors,
+        })
+        .collect()
+}
+
+fn summarise(rows: UsageRows, offered: &[Arc<Tool>], listed: &[Json]) -> Usage {
     let total = |count: fn(&ToolUsage) -> i64| rows.tools.iter().map(count).sum::<i64>();
     let calls = total(|tool| tool.calls);
     let errors = total(|tool| tool.errors);
@@ -148,9 +193,7 @@ fn summarise(mut rows: UsageRows, offered: &[Arc<Tool>], listed: &[Json]) -> Usa
         .tools
         .iter()
         .fold(0.0, |sum, tool| sum + tool.mean_ms * tool.calls as f64);
-    rows.tools.truncate(TOP_TOOLS);
     let unknown_calls = rows.unknown_ids.iter().map(|id| id.calls).sum();
-    rows.unknown_ids.truncate(TOP_TOOLS);
 
     let unused = Vec::from_iter(
         offered
@@ -159,6 +202,8 @@ fn summarise(mut rows: UsageRows, offered: &[Arc<Tool>], listed: &[Json]) -> Usa
     );
     let tokens_of_all_tools: usize = offered.iter().map(|tool| tool.tokens()).sum();
     let tokens_listed = tokens::count(&serde_json::json!(listed).to_string());
+    let tokens_saved = tokens_of_all_tools.saturating_sub(tokens_listed);
+    let (searches, reply_tokens) = rows.model_searches;
     Usage {
         calls,
         errors,
@@ -172,26 +217,25 @@ fn summarise(mut rows: UsageRows, offered: &[Arc<Tool>], listed: &[Json]) -> Usa
         fruitless_searches: rows.fruitless_searches,
         timeline: rows.timeline,
         never_used: unused.len(),
-        never_used_ids: unused
-            .iter()
-            .take(NAMED_UNUSED)
-            .map(|tool| tool.id.to_string())
-            .collect(),
+        never_used_ids: unused.iter().map(|tool| tool.id.to_string()).collect(),
         tokens_of_all_tools,
         tokens_listed,
-        tokens_saved: tokens_of_all_tools.saturating_sub(tokens_listed),
+        tokens_saved,
         tools_listed: listed.len(),
         savings: Savings::default(),
+        servers: Vec::new(),
+        tokens_saved_in_period: 2 * searches * tokens_saved as i64 - reply_tokens,
     }
 }
 
 impl Usage {
-    /// Writes the totals and the tokens saved, on two lines.
+    /// Writes the totals and the tokens saved.
     pub fn totals(&self) -> String {
         let count = |number: i64, noun| text::count(number as usize, noun);
         format!(
             "{}, {}, {:.1} ms on average; {}, {}\n\
-             Tokens saved on each request: {} (all tools: {}; listed: {})",
+             Tokens saved on each request: {} (all tools: {}; listed: {})\n\
+             In this period, less the search replies: at least {}",
             count(self.calls, "call"),
             count(self.errors, "error"),
             self.mean_ms,
@@ -199,7 +243,8 @@ impl Usage {
             count(self.schema_views, "schema view"),
             self.tokens_saved,
             self.tokens_of_all_tools,
-            self.tokens_listed
+            self.tokens_listed,
+            self.tokens_saved_in_period
         )
     }
 
@@ -212,7 +257,7 @@ impl Usage {
         if !self.top_tools.is_empty() {
             lines.push("Top tools:".into());
         }
-        for tool in &self.top_tools {
+        for tool in self.top_tools.iter().take(TOP_TOOLS) {
             lines.push(format!(
                 "{} | {} hits | {} schema views | {} calls | {} errors | {:.1} ms",
                 tool.tool_id,

@@ -104,7 +104,8 @@ impl Vault {
     }
 
     fn read(&self) -> Result<Index, VaultError> {
-        let Some(text) = files::read_optional(&self.path)? else {
+        let Some(text) = files::read_optional(&self.path)?.filter(|it| !it.trim().is_empty())
+        else {
             return Ok(Index::new());
         };
         serde_json::from_str(&text).map_err(|error| VaultError::Damaged {

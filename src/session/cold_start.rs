@@ -56,9 +56,17 @@ fn notes(view: &View<'_>, starting: &[&Arc<Server>], broken: &[&Arc<Server>]) ->
         let names = Vec::from_iter(servers.iter().map(|server| &*server.name));
         text::one_line(&names.join(", "), 400)
     };
+    let has_failed = |server: &&Arc<Server>| !view.state_of(server).cause.is_empty();
+    let (crashing, starting): (Vec<_>, Vec<_>) = starting.iter().copied().partition(has_failed);
     let mut notes = Vec::new();
+    if !crashing.is_empty() {
+        let names = names(&crashing);
+        notes.push(format!(
+            "Keeps crashing, so not searched: {names}. list_servers says why."
+        ));
+    }
     if !starting.is_empty() {
-        let names = names(starting);
+        let names = names(&starting);
         notes.push(format!(
             "Still starting, so not searched: {names}. Search again shortly."
         ));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rmcp::model::ErrorCode;
 
+use crate::base::{Cause, cause};
 use crate::base::{Json, limits, text};
 use crate::catalog::{CatalogError, Withheld};
 use crate::downstream::{CallError, Unavailable};
@@ -131,10 +132,10 @@ pub enum Outage {
 }
 
 /// Says that a server may have failed because of another window's copy, and what to do.
-pub(super) fn contention(holder: &str) -> String {
-    format!(
-        "Another copy runs for {holder}, and may hold its port or its lock. Close that window, or \
-         let windows share one copy with \"scope\": \"shared\" in the server's entry"
+pub(super) fn contention(holder: &str) -> Cause {
+    cause!(
+        "Another copy runs for {holder}, and may hold its port or its lock. Close that window, or let windows share one copy with \"scope\": \"shared\" in the server's entry",
+        holder = holder
     )
 }
 
@@ -207,6 +208,10 @@ impl Failure {
             Self::UnknownTool { .. } | Self::UnknownServer { .. } | Self::Invalid(_) => {
                 Outcome::Invalid
             }
+            Self::Denied {
+                reason: Denial::Pending(_),
+                ..
+            } => Outcome::Pending,
             Self::Denied { .. } | Self::LeftOut { .. } => Outcome::Denied,
             Self::Unavailable { .. }
             | Self::Lost { .. }

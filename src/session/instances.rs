@@ -10,6 +10,7 @@ use crate::config::Server;
 use crate::downstream::{Blueprint, Host, Instance, Unavailable};
 use crate::launch::Launch;
 use crate::pool::{Need, Quota, Wish};
+use crate::stats::Origin;
 
 impl Session {
     /// Returns the instance that a call is to use. It may not have started yet.
@@ -129,17 +130,17 @@ impl Session {
         Ok(instance)
     }
 
-    /// Names its window for a person, such as "cursor in /home/me/shop".
-    fn describe(&self, context: &Context) -> String {
+    /// Names its window for a person.
+    fn describe(&self, context: &Context) -> Origin {
         let client = match (self.kind, &context.client) {
             (SessionKind::Commands, _) => "a terminal",
             (SessionKind::Daemon, _) => "the HTTP API",
             (_, Some(client)) => &client.id,
             (_, None) => context.origin.client.as_deref().unwrap_or("a client"),
         };
-        match &context.origin.workspace {
-            Some(workspace) => format!("{client} in {workspace}"),
-            None => client.to_owned(),
+        Origin {
+            client: Some(client.to_owned()),
+            workspace: context.origin.workspace.clone(),
         }
     }
 }

@@ -17,7 +17,6 @@ use crate::downstream::Memo;
 use crate::launch::{self, Launch, LaunchError};
 use crate::platform::processes;
 use crate::pool::Need;
-use crate::secrets::scrub;
 
 /// Whether a slot is to be worked out again.
 fn is_due(slot: &Slot, server: &Arc<Server>, context: &Context, purpose: Purpose) -> bool {
@@ -254,7 +253,7 @@ impl Session {
         outcome: Result<ListingKey, &LaunchError>,
         fresh_for: Option<Duration>,
     ) {
-        let outcome = outcome.map_err(|error| scrub(&error.to_string()).into());
+        let outcome = outcome.map_err(LaunchError::cause);
         self.change_slot(&server.name, |slot| {
             if let Some(known) = &mut slot.resolution
                 && known.server.launch_digest == server.launch_digest

@@ -12,6 +12,7 @@ use super::slot::{Called, Route};
 use crate::base::offload;
 use crate::config::Server;
 use crate::downstream::{CloseReason, Connection, Instance, Lease, Unavailable};
+use crate::stats::Origin;
 
 /// How often a route is sought again after a reload or new roots have replaced its instance.
 const ATTEMPTS: u32 = 5;
@@ -108,7 +109,9 @@ impl Session {
         let server = failed.server.load();
         let others = self.around.pool.instances_of(&server.name);
         let running = others.iter().find(|it| it.process_id().is_some())?;
-        (failed.status().failed_starts > 0).then(|| running.made_for.clone())
+        let Origin { client, workspace } = &running.made_for;
+        let parts = Vec::from_iter(client.iter().chain(workspace).map(String::as_str));
+        (failed.status().failed_starts > 0).then(|| parts.join(" in "))
     }
 
     /// Returns the connection of its instance of a server, if that is running.

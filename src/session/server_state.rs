@@ -1,7 +1,5 @@
 //! A server's state as users and models are told it.
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -9,8 +7,9 @@ use tokio::time::Instant;
 use super::failure::contention;
 use super::handle::SessionKind;
 use super::view::View;
+use crate::base::{Cause, cause, text};
 use crate::config::Server;
-use crate::downstream::{Instance, State, Unavailable};
+use crate::downstream::{Instance, State};
 
 /// A server's state. One with several instances is reported in whichever comes first here.
 #[derive(
@@ -42,58 +41,54 @@ pub enum ServerState {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct StateReport {
     pub state: ServerState,
-    /// May be empty.
-    pub cause: String,
+    pub cause: Cause,
 }
 
 impl StateReport {
-    pub fn new(state: ServerState, cause: impl Into<String>) -> Self {
-        Self {
-            state,
-            cause: cause.into(),
-        }
+    pub fn new(state: ServerState, cause: Cause) -> Self {
+        Self { state, cause }
     }
 
-    pub fn failed(cause: &str) -> Self {
+    pub fn failed(cause: Cause) -> Self {
         Self::new(ServerState::Failed, cause)
     }
 
     /// Describes one instance of a server, or a server that has none.
     fn of(server: &Server, is_listed: bool, instance: Option<&Instance>) -> Self {
+        let plain = |state| Self::new(state, Cause::default());
         if server.entry.disabled {
-            return Self::new(ServerState::Disabled, "");
+            return plain(ServerState::Disabled);
         }
         if let Some(fault) = &server.fault {
-            return Self::failed(fault);
+            return Self::failed(Cause::quoting(fault));
         }
         let status = instance.map(Instance::status).unwrap_or_default();
         let cause = status.last_error.unwrap_or_default();
-        let down_until = |at: Instant| {
-            let next_try = at.saturating_duration_since(Instant::now());
-            Unavailable::Down {
-                cause: Arc::clone(&cause),
-                next_try,
-            }
-            .to_string()
+        let next_try = |at: Instant| {
+            cause!(
+                "Next try in {time}",
+                time = text::duration(at.saturating_duration_since(Instant::now()))
+            )
         };
         match status.state {
-            State::Idle | State::Retired if is_listed => Self::new(ServerState::Idle, ""),
+            State::Idle | State::Retired if is_listed => plain(ServerState::Idle),
             State::Idle | State::Retired | State::Starting => {
-                Self::new(ServerState::Starting, &*cause)
+                Self::new(ServerState::Starting, cause)
             }
-            State::Ready(_) => Self::new(ServerState::Ready, ""),
-            State::Backoff { until } if until <= Instant::now() => {
-                Self::failed(&format!("{cause}. The next call tries again"))
+            State::Ready(_) => plain(ServerState::Ready),
+            State::Backoff { until: at } | State::Failed { next_try: at }
+                if at <= Instant::now() =>
+            {
+                Self::failed(cause.then(cause!("The next call tries again")))
             }
-            State::Backoff { until } => Self::new(ServerState::Backoff, down_until(until)),
-            State::Failed { next_try } if next_try <= Instant::now() => {
-                Self::failed(&format!("{cause}. The next call tries again"))
+            State::Backoff { until } => {
+                Self::new(ServerState::Backoff, cause.then(next_try(until)))
             }
-            State::Failed { next_try } => Self::failed(&down_until(next_try)),
-            State::NeedsAuth => {
-                let remedy = format!("run `mcp-router login {}`", server.name);
-                Self::new(ServerState::NeedsAuth, remedy)
-            }
+            State::Failed { next_try: at } => Self::failed(cause.then(next_try(at))),
+            State::NeedsAuth => Self::new(
+                ServerState::NeedsAuth,
+                cause!("run `mcp-router login {name}`", name = server.name),
+            ),
         }
     }
 }
@@ -116,13 +111,13 @@ impl View<'_> {
         drop(slots);
 
         if let Some(cause) = error.filter(|_| !own.as_ref().is_some_and(|it| it.is_live())) {
-            return StateReport::failed(&cause);
+            return StateReport::failed(cause);
         }
         let mut report = of(own.as_deref());
         if let ServerState::Backoff | ServerState::Failed = report.state
             && let Some(holder) = own.as_ref().and_then(|it| self.session.holder_of(it))
         {
-            report.cause += &format!(". {}", contention(&holder));
+            report.cause = report.cause.then(contention(&holder));
         }
         let is_at_rest = own.is_none_or(|it| matches!(it.state(), State::Idle));
         if !self.is_overview || !is_at_rest {
@@ -138,10 +133,10 @@ impl View<'_> {
             None if is_listed => report,
             None if spares_a_copy => StateReport::new(
                 ServerState::Idle,
-                "not listed, as a copy runs outside the router",
+                cause!("not listed, as a copy runs outside the router"),
             ),
             None if self.session.kind == SessionKind::Observer => {
-                StateReport::new(ServerState::Idle, "waits for a window")
+                StateReport::new(ServerState::Idle, cause!("waits for a window"))
             }
             None => report,
         }

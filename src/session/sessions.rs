@@ -10,11 +10,13 @@ use tokio::time::Instant;
 
 use super::failure::{Failure, Limit, Outage};
 use super::handle::{Session, SessionKind, SessionOptions, Surroundings};
+use super::server_state::ServerState;
 use super::slot::Purpose;
+use crate::base::Cause;
 use crate::base::{Env, ListingKey, SessionId, blocking, current_env, limits};
 use crate::clients::client_of_shell;
 use crate::config::Server;
-use crate::downstream::State;
+use crate::downstream::{CloseReason, Instance, State};
 use crate::launch::is_incidental;
 use crate::platform::processes;
 
@@ -225,6 +227,62 @@ impl Sessions {
         );
     }
 
+    /// Has each server listed that never was and needs no project, for a person who is watching.
+    pub fn list_unlisted(&self) {
+        let view = self.observer.view_now();
+        let is_untried = |server: &&Arc<Server>| {
+            let needs_window =
+                server.uses_workspace || server.is_moved() || server.wrapped.is_some();
+            !needs_window
+                && !view.is_listed(server)
+                && view.state_of(server).state == ServerState::Idle
+                && self.any_error(server).is_none()
+        };
+        for server in view.servers().filter(is_untried) {
+            self.own.prepare(Purpose::Overview, Some(&server.name));
+        }
+    }
+
+    /// Ends the process of one instance, and starts it again for a session that uses it.
+    async fn restart_one(&self, instance: &Arc<Instance>) -> Result<(), Failure> {
+        let name = instance.server.load().name.clone();
+        instance.reset(CloseReason::Restarted).await;
+        let uses_it = |session: &Arc<Session>| {
+            session
+                .read_slot(&name, |slot| slot.instance.clone())
+                .is_some_and(|it| Arc::ptr_eq(&it, instance))
+        };
+        match self.all().into_iter().find(uses_it) {
+            Some(session) => session.route(&name).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Ends the processes of a server, or that of one instance, and fails their calls.
+    pub async fn kill(&self, target: &str) -> Result<(), Failure> {
+        match self.instance_named(target) {
+            Some(instance) => instance.reset(CloseReason::Killed).await,
+            None => {
+                self.observer.view_now().server(target)?;
+                self.around.pool.reset(target, CloseReason::Killed).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds the instance that has this number or process id, unless a server has it as its name.
+    fn instance_named(&self, target: &str) -> Option<Arc<Instance>> {
+        let number = target
+            .parse()
+            .ok()
+            .filter(|_| self.observer.view_now().named(target).is_none())?;
+        let all = self.around.pool.instances();
+        let by_number = all.iter().find(|it| it.number == number);
+        by_number
+            .or_else(|| all.iter().find(|it| it.process_id() == Some(number)))
+            .cloned()
+    }
+
     /// Returns the keys of the listings that sessions are shown.
     pub fn listing_keys(&self) -> HashSet<ListingKey> {
         let mut keys = HashSet::new();
@@ -237,7 +295,7 @@ impl Sessions {
     }
 
     /// Returns why some session cannot start a server, if that is so.
-    pub fn any_error(&self, server: &Server) -> Option<Arc<str>> {
+    pub fn any_error(&self, server: &Server) -> Option<Cause> {
         let error = |session: &Arc<Session>| {
             session.read_slot(&server.name, |slot| {
                 slot.resolution_of(server)?.outcome.clone()?.err()
@@ -260,6 +318,9 @@ impl Sessions {
     /// Ends every process of a server, and starts it again for the sessions that had one. If none
     /// had, it is started for `asking`.
     pub async fn restart(&self, asking: Option<&Arc<Session>>, name: &str) -> Result<(), Failure> {
+        if let Some(instance) = self.instance_named(name) {
+            return self.restart_one(&instance).await;
+        }
         let view = self.observer.view_now();
         let server = Arc::clone(view.server(name)?);
         if server.entry.disabled {
@@ -287,7 +348,7 @@ impl Sessions {
         if users.is_empty() {
             users.extend(asking.cloned());
         }
-        self.around.pool.reset(name).await;
+        self.around.pool.reset(name, CloseReason::Restarted).await;
         let routes = join_all(users.iter().map(|session| session.route(name))).await;
         routes.into_iter().try_for_each(|route| route.map(drop))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::context::Context;
-use crate::base::{ListingKey, RunId};
+use crate::base::{Cause, ListingKey, RunId};
 use crate::catalog::{Snapshot, ToolGroup};
 use crate::config::Server;
 use crate::downstream::{Connection, Instance, Lease, Listing};
@@ -79,7 +79,7 @@ pub(super) struct Resolution {
     pub server: Arc<Server>,
     pub context: Arc<Context>,
     /// The key of its listing, or why it cannot be started. `None` until that is worked out.
-    pub outcome: Option<Result<ListingKey, Arc<str>>>,
+    pub outcome: Option<Result<ListingKey, Cause>>,
     pub began: Instant,
     /// When to work it out again, and see whether its server needs to be listed.
     pub renew_at: Instant,

@@ -15,9 +15,10 @@ const DELETED: &str =
     "router.db was deleted or replaced while in use; the pins were kept, and earlier rows are gone";
 
 /// Every version of the schema, oldest first. Append only: a released migration is never edited.
-const MIGRATIONS: [M<'static>; 2] = [
+const MIGRATIONS: [M<'static>; 3] = [
     M::up(include_str!("../../migrations/0001_history.sql")),
     M::up(include_str!("../../migrations/0002_call_details.sql")),
+    M::up(include_str!("../../migrations/0003_servers.sql")),
 ];
 
 #[derive(Debug, thiserror::Error)]

@@ -13,6 +13,10 @@ pub fn now_ms() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
 
+/// The client's name for a person's commands, which teach the ranking nothing. An agent's commands
+/// have its id after a colon.
+pub const PERSON: &str = "cli";
+
 /// Which client did something, and where.
 #[derive(Debug, Default)]
 pub struct Origin {
@@ -31,6 +35,8 @@ pub enum Outcome {
     Cancelled,
     Denied,
     Invalid,
+    /// It was not run, and waits for the user's approval.
+    Pending,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -51,7 +57,7 @@ impl Outcome {
     }
 
     pub fn is_error(self) -> bool {
-        !matches!(self, Self::Ok | Self::Cancelled)
+        !matches!(self, Self::Ok | Self::Cancelled | Self::Pending)
     }
     pub fn as_str(self) -> &'static str {
         self.into()
@@ -97,8 +103,8 @@ pub struct CallRecord {
 /// What `history.arguments` keeps of a call.
 #[derive(Debug)]
 pub struct CallDetails {
-    /// As JSON.
-    pub arguments: String,
+    /// As JSON, if the user has asked for them to be kept.
+    pub arguments: Option<String>,
     /// The start of the result or the error. A cancelled call has none.
     pub result: Option<String>,
 }
@@ -133,6 +139,13 @@ pub enum Event {
         search: i64,
         tool_id: ToolId,
     },
+    /// The reply to a search took this many tokens of a model's context.
+    Replied {
+        search: i64,
+        tokens: usize,
+    },
+    /// These are all the servers that there are now.
+    Servers(Vec<String>),
     SchemaView {
         at: i64,
         tool_id: ToolId,

@@ -8,7 +8,7 @@ use tokio::sync::{oneshot, watch};
 use super::activity::{self, Activity, ActivityFilter, Position};
 use super::actor::{Message, StatsActor};
 use super::database::{HistoryError, config_mark};
-use super::event::{Event, Pin, now_ms};
+use super::event::{Event, Pin};
 use super::queries::{self, PastCall, PastChoice, StoredPins};
 use super::queue::EventQueue;
 use super::report::{self, ServerEvent, UsageFilter, UsageRows};
@@ -70,8 +70,8 @@ impl History {
     }
 
     /// Deletes this config's calls, searches and server events that are older than `keep_days`.
-    pub async fn prune(&self, keep_days: u32) {
-        let before = now_ms() - i64::from(keep_days) * DAY_MS;
+    pub async fn prune(&self, keep_days: u32, now: i64) {
+        let before = now - i64::from(keep_days) * DAY_MS;
         loop {
             let config = Arc::clone(&self.config);
             let deleted = self.query(move |database| writer::prune_some(database, &config, before));

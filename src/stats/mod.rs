@@ -21,7 +21,7 @@ pub use activity::{Action, Activity, ActivityFilter, ActivityReader};
 pub use callers::callers_by_server;
 pub use database::HistoryError;
 pub use event::{
-    CallDetails, CallRecord, Event, Origin, Outcome, Pin, SearchRecord, ServerEventKind,
+    CallDetails, CallRecord, Event, Origin, Outcome, PERSON, Pin, SearchRecord, ServerEventKind,
     UnknownOutcome, now_ms,
 };
 pub use history::History;

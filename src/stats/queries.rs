@@ -82,7 +82,7 @@ pub struct PastCall {
 pub fn recent_calls(connection: &Connection, limit: u32) -> Result<Vec<PastCall>> {
     let sql = "SELECT at, tool_id, outcome = 'ok', workspace
                FROM (SELECT * FROM call_log ORDER BY at DESC LIMIT ?)
-               WHERE outcome IN ('ok', 'tool_error', 'timeout') ORDER BY at";
+               WHERE outcome IN ('ok', 'tool_error', 'timeout') AND client IS NOT 'cli' ORDER BY at";
     let read = |row: &rusqlite::Row<'_>| {
         Ok(PastCall {
             at: row.get(0)?,
@@ -103,7 +103,7 @@ pub struct PastChoice {
 /// Reads those of the newest searches that led to a call, oldest first.
 pub fn recent_choices(connection: &Connection, limit: u32) -> Result<Vec<PastChoice>> {
     let sql = "SELECT at, query, chosen_id FROM (SELECT * FROM search_log ORDER BY id DESC LIMIT ?)
-               WHERE query IS NOT NULL AND chosen_id IS NOT NULL ORDER BY id";
+               WHERE query IS NOT NULL AND chosen_id IS NOT NULL AND client IS NOT 'cli' ORDER BY id";
     let read = |row: &rusqlite::Row<'_>| {
         Ok(PastChoice {
             at: row.get(0)?,

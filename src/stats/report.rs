@@ -74,6 +74,8 @@ pub struct UsageRows {
     /// Most called first. `tools` and `timeline` leave these calls out.
     pub unknown_ids: Vec<UnknownId>,
     pub search_count: i64,
+    /// How many of them were a model's, and the tokens of their replies.
+    pub model_searches: (i64, i64),
     pub recent_searches: Vec<PastSearch>,
     /// Searches that no call followed.
     pub fruitless_searches: Vec<PastSearch>,
@@ -121,9 +123,18 @@ pub fn usage(connection: &Connection, filter: &UsageFilter) -> Result<UsageRows>
         ever_called: ever_called.collect(),
         unknown_ids: unknown_ids(connection, filter)?,
         search_count: search_count(connection, filter)?,
+        model_searches: model_searches(connection, filter)?,
         recent_searches: searches(connection, filter, false)?,
         fruitless_searches: searches(connection, filter, true)?,
         timeline: timeline(connection, &charted)?,
+    })
+}
+
+fn model_searches(connection: &Connection, filter: &UsageFilter) -> Result<(i64, i64)> {
+    let sql = "SELECT count(reply_tokens), coalesce(sum(reply_tokens), 0) FROM search_log
+               WHERE at >= ?1 AND (?2 IS NULL OR config = ?2)";
+    connection.query_row(sql, (filter.since.unwrap_or(0), &filter.config), |row| {
+        Ok((row.get(0)?, row.get(1)?))
     })
 }
 

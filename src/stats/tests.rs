@@ -104,7 +104,7 @@ async fn pruning_keeps_the_totals() {
         ..call("a::old", Outcome::Ok)
     }));
     history.record(Event::Call(call("a::new", Outcome::Ok)));
-    history.prune(1).await;
+    history.prune(1, now_ms()).await;
     assert_eq!(history.recent_calls(10).await.unwrap().len(), 1);
     assert_eq!(history.most_used().await.unwrap(), ["a::new", "a::old"]);
 }

@@ -103,7 +103,7 @@ fn write_event<'a>(
                     call.origin.client,
                     call.origin.workspace,
                     config,
-                    details.map(|it| &it.arguments),
+                    details.and_then(|it| it.arguments.as_ref()),
                     details.and_then(|it| it.result.as_ref()),
                     call.is_known
                 ],
@@ -115,7 +115,7 @@ fn write_event<'a>(
             }
             execute(
                 transaction,
-                "INSERT OR IGNORE INTO search_log VALUES (?, ?, ?, ?, NULL, ?, ?, ?)",
+                "INSERT OR IGNORE INTO search_log VALUES (?, ?, ?, ?, NULL, ?, ?, ?, NULL)",
                 params![
                     search.id,
                     search.at,
@@ -132,6 +132,20 @@ fn write_event<'a>(
             "UPDATE search_log SET chosen_id = ? WHERE id = ?",
             params![tool_id.as_str(), search],
         ),
+        Event::Replied { search, tokens } => execute(
+            transaction,
+            "UPDATE search_log SET reply_tokens = ? WHERE id = ?",
+            params![*tokens as i64, search],
+        ),
+        Event::Servers(names) => {
+            let sql =
+                "UPDATE known_servers SET removed_at = ? WHERE config = ? AND removed_at IS NULL";
+            execute(transaction, sql, params![super::event::now_ms(), config])?;
+            let sql = "REPLACE INTO known_servers VALUES (?, ?, NULL)";
+            names
+                .iter()
+                .try_for_each(|name| execute(transaction, sql, params![name, config]))
+        }
         Event::SchemaView { at, tool_id } => {
             totals.of(*at, tool_id).views += 1;
             Ok(())
@@ -249,5 +263,10 @@ pub fn prune_some(connection: &Connection, config: &str, before: i64) -> Result<
             deleted += connection.execute(&format!("DELETE {rows}"), (config, newest))?;
         }
     }
-    Ok(deleted)
+    // A wrapped server's pins have its package after its name.
+    let removed = "SELECT server FROM known_servers GROUP BY server HAVING count(removed_at) = count(*) AND max(removed_at) <= ?";
+    let sql = format!(
+        "DELETE FROM pins WHERE substr(server, 1, instr(server || '::', '::') - 1) IN ({removed})"
+    );
+    Ok(deleted + connection.execute(&sql, [before])?)
 }

@@ -1,6 +1,7 @@
 //! The log: JSON lines, written off the async thread, scrubbed of secrets, and rotated by size.
 
 use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use file_rotate::compression::Compression;
@@ -24,8 +25,19 @@ const UNWRITTEN_LINES: usize = 8192;
 const REST: Duration = Duration::from_millis(10);
 
 struct Sink {
+    path: PathBuf,
     file: FileRotate<AppendCount>,
     echoes: bool,
+}
+
+fn open(path: &Path) -> FileRotate<AppendCount> {
+    FileRotate::new(
+        path,
+        AppendCount::new(OLDER_FILES),
+        ContentLimit::BytesSurpassed(FILE_BYTES),
+        Compression::None,
+        None,
+    )
 }
 
 impl Write for Sink {
@@ -35,6 +47,16 @@ impl Write for Sink {
         let clean = scrub(&text);
         if self.echoes {
             let _ = io::stderr().write_all(clean.as_bytes());
+        }
+        // A deleted log is made again, but not a deleted home.
+        if !self.path.exists()
+            && let Some(folder) = self
+                .path
+                .parent()
+                .filter(|it| it.parent().is_some_and(Path::exists))
+        {
+            platform::create_private_dir(folder)?;
+            self.file = open(&self.path);
         }
         self.file.write_all(clean.as_bytes()).map(|()| lines.len())
     }
@@ -49,16 +71,14 @@ impl Write for Sink {
 /// Logs until the guard is dropped; with `echoes`, to stderr as well.
 pub fn start(home: &Home, echoes: bool) -> Result<WorkerGuard, FileError> {
     platform::create_private_dir(&home.logs()).at(&home.logs())?;
-    let file = FileRotate::new(
-        home.log_file(),
-        AppendCount::new(OLDER_FILES),
-        ContentLimit::BytesSurpassed(FILE_BYTES),
-        Compression::None,
-        None,
-    );
+    let path = home.log_file();
     let (writer, guard) = NonBlockingBuilder::default()
         .buffered_lines_limit(UNWRITTEN_LINES)
-        .finish(BufWriter::new(Sink { file, echoes }));
+        .finish(BufWriter::new(Sink {
+            file: open(&path),
+            path,
+            echoes,
+        }));
     let lines = tracing_subscriber::fmt::layer()
         .json()
         .flatten_event(true)

@@ -14,6 +14,7 @@ use crate::call::{self, CallRecorder, Calls, Clock, Target, Terms, Unlisted};
 use crate::catalog::{BuiltInTool, Tool};
 use crate::config::BUILT_IN;
 use crate::downstream::Caller;
+use crate::session::SessionKind;
 use crate::session::{Denial, Failure, Session};
 use crate::wire::{LongNumbers, Payload};
 
@@ -75,6 +76,14 @@ pub(super) fn prepare_result(session: &Session, server: &Arc<str>, result: &mut 
     }
 }
 
+/// A command's output may go to a file or a pipe, so it is never cut.
+fn longest_result(session: &Session) -> usize {
+    match session.kind {
+        SessionKind::Commands => usize::MAX,
+        _ => session.view_now().settings().max_result_chars.get(),
+    }
+}
+
 impl Executor {
     pub fn new(calls: Arc<Calls>, built_ins: BuiltIns) -> Self {
         Self {
@@ -93,7 +102,7 @@ impl Executor {
         let filter = std::mem::take(&mut execution.filter);
         let (tool, result) = self.execute_uncut(session, execution).await?;
         if !filter.is_empty() && !result.is_error() && !result.is_task() {
-            let limit = session.view_now().settings().max_result_chars.get();
+            let limit = longest_result(session);
             return Ok(Box::pin(self.results.filter(result, &filter, limit)).await);
         }
         let is_a_page = BuiltInTool::from_id(&tool.id) == Some(BuiltInTool::ReadResult);
@@ -105,7 +114,7 @@ impl Executor {
 
     /// Cuts a result to `maxResultChars`, and keeps the rest for paging.
     pub(super) fn cut(&self, session: &Session, result: Payload) -> Payload {
-        let limit = session.view_now().settings().max_result_chars.get();
+        let limit = longest_result(session);
         self.results.cut(result, limit)
     }
 
@@ -115,9 +124,10 @@ impl Executor {
         session: &Arc<Session>,
         execution: Execution,
     ) -> Result<(Arc<Tool>, Payload), Failure> {
-        let mut record = self
-            .calls
-            .begin(session, &execution.id, || execution.arguments.clone())?;
+        let mut record = self.calls.begin(session, &execution.id, || {
+            let given = &execution.arguments;
+            arguments::as_object(given.clone()).map_or_else(|_| given.clone(), Value::Object)
+        })?;
         let mut outcome = self.run(session, execution, &mut record).await;
         match &mut outcome {
             Ok((tool, result)) => {

@@ -18,7 +18,9 @@ use crate::downstream::Caller;
 use crate::reports::Reports;
 use crate::reports::servers::{self, ServerList};
 use crate::reports::usage::{self, Usage, UsageRequest};
+use crate::search::tokens;
 use crate::session::{Failure, Purpose, Session};
+use crate::stats::Event;
 use crate::stats::History;
 use crate::wire::{self, LongNumbers, Payload, RpcError};
 
@@ -218,7 +220,12 @@ impl MetaTools {
             .searcher
             .search(session, &request, Reader::Model)
             .await?;
-        Ok(found.results.text())
+        let reply = found.results.text();
+        self.history.record(Event::Replied {
+            search: found.search_id,
+            tokens: tokens::count(&reply),
+        });
+        Ok(reply)
     }
 
     async fn list_servers(

@@ -23,7 +23,7 @@ mod searcher;
 pub mod tasks;
 
 pub use built_in::BuiltIns;
-pub use definitions::{built_in_definitions, meta_tools};
+pub use definitions::built_in_definitions;
 pub use execute::{Execution, Executor};
 pub use meta::{MetaTools, ToolCall};
 pub use reply::{Reader, SearchRequest, SearchResults};

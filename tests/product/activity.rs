@@ -126,5 +126,5 @@ fn a_large_call_is_kept_short() {
 fn history_says_how_to_record_arguments() {
     let ran = busy_home().run(&["history"]);
     assert_has(&ran.err, &[r#""arguments": true"#]);
-    assert_lacks(&ran.out, &["arguments"]);
+    assert_lacks(&ran.out, &["  arguments: "]);
 }

@@ -36,16 +36,14 @@ fn a_script_starts_nothing() {
 }
 
 #[test]
-fn a_script_is_warned_of_a_missing_command_and_a_plain_token() {
+fn a_script_is_warned_of_a_missing_command_and_its_token_is_stored() {
     let (scratch, _) = home_and_block(json!({}));
     let ran = scratch.run(&["add", "a", "-e", "API_TOKEN=made-up-token", "--", "npxx"]);
-    assert_has(
-        &ran.err,
-        &["`npxx` was not found", "`API_TOKEN` is saved as plain text"],
-    );
+    assert_has(&ran.err, &["`npxx` was not found"]);
     assert_lacks(&ran.err, &["made-up-token"]);
     ran.ok();
-    assert_has(&scratch.read(CONFIG), &["npxx", "made-up-token"]);
+    assert_has(&scratch.read(CONFIG), &["npxx", "${secret:"]);
+    assert_lacks(&scratch.read(CONFIG), &["made-up-token"]);
 }
 
 #[cfg(unix)]

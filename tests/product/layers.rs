@@ -1,4 +1,5 @@
-//! The source's imports point down the table in docs/architecture.md, and form no circle.
+//! Checks of the source: its imports point down the table in docs/architecture.md and form no
+//! circle, and its causes are translated.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -189,4 +190,24 @@ fn imports_form_no_circle() {
     }
     let circles = Vec::from_iter(edges.iter().map(|(from, to)| format!("{from} -> {to}")));
     assert!(circles.is_empty(), "these form circles: {circles:#?}");
+}
+
+#[test]
+fn every_cause_has_a_chinese_form() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let chinese = std::fs::read_to_string(source.join("http/assets/chinese.js")).unwrap();
+    let form = regex::Regex::new(r#"cause!\(\s*("(?:[^"\\]|\\.)*")"#).unwrap();
+    let mut forms = Vec::new();
+    for module in Source::read()
+        .0
+        .keys()
+        .filter(|it| it.join("/") != "base/cause")
+    {
+        let text =
+            std::fs::read_to_string(source.join(module.join("/") + ".rs")).unwrap_or_default();
+        forms.extend(form.captures_iter(&text).map(|it| it[1].to_owned()));
+    }
+    assert!(forms.len() > 20);
+    forms.retain(|form| !chinese.contains(&format!("{form}:")));
+    assert_eq!(forms, [""; 0]);
 }

@@ -5,9 +5,8 @@ use crate::support::*;
 /// A home whose log has one call to `a`, and what `a` wrote to stderr during it.
 fn logged_call() -> Scratch {
     let scratch = Scratch::with_plain_server();
-    scratch
-        .window()
-        .ok("a::act", json!({ "steps": [{ "stderr": "a remark" }] }));
+    let mut window = scratch.window();
+    window.ok("a::act", json!({ "steps": [{ "stderr": "a remark" }] }));
     eventually("the log has the call and the server's stderr", || {
         let log = scratch.run(&["logs", "a"]).ok();
         log.contains("a remark") && log.contains("outcome=ok")

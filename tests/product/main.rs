@@ -34,6 +34,7 @@ mod migration;
 mod oauth;
 mod odd_servers;
 mod ordinary_values;
+mod oversight;
 mod own_lists;
 #[cfg(unix)]
 mod ownership;

@@ -21,7 +21,7 @@ fn every_view_reads_as_it_did() {
     for (view, rows) in parsed(VIEWS).as_object().unwrap() {
         assert_eq!(scratch.sql(&format!("SELECT * FROM {view}")), *rows);
     }
-    assert_eq!(scratch.sql("PRAGMA user_version")[0]["user_version"], 2);
+    assert_eq!(scratch.sql("PRAGMA user_version")[0]["user_version"], 3);
 }
 
 #[test]

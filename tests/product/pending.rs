@@ -47,7 +47,7 @@ fn a_refused_call_is_shown_with_its_arguments() {
     assert_has(&refusal, &["Ask the user", id, "repeat the call"]);
     assert_has(
         &scratch.run(&["pending"]).ok(),
-        &[id, "a::echo", r#"{"message":"risky"}"#, "from editor"],
+        &[id, "a::echo", r#"message: "risky""#, "from editor"],
     );
 }
 

@@ -9,9 +9,16 @@ fn assert_rule_holds(rule: &str, value: Value) {
     let is_visible = rule == "confirm";
 
     assert_refused_everywhere(&scratch, "act", &format!("`{rule}`"));
-    let query = "SELECT count(*) AS n FROM calls WHERE outcome = 'denied' AND tool_id = 'a::act'";
-    let refusals = if is_visible { 8 } else { 7 };
-    assert_eq!(scratch.sql(query)[0]["n"], refusals);
+    let query = "SELECT outcome, count(*) AS n FROM calls WHERE tool_id = 'a::act' GROUP BY 1";
+    let (outcome, refusals) = if is_visible {
+        ("pending", 8)
+    } else {
+        ("denied", 7)
+    };
+    assert_eq!(
+        json!(scratch.sql(query)),
+        json!([{ "outcome": outcome, "n": refusals }])
+    );
 
     for (entry_point, reply) in call_everywhere(&scratch, "whoami") {
         assert!(reply.contains("label"), "through {entry_point}: {reply}");

@@ -50,7 +50,7 @@ impl<'a> CallRecorder<'a> {
     ) -> Result<Self, Failure> {
         let keeps_details = session.view_now().settings().history.arguments;
         let details = keeps_details.then(|| CallDetails {
-            arguments: details::of_arguments(&arguments()),
+            arguments: Some(details::of_arguments(&arguments())),
             result: None,
         });
         let mut record = Self {
@@ -84,10 +84,9 @@ impl<'a> CallRecorder<'a> {
     /// Notes a result. `id` is the tool that was asked for.
     pub fn note_result(&mut self, id: &ToolId, result: &Payload) {
         self.result_chars = result.text_chars();
-        if let Some(details) = &mut self.details {
-            details.result = Some(details::of_result(result));
-        }
-        if result.is_error() {
+        let is_error = result.is_error();
+        self.keep_result(is_error, || details::of_result(result));
+        if is_error {
             self.note_outcome(Outcome::ToolError);
         } else {
             self.records.choices.note_success(self.session, id);
@@ -103,10 +102,22 @@ impl<'a> CallRecorder<'a> {
         {
             self.identify(id.as_str().into());
         }
-        if let Some(details) = &mut self.details {
-            details.result = Some(details::of_text(&failure.to_string()));
-        }
+        self.keep_result(failure.outcome().is_error(), || {
+            details::of_text(&failure.to_string())
+        });
         self.note_outcome(failure.outcome());
+    }
+
+    /// Keeps the start of a result where arguments are kept, and otherwise only that of an error.
+    fn keep_result(&mut self, is_error: bool, text: impl FnOnce() -> String) {
+        if let Some(details) = &mut self.details {
+            details.result = Some(text());
+        } else if is_error && self.session.view_now().settings().history.errors {
+            self.details = Some(Box::new(CallDetails {
+                arguments: None,
+                result: Some(text()),
+            }));
+        }
     }
 
     fn note_outcome(&mut self, outcome: Outcome) {

@@ -5,25 +5,14 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 
 use super::check::{Check, Verdict};
-use crate::base::home::Home;
 use crate::base::{limits, text};
 use crate::cli::trial::Trial;
-use crate::clients::{
-    ClientFile, Entry, Fault, Finding, Locations, ModeChoice, Placement, Role, Survey,
-};
+use crate::clients::{ClientFile, Entry, Fault, Finding, Role, Survey};
 use crate::config::{Config, Server};
 use crate::launch::LaunchError;
 
 /// How many meta-tools a search entry lists, unless it asks for `execute_read_only` too.
 const META_TOOLS: usize = 5;
-
-/// Surveys every client that has a file.
-pub fn surveys(home: &Home) -> Vec<Survey> {
-    let locations = Locations::of_command();
-    let clients = ClientFile::of_every_client(home, &locations);
-    let survey = |files: &Vec<_>| Survey::plan(home, &locations, files, ModeChoice::default());
-    clients.iter().map(survey).collect()
-}
 
 /// Checks the files of one client.
 pub async fn check(trial: &Trial, config: &Config, survey: &Survey) -> Vec<Check> {
@@ -69,37 +58,11 @@ pub async fn check(trial: &Trial, config: &Config, survey: &Survey) -> Vec<Check
 }
 
 fn describe(subject: &str, finding: Finding) -> Check {
-    let (verdict, description) = match finding.fault {
-        Fault::BypassedRule {
-            server,
-            placement,
-            rule,
-        } => {
-            let cause = match placement {
-                Placement::Search => "which is behind the meta-tools",
-                Placement::Direct | Placement::InPlace => "whose entry now starts the router",
-            };
-            let description = format!("{rule} does not apply to {server}, {cause}");
-            (Verdict::Problem, description)
-        }
-        Fault::MissingServer(name) => (
-            Verdict::Problem,
-            format!("its entry {name} needs a server that the router's config no longer has"),
-        ),
-        Fault::Unmoved(name) => {
-            let description = format!("{name} does not run behind the router");
-            return Check::new(Verdict::Warning, subject, description)
-                .with_remedy("mcp-router init");
-        }
-        Fault::NoClient { entry, file } => {
-            let file = file.display();
-            let risk = "so it may offer what the client's rules forbid";
-            let description = format!("{entry} in {file} has no --client, {risk}");
-            (Verdict::Warning, description)
-        }
+    let verdict = match finding.fault {
+        Fault::BypassedRule { .. } | Fault::MissingServer(_) => Verdict::Problem,
+        Fault::Unmoved(_) | Fault::NoClient { .. } => Verdict::Warning,
     };
-    let remedy = format!("mcp-router install {}", finding.install_target);
-    Check::new(verdict, subject, description).with_remedy(remedy)
+    Check::new(verdict, subject, finding.cause()).with_remedy(finding.remedy())
 }
 
 /// Finds an entry for the router whose program has been moved or deleted.

@@ -14,6 +14,7 @@ pub use servers::{Attempt, try_server};
 use super::trial::Trial;
 use super::{CliError, Invocation, Outcome, output};
 use crate::base::{VERSION, limits, text};
+use crate::clients::{Locations, survey_all};
 use crate::config::Config;
 
 /// The checks so far. Each is shown as it comes, unless the report is to be JSON.
@@ -42,6 +43,7 @@ pub fn run(invocation: &Invocation) -> Outcome {
     // First, since using the home closes it.
     report.add(router::permissions(invocation));
     report.add(router::daemon(invocation));
+    report.add(router::stores(invocation));
     let config = invocation.config();
     report.add(router::config(&config));
     if let Ok(config) = &config {
@@ -73,7 +75,7 @@ async fn try_everything(
     report: &mut Report,
 ) {
     report.add(router::model(invocation, config, trial));
-    let surveys = clients::surveys(&invocation.home);
+    let surveys = survey_all(&invocation.home, &Locations::of_command());
     let wrapped = Vec::from_iter(
         surveys
             .iter()

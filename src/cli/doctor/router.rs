@@ -1,14 +1,17 @@
 //! Checks the router itself: its files' permissions, its daemon, its config and its model.
 
 use super::check::{Check, Verdict};
+use crate::base::Json;
 use crate::base::text;
 use crate::cli::trial::Trial;
 use crate::cli::{Invocation, Outcome};
 use crate::config::Config;
+use crate::config::OnChange;
 use crate::daemon::Status;
 use crate::embedding::missing_model;
 use crate::ipc::ControlRequest;
 use crate::platform;
+use crate::secrets::Vault;
 
 /// Finds the files that other users can read or change.
 pub fn permissions(invocation: &Invocation) -> Vec<Check> {
@@ -35,6 +38,42 @@ pub fn permissions(invocation: &Invocation) -> Vec<Check> {
         let finding = format!("other users {risk} {}", path.display());
         let check = Check::new(Verdict::Problem, "permissions", finding);
         checks.push(check.with_remedy(format!("chmod {mode} {path:?}")));
+    }
+    checks
+}
+
+/// Finds the router's own files that are damaged.
+pub fn stores(invocation: &Invocation) -> Vec<Check> {
+    let home = &invocation.home;
+    let mut checks = Vec::new();
+    for (vault, again) in [
+        (Vault::secrets(home), "secret set NAME"),
+        (Vault::sign_ins(home), "login SERVER"),
+    ] {
+        if let Err(error) = vault.names() {
+            let remedy =
+                format!("correct the file, or delete it and run `mcp-router {again}` again");
+            checks.push(Check::new(Verdict::Problem, "credentials", error).with_remedy(remedy));
+        }
+    }
+    let changes = invocation
+        .current_daemon()
+        .ok()
+        .flatten()
+        .and_then(|mut it| it.control::<Json>(ControlRequest::Changes {}).ok());
+    let count = changes
+        .and_then(|it| Some(it.get("changes")?.as_array()?.len()))
+        .unwrap_or(0);
+    let blocks = invocation
+        .config()
+        .is_ok_and(|it| it.settings.trust.on_change == OnChange::Block);
+    if blocks && count > 0 {
+        let finding = format!(
+            "{} blocked, having changed or lost the approval to a corrupt router.db",
+            text::count(count, "tool")
+        );
+        checks
+            .push(Check::new(Verdict::Problem, "tools", finding).with_remedy("mcp-router approve"));
     }
     checks
 }

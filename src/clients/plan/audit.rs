@@ -3,10 +3,15 @@
 use std::path::PathBuf;
 
 use super::counterpart;
+use super::placement::ModeChoice;
+use crate::base::home::Home;
+use crate::base::{Cause, cause};
 use crate::clients::read::entries::Role;
+use crate::clients::read::files::ClientFile;
 use crate::clients::read::form;
 use crate::clients::read::survey::Placement;
 use crate::clients::read::survey::{Access, FileSurvey, Survey};
+use crate::clients::rules::locations::Locations;
 use crate::clients::rules::rule::Rule;
 use crate::config::Config;
 
@@ -30,6 +35,60 @@ pub enum Fault {
 pub struct Finding {
     pub fault: Fault,
     pub install_target: String,
+}
+
+impl Finding {
+    pub fn cause(&self) -> Cause {
+        match &self.fault {
+            Fault::BypassedRule {
+                server,
+                placement: Placement::Search,
+                rule,
+            } => {
+                cause!(
+                    "{rule} does not apply to {server}, which is behind the meta-tools",
+                    rule = rule,
+                    server = server
+                )
+            }
+            Fault::BypassedRule { server, rule, .. } => {
+                cause!(
+                    "{rule} does not apply to {server}, whose entry now starts the router",
+                    rule = rule,
+                    server = server
+                )
+            }
+            Fault::MissingServer(name) => cause!(
+                "its entry {name} needs a server that the router's config no longer has",
+                name = name
+            ),
+            Fault::Unmoved(name) => cause!("{name} does not run behind the router", name = name),
+            Fault::NoClient { entry, file } => {
+                cause!(
+                    "{entry} in {file} has no --client, so it may offer what the client's rules forbid",
+                    entry = entry,
+                    file = file.display()
+                )
+            }
+        }
+    }
+
+    /// Returns the command that repairs it.
+    pub fn remedy(&self) -> String {
+        match self.fault {
+            Fault::Unmoved(_) => "mcp-router init".to_owned(),
+            _ => format!("mcp-router install {}", self.install_target),
+        }
+    }
+}
+
+/// Surveys every client that has a file.
+pub fn survey_all(home: &Home, locations: &Locations) -> Vec<Survey> {
+    let clients = ClientFile::of_every_client(home, locations);
+    clients
+        .iter()
+        .map(|files| Survey::plan(home, locations, files, ModeChoice::default()))
+        .collect()
 }
 
 impl Survey {

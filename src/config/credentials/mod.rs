@@ -170,15 +170,46 @@ pub fn masked(entry: &ServerEntry) -> Json {
     fields.retain(|key, value| defaults.get(key) != Some(value));
     rewrite_templates(&mut fields, &|_, text| mask_text(text));
     // These are masked however short they are.
+    if let Some(Value::Array(args)) = fields.get_mut("args") {
+        for (at, shown) in args.iter_mut().enumerate() {
+            let flag = at.checked_sub(1).map_or("", |before| &entry.args[before]);
+            *shown = mask_argument(flag, shown.as_str().unwrap_or_default()).into();
+        }
+    }
     mask_literals(&mut fields, "env", names_a_credential);
     mask_literals(&mut fields, "headers", |name| !is_public_header(name));
     fields
 }
 
+/// Masks what an argument has of a credential by its own name, or by the `flag` before it.
+fn mask_argument(flag: &str, argument: &str) -> String {
+    let names_user = |flag: &str| ["-u", "--user", "--auth"].contains(&flag);
+    match (argument.split_once('='), argument.split_once(':')) {
+        _ if !is_literal(argument) => argument.to_owned(),
+        (Some((name, value)), _) if name.starts_with('-') => {
+            format!("{name}={}", mask_argument(name, value))
+        }
+        _ if takes_a_credential(flag) && !argument.starts_with('-') && !is_path(argument) => {
+            MASK.to_owned()
+        }
+        (_, Some((user, _))) if names_user(flag) && !user.bytes().all(|it| it.is_ascii_digit()) => {
+            format!("{user}:{MASK}")
+        }
+        _ => {
+            let values = named_values(argument)
+                .into_iter()
+                .filter(|it| !it.is_empty() && !is_path(it));
+            values.fold(mask_text(argument), |shown, value| {
+                shown.replace(&format!("={value}"), &format!("={MASK}"))
+            })
+        }
+    }
+}
+
 /// Masks the known secrets in `text`, and if it is a URL also the credentials too short to conceal.
 fn mask_text(text: &str) -> String {
     // The `&` ends the last value of a query as it ends the others.
-    let mut masked = format!("{}&", scrub(text));
+    let mut masked = format!("{text}&");
     for credential in url_credentials(text) {
         // As a password, as a user, and as a value of the query.
         for (before, after) in [(':', '@'), ('/', '@'), ('=', '&')] {
@@ -187,7 +218,7 @@ fn mask_text(text: &str) -> String {
         }
     }
     masked.pop();
-    masked
+    scrub(&masked).into_owned()
 }
 
 /// Masks each value without variables, in the map under `key`, whose name `is_private`.

@@ -89,6 +89,18 @@ pub fn looks_generated(value: &str) -> bool {
     changes * 4 >= value.len() || uuid::Uuid::try_parse(value).is_ok()
 }
 
+/// Whether a segment of a URL's path is a key, although it is too short to tell by chance alone.
+fn is_short_key(segment: &str) -> bool {
+    let is_digit = |byte: &u8| byte.is_ascii_digit();
+    let changes = segment
+        .as_bytes()
+        .windows(2)
+        .filter(|pair| is_digit(&pair[0]) != is_digit(&pair[1]));
+    segment.len() >= 10
+        && segment.bytes().all(|it| it.is_ascii_alphanumeric())
+        && changes.count() >= 3
+}
+
 /// Whether `value` is a path. Base64 can start with `/`, so an absolute one must partly exist.
 pub fn is_path(value: &str) -> bool {
     if value.starts_with("./") || value.starts_with("~/") {
@@ -115,11 +127,23 @@ pub fn named_values(text: &str) -> Vec<&str> {
             .is_none_or(|name| names_a_credential(name.as_str()))
         {
             let rest = &text[found.get_match().end()..];
+            if is_of_a_tools_signature(rest) {
+                continue;
+            }
             let ends_it = |c: char| c.is_whitespace() || "\"';&,{[".contains(c);
             values.extend(rest.split(ends_it).next());
         }
     }
     values
+}
+
+/// Whether what follows a name is a tool's id or a parameter's type, as in the router's own errors.
+fn is_of_a_tools_signature(rest: &str) -> bool {
+    let word = rest
+        .split([' ', ',', ')', '|', '['])
+        .next()
+        .unwrap_or_default();
+    (word.contains("::") && word.contains('(')) || ["string", "integer", "boolean"].contains(&word)
 }
 
 /// Returns the private keys in `text`, and the tokens that start as well-known services' do.
@@ -137,10 +161,11 @@ pub fn url_credentials(text: &str) -> Vec<String> {
     static VARIABLE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$\{[^}]*\}").expect("a fixed pattern"));
     // A digit can stand in any part of a URL.
-    let Ok(url) = Url::parse(&VARIABLE.replace_all(text, "0")) else {
-        return Vec::new();
+    let text = VARIABLE.replace_all(text, "0");
+    let mut credentials = Vec::from_iter(typed_password(&text).map(str::to_owned));
+    let Ok(url) = Url::parse(&text) else {
+        return credentials;
     };
-    let mut credentials = Vec::new();
     for part in private_parts(&url) {
         if !part.is_empty() {
             credentials.push(part.to_owned());
@@ -148,6 +173,14 @@ pub fn url_credentials(text: &str) -> Vec<String> {
         }
     }
     credentials
+}
+
+/// Finds a connection string's password as it was typed, with any `@`, `#` or `/` unescaped.
+fn typed_password(text: &str) -> Option<&str> {
+    let (scheme, rest) = text.split_once("://")?;
+    let (user, password) = rest.rsplit_once('@')?.0.split_once(':')?;
+    let is_web = scheme.ends_with("http") || scheme.ends_with("https");
+    (!is_web && !password.is_empty() && !user.contains('/')).then_some(password)
 }
 
 fn decoded(part: &str) -> String {
@@ -179,7 +212,7 @@ fn private_parts(url: &Url) -> Vec<&str> {
     parts.extend(
         url.path()
             .split('/')
-            .filter(|it| looks_generated(&decoded(it))),
+            .filter(|it| looks_generated(&decoded(it)) || is_short_key(it)),
     );
     parts
 }

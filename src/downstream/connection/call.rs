@@ -244,6 +244,10 @@ impl<'a> OpenCallGuard<'a> {
             window: outgoing.window,
             caller: Arc::clone(outgoing.caller),
             may_become_task: outgoing.params.has("task") || outgoing.caller.accepts_tasks(),
+            subject: outgoing
+                .params
+                .string("name")
+                .unwrap_or_else(|| outgoing.method.to_owned()),
             sent: Instant::now(),
             alive: Notify::new(),
             open_questions: AtomicUsize::new(0),

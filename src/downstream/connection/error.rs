@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::base::Cause;
 use crate::base::text;
 use crate::wire::RpcError;
 
@@ -41,6 +42,8 @@ pub enum CloseReason {
     Idle,
     #[error("it was restarted")]
     Restarted,
+    #[error("the user stopped it")]
+    Killed,
     #[error("its entry was changed")]
     Edited,
     #[error("it was stopped, as the longest unused of too many")]
@@ -55,5 +58,5 @@ pub enum CloseReason {
     #[error("it asks for a sign-in")]
     NeedsAuth,
     #[error("{0}")]
-    Failed(String),
+    Failed(Cause),
 }

@@ -33,6 +33,8 @@ pub(super) struct OpenCall {
     pub window: SessionId,
     pub caller: Arc<dyn Caller>,
     pub may_become_task: bool,
+    /// The name of its tool, or else its method.
+    pub subject: String,
     pub sent: Instant,
     /// Woken by progress and by answers, which restart the call's clock.
     pub alive: Notify,

@@ -18,6 +18,7 @@ use super::caller::Caller;
 use super::error::{CallError, CloseReason};
 use super::inbox::Inbox;
 use super::progress::TokenSupport;
+use crate::base::Cause;
 use crate::base::{Json, RunId, object, offload, tasks};
 use crate::downstream::listing::Listing;
 use crate::downstream::transport::{Outbound, Output, SendError};
@@ -122,6 +123,16 @@ impl Connection {
     /// session is known to keep nothing.
     pub fn can_keep_state(&self) -> bool {
         self.output.can_keep_state()
+    }
+
+    /// Lists what each open call runs, and for how long it has.
+    pub fn running_calls(&self) -> Vec<(String, std::time::Duration)> {
+        self.inbox
+            .calls
+            .borrow()
+            .iter()
+            .map(|call| (call.subject.clone(), call.sent.elapsed()))
+            .collect()
     }
 
     /// Waits until the server says that its lists have changed.
@@ -279,11 +290,11 @@ impl Connection {
     async fn explain(&self, error: SendError) -> CallError {
         let SendError::Http(http) = error else {
             let reason = self.close_cause().await;
-            self.end(CloseReason::Failed(reason.clone()));
+            self.end(CloseReason::Failed(Cause::quoting(&reason)));
             return CallError::NotSent(reason);
         };
         let reason = http.to_string();
-        let failed = Some(CloseReason::Failed(reason.clone()));
+        let failed = Some(CloseReason::Failed(Cause::quoting(&reason)));
         // A session outlasts a fault of the network, and the server says when it has not.
         let unless_in_session = failed.filter(|_| !self.output.has_session_id());
         let (ending, error) = match http {

@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use super::handle::{Blueprint, Instance, Message, RunNumber, State, Status, Stop};
 use crate::base::supervision::Supervisor;
-use crate::base::{tasks, text};
+use crate::base::{Cause, cause, tasks, text};
 use crate::downstream::connection::{CloseReason, Connection};
 use crate::secrets::scrub;
 use crate::stats::ServerEventKind;
@@ -138,8 +138,8 @@ impl Actor for Lifecycle {
                     self.publish(State::Idle);
                 }
             }
-            Message::Reset(done) => {
-                self.stop(current, Stop::at_once(CloseReason::Restarted));
+            Message::Reset(reason, done) => {
+                self.stop(current, Stop::at_once(reason));
                 current.failures_in_a_row = 0;
                 current.is_fresh = true;
                 self.publish(State::Idle);
@@ -215,7 +215,7 @@ impl Lifecycle {
             if let Err(panicked) = tasks::watch("server", run).await {
                 mailbox.send(Message::Down(
                     number,
-                    CloseReason::Failed(panicked.to_string()),
+                    CloseReason::Failed(Cause::quoting(panicked)),
                 ));
             }
         };
@@ -264,18 +264,22 @@ impl Lifecycle {
                 self.publish(State::Idle);
             }
             CloseReason::Expired => {
-                self.count_failure(current, ready.is_some(), "its sessions keep expiring");
+                self.count_failure(
+                    current,
+                    ready.is_some(),
+                    cause!("its sessions keep expiring"),
+                );
             }
             CloseReason::Failed(cause) => {
-                let cause = text::one_line(&scrub(&cause), 2000);
-                self.count_failure(current, ready.is_some(), &cause);
+                let cause = cause.with_values(|it| text::one_line(&scrub(it), 2000));
+                self.count_failure(current, ready.is_some(), cause);
             }
             _ => self.publish(State::Idle),
         }
     }
 
     /// Backs off after a failure, and opens the circuit after too many.
-    fn count_failure(&self, current: &mut Current, was_ready: bool, cause: &str) {
+    fn count_failure(&self, current: &mut Current, was_ready: bool, cause: Cause) {
         let server = self.instance.server.load();
         current.failures_in_a_row = current.failures_in_a_row.saturating_add(1);
         let failures = current.failures_in_a_row;
@@ -284,15 +288,15 @@ impl Lifecycle {
         let is_circuit_open = failures >= break_after;
 
         if was_ready {
-            self.record(ServerEventKind::Crashed, cause);
+            self.record(ServerEventKind::Crashed, &cause.to_string());
         } else {
-            self.record(ServerEventKind::StartFailed, cause);
+            self.record(ServerEventKind::StartFailed, &cause.to_string());
         }
         if failures == break_after {
             self.record(ServerEventKind::CircuitOpen, "");
         }
         self.status.send_modify(|status| {
-            status.last_error = Some(cause.into());
+            status.last_error = Some(cause);
             if !was_ready {
                 status.failed_starts += 1;
             }

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::base::home::Home;
 use crate::base::tasks::{self, OwnedTask};
-use crate::base::{RunId, blocking, limits};
+use crate::base::{RunId, blocking, cause, limits};
 use crate::downstream::connection::{Audience, CloseReason, Connection};
 use crate::downstream::keeper::protocol::KeptRun;
 use crate::downstream::keeper::{KeeperHandle, KeptProcess};
@@ -225,14 +225,21 @@ impl Carrier {
         let reason = match &mut self.process {
             None => {
                 self.input_ended.cancelled().await;
-                "its event stream ended".to_owned()
+                cause!("its event stream ended")
             }
             Some((process, stderr)) => {
                 self.input_ended.run_until_cancelled(process.exited()).await;
                 let _ = timeout(SETTLE, self.input_ended.cancelled()).await;
                 match timeout(SETTLE, process.exited()).await {
-                    Ok(status) => format!("it exited ({status}){}", stderr.last_lines().await),
-                    Err(_) => format!("it closed its stdout{}", stderr.last_lines().await),
+                    Ok(status) => cause!(
+                        "it exited ({status}){stderr}",
+                        status = status,
+                        stderr = stderr.last_lines().await
+                    ),
+                    Err(_) => cause!(
+                        "it closed its stdout{stderr}",
+                        stderr = stderr.last_lines().await
+                    ),
                 }
             }
         };

@@ -3,6 +3,7 @@
 //! Only the instance's actor can write the status. The handle sends it messages.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -14,15 +15,18 @@ use tokio_util::task::TaskTracker;
 
 use super::carrier::Host;
 use crate::base::supervision::Mailbox;
-use crate::base::{limits, text};
+use crate::base::{Cause, limits, text};
 use crate::config::Server;
 use crate::downstream::connection::{Audience, CloseReason, Connection};
 use crate::downstream::listing::ListingOwner;
 use crate::launch::launcher::Resolved;
 use crate::launch::{Launch, Target};
+use crate::stats::Origin;
 
 /// A call waits for a restart that is due this soon, and fails at once if it is not.
 const WORTH_WAITING: Duration = Duration::from_secs(3);
+
+static LAST_NUMBER: AtomicU32 = AtomicU32::new(0);
 
 #[derive(Clone, Default)]
 pub enum State {
@@ -46,7 +50,7 @@ pub enum State {
 #[derive(Clone, Default)]
 pub struct Status {
     pub state: State,
-    pub last_error: Option<Arc<str>>,
+    pub last_error: Option<Cause>,
     /// Starts that followed a failure or were asked for by `restart`.
     pub restarts: u32,
     pub failed_starts: u64,
@@ -93,7 +97,7 @@ pub(super) enum Message {
     /// Stop the server, unless it has come into use meanwhile.
     Stop(CloseReason),
     /// Stop the server whatever it is doing, and forget its failures and its revision.
-    Reset(oneshot::Sender<()>),
+    Reset(CloseReason, oneshot::Sender<()>),
     /// The config was reloaded, which may have fixed a failure.
     Reloaded,
     /// The pool has retired the instance.
@@ -109,8 +113,8 @@ pub struct Blueprint {
     pub host: Host,
     /// Whether its callers may be strangers to each other.
     pub is_shared: bool,
-    /// Names the window that it was made for, such as "cursor in /home/me/shop".
-    pub made_for: String,
+    /// The window that it was made for.
+    pub made_for: Origin,
 }
 
 /// One process or remote session of a server, across its restarts.
@@ -119,7 +123,9 @@ pub struct Instance {
     pub server: ArcSwap<Server>,
     pub listing_owner: ListingOwner,
     pub audience: Arc<Audience>,
-    pub made_for: String,
+    pub made_for: Origin,
+    /// Names it for a person, among those of this daemon.
+    pub number: u32,
     /// Has the task of each run. It is closed once the instance is retired.
     pub runs: TaskTracker,
     /// Replaced whenever a session asks for the instance, so that a start has a current PATH.
@@ -181,6 +187,7 @@ impl Instance {
             listing_owner: ListingOwner::new(launch.listing_key.clone()),
             audience: Audience::new(&launch, is_shared),
             made_for,
+            number: LAST_NUMBER.fetch_add(1, Ordering::Relaxed) + 1,
             runs: TaskTracker::new(),
             launch: ArcSwap::from_pointee(launch),
             resolution: Mutex::default(),
@@ -299,9 +306,9 @@ impl Instance {
 
     /// Stops the server and fails its calls, and forgets its failures and its revision. Returns
     /// once the status shows that.
-    pub async fn reset(&self) {
+    pub async fn reset(&self, reason: CloseReason) {
         let (done, is_done) = oneshot::channel();
-        self.mailbox.send(Message::Reset(done));
+        self.mailbox.send(Message::Reset(reason, done));
         tokio::select! {
             _ = is_done => {}
             _ = self.retirement.wait() => self.hurried.cancel(),
@@ -336,7 +343,12 @@ impl Instance {
             let status = updates.borrow_and_update().clone();
             let has_tried = status.failed_starts != failed_before;
             let down = |next_try: Instant| Unavailable::Down {
-                cause: status.last_error.clone().unwrap_or_default(),
+                cause: status
+                    .last_error
+                    .clone()
+                    .unwrap_or_default()
+                    .to_string()
+                    .into(),
                 next_try: next_try.saturating_duration_since(Instant::now()),
             };
             match status.state {

@@ -4,8 +4,8 @@
 use parking_lot::Mutex;
 
 use super::carrier::Host;
-use crate::base::blocking;
 use crate::base::home::Home;
+use crate::base::{Cause, blocking, cause};
 use crate::config::Server;
 use crate::downstream::last_start::{self, LastStart};
 use crate::launch::launcher::{Launcher, Resolved};
@@ -65,12 +65,12 @@ impl Resolver<'_> {
     }
 
     /// After a failed start, returns a clause about a version that has changed since it worked.
-    pub fn blame_new_version(&self) -> Option<String> {
+    pub fn blame_new_version(&self) -> Option<Cause> {
         let Resolved {
             version, package, ..
         } = self.resolution.lock().take()?;
         let (now, before) = (version?, LastStart::of(self.home, self.server)?.version?);
         let package = package.as_str();
-        (now != before).then(|| format!("{package} worked at version {before}, and is now {now}. To keep the old one, write `{package}@{before}` in its entry"))
+        (now != before).then(|| cause!("{package} worked at version {before}, and is now {now}. To keep the old one, write `{package}@{before}` in its entry", package = package, before = before, now = now))
     }
 }

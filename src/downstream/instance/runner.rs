@@ -17,7 +17,7 @@ use super::serving::{Publisher, Running};
 use super::startup::{StartError, Startup};
 use crate::base::active::ActiveCount;
 use crate::base::home::Home;
-use crate::base::{limits, tasks};
+use crate::base::{Cause, limits, tasks};
 use crate::downstream::connection::CloseReason;
 use crate::downstream::listing::ListingSink;
 use crate::stats::{Event, History, ServerEventKind};
@@ -162,7 +162,7 @@ impl ServerRunner {
         if is_fresh {
             instance.forget_resolution();
         }
-        let failed = |error: &dyn std::error::Error| StartError::Failed(error.to_string());
+        let failed = |error: &dyn std::error::Error| StartError::Failed(Cause::quoting(error));
         let (running, listing) = if let Some(mut running) = startup.take_over().await {
             let connection = Arc::clone(&running.carrier.connection);
             // It may be busy with a call of the earlier daemon, so no time limit applies.

@@ -10,6 +10,7 @@ use super::carrier::Carrier;
 use super::fetch;
 use super::masking::Masker;
 use crate::base::Json;
+use crate::base::cause;
 use crate::config::{Server, TransportKind};
 use crate::downstream::connection::handshake::Handshake;
 use crate::downstream::connection::{CallError, CloseReason, Connection, health};
@@ -137,7 +138,7 @@ impl Running {
             () = connection.ended() => {}
             () = self.carrier.watch() => {}
             () = health::until_hung(&connection, server.timeouts.connect) => {
-                connection.end(CloseReason::Failed("it stopped answering".into()))
+                connection.end(CloseReason::Failed(cause!("it stopped answering")))
             }
             () = relisting => {}
             () = subscribing => {}

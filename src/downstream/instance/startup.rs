@@ -12,10 +12,12 @@ use super::package::Resolver;
 use super::serving::{Lister, Running};
 use crate::base::active::ActiveCount;
 use crate::base::home::Home;
+use crate::base::{Cause, cause};
 use crate::base::{LaunchDigest, tasks, text};
 use crate::config::{Server, TransportKind};
 use crate::downstream::connection::handshake::{self, Handshake, Opening};
 use crate::downstream::connection::{Audience, CallError};
+use crate::downstream::connection::{CloseReason, Connection};
 use crate::downstream::keeper::protocol::KeptRun;
 use crate::downstream::listing::Listing;
 use crate::downstream::transport::Output;
@@ -35,7 +37,7 @@ pub enum StartError {
     #[error("it asks for a sign-in")]
     NeedsAuth,
     #[error("{0}")]
-    Failed(String),
+    Failed(Cause),
 }
 
 /// A start that failed, and whether another way of opening could succeed.
@@ -56,7 +58,7 @@ enum FailureKind {
 impl From<SpawnError> for FailedAttempt {
     fn from(error: SpawnError) -> Self {
         Self {
-            error: StartError::Failed(error.to_string()),
+            error: StartError::Failed(Cause::quoting(error)),
             kind: FailureKind::Final,
         }
     }
@@ -67,7 +69,7 @@ impl From<HttpError> for FailedAttempt {
         let error = if matches!(error, HttpError::NeedsAuth) {
             StartError::NeedsAuth
         } else {
-            StartError::Failed(error.to_string())
+            StartError::Failed(Cause::quoting(error))
         };
         Self {
             error,
@@ -200,9 +202,7 @@ impl Startup<'_> {
     ) -> Result<(Running, Listing), StartError> {
         self.try_each_way(remembered).await.map_err(|error| {
             match (error, self.resolver().blame_new_version()) {
-                (StartError::Failed(cause), Some(change)) => {
-                    StartError::Failed(format!("{change}. The failure: {cause}"))
-                }
+                (StartError::Failed(cause), Some(change)) => StartError::Failed(change.then(cause)),
                 (error, _) => error,
             }
         })
@@ -269,9 +269,10 @@ impl Startup<'_> {
         let limit = self.server.timeouts.connect;
         let deadline = Instant::now() + limit;
         let too_slow = |stderr: String| FailedAttempt {
-            error: StartError::Failed(format!(
-                "it did not start within {} (connectMs){stderr}",
-                text::duration(limit)
+            error: StartError::Failed(cause!(
+                "it did not start within {time} (connectMs){stderr}",
+                time = text::duration(limit),
+                stderr = stderr
             )),
             kind: FailureKind::Final,
         };
@@ -310,7 +311,7 @@ impl Startup<'_> {
                 });
                 return Ok((Running { carrier, lister }, listing));
             }
-            Ok(Err(error)) => failed_attempt(error, connection.revision.get().is_some(), transport),
+            Ok(Err(error)) => failed_attempt(error, &connection, transport),
             Err(_elapsed) => too_slow(carrier.last_lines().await),
         };
         let ending = self.ending.enter();
@@ -324,23 +325,29 @@ impl Startup<'_> {
 
 fn failed_attempt(
     error: CallError,
-    has_shaken_hands: bool,
+    connection: &Connection,
     transport: TransportKind,
 ) -> FailedAttempt {
+    let has_shaken_hands = connection.revision.get().is_some();
+    let as_it_is = match connection.close_reason.get() {
+        Some(CloseReason::Failed(cause)) if cause.to_string() == error.to_string() => cause.clone(),
+        _ => Cause::quoting(&error),
+    };
     let (reason, kind) = match &error {
         CallError::NeedsAuth => return HttpError::NeedsAuth.into(),
-        CallError::Rpc(_) if has_shaken_hands => {
-            (format!("tools/list failed: {error}"), FailureKind::Final)
-        }
+        CallError::Rpc(_) if has_shaken_hands => (
+            cause!("tools/list failed: {error}", error = error),
+            FailureKind::Final,
+        ),
         CallError::Rpc(_) => (
-            format!("the handshake failed: {error}"),
+            cause!("the handshake failed: {error}", error = error),
             FailureKind::Rejected,
         ),
         CallError::NotSent(_) if transport != TransportKind::Stdio => {
-            (error.to_string(), FailureKind::Final)
+            (as_it_is, FailureKind::Final)
         }
         _ => (
-            error.to_string(),
+            as_it_is,
             if has_shaken_hands {
                 FailureKind::Final
             } else {

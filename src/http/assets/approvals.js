@@ -1,14 +1,33 @@
-// What waits for the user: pending calls, and tools whose definitions have changed.
+// What waits for the user: pending calls, tools whose definitions have changed, and faults in clients' files.
 
 import { actionButton } from "./actions.js";
 import { t } from "./language.js";
-import { breakable, clock, element, fill, number, origin } from "./parts.js";
+import { breakable, byId, clock, element, explain, fill, number, origin, prose } from "./parts.js";
 
 const SHOWN_CHANGES = 20;
 
-/** @type {(title: string, note: string, rows: HTMLElement[]) => HTMLElement | false} */
+/** @type {(title: string, note: any, rows: HTMLElement[]) => HTMLElement | false} */
 const panel = (title, note, rows) =>
   rows.length > 0 && element("section.attention", element("h2", title), element("p.empty", note), element("ul", rows));
+
+/** By panel, the rows on the page under their keys. */
+const shown = { pending: new Map(), changes: new Map() };
+
+/** Returns a panel's rows. While the pointer is in it, one that is gone stays in its place.
+ * @type {(id: string, rows: [string, HTMLElement][]) => HTMLElement[]} */
+function steady(id, rows) {
+  const now = new Map(rows);
+  const all = byId(id).matches(":hover") ? new Map([...shown[id], ...now]) : now;
+  for (const [key, row] of all) {
+    if (now.has(key)) continue;
+    const gone = row.cloneNode(true);
+    gone.classList.add("gone");
+    for (const button of gone.querySelectorAll("button")) button.disabled = true;
+    all.set(key, gone);
+  }
+  shown[id] = all;
+  return [...all.values()];
+}
 
 /** @type {(calls: any[]) => void} */
 export function showPending(calls) {
@@ -19,12 +38,13 @@ export function showPending(calls) {
       answer(t("Approve"), "approved", t("Approved. Tell the agent to call it again.")),
       answer(t("Deny"), "denied", t("Denied.")),
     );
+    const fields = call.fields.flatMap(([name, value]) => [element("dt", name), element("dd", element("pre", value))]);
     const facts = element("small", ` ${call.id} · ${clock(call.at)} · ${origin(call)}`);
     const title = element("span", element("code.id", breakable(call.tool_id)), facts);
-    return element("li", element("div.line", title, buttons), element("pre", call.arguments));
+    return element("li", element("div.line", title, buttons), element("dl", fields));
   };
   const note = t("An approval lets that client make this call once, within 5 minutes.");
-  fill("pending", panel(t("Calls that wait for your approval"), note, calls.map(row)));
+  fill("pending", panel(t("Calls that wait for your approval"), note, steady("pending", calls.map((call) => [call.id, row(call)]))));
 }
 
 /** @type {(changes: any[]) => void} */
@@ -36,5 +56,12 @@ export function showChanges(changes) {
     return element("li", title, element("pre", diff.trimEnd().split("\n").map(line)));
   };
   const note = t("Definitions that differ from the approved ones: {n}", { n: number(changes.length) });
-  fill("changes", panel(t("Changed tools"), note, changes.slice(0, SHOWN_CHANGES).map(row)));
+  const rows = changes.slice(0, SHOWN_CHANGES).map((change) => [change.digest, row(change)]);
+  fill("changes", panel(t("Changed tools"), note, steady("changes", rows)));
+}
+
+/** @type {(findings: any[]) => void} */
+export function showFindings(findings) {
+  const row = ({ client, cause, remedy }) => element("li", element("b", client), element("p.detail", prose(`${explain(cause)} → \`${remedy}\``)));
+  fill("findings", panel(t("In your clients' files"), prose(t("`mcp-router doctor` checks more.")), findings.map(row)));
 }

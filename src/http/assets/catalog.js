@@ -3,7 +3,7 @@
 import { switchButton } from "./actions.js";
 import { get } from "./api.js";
 import { t } from "./language.js";
-import { breakable, button, byId, element, fill, meter, number, offerServers, prose } from "./parts.js";
+import { breakable, button, byId, element, fill, meter, number, offerServers, prose, table } from "./parts.js";
 import { isInTrouble } from "./servers.js";
 
 const FIRST_PAGE = 8;
@@ -32,7 +32,7 @@ let offer = "";
 let limit = FIRST_PAGE;
 let latestTurn = 0;
 /** What is shown. `total` is known only when browsing. */
-let found = { tools: [] };
+let found = { tools: [], withheld: [] };
 
 /** @type {(parts: Record<string, number>) => HTMLElement[]} */
 function chips(parts) {
@@ -49,12 +49,32 @@ function legend() {
 
 /** @type {(id: string) => Promise<void>} */
 async function loadDefinition(id) {
-  const text = await get("/api/admin/tool", { id }).then(
-    (definition) => JSON.stringify(definition, null, 2),
-    (error) => error.message,
-  );
-  if (opened.has(id)) opened.set(id, text);
+  const definition = await get("/api/admin/tool", { id }).catch((error) => error.message);
+  if (opened.has(id)) opened.set(id, definition);
   draw();
+}
+
+/** Shows a definition's parameters, and then all of it. A text stands for one that is not there.
+ * @type {(definition: any) => import("./parts.js").Child[]} */
+function details(definition) {
+  if (typeof definition === "string") return [element("pre", definition)];
+  const { properties, required } = definition.inputSchema ?? {};
+  const typeOf = (field) => (Array.isArray(field?.enum) ? field.enum.map((it) => JSON.stringify(it)) : [field?.type ?? ""]).flat().join(" | ");
+  const rows = Object.entries(properties ?? {}).map(([name, field]) => [
+    [element("code", breakable(name)), Array.isArray(required) && required.includes(name) && element("small", ` ${t("required")}`)],
+    typeOf(field),
+    String(field?.description ?? ""),
+  ]);
+  const parameters = rows.length > 0 && table([t("Parameter"), t("Type"), t("Description")], rows);
+  return [parameters, element("pre", JSON.stringify(definition, null, 2))];
+}
+
+/** Finds the tools that are switched off, and whose ids have every word of a query.
+ * @type {(query: string, server: string) => Promise<any[]>} */
+async function withheldLike(query, server) {
+  const words = query.toLowerCase().split(/[\s:_-]+/);
+  const { tools } = await get("/api/admin/tools", { server, withheld: true });
+  return tools.filter(({ id }) => words.every((word) => id.toLowerCase().includes(word))).slice(0, FIRST_PAGE);
 }
 
 /** @type {(id: string) => void} */
@@ -88,7 +108,7 @@ function row(tool) {
     element("div.line", title, aside),
     element("p.detail", parameters && element("code", `(${parameters}) `), description && prose(description)),
     parts && chips(parts),
-    opened.has(id) && element("pre", opened.get(id)),
+    opened.has(id) && details(opened.get(id)),
   );
 }
 
@@ -115,7 +135,10 @@ function footer() {
   const more = (length) => button(t("Show more"), "more", () => show(length));
   if (total !== undefined) {
     const shown = t("{shown} of {total} tools", { shown: number(tools.length), total: number(total) });
-    return element("p.empty", shown, " ", tools.length < total && more(limit + PAGE));
+    const chosen = byId("server").value;
+    const offered = servers.reduce((sum, it) => sum + (!chosen || it.name === chosen ? it.tools : 0), 0);
+    const others = total > offered && t(" ({offered} of your servers are on; the rest are off, or the router's own)", { offered: number(offered) });
+    return element("p.empty", shown, others, " ", tools.length < total && more(limit + PAGE));
   }
   if (tools.length === PAGE) return element("p.empty", t("These are the best {n} matches.", { n: PAGE }));
   return tools.length === limit && element("p.empty", more(PAGE));
@@ -125,7 +148,7 @@ function footer() {
 function draw() {
   const isRanked = found.tools.some((tool) => tool.parts);
   const shownNotes = notes().map((note) => element("p.empty", prose(note)));
-  fill("catalog", shownNotes, element("ul", found.tools.map(row)), footer(), isRanked && legend());
+  fill("catalog", shownNotes, element("ul", [...found.withheld, ...found.tools].map(row)), footer(), isRanked && legend());
 }
 
 /** @type {(length: number) => Promise<void>} */
@@ -139,8 +162,9 @@ async function show(length) {
     offer = "";
     return { tools: [], error: error.message };
   });
+  const withheld = query ? await withheldLike(query, byId("server").value).catch(() => []) : [];
   if (turn !== latestTurn) return;
-  found = reply;
+  found = { ...reply, withheld };
   draw();
 }
 

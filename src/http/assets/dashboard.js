@@ -2,17 +2,21 @@
 
 import { followActivity } from "./activity.js";
 import { get, keepKey, RequestError } from "./api.js";
-import { showChanges, showPending } from "./approvals.js";
+import { showChanges, showFindings, showPending } from "./approvals.js";
 import { followCatalog } from "./catalog.js";
+import { showInstances } from "./instances.js";
 import { t, translatePage } from "./language.js";
 import { breakable, byId, clock, element, fill, offerServers, prose, span } from "./parts.js";
 import { followLog, isInTrouble, showEvents, showServers } from "./servers.js";
 import { showCaches, showFigures, showUsage, showWindows } from "./usage.js";
 
 const REFRESH_MS = 2000;
+/** Clients' files can be large, so they are read seldom. */
+const FINDINGS_MS = 30_000;
 const period = byId("period");
 /** The period and the time of the figures on the page. */
 let shown;
+let findingsAt = 0;
 let latestTurn = 0;
 let timer;
 
@@ -41,6 +45,7 @@ function show(summary, pending, changes) {
   showFigures(summary);
   if (summary.usage) showUsage(summary.usage);
   showServers(summary.servers);
+  showInstances(summary.instances);
   showEvents(summary.events);
   showWindows(summary.windows);
   showCaches(summary.caches);
@@ -63,7 +68,7 @@ function showStale(error) {
   if (shown) period.value = shown.period;
   const cause = error.status === 401 ? t("This sign-in has ended.") : error.message;
   const age = shown ? t("What you see is from {time}.", { time: clock(shown.at) }) : "";
-  fill("stale", prose(`${cause} ${age} ${t("Run `mcp-router dashboard` to connect again.")}`));
+  fill("stale", prose(`${cause} ${age} ${t("Run `mcp-router dashboard{option}` to connect again.", { option: shown?.option ?? "" })}`));
   fill("pulse", element("span.state", t("offline")));
   for (const state of document.querySelectorAll("#servers .state")) {
     Object.assign(state, { className: "state", textContent: t("unknown") });
@@ -86,11 +91,16 @@ async function refresh() {
       getPrivate("/api/dashboard/changes"),
     ]);
     if (turn !== latestTurn) return;
-    shown = { period: since, at: Date.now() };
+    const option = summary.is_default_config ? "" : ` --config ${JSON.stringify(summary.config).replaceAll("\\\\", "\\")}`;
+    shown = { period: since, at: Date.now(), option };
     localStorage.setItem("period", since);
     setStale(false);
     show(summary, pending, changes ?? []);
     if (pending) followActivity(since);
+    if (pending && Date.now() - findingsAt > FINDINGS_MS) {
+      findingsAt = Date.now();
+      get("/api/dashboard/findings").then(showFindings, () => (findingsAt = 0));
+    }
     followLog();
   } catch (error) {
     if (!(error instanceof RequestError)) throw error;

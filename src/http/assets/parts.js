@@ -17,6 +17,36 @@ export function element(selector, ...children) {
   return node;
 }
 
+/** How long a button that has come under the pointer by itself takes no click. */
+const REST_MS = 1000;
+let pointer;
+let restingKey;
+let restTimer;
+for (const type of ["pointermove", "pointerdown"]) addEventListener(type, ({ x, y }) => (pointer = [x, y]), true);
+
+const actionUnderPointer = () => pointer && document.elementFromPoint(...pointer)?.closest("button.action");
+
+/** Keeps a click that was meant for one action from landing on another.
+ * @type {(keyBefore: string | undefined) => void} */
+function restIfNew(keyBefore) {
+  const node = actionUnderPointer();
+  if (node && node.dataset.key !== keyBefore) {
+    restingKey = node.dataset.key;
+    clearTimeout(restTimer);
+    restTimer = setTimeout(() => {
+      restingKey = undefined;
+      for (const rested of document.querySelectorAll("button.resting")) {
+        rested.disabled = false;
+        rested.classList.remove("resting");
+      }
+    }, REST_MS);
+  }
+  if (node && node.dataset.key === restingKey && !node.disabled) {
+    node.disabled = true;
+    node.classList.add("resting");
+  }
+}
+
 /** Replaces an element's content, unless it is the same. The keyboard's focus stays on its control.
  * @type {(id: string, ...children: (Child | Child[])[]) => void} */
 export function fill(id, ...children) {
@@ -24,7 +54,9 @@ export function fill(id, ...children) {
   const fresh = element("div", ...children);
   if (place.innerHTML === fresh.innerHTML) return;
   const focused = place.contains(document.activeElement) && document.activeElement.dataset.key;
+  const keyBefore = actionUnderPointer()?.dataset.key;
   place.replaceChildren(...fresh.childNodes);
+  restIfNew(keyBefore);
   if (focused) place.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
 }
 
@@ -94,3 +126,14 @@ export function clock(at) {
 /** Says which client did something, and where.
  * @type {(entry: {client?: string, workspace?: string}) => string} */
 export const origin = ({ client, workspace }) => [client ?? t("unnamed client"), workspace].filter(Boolean).join(" · ");
+
+/** Puts one of the daemon's causes into the page's language.
+ * @type {(cause: {form: string, values: Record<string, string>}[]) => string} */
+export const explain = (cause) => cause.map(({ form, values }) => t(form, values)).join(t(". "));
+
+/** Makes a table whose first row has the headings.
+ * @type {(headings: string[], rows: (Child | Child[])[][]) => HTMLElement} */
+export function table(headings, rows) {
+  const line = (tag, cells) => element("tr", cells.map((cell) => element(tag, cell)));
+  return element("table", line("th", headings), rows.map((cells) => line("td", cells)));
+}

@@ -3,7 +3,7 @@
 import { actionButton, switchButton, toast } from "./actions.js";
 import { get } from "./api.js";
 import { t } from "./language.js";
-import { breakable, button, byId, clock, count, element, fill, fillList, prose } from "./parts.js";
+import { breakable, button, byId, clock, count, element, explain, fill, fillList, prose } from "./parts.js";
 
 const BAD_EVENTS = ["crashed", "start_failed", "circuit_open", "needs_auth", "tool_changed"];
 const SHOWN_EVENTS = 10;
@@ -46,7 +46,7 @@ function grants({ read, write, network }) {
 
 /** @type {(server: any) => HTMLElement} */
 function row(server) {
-  const { name, transport, state, tools, instances, restarts, detail, last_error, sandbox } = server;
+  const { name, transport, state, tools, instances, restarts, causes, last_cause, sandbox } = server;
   const facts = [
     transport,
     count(tools, "tool"),
@@ -54,7 +54,7 @@ function row(server) {
     restarts > 0 && count(restarts, "restart"),
   ];
   const title = element("span", element("b", breakable(name)), " ", element(`span.state.${state}`, t(state)));
-  const note = detail || (last_error && t("Last error: {last_error}", { last_error }));
+  const note = causes.map(explain).join(t("; ")) || (last_cause && t("Last error: {last_error}", { last_error: explain(last_cause) }));
   return element(
     "li",
     element("div.line", element("div", title, element("p.detail", facts.filter(Boolean).join(" · "))), buttons(server)),

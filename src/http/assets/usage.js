@@ -47,7 +47,7 @@ export function showUsage({ timeline, top_tools, unknown_ids, fruitless_searches
   const none = t("None in this period.");
   const idLine = (id, ...facts) => element("div.line", element("code", breakable(id)), element("small", facts));
 
-  const called = top_tools.filter(({ calls }) => calls > 0).slice(0, LISTED);
+  const called = top_tools.filter(({ calls }) => calls > 0);
   const tool = ({ tool_id, calls, errors, mean_ms }) => {
     const failures = errors > 0 && element("span.bad", `${count(errors, "error")} · `);
     return element("li", idLine(tool_id, failures, `${count(calls, "call")} · ${latency(mean_ms)}`), meter(calls / called[0].calls));

@@ -40,6 +40,22 @@ fn each_action_works() {
 
 #[test]
 #[ignore = "needs Chromium"]
+fn what_runs_and_what_is_approved_is_what_is_seen() {
+    let scratch = Scratch::new();
+    let offers = scratch.offer_tools(json!([tool("send", "A memo"), tool("read", "A memo")]));
+    scratch.serve(json!({
+        "a": with(scratch.fixture("a", json!({})), json!({ "confirm": ["echo"] })),
+        "mail": scratch.fixture("mail", json!({ "offersFile": offers })),
+        "missing": { "command": "no-such-program" },
+    }));
+    let search = json!({ "command": ROUTER, "args": ["connect", "--client", "cursor"] });
+    let entries = json!({ "mcp-router": search, "latecomer": scratch.fixture("late", json!({})) });
+    scratch.write(".cursor/mcp.json", json!({ "mcpServers": entries }));
+    check_in_browser(&scratch, "oversight", json!({}));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
 fn the_figures_are_right() {
     let scratch = Scratch::with_plain_server();
     let other = scratch.write("other.json", scratch.read(".mcp-router/config.json"));

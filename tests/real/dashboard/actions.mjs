@@ -79,7 +79,7 @@ async function signIn(page) {
 async function browseActivity(page) {
   run("search", "a query to remember");
   await sees(page, "#activity", "Search: a query to remember");
-  await page.selectOption("#activity-outcome", "denied");
+  await page.selectOption("#activity-outcome", "pending");
   await page.locator("#activity .state.ready").first().waitFor({ state: "detached" });
   await sees(page, "#activity", '{"message":"harmful"}');
   await page.selectOption("#activity-server", "mail");

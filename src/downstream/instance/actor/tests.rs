@@ -30,7 +30,7 @@ impl Runner for Broken {
         async move {
             self.tries.lock().push(Instant::now());
             let reason = match self.fault {
-                Fault::Fails => CloseReason::Failed("no luck".into()),
+                Fault::Fails => CloseReason::Failed(Cause::quoting("no luck")),
                 Fault::Panics => panic!("on purpose"),
             };
             run.instance.mailbox.send(Message::Down(run.number, reason));
@@ -76,7 +76,7 @@ async fn idle_instance(fault: Fault) -> (Arc<Instance>, Arc<Broken>) {
         launch,
         host: Host::Here(Spawner::new(Path::new("unused"))),
         is_shared: false,
-        made_for: String::new(),
+        made_for: Default::default(),
     };
     (
         start_instance(&supervisor, runner.clone(), blueprint, Vec::new()),
