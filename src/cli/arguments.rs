@@ -279,7 +279,7 @@ pub struct History {
     #[arg(long, value_name = "FOLDER")]
     pub workspace: Option<PathBuf>,
     /// Only calls that ended so: ok, failed (any error), tool_error, timeout, unavailable,
-    /// cancelled, denied or invalid
+    /// cancelled, denied, invalid or pending
     #[arg(long, value_delimiter = ',', value_name = "A,B", value_parser = outcomes)]
     pub outcome: Vec<Outcomes>,
     /// Keep printing new entries
