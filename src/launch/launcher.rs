@@ -4,12 +4,18 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use crate::base::{Env, current_env};
 use crate::config::Package;
 use crate::config::package::{first_operand, program_name};
 use crate::platform::Program;
 
+/// How long a shared server's package is not resolved again for a new window. A launcher takes
+/// several times as long as most servers take to start.
+const FRESH_FOR: Duration = Duration::from_secs(5 * 60);
 /// Tells this binary that npm runs it as its shell.
 const STUB_VARIABLE: &str = "MCP_ROUTER_STANDS_IN_FOR_SH";
 const SHELL_VARIABLE: &str = "npm_config_script_shell";
@@ -65,6 +71,8 @@ pub struct Resolved {
     pub executable: PathBuf,
     pub package: Package,
     pub version: Option<String>,
+    /// Until when another window may use it too.
+    pub fresh_until: Instant,
 }
 
 impl<'a> Launcher<'a> {
@@ -164,6 +172,7 @@ impl<'a> Launcher<'a> {
             executable,
             package: self.package(),
             version,
+            fresh_until: Instant::now() + FRESH_FOR,
         })
     }
 
@@ -194,6 +203,7 @@ impl<'a> Launcher<'a> {
             executable,
             package: self.package(),
             version,
+            fresh_until: Instant::now() + FRESH_FOR,
         })
     }
 }

@@ -120,7 +120,10 @@ impl PoolActor {
         let wants_listing = matches!(need, Need::ListingOnly | Need::Listing);
         let found = members.iter().position(fits);
         if let Some(member) = found.map(|at| &mut members[at]) {
-            if !member.sessions.contains_key(&session) && !member.instance.is_live() {
+            if !member.sessions.contains_key(&session)
+                && !member.instance.is_live()
+                && member.instance.resolution_fresh_until().is_none()
+            {
                 member.instance.forget_resolution();
             }
             let known = member.sessions.entry(session).or_insert(need);

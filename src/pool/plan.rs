@@ -66,6 +66,8 @@ pub(super) struct Facts {
     pub wants_listing: bool,
     /// How long it stays when nothing uses it.
     pub linger: Duration,
+    /// Until when its resolved package can spare a new window the launcher.
+    pub resolution_fresh_until: Option<Instant>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -147,7 +149,10 @@ fn step_for(facts: &Facts, now: Instant) -> Option<Step> {
     }
     let may_serve_others = facts.is_shared && facts.run == Run::Ready;
     if !facts.has_sessions && !may_serve_others {
-        return Some(Step::Retire(Duration::ZERO, CloseReason::Closed));
+        return Some(match facts.resolution_fresh_until {
+            Some(until) if facts.is_shared && facts.run == Run::Stopped => Step::Wait(until),
+            _ => Step::Retire(Duration::ZERO, CloseReason::Closed),
+        });
     }
     match facts.run {
         Run::Stopped if facts.must_run || facts.wants_listing => Some(Step::Start),
@@ -199,6 +204,7 @@ mod tests {
             must_run: false,
             wants_listing: false,
             linger: LINGER,
+            resolution_fresh_until: None,
         }
     }
 
@@ -292,6 +298,22 @@ mod tests {
             (
                 "shared, and crashed after its windows",
                 shared(alone(in_state(Run::Failed(past)))),
+                closed(),
+            ),
+            (
+                "shared, and resolved lately",
+                Facts {
+                    resolution_fresh_until: Some(soon),
+                    ..shared(alone(in_state(Run::Stopped)))
+                },
+                Some(Step::Wait(soon)),
+            ),
+            (
+                "its own, and resolved lately",
+                Facts {
+                    resolution_fresh_until: Some(soon),
+                    ..alone(in_state(Run::Stopped))
+                },
                 closed(),
             ),
             (

@@ -98,6 +98,7 @@ impl Member {
             must_run: self.sessions.values().any(must_run),
             wants_listing: self.wants_listing,
             linger: self.linger(&server),
+            resolution_fresh_until: self.instance.resolution_fresh_until(),
         }
     }
 

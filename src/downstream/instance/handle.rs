@@ -275,6 +275,12 @@ impl Instance {
         self.resolution.lock().take();
     }
 
+    /// Returns the time until which a new window may use the package that has been resolved.
+    pub fn resolution_fresh_until(&self) -> Option<Instant> {
+        let until = self.resolution.lock().as_ref()?.fresh_until;
+        (until > Instant::now()).then_some(until)
+    }
+
     pub(super) fn note_use(&self) {
         self.usage.lock().last_used = Instant::now();
     }
