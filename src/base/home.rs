@@ -1,6 +1,7 @@
 //! The paths of the router's files. Every process that serves or reaches one config works out the
 //! same ones here.
 
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::digest;
@@ -10,12 +11,17 @@ use crate::platform;
 /// Where a config is looked for within the home, in order.
 const DEFAULT_CONFIGS: [&str; 3] = ["config.json", "config.toml", "config/mcp-servers.toml"];
 
+/// Names the machine that `router.db` belongs to, in a home that several share.
+const DATABASE_CLAIM: &str = "router.db.machine";
+
 /// The router's own folder, usually `~/.mcp-router`, and the config that this process uses.
 #[derive(Debug, Clone)]
 pub struct Home {
     root: PathBuf,
     /// Where the config may be. The first that exists is read; the first of all names the daemon.
     configs: Vec<PathBuf>,
+    /// Set where other machines may use the home too. A socket and SQLite's log work on only one.
+    machine: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -59,6 +65,7 @@ impl Home {
         let root = files::canonical(root);
         let mut home = Self {
             configs: DEFAULT_CONFIGS.iter().map(|name| root.join(name)).collect(),
+            machine: platform::machine_sharing(&root).map(|id| digest(id)[..8].to_owned()),
             root,
         };
         // Naming the default config must reach the same daemon as naming none.
@@ -75,6 +82,16 @@ impl Home {
         for folder in [&self.root, &self.root.join("run")] {
             platform::create_private_dir(folder).at(folder)?;
             platform::make_private(folder).at(folder)?;
+        }
+        if let Some(machine) = &self.machine {
+            // The first machine keeps the database that is there.
+            let claim = self.root.join(DATABASE_CLAIM);
+            match std::fs::File::create_new(&claim) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                created => created
+                    .and_then(|mut it| it.write_all(machine.as_bytes()))
+                    .at(&claim)?,
+            }
         }
         Ok(())
     }
@@ -113,7 +130,26 @@ impl Home {
     }
 
     pub fn database(&self) -> PathBuf {
-        self.root.join("router.db")
+        let is_claimed_by_other = |machine: &&String| {
+            files::read_text(&self.root.join(DATABASE_CLAIM)).is_ok_and(|owner| owner != **machine)
+        };
+        match self.machine.as_ref().filter(is_claimed_by_other) {
+            Some(machine) => self.root.join(format!("router.db.{machine}")),
+            None => self.root.join("router.db"),
+        }
+    }
+
+    /// Returns the path of the cache of vectors, which is a database too.
+    pub fn vectors(&self) -> PathBuf {
+        self.cache()
+            .join(format!("vectors{}.db", self.machine_suffix()))
+    }
+
+    fn machine_suffix(&self) -> String {
+        self.machine
+            .as_ref()
+            .map(|it| format!("-{it}"))
+            .unwrap_or_default()
     }
 
     pub fn cache(&self) -> PathBuf {
@@ -132,7 +168,11 @@ impl Home {
 
     /// Returns the path of this daemon's log. Its earlier parts have `.1`, `.2` and so on appended.
     pub fn log_file(&self) -> PathBuf {
-        self.logs().join(format!("router-{}.log", self.daemon_id()))
+        self.logs().join(format!(
+            "router-{}{}.log",
+            self.daemon_id(),
+            self.machine_suffix()
+        ))
     }
 
     /// Returns the folder of downloaded models, which all homes share.
@@ -151,13 +191,38 @@ impl Home {
 
     /// Returns the path of one of this daemon's run-time files: a lock, its socket, its errors.
     pub fn run_file(&self, extension: &str) -> PathBuf {
-        self.root
-            .join("run")
-            .join(format!("{}.{extension}", self.daemon_id()))
+        self.root.join("run").join(format!(
+            "{}{}.{extension}",
+            self.daemon_id(),
+            self.machine_suffix()
+        ))
     }
 
     /// Returns the path of the daemon's socket, or the name of its pipe.
     pub fn endpoint(&self) -> PathBuf {
         platform::endpoint(self.run_file("sock"), |path| digest(path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn machines_that_share_a_home_keep_their_databases_and_sockets_apart() {
+        let folder = tempfile::tempdir().unwrap();
+        let local = Home::at(folder.path(), None);
+        let [first, second] = ["one", "two"].map(|name| {
+            let home = Home {
+                machine: Some(name.to_owned()),
+                ..local.clone()
+            };
+            home.create().unwrap();
+            home
+        });
+        assert_eq!(first.database(), local.database());
+        assert_ne!(first.database(), second.database());
+        assert_ne!(first.run_file("lock"), second.run_file("lock"));
+        assert_eq!(first.config(), second.config());
     }
 }

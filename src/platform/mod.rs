@@ -2,6 +2,7 @@
 //!
 //! `unix/` and `windows/` offer the same names. The Unix files say what each is for.
 
+mod host;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod os;
@@ -11,6 +12,7 @@ mod program;
 mod restrictions;
 mod tuning;
 
+pub use host::machine_sharing;
 pub use os::*;
 pub use pipes::Pipes;
 pub use program::{Env, Program};

@@ -68,11 +68,13 @@ impl Spawner {
         let mut command = Command::new(shell);
         // Interactive as well, because version managers such as nvm add themselves to `.bashrc` and
         // `.zshrc`.
-        command
-            .args(["-i", "-l", "-c", &line])
-            .env_clear()
-            .envs(env)
-            .current_dir("/");
+        if shell.ends_with("csh") {
+            // It takes `-l` only alone, and is a login shell if its name starts with a dash.
+            command.arg0("-csh").args(["-c", &line]);
+        } else {
+            command.args(["-i", "-l", "-c", &line]);
+        }
+        command.env_clear().envs(env).current_dir("/");
         self.spawn(command)
     }
 
