@@ -29,6 +29,22 @@ pub struct Vault {
     path: PathBuf,
 }
 
+/// Windows takes 1,280 UTF-16 units in an entry, which is less than most sign-ins have.
+const PART_BYTES: usize = if cfg!(windows) { 1280 } else { usize::MAX };
+const MOST_PARTS: usize = if cfg!(windows) { usize::MAX } else { 1 };
+
+/// Splits a value into at least one part, of at most `bytes` each.
+fn parts_of(mut value: &str, bytes: usize) -> Vec<&str> {
+    let mut parts = Vec::new();
+    while value.len() > bytes {
+        let (part, rest) = value.split_at(value.floor_char_boundary(bytes));
+        parts.push(part);
+        value = rest;
+    }
+    parts.push(value);
+    parts
+}
+
 impl Vault {
     /// Returns the vault that `${secret:NAME}` reads.
     pub fn secrets(home: &Home) -> Self {
@@ -37,7 +53,7 @@ impl Vault {
         }
     }
 
-    /// Returns the vault of OAuth sign-ins, which are named by a digest of the server's URL.
+    /// Returns the vault of OAuth sign-ins, which are named by a digest of the server's URL and name.
     pub fn sign_ins(home: &Home) -> Self {
         Self {
             path: home.root().join("oauth.json"),
@@ -54,7 +70,7 @@ impl Vault {
         let value = match self.read()?.remove(name) {
             None => return Ok(None),
             Some(Some(value)) => value,
-            Some(None) => self.keyring_entry(name)?.get_password()?,
+            Some(None) => self.read_keyring(name)?,
         };
         Ok(Some(Secret::new(value)))
     }
@@ -67,7 +83,11 @@ impl Vault {
         } else {
             Some(value.clone())
         };
-        self.update(|index| index.insert(name.to_owned(), value_in_file))?;
+        let is_in_file = value_in_file.is_some();
+        let earlier = self.update(|index| index.insert(name.to_owned(), value_in_file))?;
+        if is_in_file && earlier == Some(None) {
+            let _ = self.delete_parts(name, 0);
+        }
         Ok(())
     }
 
@@ -76,8 +96,31 @@ impl Vault {
         if std::env::var_os("MCP_ROUTER_KEYRING").is_some_and(|choice| choice == "off") {
             return false;
         }
-        let entry = self.keyring_entry(name);
-        entry.and_then(|entry| entry.set_password(value)).is_ok()
+        let parts = parts_of(value, PART_BYTES);
+        let store = |(at, part): (usize, &&str)| self.keyring_entry(name, at)?.set_password(part);
+        parts.iter().enumerate().try_for_each(store).is_ok()
+            && self.delete_parts(name, parts.len()).is_ok()
+    }
+
+    fn read_keyring(&self, name: &str) -> keyring::Result<String> {
+        let mut value = self.keyring_entry(name, 0)?.get_password()?;
+        for at in 1..MOST_PARTS {
+            match self.keyring_entry(name, at)?.get_password() {
+                Err(keyring::Error::NoEntry) => break,
+                part => value += &part?,
+            }
+        }
+        Ok(value)
+    }
+
+    fn delete_parts(&self, name: &str, first: usize) -> keyring::Result<()> {
+        for at in first..MOST_PARTS {
+            match self.keyring_entry(name, at)?.delete_credential() {
+                Err(keyring::Error::NoEntry) => break,
+                outcome => outcome?,
+            }
+        }
+        Ok(())
     }
 
     /// Removes the value of `name`, and returns whether there was one.
@@ -85,10 +128,7 @@ impl Vault {
         let removed = self.update(|index| index.remove(name))?;
         let is_in_keyring = removed == Some(None);
         if is_in_keyring {
-            match self.keyring_entry(name)?.delete_credential() {
-                Ok(()) | Err(keyring::Error::NoEntry) => {}
-                Err(error) => return Err(error.into()),
-            }
+            self.delete_parts(name, 0)?;
         }
         Ok(removed.is_some())
     }
@@ -99,8 +139,12 @@ impl Vault {
         files::lock(&run_folder.join(format!("vault-{task}.lock")))
     }
 
-    fn keyring_entry(&self, name: &str) -> keyring::Result<keyring::Entry> {
-        keyring::Entry::new("mcp-router", &format!("{}#{name}", self.path.display()))
+    fn keyring_entry(&self, name: &str, part: usize) -> keyring::Result<keyring::Entry> {
+        let service = match part {
+            0 => "mcp-router".to_owned(),
+            _ => format!("mcp-router part {part}"),
+        };
+        keyring::Entry::new(&service, &format!("{}#{name}", self.path.display()))
     }
 
     fn read(&self) -> Result<Index, VaultError> {
@@ -122,5 +166,16 @@ impl Vault {
         let text = format!("{:#}", serde_json::json!(index));
         files::write_durably(&self.path, text.as_bytes())?;
         Ok(outcome)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_value_is_split_between_characters() {
+        assert_eq!(parts_of("ab汉字c", 4), ["ab", "汉", "字c"]);
+        assert_eq!(parts_of("", 4), [""]);
     }
 }
