@@ -37,8 +37,10 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 type App = State<Arc<AppState>>;
 
 pub fn routes() -> axum::Router<Arc<AppState>> {
+    let methods = post(receive).get(listen).delete(end);
     axum::Router::new()
-        .route("/mcp", post(receive).get(listen).delete(end))
+        .route("/mcp", methods.clone())
+        .route("/mcp/", methods)
         .layer(DefaultBodyLimit::max(limits::MESSAGE_BYTES))
 }
 

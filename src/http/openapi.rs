@@ -29,8 +29,14 @@ pub fn complete(generated: &OpenApi) -> Value {
         serde_json::from_str(include_str!("openapi_additions.json")).expect("fixed JSON");
     merge(&mut api, additions);
     let paths = api["paths"].as_object_mut().into_iter().flatten();
-    let operations = paths.flat_map(|(_, path)| path.as_object_mut().into_iter().flatten());
-    for (_, operation) in operations {
+    let operations = paths.flat_map(|(path, methods)| {
+        let methods = methods.as_object_mut().into_iter().flatten();
+        methods.map(move |(method, operation)| (path, method, operation))
+    });
+    for (path, method, operation) in operations {
+        // Clients such as Open WebUI make a function's name of it.
+        let name = path.trim_start_matches("/api").replace('/', "_");
+        operation["operationId"] = format!("{method}{name}").into();
         // axum's own refusals are rewritten to JSON on their way out.
         if let Some(responses) = operation["responses"].as_object_mut() {
             responses.retain(|status, _| status.starts_with('2'));

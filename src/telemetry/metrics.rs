@@ -18,9 +18,9 @@ fn seconds_histogram() -> Histogram {
     Histogram::new(exponential_buckets(0.00025, 4.0, 10))
 }
 
-/// Makes the `server` label. The library writes values as they are, so this escapes the name.
+/// Makes the `server` label.
 pub fn server_label(name: &str) -> (&'static str, String) {
-    ("server", name.replace('\\', r"\\").replace('"', "\\\""))
+    ("server", name.to_owned())
 }
 
 pub struct Metrics {

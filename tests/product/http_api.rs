@@ -91,6 +91,10 @@ fn a_registered_tool_is_usable_even_after_a_restart() {
 fn the_openapi_document_describes_the_routes() {
     let (_scratch, http) = listening(json!({}));
     let api = http.get("/openapi.json").json();
+    assert_eq!(
+        api["paths"]["/api/tools/discover"]["post"]["operationId"],
+        "post_tools_discover"
+    );
     assert!(api["paths"]["/api/tools/discover"]["post"].is_object());
     assert!(api["components"]["schemas"]["DiscoverRequest"]["properties"]["query"].is_object());
 }
