@@ -128,7 +128,7 @@ async fn sign_in(invocation: &Invocation, remote: &Remote, browser: Browser) -> 
 pub fn logout(invocation: &Invocation, name: &str) -> Outcome {
     let server = server_named(invocation, name)?;
     let launch = invocation.trial(async |trial| trial.resolve(&server).await)??;
-    let was_signed_in = oauth::sign_out(&invocation.home, &remote_of(&launch, name)?.url)?;
+    let was_signed_in = oauth::sign_out(&invocation.home, remote_of(&launch, name)?)?;
     output::say(if was_signed_in {
         format!("Signed out of {name}.")
     } else {

@@ -18,7 +18,7 @@ pub fn api(invocation: &Invocation, config: &Config) -> Outcome<Api> {
         .expand(&config.settings.registry.url, config.folder())
         .map_err(|error| CliError::Usage(format!("registry.url: {error}")))?;
     credentials::conceal_in_url(&url);
-    Ok(Api::new(&url)?)
+    Ok(Api::new(&url, &invocation.network()?)?)
 }
 
 pub fn search(invocation: &Invocation, request: RegistrySearch) -> Outcome {

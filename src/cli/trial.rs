@@ -6,6 +6,7 @@ use super::{Invocation, Outcome};
 use crate::base::current_env;
 use crate::base::files::as_workspace;
 use crate::base::home::Home;
+use crate::base::net::Network;
 use crate::config::Server;
 use crate::daemon::Status;
 use crate::downstream::{self, Listing, StartError};
@@ -48,6 +49,14 @@ impl Invocation {
                 &self.home,
                 Vault::secrets(&self.home),
             )
+        })
+    }
+
+    /// Returns the proxies and certificates of this command, or else of the login shell.
+    pub fn network(&self) -> Outcome<Network> {
+        self.trial(async |trial| {
+            trial.shell.settled().await;
+            trial.shell.behind(trial.sources.clone()).network()
         })
     }
 

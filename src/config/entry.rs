@@ -127,6 +127,9 @@ pub struct OAuthEntry {
     /// For `client_credentials`, in place of `clientSecret`: an RSA, P-256 or P-384 key as PEM.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub private_key: Option<String>,
+    /// The issuer's name, as its own metadata has it. No other issuer is accepted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<String>,
 }
 
 // How tokens are obtained: by a user in a browser, or by the client alone.

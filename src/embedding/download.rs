@@ -11,6 +11,7 @@ use super::bert::{FILES, WEIGHTS_FILE};
 use super::error::EmbeddingError;
 use super::integrity::ModelFile;
 use super::transfer;
+use crate::base::net::Network;
 use crate::base::{blocking, files};
 
 const HUGGING_FACE: &str = "https://huggingface.co";
@@ -131,6 +132,7 @@ impl BuiltInModel {
         &self,
         folder: &Path,
         hub: &Hub,
+        network: &Network,
         on_progress: impl Fn(u8),
     ) -> Result<(), EmbeddingError> {
         for file in self.files_in(folder) {
@@ -149,7 +151,8 @@ impl BuiltInModel {
                 tokio::time::sleep(LOCK_POLL_INTERVAL).await;
             }
             if !is_sound(&file).await {
-                self.download_file(base, &file, &on_progress).await?;
+                self.download_file(base, network, &file, &on_progress)
+                    .await?;
             }
         }
         Ok(())
@@ -181,6 +184,7 @@ impl BuiltInModel {
     async fn download_file(
         &self,
         base: &str,
+        network: &Network,
         file: &ModelFile,
         on_progress: &impl Fn(u8),
     ) -> Result<(), EmbeddingError> {
@@ -194,11 +198,11 @@ impl BuiltInModel {
             Url::parse(&format!("{repository}/resolve/{revision}/{}", file.name))
                 .map_err(|_| EmbeddingError::BadUrl("search.mirror or HF_ENDPOINT"))
         };
-        match transfer::fetch(&url_at(self.commit)?, file, &report).await {
+        match transfer::fetch(&url_at(self.commit)?, network, file, &report).await {
             Err(EmbeddingError::Refused {
                 status: StatusCode::NOT_FOUND | StatusCode::FORBIDDEN,
                 ..
-            }) => transfer::fetch(&url_at("main")?, file, &report).await,
+            }) => transfer::fetch(&url_at("main")?, network, file, &report).await,
             outcome => outcome,
         }
     }

@@ -77,7 +77,9 @@ impl Rig {
     }
 
     async fn download(&self) -> Result<(), EmbeddingError> {
-        MODEL.download(self.folder.path(), &self.hub, |_| {}).await
+        MODEL
+            .download(self.folder.path(), &self.hub, &Default::default(), |_| {})
+            .await
     }
 
     /// Downloads, asserts that the weights are right, and gives the offsets of all requests so far.

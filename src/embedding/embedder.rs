@@ -15,6 +15,7 @@ use super::model::Model;
 use super::source::{Source, VariableSources};
 use super::worker::{Shared, State, Worker, WorkerHandle};
 use crate::base::home::Home;
+use crate::base::net::Network;
 use crate::base::{HitRate, text};
 use crate::config::{Multilingual, SearchSettings};
 use crate::search::analysis::is_in_other_script;
@@ -79,7 +80,8 @@ impl Embedder {
         let shared = Shared {
             index: watch::Sender::default(),
             learning: RwLock::default(),
-            vector_cache: VectorCache::new(home.cache().join("vectors.db")),
+            network: Mutex::new(Network::of_this_process()),
+            vector_cache: VectorCache::new(home.vectors()),
             query_hit_rate: HitRate::default(),
             vector_hit_rate: HitRate::default(),
         };
@@ -115,6 +117,20 @@ impl Embedder {
         }
         if preload && let Some(handle) = slot {
             handle.worker.request_model();
+        }
+    }
+
+    /// Has models that are still missing fetched through a window's proxies and certificates.
+    pub fn reach_models_through(&self, network: impl FnOnce() -> Network) {
+        let workers = [Language::English, Language::Other].map(|it| self.worker(it));
+        let is_missing = |it: &&Arc<Worker>| it.model().is_none();
+        let missing = Vec::from_iter(workers.iter().flatten().filter(is_missing));
+        if missing.is_empty() {
+            return;
+        }
+        let network = network();
+        if std::mem::replace(&mut *self.shared.network.lock(), network.clone()) != network {
+            missing.into_iter().for_each(|it| it.forget_failure());
         }
     }
 

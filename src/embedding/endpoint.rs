@@ -8,14 +8,14 @@ use url::Url;
 
 use super::error::EmbeddingError;
 use super::priority::Priority;
-use crate::base::net;
+use crate::base::net::Network;
 use crate::search::vectors::Embedding;
 use crate::secrets::Secret;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(3);
 const INDEXING_TIMEOUT: Duration = Duration::from_secs(60);
-/// The most texts in one request. Text Embeddings Inference refuses more by default.
-const MAX_INPUTS: usize = 32;
+/// The most texts in one request. DashScope refuses more.
+const MAX_INPUTS: usize = 10;
 
 /// An endpoint, as the settings give it.
 #[derive(Debug, Clone, PartialEq)]
@@ -46,8 +46,8 @@ pub struct EndpointClient {
 }
 
 impl EndpointClient {
-    /// Makes a client, without contacting the endpoint.
-    pub fn new(endpoint: Endpoint) -> Result<Self, EmbeddingError> {
+    /// Makes a client, without contacting the endpoint. Blocks.
+    pub fn new(endpoint: Endpoint, network: &Network) -> Result<Self, EmbeddingError> {
         let mut url = Url::parse(endpoint.url.expose())
             .map_err(|_| EmbeddingError::BadUrl("search.endpoint"))?;
         // It may be a base URL, as OpenAI's clients take it.
@@ -58,7 +58,7 @@ impl EndpointClient {
             url.set_path(&format!("{path}/embeddings"));
         }
         Ok(Self {
-            http: net::client_for(&url).build()?,
+            http: network.client_for(&url)?.build()?,
             url,
             endpoint,
         })

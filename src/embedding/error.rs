@@ -53,6 +53,11 @@ pub enum EmbeddingError {
 }
 
 impl EmbeddingError {
+    /// Whether an endpoint has refused these texts, as for their length, and may take others.
+    pub fn is_about_the_input(&self) -> bool {
+        matches!(self, Self::Refused { status, .. } if matches!(status.as_u16(), 400 | 413 | 422))
+    }
+
     /// Makes the error for a response with an unwelcome status, with the reason in its body.
     pub async fn from_response(mut response: Response) -> Self {
         let mut body = Vec::new();

@@ -9,8 +9,10 @@ use super::bert::{Encoder, ModelError, WEIGHTS_FILE};
 use super::endpoint::{Endpoint, EndpointClient};
 use super::error::EmbeddingError;
 use super::priority::Priority;
+use crate::base::blocking;
 use crate::base::digest;
 use crate::base::files::AtPath;
+use crate::base::net::Network;
 use crate::search::Entry;
 use crate::search::vectors::{Embedding, ToolEmbedding};
 
@@ -53,8 +55,8 @@ impl Model {
     }
 
     /// Makes a model of an endpoint, and tries it with one word.
-    pub async fn connect(endpoint: Endpoint) -> Result<Self, EmbeddingError> {
-        let client = EndpointClient::new(endpoint)?;
+    pub async fn connect(endpoint: Endpoint, network: Network) -> Result<Self, EmbeddingError> {
+        let client = blocking(move || EndpointClient::new(endpoint, &network)).await?;
         let probe = client.embed(&["tool".into()], Priority::Indexing).await?;
         // The id has the width too, since a server may be restarted with another model under the
         // same name.

@@ -57,7 +57,8 @@ async fn load(model: &BuiltInModel) -> Encoder {
     let folder = models.join(model.name);
     let mirror = std::env::var("HF_ENDPOINT").ok();
     let hub = Hub::new(mirror.as_deref());
-    let download = model.download(&folder, &hub, |_| {});
+    let network = crate::base::net::Network::of_this_process();
+    let download = model.download(&folder, &hub, &network, |_| {});
     download.await.expect("the model could not be downloaded");
     Encoder::load_uncentred(&folder).unwrap()
 }

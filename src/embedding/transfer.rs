@@ -27,12 +27,14 @@ const WRITE_BUFFER_BYTES: usize = 1 << 20;
 /// The caller must hold the folder's lock.
 pub async fn fetch(
     url: &Url,
+    network: &net::Network,
     file: &ModelFile,
     on_progress: &impl Fn(u64),
 ) -> Result<(), EmbeddingError> {
-    let builder = net::client_for(url).read_timeout(READ_TIMEOUT);
+    let (network, first) = (network.clone(), url.clone());
+    let builder = blocking(move || network.client_for(&first)).await?;
     let transfer = Transfer {
-        client: blocking(move || builder.build()).await?,
+        client: builder.read_timeout(READ_TIMEOUT).build()?,
         url,
         file,
         partial: file.path.with_added_extension("part"),

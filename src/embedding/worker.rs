@@ -26,6 +26,7 @@ use super::error::EmbeddingError;
 use super::model::Model;
 use super::priority::Priority;
 use super::source::Source;
+use crate::base::net::Network;
 use crate::base::tasks::{self, OwnedTask};
 use crate::base::{HitRate, digest};
 use crate::platform;
@@ -46,6 +47,8 @@ pub struct Shared {
     /// The newest index.
     pub index: watch::Sender<Arc<Index>>,
     pub learning: RwLock<Learning>,
+    /// That of the window that last searched while a model was missing.
+    pub network: Mutex<Network>,
     pub vector_cache: VectorCache,
     pub query_hit_rate: HitRate,
     pub vector_hit_rate: HitRate,
@@ -160,7 +163,7 @@ impl Worker {
         let _ = tokio::time::timeout(limit, settled).await;
     }
 
-    /// Embeds a query, or finds it in the cache. An error puts the worker in the failed state.
+    /// Embeds a query, or finds it in the cache. A fault of the model puts the worker in the failed state.
     pub async fn embed_query(&self, model: &Model, text: &str) -> Option<Arc<QueryEmbedding>> {
         let cached = self.query_cache.lock().get(text).cloned();
         if let Some(embedding) = cached
@@ -173,6 +176,7 @@ impl Worker {
 
         let embedding = match model.embed(vec![text.to_owned()], Priority::Query).await {
             Ok(mut embeddings) => embeddings.pop()?,
+            Err(error) if error.is_about_the_input() => return None,
             Err(error) => {
                 self.fail(&error);
                 return None;
@@ -183,6 +187,21 @@ impl Worker {
         let mut cache = self.query_cache.lock();
         cache.put(text.to_owned(), Arc::clone(&embedding));
         Some(embedding)
+    }
+
+    fn network(&self) -> Network {
+        self.shared.network.lock().clone()
+    }
+
+    /// Has a model that has failed tried again with the next query, however soon that comes.
+    pub fn forget_failure(&self) {
+        self.state.send_if_modified(|state| {
+            let has_failed = matches!(state, State::Failed { .. });
+            if has_failed {
+                *state = State::Unloaded;
+            }
+            has_failed
+        });
     }
 
     fn fail(&self, error: &EmbeddingError) {
@@ -264,7 +283,7 @@ impl Worker {
     /// Loads the model from its source, downloading it first if need be.
     async fn load(&self) -> Result<Model, EmbeddingError> {
         match &self.source {
-            Source::Endpoint(endpoint) => Model::connect(endpoint.clone()).await,
+            Source::Endpoint(endpoint) => Model::connect(endpoint.clone(), self.network()).await,
             Source::Folder(folder) => Model::load(folder.clone()).await,
             Source::BuiltIn { model, folder, hub } => {
                 self.download(model, folder, hub).await?;
@@ -289,7 +308,9 @@ impl Worker {
         let on_progress = |percent| {
             self.state.send_replace(State::Downloading { percent });
         };
-        model.download(folder, hub, on_progress).await?;
+        model
+            .download(folder, hub, &self.network(), on_progress)
+            .await?;
         self.state.send_replace(State::Loading);
         Ok(())
     }
@@ -327,9 +348,14 @@ impl Worker {
             let serves_other_scripts = self.language == Language::Other;
             texts.retain(|text| is_in_other_script(text) == serves_other_scripts);
         }
+        // By length, so that one that an endpoint finds too long holds up few others.
+        texts.sort_by_key(|text| text.len());
         for batch in texts.chunks(BATCH_SIZE) {
             let inputs = batch.iter().map(ToString::to_string).collect();
-            let embeddings = model.embed(inputs, Priority::Indexing).await?;
+            let embeddings = match model.embed(inputs, Priority::Indexing).await {
+                Err(error) if error.is_about_the_input() => break,
+                outcome => outcome?,
+            };
             let mut learning = self.shared.learning.write();
             for (text, embedding) in batch.iter().zip(embeddings) {
                 let vector = QuantizedVector::new(&embedding.pooled);
@@ -382,6 +408,7 @@ mod tests {
         let shared = Shared {
             index: watch::Sender::default(),
             learning: RwLock::default(),
+            network: Mutex::default(),
             vector_cache: VectorCache::new(folder.join("vectors.db")),
             query_hit_rate: HitRate::default(),
             vector_hit_rate: HitRate::default(),

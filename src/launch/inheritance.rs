@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::variables::{FORWARDED_PREFIX, VariableError, VariableSources};
 use super::{baseline, folder};
-use crate::base::{Env, env_name, net};
+use crate::base::{Env, env_name};
 use crate::config::dialect::is_relative_path;
 use crate::config::{InheritEnv, Scope, Server, credentials};
 
@@ -148,20 +148,4 @@ pub fn root_of(folder: &Path) -> Option<Value> {
     let uri = url::Url::from_file_path(folder).ok()?;
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     Some(json!({ "uri": uri.as_str(), "name": name }))
-}
-
-/// Returns the proxy variables of the window or else of the login shell, named in upper case.
-pub fn proxy_variables(sources: &VariableSources) -> Env {
-    let mut proxies = Env::new();
-    for name in net::PROXY_VARIABLES {
-        let spellings = [name.to_owned(), name.to_lowercase()];
-        let found = [&sources.window, &sources.login_shell]
-            .into_iter()
-            .find_map(|env| spellings.iter().find_map(|spelling| env.get(spelling)));
-        if let Some(value) = found.filter(|value| !value.is_empty()) {
-            credentials::conceal_in_url(value);
-            proxies.insert(name.to_owned(), value.clone());
-        }
-    }
-    proxies
 }

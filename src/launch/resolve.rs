@@ -7,10 +7,11 @@ use serde_json::json;
 use url::Url;
 
 use super::confinement::Confinement;
-use super::inheritance::{self, Inheritance};
+use super::inheritance::Inheritance;
 use super::variables::{VariableError, VariableSources};
 use super::{env_file, folder, sharing};
 use crate::base::files::{self, FileError};
+use crate::base::net::Network;
 use crate::base::{Cause, cause};
 use crate::base::{Env, ListingKey, env_name};
 use crate::config::{InheritEnv, OAuthEntry, Server, ServerEntry, TransportKind, credentials};
@@ -112,8 +113,9 @@ pub struct Remote {
     pub headers: Vec<(String, String)>,
     pub kind: Option<TransportKind>,
     pub oauth: OAuthEntry,
-    /// The window's proxy variables, named in upper case.
-    pub proxies: Env,
+    pub network: Network,
+    /// The entry's name. Entries with one URL sign in apart.
+    pub account: String,
 }
 
 /// Everything needed to start a server for one window.
@@ -186,7 +188,7 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
         return Err(LaunchError::Entry(fault.clone()));
     }
     // A client that reached a remote server itself had a proxy that it may not pass on to the shim.
-    let proxies = inheritance::proxy_variables(sources);
+    let network = sources.network();
     // Before the defaults of a moved server apply, which could widen a grant.
     let sandbox = Confinement::of(server, sources)?;
     let login_shell = Arc::clone(&sources.login_shell);
@@ -228,7 +230,7 @@ pub fn resolve(server: &Server, sources: &VariableSources) -> Result<Launch, Lau
     }
     let has_roots = inherited.roots.is_some();
     if let Some(url) = &server.entry.url {
-        let remote = resolve_remote(server, url, &sources, proxies)?;
+        let remote = resolve_remote(server, url, &sources, network)?;
         let reached = json!([remote.url.as_str(), remote.headers, remote.oauth]);
         return Ok(Launch {
             listing_key: listing_key(server, reached, has_roots, &introduction),
@@ -446,7 +448,10 @@ fn find_program(local: &mut Local, inherited: &Env, folder: &Path) -> Result<Pat
 fn split_command_line(line: &str) -> Vec<String> {
     let words = if cfg!(windows) {
         // A backslash separates folders there, and escapes nothing.
-        shlex::split(&line.replace('\\', "/"))
+        // A path has no NUL, so that stands in for it.
+        let restore = |word: &String| word.replace('\0', "\\");
+        let words = shlex::split(&line.replace('\\', "\0"));
+        words.map(|words| words.iter().map(restore).collect())
     } else {
         shlex::split(line)
     };
@@ -458,7 +463,7 @@ fn resolve_remote(
     server: &Server,
     url: &str,
     sources: &VariableSources,
-    proxies: Env,
+    network: Network,
 ) -> Result<Remote, LaunchError> {
     let expand = |template: &str| sources.expand(template, &server.folder);
 
@@ -480,9 +485,13 @@ fn resolve_remote(
     headers.sort();
 
     let mut oauth = server.entry.oauth.clone().unwrap_or_default();
-    for text in [&mut oauth.client_id, &mut oauth.redirect_uri]
-        .into_iter()
-        .flatten()
+    for text in [
+        &mut oauth.client_id,
+        &mut oauth.redirect_uri,
+        &mut oauth.issuer,
+    ]
+    .into_iter()
+    .flatten()
     {
         *text = expand(text)?;
     }
@@ -498,6 +507,7 @@ fn resolve_remote(
         headers,
         kind: server.entry.kind,
         oauth,
-        proxies,
+        network,
+        account: server.name.to_string(),
     })
 }

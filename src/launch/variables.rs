@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::base::files::{self, AtPath, FileError, Links, canonical, follow_links, with_home};
 use crate::base::home::Home;
+use crate::base::net::Network;
 use crate::base::{Env, env_name};
 use crate::config::credentials;
 use crate::secrets::{Vault, VaultError, conceal};
@@ -82,6 +83,15 @@ pub struct VariableSources {
 }
 
 impl VariableSources {
+    /// Returns the proxies and certificates of the window, or else of the login shell.
+    pub fn network(&self) -> Network {
+        let network = Network::of(&[&self.window, &self.login_shell]);
+        network
+            .proxies()
+            .for_each(crate::config::credentials::conceal_in_url);
+        network
+    }
+
     /// Makes the sources of a window that has only variables.
     pub fn new(window: Arc<Env>, home: &Home, vault: Vault) -> Self {
         Self {

@@ -2,6 +2,7 @@
 //!
 //! rmcp can do this too, with eight more crates. This uses the cryptography that TLS brings along.
 
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{
     ECDSA_P256_SHA256_FIXED_SIGNING, ECDSA_P384_SHA384_FIXED_SIGNING, EcdsaKeyPair,
@@ -9,6 +10,7 @@ use aws_lc_rs::signature::{
 };
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use rustls_pki_types::CertificateDer;
 use rustls_pki_types::PrivateKeyDer;
 use rustls_pki_types::pem::PemObject;
 use serde_json::json;
@@ -21,7 +23,15 @@ const LIFETIME_SECONDS: i64 = 300;
 pub fn sign(pem: &str, client_id: &str, audience: &str) -> Result<String, SignInError> {
     let key = SigningKey::parse(pem).ok_or(SignInError::BadKey)?;
     let now = jiff::Timestamp::now().as_second();
-    let header = json!({ "alg": key.algorithm(), "typ": "JWT" });
+    let mut header = json!({ "alg": key.algorithm(), "typ": "JWT" });
+    // Entra finds the key by its certificate's thumbprint.
+    if let Ok(certificate) = CertificateDer::from_pem_slice(pem.as_bytes()) {
+        for (name, algorithm) in [("x5t", &SHA1_FOR_LEGACY_USE_ONLY), ("x5t#S256", &SHA256)] {
+            header[name] = URL_SAFE_NO_PAD
+                .encode(digest(algorithm, &certificate))
+                .into();
+        }
+    }
     let claims = json!({
         "iss": client_id,
         "sub": client_id,
@@ -149,5 +159,20 @@ mod tests {
     fn text_that_is_no_key_is_refused() {
         let outcome = sign("key.pem", "client", "issuer");
         assert!(matches!(outcome, Err(SignInError::BadKey)));
+    }
+
+    #[test]
+    fn a_certificate_beside_the_key_gives_its_thumbprint() {
+        let key = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
+        let key = STANDARD.encode(key.to_pkcs8v1().unwrap());
+        let block =
+            |label, body| format!("-----BEGIN {label}-----\n{body}\n-----END {label}-----\n");
+        let pem = block("CERTIFICATE", "YWJj") + &block("PRIVATE KEY", &key);
+        let assertion = sign(&pem, "client", "issuer").unwrap();
+        let header = URL_SAFE_NO_PAD
+            .decode(assertion.split('.').next().unwrap())
+            .unwrap();
+        let header: Value = serde_json::from_slice(&header).unwrap();
+        assert_eq!(header["x5t"], "qZk-NkcGgWq6PiVxeFDCbJzQ2J0");
     }
 }

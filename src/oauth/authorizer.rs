@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use reqwest::StatusCode;
-use rmcp::transport::auth::AuthError;
+use rmcp::transport::auth::{AuthError, WWWAuthenticateParams};
 
 use super::client_credentials;
 use super::error::SignInError;
@@ -12,7 +12,7 @@ use super::issuer::Issuer;
 use super::request_error::HttpError;
 use super::store::SignInStore;
 use crate::base::home::Home;
-use crate::base::tasks;
+use crate::base::{tasks, text};
 use crate::launch::Remote;
 use crate::secrets::Secret;
 
@@ -30,7 +30,7 @@ impl Authorizer {
     ///
     /// With client credentials, there is no token until the server has asked for one.
     pub async fn load(home: &Home, remote: &Remote) -> Self {
-        let store = SignInStore::new(home, &remote.url);
+        let store = SignInStore::new(home, remote);
         let mut token = None;
         if !remote.oauth.uses_client_credentials() {
             match store.read_token().await {
@@ -71,7 +71,10 @@ impl Authorizer {
             let is_still_current = *token.lock() == refused;
             if is_still_current {
                 let fresh = if remote.oauth.uses_client_credentials() {
-                    Some(client_credentials::request_token(&remote, challenge.as_deref()).await?)
+                    Some(
+                        client_credentials::request_token(&remote, &store, challenge.as_deref())
+                            .await?,
+                    )
                 } else {
                     refresh(&remote, &store, refused).await?
                 };
@@ -101,7 +104,14 @@ impl Authorizer {
             return HttpError::from_status(status, reason.as_bytes());
         }
         self.store.write_challenge(challenge);
-        HttpError::NeedsAuth
+        if status != StatusCode::FORBIDDEN {
+            return HttpError::NeedsAuth;
+        }
+        let scope = WWWAuthenticateParams::parse(challenge, &self.remote.url).scope;
+        HttpError::NeedsScope {
+            scope: text::one_line(scope.as_deref().unwrap_or("(unnamed)"), 200),
+            server: self.remote.account.clone(),
+        }
     }
 }
 
@@ -112,6 +122,7 @@ async fn refresh(
     refused: Option<Secret>,
 ) -> Result<Option<Secret>, SignInError> {
     let _guard = store.lock().await?;
+    let store = store.in_use().await?;
     let Some(sign_in) = store.read().await? else {
         return Ok(None);
     };
@@ -121,18 +132,36 @@ async fn refresh(
         return Ok(stored);
     }
 
-    let issuer = Issuer::discover(remote, sign_in.challenge.as_deref()).await?;
-    let mut manager = issuer.manager;
-    let client = sign_in.client();
-    manager.set_credential_store(store.credential_store(sign_in));
-    // False if the server has moved to another issuer, which must not be sent this one's token.
-    if !manager.initialize_from_store().await? {
+    let Some(credentials) = sign_in.credentials.clone() else {
         return Ok(None);
+    };
+    let mut issuer = Issuer::discover(remote, sign_in.challenge.as_deref()).await?;
+    if issuer.is_guessed && credentials.issuer.as_deref() != Some(issuer.name()) {
+        return Err(SignInError::NoMetadata);
     }
-    manager.configure_client(client)?;
-    match manager.refresh_token().await {
+    issuer.use_client(&sign_in)?;
+    let mut manager = issuer.manager;
+    manager.set_credential_store(store.credential_store(sign_in));
+    // rmcp sends the token to no other issuer than the one that gave it.
+    let mut outcome = manager.refresh_token().await;
+    // Entra can refuse a refresh that names no scope, and others refuse one that does.
+    if matches!(outcome, Err(AuthError::TokenRefreshRejected(_)))
+        && !credentials.granted_scopes.is_empty()
+    {
+        manager.set_refresh_scopes(credentials.granted_scopes);
+        outcome = manager.refresh_token().await;
+    }
+    match outcome {
         Ok(_) => Ok(store.read_token().await?),
-        Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => Ok(None),
+        Err(AuthError::AuthorizationRequired) => Ok(None),
+        Err(AuthError::TokenRefreshRejected(reason)) => {
+            tracing::warn!(
+                server = remote.account,
+                reason,
+                "the issuer has ended the sign-in"
+            );
+            Ok(None)
+        }
         Err(error) => Err(error.into()),
     }
 }

@@ -8,22 +8,24 @@ use rmcp::transport::auth::AuthError;
 use url::{Url, form_urlencoded};
 
 use super::error::SignInError;
-use super::issuer::Issuer;
+use super::issuer::{AUTH_METHODS_KEY, Issuer};
+use super::store::SignInStore;
 use super::{assertion, replies};
 use crate::base::Json;
 use crate::launch::Remote;
 use crate::secrets::{Secret, conceal};
 use crate::wire::str_field;
 
-const AUTH_METHODS_KEY: &str = "token_endpoint_auth_methods_supported";
 const JWT_ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 
 /// Asks the issuer that the server's `challenge` leads to for a new access token.
 pub async fn request_token(
     remote: &Remote,
+    store: &SignInStore,
     challenge: Option<&str>,
 ) -> Result<Secret, SignInError> {
     let mut issuer = Issuer::discover(remote, challenge).await?;
+    store.check_issuer(remote, issuer.name())?;
     let mut form = vec![("grant_type", "client_credentials".to_owned())];
     let mut scopes = remote.oauth.scopes.clone();
     if scopes.is_empty() {
@@ -43,6 +45,7 @@ pub async fn request_token(
         return Err(SignInError::Refused(replies::describe_error(&fields)));
     };
     conceal(token);
+    store.approve_issuer(issuer.name()).await?;
     Ok(Secret::new(token.to_owned()))
 }
 
@@ -82,9 +85,11 @@ fn authenticated_request(
     let takes_only_post = issuer.lists(AUTH_METHODS_KEY, "client_secret_post")
         && !issuer.lists(AUTH_METHODS_KEY, "client_secret_basic");
     if let Some(key) = &remote.oauth.private_key {
-        let audience = issuer.metadata.issuer.as_ref().unwrap_or(endpoint);
         form.push(("client_assertion_type", JWT_ASSERTION_TYPE.to_owned()));
-        form.push(("client_assertion", assertion::sign(key, &id, audience)?));
+        form.push((
+            "client_assertion",
+            assertion::sign(key, &id, issuer.name())?,
+        ));
         form.push(("client_id", id));
     } else if takes_only_post {
         form.push(("client_id", id));

@@ -36,6 +36,14 @@ pub enum SignInError {
     Refused(String),
     #[error("the server uses https and its issuer does not, so it is sent no credentials")]
     InsecureIssuer,
+    #[error("the server names the issuer {found}, and `oauth.issuer` is {expected}")]
+    UnexpectedIssuer { found: String, expected: String },
+    #[error(
+        "the server now names the issuer {found}, and its credentials have only gone to {approved}. If that is right, run `mcp-router logout` for it"
+    )]
+    ChangedIssuer { found: String, approved: String },
+    #[error("the server does not say who its issuer is at the moment")]
+    NoMetadata,
     #[error("`oauth.privateKey` must be an unencrypted RSA, P-256 or P-384 key in PEM form")]
     BadKey,
 }

@@ -20,7 +20,8 @@ use url::{Origin, Url};
 use super::error::SignInError;
 use super::replies::{self, Repairs, RequestKind};
 use super::request_error::HttpError;
-use crate::base::{Env, blocking, net};
+use crate::base::blocking;
+use crate::base::net::Network;
 use crate::launch::Remote;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -29,7 +30,7 @@ const MAX_REDIRECT_CHAIN: usize = 10;
 
 /// The HTTP client for one server's issuer.
 pub struct IssuerHttp {
-    proxies: Env,
+    network: Network,
     policy: OAuthAddressPolicy,
     pub repairs: Mutex<Repairs>,
     /// By origin, which decides the proxy, and by whether it follows redirects.
@@ -44,7 +45,7 @@ impl IssuerHttp {
             ..Repairs::default()
         };
         Self {
-            proxies: remote.proxies.clone(),
+            network: remote.network.clone(),
             // The user chose this server, and an intranet's issuer has a private address.
             policy: OAuthAddressPolicy::new(&remote.url).allowing_private_addresses(),
             repairs: Mutex::new(repairs),
@@ -102,17 +103,19 @@ impl IssuerHttp {
         });
         let resolver = Resolver {
             policy,
-            proxy_hosts: proxy_hosts(&self.proxies),
+            proxy_hosts: proxy_hosts(&self.network),
         };
-        let builder = net::client_with_proxies(url, &self.proxies)
+        let (network, url) = (self.network.clone(), url.clone());
+        let client = blocking(move || network.client_for(&url))
+            .await
             .map_err(request_error)?
             .redirect(redirects)
             .dns_resolver(resolver)
             .timeout(TIMEOUT)
             // A kept connection may be closed by the time that a single-use code is sent on it.
-            .pool_max_idle_per_host(0);
-        let built = blocking(move || builder.build()).await;
-        let client = built.map_err(request_error)?;
+            .pool_max_idle_per_host(0)
+            .build()
+            .map_err(request_error)?;
         self.clients.lock().insert(key, client.clone());
         Ok(client)
     }
@@ -138,21 +141,17 @@ fn request_error(error: reqwest::Error) -> SignInError {
     SignInError::Request(HttpError::from(error).to_string())
 }
 
-/// Gives the names of the proxies' hosts. A proxy's address may lack its scheme.
-fn proxy_hosts(proxies: &Env) -> Vec<String> {
-    let mut hosts = Vec::new();
-    for (name, address) in proxies {
-        let authority = address
-            .split_once("://")
-            .map_or(&**address, |(_, rest)| rest);
-        if name != "NO_PROXY"
-            && let Ok(url) = Url::parse(&format!("http://{authority}"))
-            && let Some(host) = url.host_str()
-        {
-            hosts.push(host.to_owned());
-        }
-    }
-    hosts
+fn proxy_hosts(network: &Network) -> Vec<String> {
+    let host_of = |address: &str| {
+        let authority = address.split_once("://").map_or(address, |(_, rest)| rest);
+        Some(
+            Url::parse(&format!("http://{authority}"))
+                .ok()?
+                .host_str()?
+                .to_owned(),
+        )
+    };
+    network.proxies().filter_map(host_of).collect()
 }
 
 /// Looks up names, and keeps only the addresses that are allowed. A proxy may have any.

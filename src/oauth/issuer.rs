@@ -2,15 +2,20 @@
 
 use std::sync::Arc;
 
-use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationMetadata};
+use rmcp::transport::auth::{
+    AuthError, AuthorizationManager, AuthorizationMetadata, AuthorizationMetadataSource as Source,
+};
 use serde_json::Value;
 use url::{Host, Url};
 
 use super::error::SignInError;
 use super::http::IssuerHttp;
 use super::replies::IssuerAlias;
+use super::store::SignIn;
 use crate::base::net;
 use crate::launch::Remote;
+
+pub const AUTH_METHODS_KEY: &str = "token_endpoint_auth_methods_supported";
 
 /// An authorization server whose metadata has been read.
 pub struct Issuer {
@@ -18,6 +23,8 @@ pub struct Issuer {
     pub manager: AuthorizationManager,
     pub metadata: AuthorizationMetadata,
     pub http: Arc<IssuerHttp>,
+    /// No metadata was found, so the endpoints are the defaults at the server's own origin.
+    pub is_guessed: bool,
 }
 
 impl Issuer {
@@ -27,14 +34,28 @@ impl Issuer {
         let mut manager =
             AuthorizationManager::new_with_oauth_http_client(remote.url.clone(), http.clone())
                 .await?;
+        let configured = remote.oauth.issuer.as_deref();
+        let mut is_guessed = false;
         let metadata = match manager.resolve_metadata_from_challenge(challenge).await {
-            Ok(resolved) => resolved.metadata,
+            Ok(resolved) => {
+                is_guessed = !matches!(
+                    resolved.source,
+                    Source::ProtectedResourceMetadata | Source::AuthorizationServerMetadata
+                );
+                resolved.metadata
+            }
             Err(AuthError::AuthorizationServerMismatch {
                 expected_issuer: expected,
                 received_issuer: own,
-            }) if expected.trim_end_matches('/') == own.trim_end_matches('/') => {
+            }) if is_respelling(&own, &expected) || configured == Some(&own) => {
+                let (is_respelt, home) = (is_respelling(&own, &expected), origin_of(&own));
                 let alias = IssuerAlias { own, expected };
-                discover_under_alias(&manager, &http, challenge, alias).await?
+                let metadata = discover_under_alias(&manager, &http, challenge, alias).await?;
+                // Anyone can write the configured name into a document of their own.
+                if !is_respelt && origin_of(&metadata.token_endpoint) != home {
+                    return Err(unexpected(&metadata.token_endpoint, configured));
+                }
+                metadata
             }
             Err(AuthError::AuthorizationServersUnavailable {
                 authorization_servers: issuers,
@@ -45,11 +66,55 @@ impl Issuer {
             Err(error) => return Err(error.into()),
         };
         manager.set_metadata(metadata.clone());
-        Ok(Self {
+        let issuer = Self {
             manager,
             metadata,
             http,
-        })
+            is_guessed,
+        };
+        match configured {
+            Some(name) if !is_respelling(issuer.name(), name) => {
+                Err(unexpected(issuer.name(), configured))
+            }
+            _ => Ok(issuer),
+        }
+    }
+
+    /// Returns what tells it from other issuers.
+    pub fn name(&self) -> &str {
+        self.metadata
+            .issuer
+            .as_ref()
+            .unwrap_or(&self.metadata.token_endpoint)
+    }
+
+    /// Has rmcp act as the client of a sign-in.
+    pub fn use_client(&mut self, sign_in: &SignIn) -> Result<(), AuthError> {
+        if let Some(method) = &sign_in.auth_method {
+            let mut metadata = self.metadata.clone();
+            metadata
+                .additional_fields
+                .insert(AUTH_METHODS_KEY.into(), serde_json::json!([method]));
+            self.manager.set_metadata(metadata);
+        }
+        self.manager.configure_client(sign_in.client())
+    }
+
+    /// Adds to a sign-in page's address what this issuer needs in order to give a refresh token.
+    pub fn ask_for_lasting_access(&self, page: &mut Url, scopes: &[&str]) {
+        let is_google = page.host_str() == Some("accounts.google.com");
+        // There, the prompt would shut out users who may not consent by themselves.
+        let is_entra = self
+            .metadata
+            .additional_fields
+            .contains_key("cloud_instance_name");
+        if is_google {
+            page.query_pairs_mut().append_pair("access_type", "offline");
+        }
+        // OpenID Connect has an issuer ignore that scope without the prompt.
+        if is_google || (scopes.contains(&"offline_access") && !is_entra) {
+            page.query_pairs_mut().append_pair("prompt", "consent");
+        }
     }
 
     /// Whether it takes the URL of a client ID metadata document as a client's id.
@@ -64,6 +129,26 @@ impl Issuer {
             Some(Value::Array(items)) => items.iter().any(|listed| listed == item),
             _ => false,
         }
+    }
+}
+
+/// Whether an issuer's `own` name is `listed` but for a trailing slash, or Entra's placeholder.
+fn is_respelling(own: &str, listed: &str) -> bool {
+    let [own, listed] = [own, listed].map(|it| Vec::from_iter(it.trim_end_matches('/').split('/')));
+    // The first three are the scheme and the host.
+    let is_same =
+        |(at, part): (usize, &&str)| *part == listed[at] || (at > 2 && *part == "{tenantid}");
+    own.len() == listed.len() && own.iter().enumerate().all(is_same)
+}
+
+fn origin_of(url: &str) -> Option<url::Origin> {
+    Url::parse(url).ok().map(|url| url.origin())
+}
+
+fn unexpected(found: &str, configured: Option<&str>) -> SignInError {
+    SignInError::UnexpectedIssuer {
+        found: crate::base::text::one_line(found, 200),
+        expected: configured.unwrap_or_default().to_owned(),
     }
 }
 
@@ -107,4 +192,17 @@ fn is_at_numeric_address(issuer: &str) -> bool {
         return false;
     };
     matches!(url.host(), Some(Host::Ipv4(_) | Host::Ipv6(_))) && !net::is_loopback(&url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_placeholder_stands_for_one_part_of_the_path() {
+        let listed = "https://id.test/common/v2.0";
+        assert!(is_respelling("https://id.test/{tenantid}/v2.0/", listed));
+        assert!(!is_respelling("https://{tenantid}/common/v2.0", listed));
+        assert!(!is_respelling("https://id.test/{tenantid}", listed));
+    }
 }

@@ -17,6 +17,8 @@ use crate::base::home::Home;
 use crate::launch::Remote;
 use crate::secrets::VaultError;
 
+/// The scope that asks for a refresh token.
+const OFFLINE: &str = "offline_access";
 const NO_PKCE_WARNING: &str = "the issuer names no PKCE methods. The router sends an S256 \
                                challenge, but cannot tell whether the issuer checks it";
 
@@ -24,6 +26,8 @@ const NO_PKCE_WARNING: &str = "the issuer names no PKCE methods. The router send
 pub struct PendingSignIn {
     manager: AuthorizationManager,
     listener: CallbackListener,
+    store: SignInStore,
+    issuer_name: String,
     /// The page on which the user signs in.
     pub authorization_url: String,
     /// What the user should know before that.
@@ -38,9 +42,10 @@ impl PendingSignIn {
         let redirect_uri = oauth.redirect_uri.as_ref().unwrap_or(&default_uri);
         let mut listener = CallbackListener::bind(redirect_uri).await?;
 
-        let store = SignInStore::new(home, &remote.url);
+        let store = SignInStore::new(home, remote);
         let challenge = store.read_challenge();
         let mut issuer = Issuer::discover(remote, challenge.as_deref()).await?;
+        store.check_issuer(remote, issuer.name())?;
         let mut warnings = Vec::new();
         match &issuer.metadata.code_challenge_methods_supported {
             Some(methods) if methods.iter().any(|method| method == "S256") => {}
@@ -55,7 +60,12 @@ impl PendingSignIn {
         if let Some(challenge) = &challenge {
             add_step_up_scopes(&mut scopes, challenge, &store).await?;
         }
-        let scopes: Vec<&str> = scopes.iter().map(String::as_str).collect();
+        let mut scopes: Vec<&str> = scopes.iter().map(String::as_str).collect();
+        let mut supported = issuer.metadata.scopes_supported.iter().flatten();
+        // On its own, it would replace the issuer's default scopes.
+        if !scopes.is_empty() && !scopes.contains(&OFFLINE) && supported.any(|it| it == OFFLINE) {
+            scopes.push(OFFLINE);
+        }
 
         let client = match configured_client(remote, &issuer) {
             Some(client) => client,
@@ -85,16 +95,21 @@ impl PendingSignIn {
             client_secret: client.secret,
             redirect_uri: listener.redirect_uri.clone(),
             challenge,
+            auth_method: issuer.http.repairs.lock().registered_method.take(),
             credentials: None,
         };
-        let mut manager = issuer.manager;
-        manager.configure_client(sign_in.client())?;
-        manager.set_credential_store(store.credential_store(sign_in));
-        let authorization_url = sign_in_page(&manager, &scopes).await?.into();
+        issuer.use_client(&sign_in)?;
+        issuer
+            .manager
+            .set_credential_store(store.credential_store(sign_in));
+        let mut page = sign_in_page(&issuer.manager, &scopes).await?;
+        issuer.ask_for_lasting_access(&mut page, &scopes);
         Ok(Self {
-            manager,
+            issuer_name: issuer.name().to_owned(),
+            manager: issuer.manager,
             listener,
-            authorization_url,
+            store,
+            authorization_url: page.into(),
             warnings,
         })
     }
@@ -103,7 +118,8 @@ impl PendingSignIn {
     pub async fn finish(self) -> Result<(), SignInError> {
         let manager = self.manager;
         let redeem = async |redirected_to| redeem_code(&manager, &redirected_to).await;
-        self.listener.serve(redeem).await
+        self.listener.serve(redeem).await?;
+        Ok(self.store.approve_issuer(&self.issuer_name).await?)
     }
 }
 
@@ -159,9 +175,9 @@ async fn redeem_code(
     Ok(())
 }
 
-/// Forgets the sign-in for the server at `url`, and returns whether there was one. Blocks.
-pub fn sign_out(home: &Home, url: &Url) -> Result<bool, VaultError> {
-    SignInStore::new(home, url).remove()
+/// Forgets the sign-in of a server, and returns whether there was one. Blocks.
+pub fn sign_out(home: &Home, remote: &Remote) -> Result<bool, VaultError> {
+    SignInStore::new(home, remote).remove()
 }
 
 /// Adds the scopes that `challenge` asks for, if it says that the last token had too few.

@@ -2,7 +2,7 @@
 //!
 //! rmcp's client finds the `issuer`, and runs a user's `login` and its refreshes. Its requests go
 //! through our `http`, which knows the window's proxies and repairs loose `replies`. A server with
-//! `client_credentials` needs no user, and nothing of it goes to the `store`.
+//! `client_credentials` needs no user, and its tokens do not go to the `store`.
 
 mod assertion;
 mod authorizer;

@@ -54,6 +54,8 @@ pub struct Repairs {
     /// No user signs in, so the issuer need not have an `authorization_endpoint`.
     pub needs_no_page: bool,
     pub issuer_alias: Option<IssuerAlias>,
+    /// How the reply to a registration says to authenticate, which rmcp does not read.
+    pub registered_method: Option<String>,
 }
 
 /// Two spellings of one issuer.
@@ -66,7 +68,7 @@ pub struct IssuerAlias {
 
 impl Repairs {
     /// Repairs the reply to a request of this `kind`.
-    pub fn apply(&self, kind: RequestKind, mut reply: Reply) -> Reply {
+    pub fn apply(&mut self, kind: RequestKind, mut reply: Reply) -> Reply {
         if kind.asks_for_token() {
             return repair_token_reply(kind, &reply);
         }
@@ -77,6 +79,8 @@ impl Repairs {
             return reply;
         }
         if kind == RequestKind::Registration {
+            self.registered_method =
+                str_field(&document, "token_endpoint_auth_method").map(str::to_owned);
             if !document.get("redirect_uris").is_some_and(Value::is_array) {
                 document.insert("redirect_uris".into(), json!([]));
             }

@@ -26,6 +26,11 @@ pub enum HttpError {
     /// The server wants a sign-in that only `mcp-router login` can give.
     #[error("it asks for a sign-in")]
     NeedsAuth,
+    /// The sign-in is good, but does not cover this request.
+    #[error(
+        "this needs the scope `{scope}`. Ask the user to run `mcp-router login {server}`, which asks for it"
+    )]
+    NeedsScope { scope: String, server: String },
 }
 
 impl HttpError {

@@ -1,7 +1,7 @@
 //! Keeps each server's sign-in in the vault.
 //!
-//! A sign-in is stored under the server's URL, so a token can never follow a changed config to
-//! another host.
+//! A sign-in is stored under the server's URL and its entry's name, so a token can never follow a
+//! changed config to another host.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -11,8 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
 
+use super::error::SignInError;
 use crate::base::home::Home;
-use crate::base::{blocking, digest, files};
+use crate::base::{blocking, digest, files, text};
+use crate::launch::Remote;
 use crate::secrets::{Secret, Vault, VaultError, conceal};
 
 /// What is stored of a sign-in: the client that made it, and its tokens.
@@ -23,6 +25,8 @@ pub struct SignIn {
     pub redirect_uri: String,
     /// The server's `WWW-Authenticate` value, which leads discovery to the same issuer again.
     pub challenge: Option<String>,
+    /// The `token_endpoint_auth_method` that the client was registered with.
+    pub auth_method: Option<String>,
     pub credentials: Option<StoredCredentials>,
 }
 
@@ -54,23 +58,44 @@ pub struct SignInStore {
     vault: Vault,
     /// The name in the vault: a digest, since a URL can hold credentials and names are not secret.
     key: String,
+    /// Releases before 0.3.0 stored one sign-in for all entries with a URL. It serves each of them
+    /// until that has its own, since a copy of a single-use refresh token would be of no use.
+    url_key: String,
     challenge_file: PathBuf,
+    /// Names the issuer that the entry's client credentials first went to.
+    issuer_file: PathBuf,
 }
 
 impl SignInStore {
-    pub fn new(home: &Home, url: &Url) -> Self {
-        let key = digest(url.as_str());
+    pub fn new(home: &Home, remote: &Remote) -> Self {
+        let url = &remote.url;
+        let key = digest(format!("{url} {}", remote.account));
         Self {
             url: url.clone(),
             vault: Vault::sign_ins(home),
             challenge_file: home.cache().join("challenges").join(&key),
+            issuer_file: home.root().join("issuers").join(&key),
+            url_key: digest(url.as_str()),
             key,
         }
     }
 
+    /// Returns the store in which the entry's current sign-in is, and so where its refresh goes.
+    pub async fn in_use(&self) -> Result<Self, VaultError> {
+        let mut this = self.clone();
+        blocking(move || {
+            let names = this.vault.names()?;
+            if !names.contains(&this.key) && names.contains(&this.url_key) {
+                this.key.clone_from(&this.url_key);
+            }
+            Ok(this)
+        })
+        .await
+    }
+
     /// Reads the sign-in. One that cannot be parsed counts as none.
     pub async fn read(&self) -> Result<Option<SignIn>, VaultError> {
-        let this = self.clone();
+        let this = self.in_use().await?;
         let stored = blocking(move || this.vault.get(&this.key)).await?;
         Ok(stored.and_then(|text| serde_json::from_str(text.expose()).ok()))
     }
@@ -89,13 +114,33 @@ impl SignInStore {
 
     /// Removes the sign-in, and returns whether there was one. Blocks.
     pub fn remove(&self) -> Result<bool, VaultError> {
-        self.vault.remove(&self.key)
+        let _ = std::fs::remove_file(&self.issuer_file);
+        Ok(self.vault.remove(&self.key)? | self.vault.remove(&self.url_key)?)
     }
 
     /// Waits until no other process or instance is refreshing this sign-in. Drop it to unlock.
     pub async fn lock(&self) -> Result<File, VaultError> {
         let this = self.clone();
-        Ok(blocking(move || this.vault.lock(&this.key)).await?)
+        Ok(blocking(move || this.vault.lock(&this.url_key)).await?)
+    }
+
+    /// Refuses an issuer other than the one that the entry's own secret or key has gone to before.
+    pub fn check_issuer(&self, remote: &Remote, issuer: &str) -> Result<(), SignInError> {
+        let oauth = &remote.oauth;
+        let has_secret = oauth.client_secret.is_some() || oauth.private_key.is_some();
+        match files::read_optional(&self.issuer_file).map_err(VaultError::from)? {
+            Some(approved) if has_secret && oauth.issuer.is_none() && approved != issuer => {
+                let [found, approved] = [issuer, &approved].map(|it| text::one_line(it, 200));
+                Err(SignInError::ChangedIssuer { found, approved })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Notes that `issuer` has accepted the entry's client.
+    pub async fn approve_issuer(&self, issuer: &str) -> Result<(), VaultError> {
+        let (path, issuer) = (self.issuer_file.clone(), issuer.to_owned());
+        Ok(blocking(move || files::write_durably(&path, issuer.as_bytes())).await?)
     }
 
     /// Reads the server's last challenge, unless there is none or it was empty.

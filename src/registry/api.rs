@@ -51,14 +51,15 @@ pub struct Api {
 
 impl Api {
     /// Makes a client for the registry at `base`, which may already end in `/v0.1`.
-    pub fn new(base: &str) -> Result<Self, RegistryError> {
+    pub fn new(base: &str, network: &net::Network) -> Result<Self, RegistryError> {
         let base = base.trim_end_matches('/').trim_end_matches("/v0.1");
         let servers =
             Url::parse(&format!("{base}/v0.1/servers")).map_err(|_| RegistryError::BadUrl)?;
         if !net::is_secure(&servers) {
             return Err(RegistryError::BadUrl);
         }
-        let client = net::client_for(&servers)
+        let client = network
+            .client_for(&servers)?
             .https_only(servers.scheme() == "https")
             .timeout(REQUEST_TIME);
         Ok(Self {

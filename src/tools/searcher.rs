@@ -96,6 +96,8 @@ impl Searcher {
 
         let snapshot = &view.snapshot;
         let settings = &view.settings().search;
+        self.embedder
+            .reach_models_through(|| session.sources().network());
         let prepared = self
             .embedder
             .prepare_query(&request.query, &snapshot.index)

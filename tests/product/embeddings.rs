@@ -44,13 +44,13 @@ impl MockServer {
 
     /// Starts an embedding endpoint for which "report a bug" means the same as "create".
     ///
-    /// Like Text Embeddings Inference, it refuses more than 32 texts at a time.
+    /// Like DashScope, it refuses more than 10 texts at a time.
     fn endpoint() -> Self {
         let count = Arc::new(AtomicUsize::new(0));
         let texts = Arc::clone(&count);
         let embed = async move |Json(request): Json<Value>| {
             let inputs = request["input"].as_array().unwrap();
-            if inputs.len() > 32 {
+            if inputs.len() > 10 {
                 return Err(StatusCode::PAYLOAD_TOO_LARGE);
             }
             let mut data = Vec::new();

@@ -52,7 +52,7 @@ pub fn browse(link: &str) {
 }
 
 /// Runs `login a` with `command`, and has `browser` follow the link if one is printed.
-fn run_login(mut command: Command, browser: impl Fn(&str)) -> Ran {
+pub fn run_login(mut command: Command, browser: impl Fn(&str)) -> Ran {
     command.args(["login", "a", "--no-open"]);
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut login = Owned(command.spawn().unwrap());
@@ -220,4 +220,34 @@ fn signing_in_and_refreshing_use_the_proxy_of_the_window() {
     let mut window = Window::open(command_with_proxy(), STATEFUL, json!({}));
     assert_eq!(window.whoami("a")["label"], "a");
     assert_eq!(scratch.journal("a", "refresh_token").len(), 1);
+}
+
+#[test]
+fn a_missing_scope_fails_only_that_call() {
+    let scratch = Scratch::new();
+    let (_server, origin) = protected_server(&scratch);
+    let mut window = signed_in_window(&scratch);
+    set_quirks(&origin, json!({ "missingScope": "admin" }));
+    assert_has(
+        &window.refusal("a::whoami", json!({})),
+        &["`admin`", "mcp-router login a"],
+    );
+    set_quirks(&origin, json!({}));
+    assert_eq!(window.whoami("a")["label"], "a");
+}
+
+#[test]
+fn two_entries_with_one_url_sign_in_apart() {
+    let scratch = Scratch::new();
+    let (_server, origin) = protected_server(&scratch);
+    let entry = json!({ "url": format!("{origin}/mcp") });
+    scratch.serve(json!({ "a": entry, "b": entry }));
+    let mut window = signed_in_window(&scratch);
+    scratch.run(&["restart", "b"]);
+    assert_has(
+        &window.refusal("b::whoami", json!({})),
+        &["mcp-router login b"],
+    );
+    assert_has(&scratch.run(&["logout", "b"]).ok(), &["no sign-in"]);
+    assert_eq!(window.whoami("a")["label"], "a");
 }

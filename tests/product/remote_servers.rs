@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn an_expired_session_is_renewed_once_without_repeating_a_call() {
-    for status in [404, 400] {
+    for status in [404, 400, 401] {
         let scratch = Scratch::new();
         let (_server, origin) = scratch.remote("a", json!({ "expiredStatus": status }));
         scratch.serve(json!({ "a": { "url": format!("{origin}/mcp") } }));
@@ -71,4 +71,21 @@ fn a_new_sse_stream_gets_a_new_handshake() {
     );
     assert_eq!(window.ok("a::echo", json!({ "message": "back" })), "back");
     assert_eq!(scratch.journal("a", "initialize").len(), 2);
+}
+
+#[test]
+fn the_time_to_wait_reaches_the_model() {
+    let busy = async || {
+        (
+            axum::http::StatusCode::TOO_MANY_REQUESTS,
+            [("retry-after", "47")],
+        )
+    };
+    let server = Loopback::serve(axum::Router::new().fallback(busy));
+    let scratch = Scratch::new();
+    scratch.serve(json!({ "a": { "url": format!("{}/mcp", server.origin) } }));
+    assert_has(
+        &scratch.window().refusal("a::echo", json!({})),
+        &["try again after 47 s"],
+    );
 }

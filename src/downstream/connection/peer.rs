@@ -298,7 +298,7 @@ impl Connection {
         // A session outlasts a fault of the network, and the server says when it has not.
         let unless_in_session = failed.filter(|_| !self.output.has_session_id());
         let (ending, error) = match http {
-            HttpError::Refused { .. } => (
+            HttpError::Refused { .. } | HttpError::NeedsScope { .. } => (
                 None,
                 CallError::Rpc(rpc_error(ErrorCode::INTERNAL_ERROR, reason)),
             ),

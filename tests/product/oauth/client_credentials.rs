@@ -164,3 +164,19 @@ fn an_entry_without_a_secret_or_a_key_says_so() {
     let _server = quirky_server(&scratch, json!({}), robot(json!({})));
     assert_login_fails(&scratch, &["either `clientSecret` or `privateKey`"]);
 }
+
+#[test]
+fn a_secret_goes_only_to_the_issuer_that_first_took_it() {
+    let scratch = Scratch::new();
+    let (_server, origin) = quirky_server(&scratch, json!({}), robot_with_secret());
+    log_in(&scratch).ok();
+    let requests = scratch.journal("a", "client_credentials").len();
+    set_quirks(
+        &origin,
+        json!({ "listedPath": "/other", "ownPath": "/other" }),
+    );
+    assert_login_fails(&scratch, &["now names the issuer", "/other"]);
+    assert_eq!(scratch.journal("a", "client_credentials").len(), requests);
+    scratch.run(&["logout", "a"]).ok();
+    log_in(&scratch).ok();
+}

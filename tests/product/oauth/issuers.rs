@@ -83,3 +83,66 @@ fn a_refresh_that_is_refused_in_other_words_asks_for_a_sign_in() {
         &["mcp-router login a"],
     );
 }
+
+#[test]
+fn a_refresh_names_its_scope_if_the_issuer_insists() {
+    let scratch = Scratch::new();
+    let quirks = json!({ "needsRefreshScope": true, "tokens": { "scope": "read" } });
+    let (_server, origin) = quirky_server(&scratch, quirks, json!({}));
+    let mut window = signed_in_window(&scratch);
+    expire_token(&origin);
+    assert_eq!(window.whoami("a")["label"], "a");
+}
+
+#[test]
+fn a_client_authenticates_as_it_was_registered_to() {
+    assert_signs_in_and_refreshes(json!({ "registersForPost": true }));
+}
+
+#[test]
+fn an_issuers_name_may_have_entras_placeholder() {
+    let scratch = Scratch::new();
+    let quirks = json!({ "listedPath": "/common", "ownPath": "/{tenantid}" });
+    let _server = quirky_server(&scratch, quirks, json!({}));
+    signed_in_window(&scratch);
+}
+
+#[test]
+fn the_user_can_name_the_issuer_to_expect() {
+    let scratch = Scratch::new();
+    let quirks = json!({ "listedPath": "/ours", "ownPath": "/theirs" });
+    let (_server, origin) = quirky_server(&scratch, quirks, json!({}));
+    let oauth = json!({ "issuer": format!("{origin}/theirs") });
+    scratch.serve(json!({ "a": { "url": format!("{origin}/mcp"), "oauth": oauth } }));
+    signed_in_window(&scratch);
+    set_quirks(&origin, json!({}));
+    assert_login_fails(&scratch, &["`oauth.issuer` is", "/theirs"]);
+}
+
+#[test]
+fn lasting_access_is_asked_for_beside_the_users_scopes() {
+    let scratch = Scratch::new();
+    let quirks = json!({ "metadata": { "scopes_supported": ["read", "offline_access"] } });
+    let _server = quirky_server(&scratch, quirks, json!({ "scopes": ["read"] }));
+    assert_has(
+        &log_in(&scratch).ok(),
+        &["scope=read+offline_access", "prompt=consent"],
+    );
+}
+
+#[test]
+fn a_sign_in_outlasts_missing_metadata() {
+    let scratch = Scratch::new();
+    let (_server, origin) = protected_server(&scratch);
+    let mut window = signed_in_window(&scratch);
+    expire_token(&origin);
+    set_quirks(&origin, json!({ "hidesMetadata": true }));
+    assert_lacks(
+        &window.refusal("a::whoami", json!({})),
+        &["mcp-router login"],
+    );
+    set_quirks(&origin, json!({}));
+    eventually("the stored token is refreshed", || {
+        text_of(&window.execute("a::whoami", json!({}))).contains(r#""label":"a""#)
+    });
+}

@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod agents;
+mod company;
 mod conformance;
 mod dashboard;
 mod direct;

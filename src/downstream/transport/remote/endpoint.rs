@@ -7,14 +7,14 @@ use std::time::Duration;
 use axum::body::Bytes;
 use parking_lot::Mutex;
 use reqwest::header::{
-    AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, WWW_AUTHENTICATE,
+    AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE,
 };
 use reqwest::{Method as HttpMethod, RequestBuilder, Response, StatusCode, redirect};
 use serde_json::Value;
 use url::{Origin, Url};
 
 use crate::base::home::Home;
-use crate::base::{blocking, limits, net};
+use crate::base::{blocking, limits};
 use crate::launch::Remote;
 use crate::oauth::Authorizer;
 use crate::oauth::HttpError;
@@ -44,13 +44,15 @@ impl Endpoint {
         let headers = configured_headers(remote)?;
         let has_credentials =
             headers.contains_key(AUTHORIZATION) || remote.url.password().is_some();
-        let builder = net::client_with_proxies(&remote.url, &remote.proxies)?
+        let (network, url) = (remote.network.clone(), remote.url.clone());
+        let client = blocking(move || network.client_for(&url))
+            .await?
             .default_headers(headers)
             .redirect(redirects_within(remote.url.origin()))
             // A load balancer finds a session's node by its cookie.
             .cookie_store(true)
-            .pool_idle_timeout(IDLE_CONNECTION_TIME);
-        let client = blocking(move || builder.build()).await?;
+            .pool_idle_timeout(IDLE_CONNECTION_TIME)
+            .build()?;
         let authorizer = if has_credentials {
             None
         } else {
@@ -81,7 +83,7 @@ impl Endpoint {
             request.send()
         };
         let Some(authorizer) = &self.authorizer else {
-            return Ok(send_with(None).await?);
+            return unless_told_to_wait(send_with(None).await?).await;
         };
         let token = authorizer.token();
         let mut response = send_with(token.as_ref()).await?;
@@ -95,7 +97,13 @@ impl Endpoint {
         if let Some(challenge) = sign_in_challenge(&response) {
             return Err(authorizer.refusal(response.status(), challenge));
         }
-        Ok(response)
+        unless_told_to_wait(response).await
+    }
+
+    pub fn has_token(&self) -> bool {
+        self.authorizer
+            .as_ref()
+            .is_some_and(|it| it.token().is_some())
     }
 
     /// Notes which of a tool's parameters go into headers.
@@ -171,6 +179,26 @@ fn sign_in_challenge(response: &Response) -> Option<&str> {
         StatusCode::FORBIDDEN if challenge.contains("insufficient_scope") => Some(challenge),
         _ => None,
     }
+}
+
+/// Turns a refusal that says when to try again into an error that says so too.
+async fn unless_told_to_wait(response: Response) -> Result<Response, HttpError> {
+    let status = response.status();
+    let header = response.headers().get(RETRY_AFTER);
+    let Some(when) = header
+        .and_then(|it| it.to_str().ok())
+        .filter(|_| status.as_u16() >= 400)
+    else {
+        return Ok(response);
+    };
+    let unit = if when.parse::<u64>().is_ok() {
+        " s"
+    } else {
+        ""
+    };
+    let mut reason = format!("try again after {when}{unit}. ").into_bytes();
+    reason.extend(read_body(response).await?);
+    Err(HttpError::from_status(status, &reason))
 }
 
 /// Gives a request a body that is JSON already.

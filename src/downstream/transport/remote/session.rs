@@ -137,7 +137,10 @@ impl HttpSession {
             .filter(is_stateless);
         let mirrored = stateless.map(|params| self.endpoint.stateless_headers(name, params));
         message.leave();
-        let response = self.post(message.line, mirrored).await?;
+        let response = match self.post(message.line, mirrored).await {
+            Ok(response) => response,
+            Err(error) => return Err(self.reinterpret(error, method).await),
+        };
         if method == Some(Method::Initialize)
             && let Some(session_id) = response.headers().get(headers::SESSION)
         {
@@ -159,6 +162,26 @@ impl HttpSession {
                 self.follow_reply_stream(response, id).await
             }
             _ => self.read_reply(response, id).await,
+        }
+    }
+
+    /// Tells what a server's demand for a sign-in really stands for.
+    async fn reinterpret(&self, error: HttpError, method: Option<Method>) -> HttpError {
+        let is_for_one_item = matches!(
+            method,
+            Some(Method::CallTool | Method::GetPrompt | Method::ReadResource)
+        );
+        match error {
+            HttpError::NeedsScope { .. } if !is_for_one_item => HttpError::NeedsAuth,
+            // It opened the session with no token. A new handshake shows whether it now wants one.
+            HttpError::NeedsAuth
+                if self.has_id()
+                    && !self.endpoint.has_token()
+                    && self.ping_confirms_expiry().await =>
+            {
+                HttpError::SessionExpired
+            }
+            other => other,
         }
     }
 
@@ -217,8 +240,9 @@ impl HttpSession {
         let id = fastrand::u32(1 << 30..1 << 31);
         let method = Method::Ping.as_str();
         let ping = json!({ "jsonrpc": "2.0", "id": id, "method": method });
-        let Ok(response) = self.post(to_line(&ping), None).await else {
-            return false;
+        let response = match self.post(to_line(&ping), None).await {
+            Ok(response) => response,
+            Err(error) => return matches!(error, HttpError::NeedsAuth),
         };
         let status = response.status();
         if !status.is_client_error() {
@@ -283,7 +307,16 @@ impl HttpSession {
             }
         };
         let response = self.request(HttpMethod::GET, fill).await?;
-        let is_stream = response.status().is_success() && events::is_stream(&response);
+        let status = response.status();
+        let is_passing = (status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED)
+            || matches!(
+                status,
+                StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS
+            );
+        if is_passing {
+            return Err(HttpError::from_status(status, &[]));
+        }
+        let is_stream = status.is_success() && events::is_stream(&response);
         Ok(is_stream.then_some(response))
     }
 
@@ -338,7 +371,7 @@ fn negotiated_revision(message: &Message) -> Option<String> {
 
 /// Whether a response says that the server no longer knows the session.
 ///
-/// The specification says 404. Many servers say 400, but then with no reply to the request itself.
+/// The specification says 404. Many servers say 400 or 401, but then with no reply to the request itself.
 fn says_session_is_gone(status: StatusCode, body: &[u8]) -> bool {
     let reply: Value = serde_json::from_slice(body).unwrap_or_default();
     let message = reply["error"]["message"].as_str().unwrap_or_default();
@@ -346,5 +379,8 @@ fn says_session_is_gone(status: StatusCode, body: &[u8]) -> bool {
     let is_about_the_request = reply["id"].is_number()
         && !message.contains("session")
         && !message.contains("not initialized");
-    matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) && !is_about_the_request
+    matches!(
+        status,
+        StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED
+    ) && !is_about_the_request
 }
