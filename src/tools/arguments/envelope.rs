@@ -4,12 +4,47 @@
 use serde_json::Value;
 
 use crate::base::{Json, ToolId, text};
+use crate::catalog::Tool;
+use crate::catalog::schema::parameters;
 use crate::session::Failure;
 use crate::tools::results::Filter;
 
 const ID_KEYS: [&str; 4] = ["id", "tool_id", "tool", "name"];
 const ARGUMENT_KEYS: [&str; 2] = ["arguments", "arguments_json"];
 const MISNAMED: [&str; 4] = ["args", "params", "parameters", "input"];
+
+/// Cline and n8n add these to every call, after the model has written it.
+const OF_HOSTS: [&str; 2] = ["task_progress", "toolCallId"];
+/// n8n adds these too. Without its `toolCallId` they may be a tool's parameters.
+const OF_N8N: [&str; 4] = ["action", "chatInput", "sessionId", "tool"];
+
+/// Refuses arguments that are inside a second envelope, with which the tool would run on its defaults.
+pub fn check_unwrapped(tool: &Tool, arguments: &Value) -> Result<(), Failure> {
+    let is_parameter = |name: &str| {
+        let schema = tool.input_schema();
+        parameters(schema, schema).iter().any(|it| it.name == name)
+    };
+    let holds_parameters = |value: &Value| {
+        super::as_object(value.clone()).is_ok_and(|inner| inner.keys().any(|it| is_parameter(it)))
+    };
+    let is_envelope = |key: &&str| {
+        arguments
+            .get(key)
+            .is_some_and(|it| !is_parameter(key) && holds_parameters(it))
+    };
+    match ARGUMENT_KEYS.into_iter().chain(MISNAMED).find(is_envelope) {
+        Some(key) => Err(refuse(&format!(
+            "The tool's arguments are wrapped in a further `{key}`"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn refuse(problem: &str) -> Failure {
+    Failure::Invalid(format!(
+        r#"{problem}. Call it as {{"id": "SERVER::TOOL", "arguments": {{"name": "value"}}}}."#
+    ))
+}
 
 fn is_blank(value: &Value) -> bool {
     value.is_null()
@@ -57,11 +92,6 @@ pub fn take_filter(fields: &mut Json) -> Result<Filter, Failure> {
 
 /// Takes the tool's id and its arguments out of the arguments of `execute_tool`.
 pub fn open(mut fields: Json) -> Result<(String, Value), Failure> {
-    let refuse = |problem: &str| {
-        Failure::Invalid(format!(
-            r#"{problem}. Call it as {{"id": "SERVER::TOOL", "arguments": {{"name": "value"}}}}."#
-        ))
-    };
     let id = take_id(&mut fields);
     let candidates = ARGUMENT_KEYS.map(|key| fields.shift_remove(key));
     let mut given = candidates
@@ -84,7 +114,13 @@ pub fn open(mut fields: Json) -> Result<(String, Value), Failure> {
             Ok((id, fields.into()))
         }
         (Some(id), Some(arguments)) => {
-            if let Some((stray, _)) = fields.iter().find(|(_, value)| !value.is_null()) {
+            let is_from_n8n = fields.contains_key("toolCallId");
+            let is_hosts =
+                |key: &str| OF_HOSTS.contains(&key) || (is_from_n8n && OF_N8N.contains(&key));
+            if let Some((stray, _)) = fields
+                .iter()
+                .find(|(key, value)| !value.is_null() && !is_hosts(key))
+            {
                 let stray = text::one_line(stray, 50);
                 return Err(refuse(&format!(
                     "`{stray}` stands beside `arguments`, and belongs inside"
@@ -111,6 +147,8 @@ mod tests {
         for given in [
             json!({ "id": "s::t", "arguments": { "a": 1 }, "arguments_json": "" }),
             json!({ "tool_id": "s::t", "a": 1 }),
+            json!({ "id": "s::t", "arguments": { "a": 1 }, "toolCallId": "1", "sessionId": "2" }),
+            json!({ "id": "s::t", "arguments": { "a": 1 }, "task_progress": "- [x] Look" }),
             json!({ "arguments": { "id": "s::t", "arguments": { "a": 1 } } }),
             json!({ "arguments": { "tool_id": "s::t", "a": 1 } }),
         ] {
@@ -134,6 +172,27 @@ mod tests {
                     .unwrap_err()
                     .to_string()
                     .contains(r#"{"id": "SERVER::TOOL""#)
+            );
+        }
+    }
+
+    #[test]
+    fn a_second_envelope_is_refused_unless_it_is_a_parameter() {
+        let schema = json!({ "properties": { "dry": {}, "input": {} } });
+        let tool = Tool::standalone(&json!({ "name": "t", "inputSchema": schema }));
+        for (given, is_refused) in [
+            (
+                json!({ "name": "s::t", "arguments": { "dry": true } }),
+                true,
+            ),
+            (json!({ "parameters": r#"{"dry": true}"# }), true),
+            (json!({ "input": { "dry": true } }), false),
+            (json!({ "params": { "other": 1 } }), false),
+        ] {
+            assert_eq!(
+                check_unwrapped(&tool, &given).is_err(),
+                is_refused,
+                "{given}"
             );
         }
     }

@@ -64,6 +64,7 @@ pub fn cost_of_check(tool: &Tool, arguments: &Value) -> usize {
 ///
 /// The error names each faulty field and shows the tool's signature, but never a value.
 pub fn check(tool: &Tool, arguments: &mut Value) -> Result<Confidence, Failure> {
+    envelope::check_unwrapped(tool, arguments)?;
     let schema = tool.input_schema();
     let mut verdict = validate(arguments, schema);
     if !verdict.problems.is_empty() {
@@ -155,7 +156,7 @@ fn fix(value: &mut Value, schemas: &[&Value], root: &Value) {
     let any_allows = |kind| schemas.iter().any(|schema| allows_kind(schema, kind));
     if let Value::String(text) = value
         && !any_allows("string")
-        && let Ok(decoded) = wire::parse_tree(text)
+        && let Some(decoded) = decode(text)
         && any_allows(type_of(&decoded))
     {
         *value = decoded;
@@ -175,6 +176,15 @@ fn fix(value: &mut Value, schemas: &[&Value], root: &Value) {
             is_required || !is_placeholder(field, &branches(&inner, root))
         }),
         _ => {}
+    }
+}
+
+/// Reads JSON, or a boolean as Python writes it.
+fn decode(text: &str) -> Option<Value> {
+    match text {
+        "True" | "TRUE" => Some(true.into()),
+        "False" | "FALSE" => Some(false.into()),
+        _ => wire::parse_tree(text).ok(),
     }
 }
 
@@ -214,9 +224,8 @@ mod tests {
 
     #[test]
     fn decodes_only_where_a_string_cannot_be_meant() {
-        let given = json!({ "fields": "{\"a\":\"1\"}", "content": "{\"a\":1}", "either": "5", "list": ["true"], "count": null });
-        let meant =
-            json!({ "fields": { "a": 1 }, "content": "{\"a\":1}", "either": "5", "list": [true] });
+        let given = json!({ "fields": "{\"a\":\"1\"}", "content": "{\"a\":1}", "either": "5", "list": ["true", "False"], "count": null });
+        let meant = json!({ "fields": { "a": 1 }, "content": "{\"a\":1}", "either": "5", "list": [true, false] });
         assert_eq!(checked(schema(), given), Ok(meant));
     }
 

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -75,20 +76,61 @@ fn spell_out_excess_links(blocks: &mut [Value], limit: usize) {
     }
 }
 
-/// Takes the blocks out of a result. Returns their text as one, and the blocks that have none.
-fn take_content(result: &mut Payload) -> (String, Vec<Value>) {
+/// The blocks of a result.
+#[derive(Default)]
+struct Content {
+    /// That of all blocks, as one.
+    text: String,
+    /// Where the longest block stands in it.
+    longest: Range<usize>,
+    /// The blocks that have no text.
+    others: Vec<Value>,
+}
+
+fn take_content(result: &mut Payload) -> Content {
     let mut whole: Option<String> = None;
-    let mut others = Vec::new();
+    let mut content = Content::default();
     for mut block in result.items_mut("content").iter_mut().map(Value::take) {
+        let start = whole.as_ref().map_or(0, |it| it.len() + 1);
+        if let Some(text) = text_in(&block).filter(|it| it.len() > content.longest.len()) {
+            content.longest = start..start + text.len();
+        }
         match (text_in(&block), &mut whole) {
-            (None, _) => others.push(block),
+            (None, _) => content.others.push(block),
             (Some(text), Some(whole)) => whole.extend(["\n", text]),
             // The first is moved and not copied, since it is usually all there is.
             (Some(text), None) if block["type"] != "text" => whole = Some(text.to_owned()),
             (Some(_), None) => whole = String::deserialize(block["text"].take()).ok(),
         }
     }
-    (whole.unwrap_or_default(), others)
+    content.text = whole.unwrap_or_default();
+    content
+}
+
+impl Content {
+    /// Joins the text and the structured content. Returns that, and the blocks that have no text.
+    fn join(self, mut structured: Option<String>) -> (WholeResult, Vec<Value>) {
+        // Some servers repeat their images in the structure.
+        let encoded = self
+            .others
+            .iter()
+            .filter_map(|it| it["data"].as_str().or(it["resource"]["blob"].as_str()));
+        for data in encoded.filter(|it| !it.is_empty()) {
+            structured = structured.map(|it| it.replace(&format!("\"{data}\""), r#""(attached)""#));
+        }
+        let has_several = self.longest.len() < self.text.len();
+        let mut whole = join(self.text, structured);
+        // A status line may stand beside the JSON. Several JSON blocks stay a stream of values.
+        let is_stream = |text| {
+            serde_json::Deserializer::from_str(text)
+                .into_iter::<IgnoredAny>()
+                .all(|it| it.is_ok())
+        };
+        if has_several && !is_stream(whole.json()) && is_json(&whole.text[self.longest.clone()]) {
+            whole.json = self.longest;
+        }
+        (whole, self.others)
+    }
 }
 
 /// Whether a result's text says all that its structured content does, given as compact JSON.
@@ -145,11 +187,11 @@ impl Results {
             return result;
         }
 
-        let (text, others) = take_content(&mut result);
         if oversized_structure.is_some() {
             result.remove("structuredContent");
         }
-        let mut content = self.first_page(join(text, oversized_structure), limit);
+        let (whole, others) = take_content(&mut result).join(oversized_structure);
+        let mut content = self.first_page(whole, limit);
         content.splice(1..1, others);
         result.insert("content", content);
         result
@@ -172,8 +214,8 @@ impl Results {
     /// Narrows a tool's result down. The whole is kept, so that the tool need not run again.
     pub async fn filter(&self, mut result: Payload, filter: &Filter, limit: usize) -> Payload {
         spell_out_excess_links(result.items_mut("content"), 0);
-        let (text, others) = take_content(&mut result);
-        let whole = Arc::new(join(text, result.json_of("structuredContent")));
+        let (whole, others) = take_content(&mut result).join(result.json_of("structuredContent"));
+        let whole = Arc::new(whole);
         result.remove("structuredContent");
         let handle = self.store.keep(Arc::clone(&whole));
 
@@ -328,5 +370,25 @@ mod tests {
         assert!(repeats(r#"{"b":"中","a":[1,2]}"#, structured));
         assert!(!repeats(r#"{"a":[1,2]}"#, structured));
         assert!(!repeats("2 rows", structured));
+    }
+
+    #[test]
+    fn json_is_found_beside_a_status_line() {
+        let mut result =
+            object! { "content": [text_block("Done."), text_block(r#"{"rows":2}"#)] }.into();
+        assert_eq!(
+            take_content(&mut result).join(None).0.json(),
+            r#"{"rows":2}"#
+        );
+    }
+
+    #[test]
+    fn an_image_that_the_structure_repeats_does_not_become_text() {
+        let blocks = json!([{ "type": "image", "data": "A".repeat(500) }]);
+        let result = object! { "content": blocks, "structuredContent": { "result": blocks } };
+        let results = Results::new(Spawner::new(Path::new("unused")));
+        let cut = results.cut(result.into(), 100).into_tree();
+        let rest = text_block(r#"{"result":[{"type":"image","data":"(attached)"}]}"#);
+        assert_eq!(cut["content"], json!([rest, blocks[0]]));
     }
 }
