@@ -119,6 +119,18 @@ fn card(id: &str, definition: &Value) -> String {
 }
 
 impl Tool {
+    /// Writes its card with only the required parameters, and no description.
+    pub fn brief_card(&self) -> String {
+        let schema = self.input_schema();
+        let all = schema::parameters(schema, schema);
+        let needed = all.iter().filter(|it| it.is_required).take(CARD_PARAMETERS);
+        let mut names = Vec::from_iter(needed.map(|it| text::one_line(it.name, 60) + "*"));
+        if names.len() < all.len() {
+            names.push("…".to_owned());
+        }
+        format!("- [{}] ({})", self.id, names.join(", "))
+    }
+
     /// Makes a tool from its definition. `parsed` is `definition` as a tree.
     pub(super) fn new(
         id: ToolId,

@@ -32,7 +32,7 @@ fn a_few_cards_are_followed_by_dozens_of_names() {
     let scratch = widget_servers(30);
     let mut window = scratch.window().settled();
     let reply = window.search_text(json!({ "query": "polish" }));
-    assert_eq!((count_cards(&reply), named_ids(&reply).len()), (3, 45));
+    assert_eq!((count_cards(&reply), named_ids(&reply).len()), (3 + 5, 40));
     assert!(reply.len() < 2000, "{reply}");
     window.ok(named_ids(&reply).last().unwrap(), json!({}));
 }
@@ -105,7 +105,7 @@ fn no_tool_is_ruled_out_while_a_server_has_not_been_listed() {
     scratch.serve(json!({ "slow": slow }));
     let reply = scratch.window().search_text(json!({ "query": "zebra" }));
     assert_has(&reply, &["Still starting"]);
-    assert_lacks(&reply, &["No tool matches", "no tool does this"]);
+    assert_lacks(&reply, &["No tool matches", "unlikely to find more"]);
 }
 
 #[test]
@@ -141,4 +141,18 @@ fn interleaved_searches_each_record_their_own_choice() {
         scratch.sql("SELECT chosen_id FROM searches ORDER BY query"),
         json!([{ "chosen_id": "a::echo" }, { "chosen_id": null }])
     );
+}
+
+#[test]
+fn the_next_few_tools_have_their_required_parameters_and_their_mark() {
+    let schema = json!({ "properties": { "id": {}, "depth": {} }, "required": ["id"] });
+    let more = json!({ "inputSchema": schema, "annotations": { "readOnlyHint": true } });
+    let tools =
+        Vec::from_iter((0..4).map(|n| with(tool(&format!("w{n}"), "Polish it"), more.clone())));
+    let scratch = Scratch::with_fixture(json!({ "offers": { "tools": tools } }));
+    let reply = scratch
+        .window()
+        .settled()
+        .search_text(json!({ "query": "polish" }));
+    assert!(reply.ends_with("] (id*, …) [read-only]"), "{reply}");
 }

@@ -19,8 +19,10 @@ pub use types::{Reader, SearchRequest, SearchResult, SearchResults};
 const CARDS: usize = 8;
 const CARDS_BEFORE_NAMES: usize = 3;
 const NAMES: usize = 45;
+/// How many of those also get their required parameters, so that a model need not guess them.
+const BRIEF_CARDS: usize = 5;
 /// Names are left out from the end so that a reply stays within this, but for the first few.
-const REPLY_BYTES: usize = 1900;
+const REPLY_BYTES: usize = 1990;
 const MIN_NAMES: usize = 24;
 const SIGNED_CARDS: usize = 3;
 /// For all signatures together. The first is always shown.
@@ -128,7 +130,9 @@ impl Findings<'_> {
             self.add_signatures(&mut cards, &mut budget);
         }
 
-        let used_bytes = cards.iter().map(|it| it.card.len() + 1).sum();
+        let warning = self.warning(best_fit);
+        let lines = cards.iter().map(|it| it.card.as_str()).chain(warning);
+        let used_bytes = lines.map(|it| it.len() + 1).sum();
         let others = &others[..if is_cut {
             0
         } else {
@@ -159,7 +163,7 @@ impl Findings<'_> {
                 .collect(),
             results: SearchResults {
                 tools: cards,
-                warning: self.warning(best_fit).map(str::to_owned),
+                warning: warning.map(str::to_owned),
                 more,
                 notes,
             },
@@ -184,7 +188,7 @@ impl Findings<'_> {
             }
             None => "No tool matches these words. Try others, or an empty query to list all tools.",
             Some(Relevance::Poor) if self.basis == Basis::Meaning => {
-                "No good match: probably no tool does this. The nearest are:"
+                "No close match. Use one of these if it fits; other words are unlikely to find more."
             }
             Some(Relevance::Poor | Relevance::Doubtful) => {
                 "No close match. If none of these fits, try other words."
@@ -194,12 +198,7 @@ impl Findings<'_> {
 
     fn describe(&self, hit: &Hit) -> SearchResult {
         let tool = self.tool(hit);
-        let mut card = tool.card.to_string();
-        if tool.is_read_only {
-            card += " [read-only]";
-        } else if tool.is_destructive {
-            card += " [destructive]";
-        }
+        let mut card = format!("{}{}", tool.card, mark_of(tool));
         if self.failing.iter().any(|name| **name == *tool.server) {
             card += " [its server is failing]";
         }
@@ -239,8 +238,18 @@ impl Findings<'_> {
         mut used_bytes: usize,
         budget: &mut Budget,
     ) -> (usize, Vec<String>) {
+        let mut lines = Vec::new();
+        for tool in hits.iter().take(BRIEF_CARDS).map(|hit| self.tool(hit)) {
+            let line = format!("{}{}", tool.brief_card(), mark_of(tool));
+            if !budget.take(&line) {
+                return (lines.len(), lines);
+            }
+            used_bytes += line.len() + 1;
+            lines.push(line);
+        }
+        let (briefed, hits) = (lines.len(), &hits[lines.len()..]);
         if hits.is_empty() || !budget.take(NAMES_HEADING) {
-            return (0, Vec::new());
+            return (briefed, lines);
         }
         used_bytes += NAMES_HEADING.len();
         let mut named = Vec::<&Arc<Tool>>::new();
@@ -248,15 +257,29 @@ impl Findings<'_> {
             let starts_line = named.iter().all(|other| other.server != tool.server);
             let text = format!(", {}", if starts_line { &*tool.id } else { &*tool.name });
             used_bytes += text.len();
-            if (used_bytes > REPLY_BYTES && named.len() >= MIN_NAMES) || !budget.take(&text) {
+            if (used_bytes > REPLY_BYTES && briefed + named.len() >= MIN_NAMES)
+                || !budget.take(&text)
+            {
                 break;
             }
             named.push(tool);
         }
-        let mut lines = directory::lines_by_server(named.iter().map(|tool| &tool.id));
-        if !lines.is_empty() {
-            lines.insert(0, NAMES_HEADING.to_owned());
+        if !named.is_empty() {
+            lines.push(NAMES_HEADING.to_owned());
+            lines.extend(directory::lines_by_server(
+                named.iter().map(|tool| &tool.id),
+            ));
         }
-        (named.len(), lines)
+        (briefed + named.len(), lines)
+    }
+}
+
+fn mark_of(tool: &Tool) -> &'static str {
+    if tool.is_read_only {
+        " [read-only]"
+    } else if tool.is_destructive {
+        " [destructive]"
+    } else {
+        ""
     }
 }
