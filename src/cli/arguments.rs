@@ -82,6 +82,12 @@ pub enum Command {
     Add(Box<Addition>),
     /// Find servers in the MCP registry
     Registry(RegistrySearch),
+    /// Move pinned servers to their latest release in the MCP registry
+    Update {
+        server: Option<String>,
+        #[command(flatten)]
+        consent: Consent,
+    },
     /// Remove a server
     Remove { server: String },
     /// Switch a server or a tool on

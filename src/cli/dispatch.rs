@@ -113,6 +113,9 @@ fn execute(
         }
         Command::Add(addition) => add::run(&invocation()?, *addition)?,
         Command::Registry(search) => registry::search(&invocation()?, search)?,
+        Command::Update { server, consent } => {
+            super::update::run(&invocation()?, server.as_deref(), consent)?
+        }
         Command::Remove { server } => config_edits::remove(&invocation()?, &server)?,
         Command::Enable { target } => config_edits::switch(&invocation()?, &target, true)?,
         Command::Disable { target } => config_edits::switch(&invocation()?, &target, false)?,

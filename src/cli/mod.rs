@@ -27,6 +27,7 @@ mod tokens;
 mod tools;
 mod trial;
 mod uninstall;
+mod update;
 
 pub use dispatch::run;
 pub(crate) use error::{CliError, Outcome};

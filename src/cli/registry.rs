@@ -13,12 +13,16 @@ use crate::search::Synonyms;
 
 /// Makes a client for the config's registry.
 pub fn api(invocation: &Invocation, config: &Config) -> Outcome<Api> {
+    Ok(Api::new(&url(invocation, config)?, &invocation.network()?)?)
+}
+
+fn url(invocation: &Invocation, config: &Config) -> Outcome<String> {
     let url = invocation
         .variable_sources()?
         .expand(&config.settings.registry.url, config.folder())
         .map_err(|error| CliError::Usage(format!("registry.url: {error}")))?;
     credentials::conceal_in_url(&url);
-    Ok(Api::new(&url, &invocation.network()?)?)
+    Ok(url)
 }
 
 pub fn search(invocation: &Invocation, request: RegistrySearch) -> Outcome {
@@ -30,7 +34,7 @@ pub fn search(invocation: &Invocation, request: RegistrySearch) -> Outcome {
         )));
     }
     let config = invocation.config()?;
-    let catalog = current_catalog(invocation, &api(invocation, &config)?, request.refresh)?;
+    let catalog = catalog(invocation, &config, request.refresh)?;
     let synonyms = Synonyms::new(&config.settings.search.synonyms);
     let found = catalog.search(
         &query,
@@ -49,17 +53,18 @@ pub fn search(invocation: &Invocation, request: RegistrySearch) -> Outcome {
 }
 
 /// Returns the local copy, refreshed if it is old. An old copy will do if the registry fails.
-fn current_catalog(invocation: &Invocation, api: &Api, must_refresh: bool) -> Outcome<Catalog> {
+pub fn catalog(invocation: &Invocation, config: &Config, must_refresh: bool) -> Outcome<Catalog> {
     invocation.home.create()?;
-    let mut catalog = Catalog::load(&invocation.home, api);
+    let mut catalog = Catalog::load(&invocation.home, &url(invocation, config)?)?;
     if catalog.is_fresh() && !must_refresh {
         return Ok(catalog);
     }
+    let api = api(invocation, config)?;
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
     let show_progress =
         |count| spinner.set_message(format!("reading the registry: {count} servers"));
     show_progress(0);
-    let outcome = trial::block_on(catalog.refresh(api, show_progress))?;
+    let outcome = trial::block_on(catalog.refresh(&api, show_progress))?;
     drop(spinner);
     match (outcome, catalog.refreshed) {
         (Ok(()), _) => {}

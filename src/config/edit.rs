@@ -286,6 +286,27 @@ impl Draft {
             .try_for_each(|(key, value)| self.put(&child_place(place, key), Some(value)))
     }
 
+    /// Replaces the version at the end of one of a server's arguments.
+    pub fn replace_version(
+        &mut self,
+        name: &str,
+        position: usize,
+        from: &str,
+        to: &str,
+    ) -> Result<(), EditError> {
+        let place = child_place(&self.place_of(name)?, "args");
+        let mut args = self.document.get(&place).cloned().unwrap_or_default();
+        let Some(package) = args
+            .get(position)
+            .and_then(Value::as_str)
+            .and_then(|it| it.strip_suffix(from))
+        else {
+            return Err(self.cannot_edit(format!("the `args` of `{name}` do not have {from}")));
+        };
+        args[position] = format!("{package}{to}").into();
+        self.put(&place, Some(&args))
+    }
+
     /// Removes a server's entry, wherever it stands.
     pub fn remove_server(&mut self, name: &str) -> Result<(), EditError> {
         self.put(&self.place_of(name)?, None)

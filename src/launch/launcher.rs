@@ -266,7 +266,7 @@ mod tests {
             env: Env::new(),
         };
         let question = Launcher::of(&program)?.question(Path::new("/stub"));
-        Some(question.args.join(" ".as_ref()).into_string().unwrap())
+        question.args.join(" ".as_ref()).into_string().ok()
     }
 
     #[test]

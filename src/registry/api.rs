@@ -11,6 +11,7 @@ use super::model::Record;
 use crate::base::{limits, net, text};
 
 const REQUEST_TIME: Duration = Duration::from_secs(60);
+const RETRY_WAITS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 /// The most that the official registry gives.
 const PAGE_SIZE: &str = "100";
 
@@ -30,6 +31,18 @@ pub enum RegistryError {
     Endless,
 }
 
+impl RegistryError {
+    /// Whether the same request may succeed later.
+    pub(super) fn may_pass(&self) -> bool {
+        match self {
+            Self::Refused { status, .. } => {
+                status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS
+            }
+            other => matches!(other, Self::Unreachable(_)),
+        }
+    }
+}
+
 impl From<reqwest::Error> for RegistryError {
     fn from(error: reqwest::Error) -> Self {
         Self::Unreachable(net::cause(error))
@@ -46,18 +59,13 @@ pub(super) struct Page {
 pub struct Api {
     client: reqwest::Client,
     /// The address of the list of servers.
-    pub(super) servers: Url,
+    servers: Url,
 }
 
 impl Api {
     /// Makes a client for the registry at `base`, which may already end in `/v0.1`.
     pub fn new(base: &str, network: &net::Network) -> Result<Self, RegistryError> {
-        let base = base.trim_end_matches('/').trim_end_matches("/v0.1");
-        let servers =
-            Url::parse(&format!("{base}/v0.1/servers")).map_err(|_| RegistryError::BadUrl)?;
-        if !net::is_secure(&servers) {
-            return Err(RegistryError::BadUrl);
-        }
+        let servers = list_url(base)?;
         let client = network
             .client_for(&servers)?
             .https_only(servers.scheme() == "https")
@@ -103,7 +111,14 @@ impl Api {
             .extend_pairs([("version", "latest"), ("limit", PAGE_SIZE)])
             .extend_pairs(updated_since.map(|time| ("updated_since", format!("{time:.0}"))))
             .extend_pairs(cursor.map(|cursor| ("cursor", cursor)));
-        let reply = self.get(url).await?;
+        let mut outcome = self.get(url.clone()).await;
+        for wait in RETRY_WAITS {
+            if outcome.as_ref().is_err_and(RegistryError::may_pass) {
+                tokio::time::sleep(wait).await;
+                outcome = self.get(url.clone()).await;
+            }
+        }
+        let reply = outcome?;
         if reply.get("servers").or(reply.get("metadata")).is_none() {
             return Err(unreadable("it has no list of servers"));
         }
@@ -140,6 +155,13 @@ impl Api {
         drop_nulls(&mut reply);
         Ok(reply)
     }
+}
+
+/// Returns the address of the list of servers in the registry at `base`.
+pub(super) fn list_url(base: &str) -> Result<Url, RegistryError> {
+    let base = base.trim_end_matches('/').trim_end_matches("/v0.1");
+    let url = Url::parse(&format!("{base}/v0.1/servers")).ok();
+    url.filter(net::is_secure).ok_or(RegistryError::BadUrl)
 }
 
 fn unreadable(cause: impl ToString) -> RegistryError {

@@ -7,10 +7,13 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::api::{Api, RegistryError};
+use super::api::{Api, RegistryError, list_url};
+use super::launcher::Launcher;
 use super::model::{Record, Status};
+use super::update::Update;
 use crate::base::home::Home;
 use crate::base::{digest, files, limits, text};
+use crate::config::package::program_name;
 use crate::search::{Document, Index, Query, Search, Segment, Synonyms, rank};
 
 /// How long a copy is used without asking for changes.
@@ -28,6 +31,8 @@ pub struct Summary {
     pub status: Status,
     /// The kinds of package that it comes as, such as `npm`, and `remote` if it has a URL.
     pub sources: Vec<String>,
+    /// The launcher and the pinned name of each package that the router can run.
+    pub pins: Vec<(String, String)>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -35,20 +40,22 @@ pub struct Catalog {
     /// When the last complete refresh began.
     pub refreshed: Option<Timestamp>,
     servers: BTreeMap<String, Summary>,
+    /// When a refresh began that has not ended, and the cursor of its next page.
+    unfinished: Option<(Timestamp, String)>,
     #[serde(skip)]
     path: PathBuf,
 }
 
 impl Catalog {
     /// Reads the copy of this registry. One that is missing or damaged counts as empty.
-    pub fn load(home: &Home, api: &Api) -> Self {
-        let name = format!("{}.json", digest(api.servers.as_str()));
+    pub fn load(home: &Home, base: &str) -> Result<Self, RegistryError> {
+        let name = format!("{}.json", digest(list_url(base)?.as_str()));
         let path = home.root().join("registry").join(name);
         let stored = std::fs::read(&path).unwrap_or_default();
-        Self {
+        Ok(Self {
             path,
             ..serde_json::from_slice(&stored).unwrap_or_default()
-        }
+        })
     }
 
     pub fn is_fresh(&self) -> bool {
@@ -64,11 +71,25 @@ impl Catalog {
         api: &Api,
         on_page: impl Fn(usize),
     ) -> Result<(), RegistryError> {
-        let began = Timestamp::now();
+        let outcome = self.fetch_changes(api, on_page).await;
+        if !outcome.as_ref().is_err_and(RegistryError::may_pass) {
+            self.unfinished = None;
+        }
+        // A copy that cannot be saved is fetched again next time.
+        let _ = files::write_cache(&self.path, &serde_json::to_vec(self).unwrap_or_default());
+        outcome
+    }
+
+    async fn fetch_changes(
+        &mut self,
+        api: &Api,
+        on_page: impl Fn(usize),
+    ) -> Result<(), RegistryError> {
+        let (began, mut cursor) = self.unfinished.clone().unzip();
+        let began = began.unwrap_or_else(Timestamp::now);
         let since = self
             .refreshed
             .and_then(|then| then.min(began).checked_sub(OVERLAP).ok());
-        let mut cursor = None;
         let mut used_cursors = HashSet::new();
         loop {
             let page = api.page(since, cursor.as_deref()).await?;
@@ -82,11 +103,10 @@ impl Catalog {
             if !used_cursors.insert(next.clone()) || used_cursors.len() > limits::PAGES_PER_LIST {
                 return Err(RegistryError::Endless);
             }
+            self.unfinished = Some((began, next.clone()));
             cursor = Some(next);
         }
         self.refreshed = Some(began);
-        // A copy that cannot be saved is fetched again next time.
-        let _ = files::write_cache(&self.path, &serde_json::to_vec(self).unwrap_or_default());
         Ok(())
     }
 
@@ -98,12 +118,20 @@ impl Catalog {
             if self
                 .servers
                 .get(&server.name)
-                .is_some_and(|it| it.version == server.version)
+                .is_some_and(|it| !is_superseded || it.version == server.version)
             {
                 self.servers.remove(&server.name);
             }
             return;
         }
+        let pin_of = |package| {
+            let launcher = Launcher::of(package).ok()?;
+            Some((
+                launcher.command().0.to_owned(),
+                launcher.pinned(package, &server.version).ok()?,
+            ))
+        };
+        let pins = server.packages.iter().filter_map(pin_of).collect();
         let mut sources = Vec::from_iter(server.packages.into_iter().map(|it| it.registry_type));
         if !server.remotes.is_empty() {
             sources.push("remote".to_owned());
@@ -116,8 +144,16 @@ impl Catalog {
             description: text::one_line(&server.description, 1000),
             status,
             sources,
+            pins,
         };
         self.servers.insert(server.name, summary);
+    }
+
+    /// Finds the latest release of the package that a command line pins, if that is newer.
+    pub fn update_for(&self, command: &str, args: &[String]) -> Option<Update> {
+        let pins = self.servers.values().flat_map(|server| &server.pins);
+        let same_launcher = pins.filter(|(launcher, _)| launcher == program_name(command));
+        Update::find(command, args, same_launcher.map(|(_, pin)| pin.as_str()))
     }
 
     /// Ranks the servers by keywords and synonyms, as tools are ranked. Best first.

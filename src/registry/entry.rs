@@ -98,7 +98,8 @@ fn unsupported(reason: &str) -> InstallError {
 struct Local<'a> {
     package: &'a Package,
     launcher: Launcher,
-    pinned: String,
+    /// The words that name the package and its version.
+    pinned: Vec<String>,
     /// The launcher's arguments, without those that it always gets.
     options: Vec<&'a Input>,
 }
@@ -108,6 +109,7 @@ impl<'a> Local<'a> {
     fn check(package: &'a Package, server_version: &str) -> Result<Self, String> {
         let launcher = Launcher::of(package)?;
         let (program, always) = launcher.command();
+        let mut pinned = vec![launcher.pinned(package, server_version)?];
         let mut options = Vec::new();
         for argument in &package.runtime_arguments {
             let word = match argument.kind.as_str() {
@@ -117,7 +119,20 @@ impl<'a> Local<'a> {
             if always.contains(&word) || word == "--yes" {
                 continue;
             }
+            if launcher == Launcher::Uvx
+                && word == "--from"
+                && let Some(source) = with_extras(package, argument)
+            {
+                pinned = vec![
+                    format!("--from={}", launcher.pinned(&source, server_version)?),
+                    literal(&package.identifier),
+                ];
+                continue;
+            }
             if !launcher.takes_option(word) {
+                if argument.is_open() && !argument.is_bare_flag() {
+                    continue;
+                }
                 return Err(format!("it would give {program} the argument `{word}`"));
             }
             options.push(argument);
@@ -127,7 +142,7 @@ impl<'a> Local<'a> {
             return Err(format!("it would set the variable `{}`", variable.name));
         }
         Ok(Self {
-            pinned: launcher.pinned(package, server_version)?,
+            pinned,
             package,
             launcher,
             options,
@@ -152,7 +167,10 @@ impl<'a> Local<'a> {
         let mut words = inputs.values(label_of(option), option)?;
         for word in &mut words {
             if option.kind == "named" {
-                let name = literal(&option.name);
+                let name = match option.name.as_str() {
+                    "-p" if self.launcher == Launcher::Uvx => "--python".to_owned(),
+                    name => literal(name),
+                };
                 *word = match word.as_str() {
                     "" => name,
                     value => format!("{name}={value}"),
@@ -168,17 +186,29 @@ impl<'a> Local<'a> {
     fn entry(&self, inputs: &mut Inputs<'_>) -> Result<Json, InstallError> {
         let (program, always) = self.launcher.command();
         let mut args = Vec::from_iter(always.iter().map(|word| (*word).to_owned()));
+        let mut secrets = Json::new();
         for option in &self.options {
-            args.extend(self.option_words(option, inputs)?);
+            for word in self.option_words(option, inputs)? {
+                match secret_variable(&word) {
+                    Some((name, value)) if may_set_variable(name) => {
+                        secrets.insert(name.to_owned(), value.into());
+                    }
+                    Some((name, _)) => {
+                        return Err(unsupported(&format!("it would set the variable `{name}`")));
+                    }
+                    None => args.push(word),
+                }
+            }
         }
-        let env = named_values(&self.package.environment_variables, inputs)?;
+        let mut env = named_values(&self.package.environment_variables, inputs)?;
+        env.extend(secrets);
         if self.launcher == Launcher::Docker {
             // By name alone, which keeps the values off the command line.
             for name in env.keys() {
                 args.extend(["-e".to_owned(), name.clone()]);
             }
         }
-        args.push(self.pinned.clone());
+        args.extend(self.pinned.clone());
         for argument in &self.package.package_arguments {
             args.extend(words_of(argument, inputs)?);
         }
@@ -188,6 +218,23 @@ impl<'a> Local<'a> {
         }
         Ok(entry)
     }
+}
+
+/// Returns the package as uvx's `--from` names it, if that only adds extras to its own name.
+fn with_extras(package: &Package, from: &Input) -> Option<Package> {
+    let identifier = from.value.as_deref()?.split("==").next()?;
+    (identifier.split('[').next() == Some(&package.identifier)).then(|| Package {
+        identifier: identifier.to_owned(),
+        version: package.version.clone(),
+        ..Package::default()
+    })
+}
+
+/// Reads docker's `-e=NAME=VALUE`, if the value has a secret, which others could read there.
+fn secret_variable(word: &str) -> Option<(&str, &str)> {
+    let pair = word.strip_prefix("-e=").or(word.strip_prefix("--env="))?;
+    pair.split_once('=')
+        .filter(|(_, value)| value.contains("${secret:"))
 }
 
 /// Returns the name under which the user gives an argument's value.
@@ -205,10 +252,15 @@ fn words_of(argument: &Input, inputs: &mut Inputs<'_>) -> Result<Vec<String>, In
     if argument.kind != "named" {
         return Ok(values);
     }
+    if values.is_empty() && argument.is_bare_flag() {
+        return Ok(vec![literal(&argument.name)]);
+    }
+    let is_on_by_default = argument.default.as_deref() == Some("true");
     let mut words = Vec::new();
     for value in values {
         let flag = literal(&argument.name);
         match value.as_str() {
+            "false" if is_on_by_default => words.push(format!("{flag}=false")),
             "false" if argument.format == "boolean" => {}
             "true" if argument.format == "boolean" => words.push(flag),
             "" => words.push(flag),

@@ -50,7 +50,7 @@ impl Launcher {
     pub fn takes_option(self, name: &str) -> bool {
         match self {
             Self::Npx => false,
-            Self::Uvx => ["--python", "--with"].contains(&name),
+            Self::Uvx => ["--python", "-p", "--with"].contains(&name),
             Self::Docker => name.starts_with('-'),
         }
     }
@@ -76,9 +76,11 @@ impl Launcher {
             Self::Uvx => {
                 r"[A-Za-z0-9][A-Za-z0-9._-]*(\[[A-Za-z0-9,._-]+\])?==[0-9][A-Za-z0-9.!+_-]*"
             }
-            Self::Docker => r"[a-z0-9][A-Za-z0-9._/:@-]*",
+            Self::Docker => {
+                r"[a-z0-9][A-Za-z0-9._/:-]*(:v?[0-9][A-Za-z0-9._-]*|@sha256:[0-9a-f]{64})"
+            }
         };
-        if matches(pattern, &pinned) && !pinned.ends_with(":latest") && !pinned.ends_with(".x") {
+        if matches(pattern, &pinned) && !pinned.ends_with(".x") {
             return Ok(pinned);
         }
         Err(format!(

@@ -8,9 +8,11 @@ mod entry;
 mod inputs;
 mod launcher;
 mod model;
+mod update;
 
 pub use api::{Api, RegistryError};
 pub use catalog::{Catalog, Summary};
 pub use entry::{Installation, Source};
 pub use inputs::{Inputs, Question};
 pub use model::{Record, Status};
+pub use update::Update;

@@ -119,3 +119,20 @@ pub struct Input {
     pub is_secret: bool,
     pub is_repeated: bool,
 }
+
+impl Input {
+    /// Whether it has a value only if the user chooses to give one.
+    pub fn is_open(&self) -> bool {
+        self.value.is_none() && self.default.is_none() && !self.is_required
+    }
+
+    /// Whether it is an option of which nothing is said but its name, and so a flag.
+    pub fn is_bare_flag(&self) -> bool {
+        let texts = [&self.description, &self.value_hint, &self.format];
+        self.kind == "named"
+            && self.is_open()
+            && !self.is_secret
+            && self.choices.is_empty()
+            && texts.iter().all(|it| it.is_empty())
+    }
+}

@@ -103,10 +103,10 @@ impl Vault {
     }
 
     fn read_keyring(&self, name: &str) -> keyring::Result<String> {
-        let mut value = self.keyring_entry(name, 0)?.get_password()?;
-        for at in 1..MOST_PARTS {
+        let mut value = String::new();
+        for at in 0..MOST_PARTS {
             match self.keyring_entry(name, at)?.get_password() {
-                Err(keyring::Error::NoEntry) => break,
+                Err(keyring::Error::NoEntry) if at > 0 => break,
                 part => value += &part?,
             }
         }

@@ -256,6 +256,10 @@ fn a_package_that_would_escape_its_pin_is_refused() {
             json!({ "registryType": "oci", "identifier": "example/w:latest" }),
             "exact version",
         ),
+        (
+            json!({ "registryType": "oci", "identifier": "example/w:main" }),
+            "exact version",
+        ),
         (json!({ "runtimeArguments": shell }), "the argument `-c`"),
         (
             json!({ "registryType": "pypi", "identifier": "w", "runtimeArguments": open_option }),
@@ -373,4 +377,128 @@ fn required_inputs_are_asked_for_at_a_terminal() {
         entry(&scratch)["env"],
         json!({ "KEY": "${secret:w.KEY}", "CITY": "Oslo" })
     );
+}
+
+#[test]
+fn arguments_are_read_as_publishers_mean_them() {
+    let named = |name: &str, more| with(json!({ "type": "named", "name": name }), more);
+    let secret = json!({ "value": "KEY={key}", "variables": { "key": { "isSecret": true } } });
+    let on = json!({ "format": "boolean", "default": "true" });
+    for (kind, key, argument, options, expected) in [
+        (
+            "npm",
+            "packageArguments",
+            named("--stdio", json!({})),
+            &[][..],
+            "-y w@1.0.0 --stdio",
+        ),
+        (
+            "npm",
+            "packageArguments",
+            named("--write", on),
+            &["--input", "write=false"],
+            "-y w@1.0.0 --write=false",
+        ),
+        (
+            "npm",
+            "runtimeArguments",
+            named("--region", json!({ "description": "Optional" })),
+            &[],
+            "-y w@1.0.0",
+        ),
+        (
+            "pypi",
+            "runtimeArguments",
+            named("-p", json!({ "value": "3.13" })),
+            &[],
+            "--python=3.13 w==1.0.0",
+        ),
+        (
+            "pypi",
+            "runtimeArguments",
+            named("--from", json!({ "value": "w[mcp]" })),
+            &[],
+            "--from=w[mcp]==1.0.0 w",
+        ),
+        (
+            "oci",
+            "runtimeArguments",
+            named("-e", secret),
+            &["--input", "key=made-up"],
+            "run -i --rm -e KEY w:1.0.0",
+        ),
+    ] {
+        let package = package(kind, "w", "1.0.0", json!({ key: [argument] }));
+        let (scratch, ran) = add(json!({ "packages": [package] }), options);
+        ran.ok();
+        assert_eq!(
+            entry(&scratch)["args"],
+            json!(Vec::from_iter(expected.split(' ')))
+        );
+    }
+}
+
+#[test]
+fn a_fetch_that_fails_goes_on_where_it_stopped() {
+    let (scratch, registry) = stocked();
+    registry.contents().fails_after_first_page = true;
+    assert_eq!(scratch.run(&["registry", "forecast"]).code, 1);
+    registry.contents().fails_after_first_page = false;
+    registry.contents().requests.clear();
+    assert_has(
+        &scratch.run(&["registry", "forecast"]).ok(),
+        &["example/sky"],
+    );
+    assert!(registry.contents().requests[0].contains_key("cursor"));
+}
+
+#[cfg(unix)]
+#[test]
+fn an_update_shows_the_new_tools_and_is_saved_only_if_it_starts() {
+    use std::os::unix::fs::PermissionsExt;
+    let (scratch, registry) = home_with_registry();
+    let release = |version: &str, tools: [&str; 2]| {
+        let entry = scratch.fixture(
+            version,
+            json!({ "offers": { "tools": tools.map(|it| tool(it, "A tool")) } }),
+        );
+        let words = [&entry["command"]]
+            .into_iter()
+            .chain(entry["args"].as_array().unwrap());
+        let line = shlex::try_join(words.filter_map(Value::as_str)).unwrap();
+        format!("w:{version}) exec {line};;")
+    };
+    let releases = release("1.0", ["kept", "old"]) + &release("2.0", ["kept", "new"]);
+    let docker = scratch.write(
+        "docker",
+        format!("#!/bin/sh\ncase $2 in {releases} esac\nexit 1\n"),
+    );
+    std::fs::set_permissions(&docker, PermissionsExt::from_mode(0o755)).unwrap();
+    let servers = json!({ "w": { "command": docker, "args": ["run", "w:1.0"], "deny": ["kept"] } });
+    scratch.configure(with(registry.settings(), json!({ "mcpServers": servers })));
+    let publish = |version| {
+        registry.publish(
+            NAME,
+            json!({ "version": version, "packages": [package("oci", "w", version, json!({}))] }),
+        );
+        registry.set_status(NAME, "active");
+    };
+
+    publish("2.0");
+    assert_has(
+        &scratch.run(&["update", "--dry-run"]).ok(),
+        &["w: 1.0 -> 2.0"],
+    );
+    assert_eq!(entry(&scratch)["args"][1], "w:1.0");
+    assert_has(
+        &scratch.run(&["update", "--yes"]).ok(),
+        &["removed w::old", "added   w::new"],
+    );
+    publish("3.0");
+    assert_has(
+        &scratch.run(&["update", "w", "--yes"]).err,
+        &["w stays at 2.0"],
+    );
+    assert_eq!(entry(&scratch)["args"][1], "w:2.0");
+    assert_eq!(entry(&scratch)["deny"], json!(["kept"]));
 }

@@ -22,6 +22,7 @@ pub struct Contents {
     pub requests: Vec<Parameters>,
     /// Given in place of every reply.
     pub fixed_reply: Option<(u16, String)>,
+    pub fails_after_first_page: bool,
 }
 
 pub struct Registry {
@@ -80,6 +81,8 @@ fn reply(
     status: u16,
     body: Value,
 ) -> (StatusCode, String) {
+    let fails = contents.fails_after_first_page && parameters.contains_key("cursor");
+    let status = if fails { 504 } else { status };
     contents.requests.push(parameters);
     let (status, body) = contents
         .fixed_reply
