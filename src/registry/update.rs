@@ -36,7 +36,7 @@ impl Update {
     /// `pins` are the latest releases of all packages that `command` can run.
     pub(super) fn find<'a>(
         command: &str,
-        args: &[String],
+        args: &'a [String],
         pins: impl Iterator<Item = &'a str>,
     ) -> Option<Self> {
         let words = Vec::from_iter(std::iter::once(command).chain(args.iter().map(String::as_str)));
