@@ -138,7 +138,7 @@ fn a_twin_in_the_same_client_becomes_direct_too() {
     let scratch = home();
     let entries = json!({ "a": without_act(&scratch), "copy": twin(&scratch) });
     give(&scratch, GEMINI, entries);
-    assert_has(&init(&scratch), &["copy: direct: it is a twin of a"]);
+    assert_has(&init(&scratch), &["copy: direct: it is a copy of a"]);
 }
 
 #[test]

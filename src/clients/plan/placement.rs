@@ -97,7 +97,7 @@ impl Survey {
                 let name = other.entry.name();
                 // The search entry leaves out both.
                 if other.entry.launch == server.entry.launch {
-                    return Some(format!("it is a twin of {name}, which is not searched"));
+                    return Some(format!("it is a copy of {name}, which is not searched"));
                 }
                 // Without the project's entry, the user's would come back into force there.
                 if name == server.entry.name()

@@ -3,11 +3,13 @@
 
 use serde_json::Value;
 
+use super::validation::type_of;
 use crate::base::{Json, ToolId, text};
 use crate::catalog::Tool;
 use crate::catalog::schema::parameters;
 use crate::session::Failure;
 use crate::tools::results::Filter;
+use crate::wire;
 
 const ID_KEYS: [&str; 4] = ["id", "tool_id", "tool", "name"];
 const ARGUMENT_KEYS: [&str; 2] = ["arguments", "arguments_json"];
@@ -25,7 +27,7 @@ pub fn check_unwrapped(tool: &Tool, arguments: &Value) -> Result<(), Failure> {
         parameters(schema, schema).iter().any(|it| it.name == name)
     };
     let holds_parameters = |value: &Value| {
-        super::as_object(value.clone()).is_ok_and(|inner| inner.keys().any(|it| is_parameter(it)))
+        as_object(value.clone()).is_ok_and(|inner| inner.keys().any(|it| is_parameter(it)))
     };
     let is_envelope = |key: &&str| {
         arguments
@@ -37,6 +39,32 @@ pub fn check_unwrapped(tool: &Tool, arguments: &Value) -> Result<(), Failure> {
             "The tool's arguments are wrapped in a further `{key}`"
         ))),
         None => Ok(()),
+    }
+}
+
+/// Reads a call's arguments, which may be an object, a string that holds one, or nothing.
+pub fn as_object(arguments: Value) -> Result<Json, Failure> {
+    let refuse = |found: String| {
+        Failure::Invalid(format!(
+            r#"`arguments` must be a JSON object, such as {{"name": "value"}}; {found}."#
+        ))
+    };
+    match arguments {
+        Value::Object(fields) => Ok(fields),
+        Value::Null => Ok(Json::new()),
+        Value::String(text) if text.trim().is_empty() => Ok(Json::new()),
+        Value::String(text) => match wire::parse_tree(&text) {
+            Ok(Value::Object(fields)) => Ok(fields),
+            Ok(other) => Err(refuse(format!(
+                "this string holds none (it is of type {})",
+                type_of(&other)
+            ))),
+            Err(error) => Err(refuse(format!(
+                "this string holds none ({})",
+                text::head(&error.to_string(), 200)
+            ))),
+        },
+        other => Err(refuse(format!("this is of type {}", type_of(&other)))),
     }
 }
 

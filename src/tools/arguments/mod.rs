@@ -10,11 +10,12 @@ use rmcp::model::ErrorCode;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::base::{Json, offload, text};
+use crate::base::{offload, text};
 use crate::catalog::schema::{branches, has_default, list, lists_as_required};
 use crate::catalog::{Tool, signature};
 use crate::session::Failure;
 use crate::wire::{self, Payload};
+pub use envelope::as_object;
 use validation::{allows_type, type_of, validate};
 
 const SIGNATURE_CHARS: usize = 2000;
@@ -25,32 +26,6 @@ pub enum Confidence {
     Certain,
     /// The server may read its schema more strictly.
     Doubtful,
-}
-
-/// Reads a call's arguments, which may be an object, a string that holds one, or nothing.
-pub fn as_object(arguments: Value) -> Result<Json, Failure> {
-    let refuse = |found: String| {
-        Failure::Invalid(format!(
-            r#"`arguments` must be a JSON object, such as {{"name": "value"}}; {found}."#
-        ))
-    };
-    match arguments {
-        Value::Object(fields) => Ok(fields),
-        Value::Null => Ok(Json::new()),
-        Value::String(text) if text.trim().is_empty() => Ok(Json::new()),
-        Value::String(text) => match wire::parse_tree(&text) {
-            Ok(Value::Object(fields)) => Ok(fields),
-            Ok(other) => Err(refuse(format!(
-                "this string holds none (it is of type {})",
-                type_of(&other)
-            ))),
-            Err(error) => Err(refuse(format!(
-                "this string holds none ({})",
-                text::head(&error.to_string(), 200)
-            ))),
-        },
-        other => Err(refuse(format!("this is of type {}", type_of(&other)))),
-    }
 }
 
 /// Estimates the work of [`check`], as the bytes of JSON that would take as long to parse.

@@ -248,7 +248,6 @@ impl Scratch {
     }
 
     /// Opens a window in `folder`, with more environment variables.
-    #[cfg(unix)]
     pub fn window_in(&self, folder: &str, variables: &[(&str, &str)]) -> Window {
         let mut command = self.command(&[]);
         command.current_dir(self.folder(folder));
