@@ -51,7 +51,7 @@ fn the_real_models_find_paraphrases_in_english_and_chinese() {
     }
     assert_has(
         &window.search_text(json!({ "query": "bake sourdough bread" })),
-        &["No good match"],
+        &["other words are unlikely"],
     );
     assert_has(
         &window.search_text(json!({ "query": "restart the docker container" })),
