@@ -1,5 +1,7 @@
 //! Questions to the system's table of processes. Each of them blocks.
 
+use std::collections::HashMap;
+
 use sysinfo::{
     Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind,
 };
@@ -75,13 +77,15 @@ fn is_for_one_command(process: &Process) -> bool {
     })
 }
 
+/// Returns the ids of a process and of its ancestors.
+fn lineage<'a>(table: &'a System, process: &'a Process) -> impl Iterator<Item = u32> + 'a {
+    let line = std::iter::successors(Some(process), |it| table.process(it.parent()?));
+    line.take(MAX_ANCESTORS).map(|it| it.pid().as_u32())
+}
+
 /// Makes a test of whether a process is one of `roots`, or descends from one.
 fn family<'a>(table: &'a System, roots: &'a [u32]) -> impl Fn(&Process) -> bool + 'a {
-    move |process| {
-        let line = std::iter::successors(Some(process), |it| table.process(it.parent()?));
-        line.take(MAX_ANCESTORS)
-            .any(|it| roots.contains(&it.pid().as_u32()))
-    }
+    move |process| lineage(table, process).any(|id| roots.contains(&id))
 }
 
 /// Returns how many milliseconds a process and its descendants have computed.
@@ -121,14 +125,15 @@ pub fn memory_of(ids: &[u32]) -> Vec<u64> {
                 << 10,
         )
     };
-    let of_family = |id: &u32| {
-        let is_of_family = family(&table, std::slice::from_ref(id));
-        let processes = table.processes().values().filter(|it| is_of_family(it));
-        processes
-            .map(|it| proportional(it).unwrap_or(it.memory()))
-            .sum()
-    };
-    ids.iter().map(of_family).collect()
+    let mut sizes: HashMap<u32, u64> = ids.iter().map(|id| (*id, 0)).collect();
+    for process in table.processes().values() {
+        for id in lineage(&table, process) {
+            if let Some(size) = sizes.get_mut(&id) {
+                *size += proportional(process).unwrap_or(process.memory());
+            }
+        }
+    }
+    ids.iter().map(|id| sizes[id]).collect()
 }
 
 /// Returns the command line of every process, except `known` ones with their descendants, and this

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::RwLock;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -49,10 +50,22 @@ pub(super) struct PoolActor {
     pub planner: Planner,
 }
 
+/// A plan looks at every instance. So that thousands of changes do not cost thousands of plans, the
+/// actor rests this many times as long as one has taken.
+const REST_FACTOR: u32 = 10;
+/// A rest that is shorter than this is not worth a timer.
+const SHORTEST_REST: Duration = Duration::from_millis(2);
+
+#[derive(Default)]
+pub(super) struct Schedule {
+    /// Asks for the next plan.
+    timer: Option<OwnedTask>,
+    rests_until: Option<Instant>,
+}
+
 impl Actor for PoolActor {
     type Msg = Message;
-    /// The timer for the next plan.
-    type State = Option<OwnedTask>;
+    type State = Schedule;
     type Arguments = ();
 
     async fn pre_start(
@@ -62,14 +75,14 @@ impl Actor for PoolActor {
     ) -> Result<Self::State, ActorProcessingErr> {
         // A request to plan may have been lost with a failed predecessor.
         myself.cast(Message::Plan)?;
-        Ok(None)
+        Ok(Schedule::default())
     }
 
     async fn handle(
         &self,
         _: ActorRef<Message>,
         message: Message,
-        timer: &mut Self::State,
+        schedule: &mut Schedule,
     ) -> Result<(), ActorProcessingErr> {
         let table = &mut *self.table.write();
         match message {
@@ -83,22 +96,32 @@ impl Actor for PoolActor {
                 }
                 self.planner.ask();
             }
-            Message::Plan => {
-                self.planner.is_asked.store(false, Ordering::Release);
-                let planner = self.planner.clone();
-                *timer = self.carry_out_plan(table, None).map(|at| {
-                    tasks::spawn_owned("pool timer", async move {
-                        tokio::time::sleep_until(at).await;
-                        planner.ask();
-                    })
-                });
-            }
+            Message::Plan => self.plan_unless_resting(table, schedule),
         }
         Ok(())
     }
 }
 
 impl PoolActor {
+    fn plan_unless_resting(&self, table: &mut Table, schedule: &mut Schedule) {
+        let began = Instant::now();
+        let mut next = schedule
+            .rests_until
+            .filter(|until| *until > began + SHORTEST_REST);
+        if next.is_none() {
+            self.planner.is_asked.store(false, Ordering::Release);
+            next = self.carry_out_plan(table, None);
+            schedule.rests_until = Some(began + began.elapsed() * REST_FACTOR);
+        }
+        let planner = self.planner.clone();
+        schedule.timer = next.map(|at| {
+            tasks::spawn_owned("pool timer", async move {
+                tokio::time::sleep_until(at).await;
+                planner.mailbox.send(Message::Plan);
+            })
+        });
+    }
+
     /// Finds or makes the instance for a wish, in place of the one that its session had.
     fn grant(&self, table: &mut Table, wish: Wish) -> Arc<Instance> {
         let Wish {

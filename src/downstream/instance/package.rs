@@ -1,6 +1,8 @@
 //! The package behind a local server: resolves it without its launcher, and remembers the version
 //! that worked.
 
+use std::path::PathBuf;
+
 use parking_lot::Mutex;
 
 use super::carrier::Host;
@@ -52,14 +54,7 @@ impl Resolver<'_> {
         let path = last_start::path_for(self.home, self.server);
         async move {
             if let (Some(id), Some(path)) = (process_id, path) {
-                blocking(move || {
-                    LastStart {
-                        version,
-                        memory_bytes: processes::memory_of(&[id]).iter().sum(),
-                    }
-                    .store(&path)
-                })
-                .await;
+                store_with_size(Start { id, version, path }).await;
             }
         }
     }
@@ -73,4 +68,34 @@ impl Resolver<'_> {
         let package = package.as_str();
         (now != before).then(|| cause!("{package} worked at version {before}, and is now {now}. To keep the old one, write `{package}@{before}` in its entry", package = package, before = before, now = now))
     }
+}
+
+struct Start {
+    id: u32,
+    version: Option<String>,
+    path: PathBuf,
+}
+
+/// Measures a process, and stores its note. That reads the whole table of processes, so starts that
+/// come together share one reading.
+async fn store_with_size(start: Start) {
+    static WAITING: Mutex<Vec<Start>> = Mutex::new(Vec::new());
+    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    WAITING.lock().push(start);
+    let _turn = TURN.lock().await;
+    let starts = std::mem::take(&mut *WAITING.lock());
+    if starts.is_empty() {
+        return;
+    }
+    blocking(move || {
+        let sizes = processes::memory_of(&Vec::from_iter(starts.iter().map(|it| it.id)));
+        for (Start { version, path, .. }, memory_bytes) in starts.into_iter().zip(sizes) {
+            LastStart {
+                version,
+                memory_bytes,
+            }
+            .store(&path);
+        }
+    })
+    .await;
 }
