@@ -75,6 +75,32 @@ fn a_session_outlives_its_daemon() {
 }
 
 #[test]
+fn a_window_opens_though_the_daemon_dies_before_it_answers_the_handshake() {
+    let scratch = scratch_with_running_daemon();
+    let mut window = Window::spawn(scratch.command(&[]), STATEFUL, json!({}));
+    let ping = window.start("ping", json!({}));
+    window.wait(ping);
+    let daemon = scratch.daemon_pid();
+    signal(&daemon, Signal::STOP);
+    let client = json!({ "name": "editor", "version": "1" });
+    let params = json!({ "protocolVersion": STATEFUL, "capabilities": {}, "clientInfo": client });
+    let handshake = window.start("initialize", params);
+    window.send(json!({ "method": "notifications/initialized" }));
+    let list = window.start("tools/list", json!({}));
+    // This fits into no pipe, so once it is written the shim has passed on the lines before it.
+    window.send(json!({ "method": "notifications/padding", "params": "x".repeat(1 << 20) }));
+
+    signal(&daemon, Signal::KILL);
+    assert_eq!(
+        window.wait(handshake)["result"]["protocolVersion"],
+        STATEFUL
+    );
+    assert!(window.heard.is_empty(), "{:?}", window.heard);
+    assert_has(&window.wait(list).to_string(), &["search_tools"]);
+    assert_ne!(window.whoami("a")["pid"], Value::Null);
+}
+
+#[test]
 fn stop_gives_calls_a_limited_time_to_finish() {
     let scratch = Scratch::with_plain_server();
     let mut window = scratch.window();

@@ -1,5 +1,7 @@
 //! What a shim must remember to carry an editor's session over to the next daemon.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use rmcp::model::RequestId;
 
@@ -16,6 +18,24 @@ const LOST_CALL: &str = "The router stopped during the call, and starts again wi
                          request. The outcome is unknown: check whether it took effect before you \
                          try again.";
 
+/// How many daemons in a row may go without an answer, before requests are no longer repeated.
+const MOST_LOSSES: u32 = 3;
+
+/// A line that the next daemon is sent: it sets up the session, or is a harmless open request.
+struct Replay {
+    line: Vec<u8>,
+    /// The id under which the editor awaits the reply.
+    awaited: Option<RequestId>,
+}
+
+/// What a [`Replay`] is for. A later one for the same subject takes its place.
+#[derive(PartialEq, Eq, Hash)]
+enum Subject {
+    /// A part of the session's setup, which outlasts its reply.
+    Setup(String),
+    Request(RequestId),
+}
+
 /// The state of an editor's session, as seen from the lines that pass. It does no I/O.
 #[derive(Default)]
 pub struct Ledger {
@@ -24,8 +44,11 @@ pub struct Ledger {
     generation: i64,
     /// The editor's requests that await the daemon's reply.
     unanswered: IndexMap<RequestId, MessageHead>,
-    /// The lines that set up the session, by what each one sets.
-    setup: IndexMap<String, Vec<u8>>,
+    /// In the order in which the editor sent them.
+    replays: IndexMap<Subject, Replay>,
+    /// How many daemons have gone since the editor's last reply.
+    losses: u32,
+    has_had_reply: bool,
 }
 
 impl Ledger {
@@ -36,22 +59,39 @@ impl Ledger {
 
     /// Whether the editor has been served by a daemon that has gone.
     pub fn is_resumed(&self) -> bool {
-        self.generation > 0
+        self.generation > 0 && self.has_had_reply
     }
 
     /// Notes a new daemon, and returns the lines that bring it to where the last one was.
     pub fn connected(&mut self) -> Vec<u8> {
         self.is_connected = true;
-        self.setup.values().flatten().copied().collect()
+        Vec::from_iter(self.replays.values().flat_map(|it| &it.line).copied())
     }
 
-    /// Notes that the daemon has gone, and returns the lines that fail what was in flight.
+    /// Notes that the daemon has gone, and returns the lines that fail what may have had an effect.
+    ///
+    /// The other open requests are for the next daemon.
     pub fn disconnected(&mut self) -> Vec<u8> {
         self.is_connected = false;
         self.generation += 1;
-        let failures = failure_lines(self.unanswered.values(), LOST_CALL);
-        self.unanswered.clear();
-        failures
+        self.losses += 1;
+        if self.losses >= MOST_LOSSES {
+            return self.fail_all(LOST_CALL);
+        }
+        let awaited = self.replays.values().filter_map(|it| it.awaited.as_ref());
+        let repeated: HashSet<_> = awaited.collect();
+        let lost = self
+            .unanswered
+            .extract_if(.., |id, _| !repeated.contains(id));
+        failure_lines(&Vec::from_iter(lost.map(|(_, head)| head)), LOST_CALL)
+    }
+
+    /// Returns the lines that fail all open requests, and forgets those.
+    pub fn fail_all(&mut self, reason: &str) -> Vec<u8> {
+        let open = Vec::from_iter(self.unanswered.values().cloned());
+        self.take_back(&open);
+        self.losses = 0;
+        failure_lines(&open, reason)
     }
 
     /// Notes an editor's line that needs no reply, and that came while there is no daemon.
@@ -59,7 +99,7 @@ impl Ledger {
         for message in messages {
             self.forget_withdrawn(message);
         }
-        self.remember_setup(messages, line);
+        self.remember(messages, line);
     }
 
     /// Notes an editor's line, and returns whether to send it. The line may be rewritten.
@@ -83,7 +123,7 @@ impl Ledger {
                 self.unanswered.insert(id.clone(), message.clone());
             }
         }
-        self.remember_setup(messages, line);
+        self.remember(messages, line);
         true
     }
 
@@ -93,9 +133,16 @@ impl Ledger {
     pub fn take_back(&mut self, messages: &[MessageHead]) -> bool {
         let count_before = self.unanswered.len();
         for id in messages.iter().filter_map(MessageHead::request_id) {
-            self.unanswered.shift_remove(id);
+            if self.unanswered.contains_key(id) {
+                self.forget(id);
+            }
         }
         self.unanswered.len() < count_before
+    }
+
+    fn forget(&mut self, id: &RequestId) {
+        self.unanswered.shift_remove(id);
+        self.replays.retain(|_, it| it.awaited.as_ref() != Some(id));
     }
 
     /// Notes a daemon's line, and returns whether it is for the editor. It may be rewritten.
@@ -121,10 +168,20 @@ impl Ledger {
         {
             return false;
         }
-        if self.unanswered.shift_remove(id).is_none() {
-            // The reply to a `listen` ends it.
-            self.setup.shift_remove(&listen_key(id));
+        for (subject, replay) in &mut self.replays {
+            if let Subject::Setup(name) = subject
+                && replay.awaited.take_if(|it| it == id).is_some()
+            {
+                rewrite(
+                    &mut replay.line,
+                    "/id",
+                    format!("{REPLAY_ID_PREFIX}{name}").into(),
+                );
+            }
         }
+        self.forget(id);
+        self.losses = 0;
+        self.has_had_reply = true;
         true
     }
 
@@ -148,57 +205,55 @@ impl Ledger {
         match message.method {
             Some(MethodName::Notification(Notification::Cancelled)) => {
                 if let Some(id) = message.cancelled_id() {
-                    self.unanswered.shift_remove(id);
-                    self.setup.shift_remove(&listen_key(id));
+                    self.forget(id);
                 }
             }
             Some(MethodName::Request(Method::Unsubscribe)) => {
-                self.setup.shift_remove(&subscription_key(message));
+                self.replays.shift_remove(&subscription(message));
             }
             _ => {}
         }
     }
 
-    /// Keeps `line` for the next daemon if it sets up the session. A batch is never replayed.
-    fn remember_setup(&mut self, messages: &[MessageHead], line: &[u8]) {
-        let [message] = messages else {
-            return;
-        };
-        let key = match message.method {
-            Some(MethodName::Request(Method::Listen)) => {
-                // It is replayed under its own id, which its notifications carry.
-                if let Some(id) = &message.id {
-                    self.setup.insert(listen_key(id), line.to_vec());
-                }
-                return;
-            }
-            Some(MethodName::Request(Method::Subscribe)) => subscription_key(message),
-            Some(MethodName::Request(method @ (Method::Initialize | Method::SetLogLevel))) => {
-                method.to_string()
-            }
-            Some(MethodName::Notification(Notification::Initialized)) => {
-                Notification::Initialized.to_string()
-            }
-            _ => return,
-        };
-        let mut line = line.to_vec();
-        rewrite(&mut line, "/id", format!("{REPLAY_ID_PREFIX}{key}").into());
-        self.setup.insert(key, line);
+    /// Keeps `line` if the next daemon is to get it. A batch is never replayed.
+    fn remember(&mut self, messages: &[MessageHead], line: &[u8]) {
+        if let [message] = messages
+            && let Some(subject) = subject_of(message)
+        {
+            let replay = Replay {
+                line: line.to_vec(),
+                awaited: message.id.clone(),
+            };
+            self.replays.insert(subject, replay);
+        }
     }
 }
 
-/// Returns the key in [`Ledger::setup`] of the `listen` request with this id.
-fn listen_key(id: &RequestId) -> String {
-    format!("listen {id}")
+/// Returns what `message` is replayed for. `None` if it may have an effect that must not double.
+fn subject_of(message: &MessageHead) -> Option<Subject> {
+    use Method::{Discover, Initialize, Listen, Ping, SetLogLevel, Subscribe, Unsubscribe};
+
+    match message.method? {
+        MethodName::Request(Subscribe) => Some(subscription(message)),
+        MethodName::Request(method @ (Initialize | SetLogLevel)) => {
+            Some(Subject::Setup(method.to_string()))
+        }
+        MethodName::Notification(name @ Notification::Initialized) => {
+            Some(Subject::Setup(name.to_string()))
+        }
+        MethodName::Request(method)
+            if method.is_list() || matches!(method, Discover | Listen | Ping | Unsubscribe) =>
+        {
+            message.id.clone().map(Subject::Request)
+        }
+        _ => None,
+    }
 }
 
-/// Returns the key in [`Ledger::setup`] of the subscription that `message` starts or ends.
-fn subscription_key(message: &MessageHead) -> String {
-    format!(
-        "{} {}",
-        Method::Subscribe,
-        message.uri().unwrap_or_default()
-    )
+/// Returns the subscription that `message` starts or ends.
+fn subscription(message: &MessageHead) -> Subject {
+    let uri = message.uri().unwrap_or_default();
+    Subject::Setup(format!("{} {uri}", Method::Subscribe))
 }
 
 #[cfg(test)]
@@ -242,6 +297,34 @@ mod tests {
     #[test]
     fn only_a_call_that_still_stands_is_failed() {
         let mut ledger = with_first_of_two_cancelled("tools/call");
+        let failure: Value = serde_json::from_slice(&ledger.disconnected()).unwrap();
+        assert_eq!(failure["id"], 2);
+        assert!(ledger.connected().is_empty());
+    }
+
+    #[test]
+    fn a_handshake_is_replayed_under_the_editors_id_until_it_is_answered() {
+        let mut ledger = Ledger::default();
+        let handshake = json!({ "id": 1, "method": "initialize" });
+        send(&mut ledger, handshake.clone());
+        assert!(ledger.disconnected().is_empty());
+        assert_eq!(ledger.connected(), to_line(&handshake));
+
+        let mut reply = to_line(&json!({ "id": 1, "result": {} }));
+        assert!(ledger.note_received(&parse_heads(&reply), &mut reply));
+        assert!(ledger.disconnected().is_empty());
+        let replayed = json!({ "id": "mcp-router-replay:initialize", "method": "initialize" });
+        assert_eq!(ledger.connected(), to_line(&replayed));
+    }
+
+    #[test]
+    fn a_list_is_repeated_until_three_daemons_have_died_of_it() {
+        let mut ledger = with_first_of_two_cancelled("tools/list");
+        for _ in 1..MOST_LOSSES {
+            assert!(ledger.disconnected().is_empty());
+            let standing = json!({ "id": 2, "method": "tools/list" });
+            assert_eq!(ledger.connected(), to_line(&standing));
+        }
         let failure: Value = serde_json::from_slice(&ledger.disconnected()).unwrap();
         assert_eq!(failure["id"], 2);
         assert!(ledger.connected().is_empty());

@@ -28,6 +28,8 @@ const LAST_REPLIES_WAIT: Duration = Duration::from_secs(2);
 const DISCONNECT_WAIT: Duration = Duration::from_secs(2);
 /// How many tries one line gets. Connecting counts as one, and so does writing.
 const FORWARD_TRIES: usize = 3;
+/// How often a daemon is sought, since one may die while the shim is joining it.
+const CONNECT_TRIES: usize = 3;
 /// A line buffer that a large message has grown is shrunk to this.
 const KEPT_BUFFER_BYTES: usize = 64 << 10;
 
@@ -98,8 +100,16 @@ impl Shim {
 
     /// Reaches or starts a daemon, and carries the session over to it.
     fn connect(self: &Arc<Self>, daemon: &mut DaemonSide) -> Result<(), IpcError> {
-        let client = launcher::reach(&self.home, &self.program, &self.hello(daemon))?;
-        self.resume(daemon, client)
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let client = launcher::reach(&self.home, &self.program, &self.hello(daemon));
+            match client.and_then(|client| self.resume(daemon, client)) {
+                Err(IpcError::NotRunning | IpcError::NotStarted(_) | IpcError::Refused(_))
+                    if tries < CONNECT_TRIES => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Relays a daemon's lines in a new thread, and replays the session to it.
@@ -114,9 +124,28 @@ impl Shim {
         let shim = Arc::clone(self);
         std::thread::spawn(move || {
             relay_to_editor(reader, &shim);
+            shim.repeat_open_requests();
             shim.await_next_daemon();
         });
-        Ok(daemon.writer.insert(writer).write_all(&replay)?)
+        // If this daemon has gone too, the new thread sees that.
+        let _ = daemon.writer.insert(writer).write_all(&replay);
+        Ok(())
+    }
+
+    /// Brings the harmless requests that a daemon has left open to the next one, or fails them.
+    fn repeat_open_requests(self: &Arc<Self>) {
+        let mut daemon = self.daemon.lock();
+        let ledger = self.ledger.lock();
+        let is_due = !ledger.is_connected && ledger.awaits_replies();
+        drop(ledger);
+        if let Some(daemon) = daemon.as_mut().filter(|_| is_due)
+            && let Err(error) = self.connect(daemon)
+        {
+            let mut output = io::stdout().lock();
+            let failures = self.ledger.lock().fail_all(&format!("mcp-router: {error}"));
+            write_or_exit(&mut output, &failures);
+            self.changed.notify_all();
+        }
     }
 
     /// Brings the window's processes to the next daemon, whoever starts that. Until then their
@@ -205,7 +234,7 @@ impl Shim {
     }
 }
 
-/// Copies one daemon's lines to the editor. When it goes, fails the requests that it left open.
+/// Copies one daemon's lines to the editor. When it goes, fails the calls that it left open.
 ///
 /// Stdout is locked before the ledger, so that the process cannot end between the two.
 fn relay_to_editor(mut daemon: BufReader<platform::Reader>, shim: &Shim) {

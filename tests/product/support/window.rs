@@ -28,7 +28,24 @@ pub struct Window {
 
 impl Window {
     /// Starts `command`, and does the handshake of `revision` with it.
-    pub fn open(mut command: Command, revision: &str, capabilities: Value) -> Self {
+    pub fn open(command: Command, revision: &str, capabilities: Value) -> Self {
+        let mut window = Self::spawn(command, revision, capabilities);
+        if revision == STATELESS {
+            window.greeting = window.request("server/discover", json!({}));
+        } else {
+            let hello = json!({
+                "protocolVersion": revision,
+                "capabilities": window.capabilities,
+                "clientInfo": { "name": "editor", "version": "1" },
+            });
+            window.greeting = window.request("initialize", hello);
+            window.send(json!({ "method": "notifications/initialized" }));
+        }
+        window
+    }
+
+    /// Starts `command`, and sends nothing yet.
+    pub fn spawn(mut command: Command, revision: &str, capabilities: Value) -> Self {
         let mut shim = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -45,7 +62,7 @@ impl Window {
                 }
             }
         });
-        let mut window = Self {
+        Self {
             shim: Owned(shim),
             greeting: Value::Null,
             answers: json!({}),
@@ -56,19 +73,7 @@ impl Window {
             lines,
             replies: HashMap::new(),
             last_id: 0,
-        };
-        if revision == STATELESS {
-            window.greeting = window.request("server/discover", json!({}));
-        } else {
-            let hello = json!({
-                "protocolVersion": revision,
-                "capabilities": window.capabilities,
-                "clientInfo": { "name": "editor", "version": "1" },
-            });
-            window.greeting = window.request("initialize", hello);
-            window.send(json!({ "method": "notifications/initialized" }));
         }
-        window
     }
 
     /// Sends a line as it is, valid or not.
