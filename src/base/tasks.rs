@@ -3,6 +3,7 @@
 //! Tokio keeps a task's panic in its `JoinHandle`, where nobody may look. So clippy.toml forbids
 //! `tokio::spawn`, and every task starts here. Each can leave the shared thread; see `offload.rs`.
 
+use super::{Cause, cause};
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
@@ -11,9 +12,18 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// A task panicked. The log has the panic's message and place.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("an internal error ended the router's {task} task; see `mcp-router logs`")]
+#[error("{}", self.cause())]
 pub struct Panicked {
     task: &'static str,
+}
+
+impl Panicked {
+    pub fn cause(&self) -> Cause {
+        cause!(
+            "an internal error ended the router's {task} task; see `mcp-router logs`",
+            task = self.task
+        )
+    }
 }
 
 /// A task that is aborted when this handle is dropped.

@@ -83,7 +83,7 @@ impl<'a> Target<'a> {
             Some(found) => Arc::clone(found.map_err(withheld)?),
             None if terms.unlisted == Unlisted::Refuse => {
                 session.view_now().tool(&ToolId::new(server, name))?;
-                return Err(Failure::Invalid(format!(
+                return Err(Failure::invalid(format!(
                     "This window's instance of `{server}` has no tool `{name}`."
                 )));
             }

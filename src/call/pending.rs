@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::limits::{ANSWER_TIME, PENDING_CALL_TIME, PENDING_CALLS_PER_WINDOW};
-use crate::base::{CallDigest, SessionId, ToolId, text, unguessable};
+use crate::base::{CallDigest, SessionId, ToolId, cause, text, unguessable};
 use crate::session::Failure;
 
 const ID_CHARS: usize = 6;
@@ -112,20 +112,17 @@ impl PendingCalls {
     pub fn answer(&self, id: &str, answer: Answer) -> Result<PendingCall, Failure> {
         let mut entries = self.unexpired();
         let Some(entry) = entries.iter_mut().find(|entry| entry.call.id == id) else {
-            return Err(Failure::Invalid(format!(
-                "No call `{}` is pending. It may have expired, or its window may have closed.",
-                text::one_line(id, 50)
+            return Err(Failure::Invalid(cause!(
+                "No call `{id}` is pending. It may have expired, or its window may have closed.",
+                id = text::one_line(id, 50)
             )));
         };
         if let Some(first) = entry.answer {
-            let verb = if first == Answer::Approved {
-                "approved"
+            return Err(Failure::Invalid(if first == Answer::Approved {
+                cause!("That call has been approved already, and the first answer stands.")
             } else {
-                "denied"
-            };
-            return Err(Failure::Invalid(format!(
-                "That call has been {verb} already, and the first answer stands."
-            )));
+                cause!("That call has been denied already, and the first answer stands.")
+            }));
         }
         entry.answer = Some(answer);
         entry.expires = Instant::now() + ANSWER_TIME;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::base::cause;
 use crate::base::tasks::{self, OwnedTask};
 use crate::downstream::{Connection, Lease, ResourceSink, ResourceWatch};
 use crate::session::{Failure, Outage, Route, Session};
@@ -60,7 +61,12 @@ impl Subscriber {
         let following = connection.follow(&self.uri, Arc::clone(&self.sink));
         let watch = tokio::time::timeout(server.timeouts.call, following)
             .await
-            .map_err(|_| Failure::unavailable(name, Outage::SubscriptionUnanswered))?
+            .map_err(|_| {
+                Failure::unavailable(
+                    name,
+                    Outage::Other(cause!("it did not answer the subscription")),
+                )
+            })?
             .map_err(|error| Failure::of_call(name, error))?;
         Ok(Subscribed {
             connection: Arc::clone(connection),

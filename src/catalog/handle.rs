@@ -18,7 +18,7 @@ use super::snapshot::Snapshot;
 use crate::base::home::Home;
 use crate::base::supervision::{Mailbox, Supervisor};
 use crate::base::{
-    DefinitionDigest, HitRate, ListingKey, ToolId, blocking, limits, offload, tasks,
+    Cause, DefinitionDigest, HitRate, ListingKey, ToolId, blocking, cause, limits, offload, tasks,
 };
 use crate::config::edit::EditError;
 use crate::config::{Config, Server, Settings, Wrapped};
@@ -27,15 +27,25 @@ use crate::stats::{Event, History, HistoryError, Pin, ServerEventKind};
 use crate::wire::Revision;
 
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum CatalogError {
-    #[error("an internal error kept the change from taking effect; see `mcp-router logs`")]
     BuildFailed,
-    #[error(transparent)]
     Registration(#[from] RegistrationError),
-    #[error(transparent)]
     History(#[from] HistoryError),
-    #[error(transparent)]
     Edit(#[from] EditError),
+}
+
+impl CatalogError {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::BuildFailed => cause!(
+                "an internal error kept the change from taking effect; see `mcp-router logs`"
+            ),
+            Self::Registration(error) => Cause::quoting(error),
+            Self::History(error) => error.cause(),
+            Self::Edit(error) => error.cause(),
+        }
+    }
 }
 
 /// Reads snapshots without waiting. A method that changes something returns once a snapshot with
@@ -183,7 +193,7 @@ impl Catalog {
     }
 
     /// Notes why the config file cannot be used. The last good config stays in force.
-    pub async fn report_config_problem(&self, problem: String) {
+    pub async fn report_config_problem(&self, problem: Cause) {
         // The caller has logged the problem, and can do no more if this fails too.
         let _ = self.change(Change::ConfigProblem(problem)).await;
     }
@@ -320,9 +330,9 @@ impl Catalog {
             .await
             .unwrap_or_default()
         {
-            let detail = format!("{}\n{}", change.tool_id, change.diff);
+            let detail = Cause::quoting(format!("{}\n{}", change.tool_id, change.diff));
             self.history
-                .record(Event::server(server, ServerEventKind::ToolChanged, &detail));
+                .record(Event::server(server, ServerEventKind::ToolChanged, detail));
         }
     }
 }

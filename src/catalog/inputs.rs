@@ -5,13 +5,13 @@ use std::sync::{Arc, Weak};
 
 use super::cache::CachedListing;
 use super::registration::Registration;
-use crate::base::{LaunchDigest, ListingKey};
+use crate::base::{Cause, LaunchDigest, ListingKey};
 use crate::config::{Config, Server, Wrapped};
 
 #[derive(Clone, Default)]
 pub(super) struct Inputs {
     pub config: Arc<Config>,
-    pub config_problem: Option<String>,
+    pub config_problem: Option<Cause>,
     /// The servers in clients' own files that have run lately, the latest first.
     pub wrapped: Vec<Arc<Server>>,
     /// The latest of each server, by launch digest.
@@ -43,7 +43,7 @@ pub(super) enum Change {
         stored: Option<Stored>,
     },
     /// The config file cannot be used, and the last good one stays in force.
-    ConfigProblem(String),
+    ConfigProblem(Cause),
     /// Windows have run these servers.
     Wrapped(Vec<Wrapped>),
     /// A server has been listed.

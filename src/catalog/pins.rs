@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::{DefinitionDigest, ToolId, offload, tasks, text};
+use crate::base::{Cause, DefinitionDigest, ToolId, offload, tasks, text};
 use crate::config::{OnChange, Server, ServerEntry};
 use crate::downstream::{comparable_text, definition_digest};
 use crate::secrets::MASK;
@@ -211,7 +211,7 @@ impl Pins {
             self.history.record(Event::server(
                 server_of(pin),
                 ServerEventKind::Approved,
-                &pin.tool,
+                Cause::quoting(&pin.tool),
             ));
         }
         self.load().await;

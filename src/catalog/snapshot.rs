@@ -9,7 +9,7 @@ use super::cache::CachedListing;
 use super::group::ToolGroup;
 use super::inputs::Inputs;
 use super::tool::Tool;
-use crate::base::{LaunchDigest, ListingKey};
+use crate::base::{Cause, LaunchDigest, ListingKey};
 use crate::config::{Config, Server, Wrapped};
 use crate::downstream::ListingOwner;
 use crate::search::{Index, Place};
@@ -32,8 +32,8 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Returns why the config file is not the config in force, if it is not.
-    pub fn config_problem(&self) -> Option<&str> {
-        self.inputs.config_problem.as_deref()
+    pub fn config_problem(&self) -> Option<&Cause> {
+        self.inputs.config_problem.as_ref()
     }
 
     /// Returns the ids of the most used tools, as of the last reload.

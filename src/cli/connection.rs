@@ -7,8 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::{CliError, Invocation, Outcome, output, terminal};
-use crate::base::current_env;
-use crate::base::{Json, VERSION, text};
+use crate::base::{Json, VERSION, current_env, text};
 use crate::clients::{self, KeptCopy};
 use crate::ipc::{self, ControlRequest, DaemonClient, Hello, IpcError};
 use crate::reports::servers::ServerList;

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 
 use super::{Outcome, output};
+use crate::base::cause;
 use crate::base::home::Home;
 use crate::config::{self, Config};
 use crate::ipc::Keeper;
@@ -62,10 +63,10 @@ impl Invocation {
                     .filter(|path| path.exists())
                     .skip(1);
                 let warning = |path: &PathBuf| {
-                    format!(
-                        "{} is not read, as {} exists",
-                        path.display(),
-                        config.path.display()
+                    cause!(
+                        "{path} is not read, as {other} exists",
+                        path = path.display(),
+                        other = config.path.display()
                     )
                 };
                 config.warnings.extend(hidden.map(warning));

@@ -212,12 +212,12 @@ pub fn check(invocation: &Invocation) -> Outcome {
         .servers
         .values()
         .filter(|server| !server.entry.disabled)
-        .filter_map(|server| server.fault.as_ref())
+        .filter_map(|server| Some(server.fault.as_ref()?.to_string()))
         .collect();
     let warnings: Vec<_> = config
         .warnings
         .iter()
-        .map(|warning| scrub(warning))
+        .map(|warning| scrub(&warning.to_string()).into_owned())
         .collect();
     warnings
         .iter()

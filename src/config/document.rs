@@ -2,7 +2,6 @@
 //! each key stands, so that a message can name the line.
 
 use std::collections::HashMap;
-use std::fmt::Display;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -13,22 +12,33 @@ use serde_path_to_error::Segment;
 
 use super::json_tree::{Tree, json_options};
 use super::offsets;
-use crate::base::Json;
 use crate::base::files::FileError;
+use crate::base::{Cause, Json, cause};
 
 /// What word processors and input methods put in place of JSON's punctuation.
 const TYPOGRAPHIC_PUNCTUATION: &str = "“”‘’，：｛｝［］【】";
 
 /// Why a config could not be read.
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum ConfigError {
-    #[error(transparent)]
     File(#[from] FileError),
-    #[error("{}: the file is empty; add servers to it, or write {{}} for none", .0.display())]
     Empty(PathBuf),
     /// Starts with the file, line and key.
-    #[error("{0}")]
-    Invalid(String),
+    Invalid(Cause),
+}
+
+impl ConfigError {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::File(error) => Cause::quoting(error),
+            Self::Empty(path) => cause!(
+                "{path}: the file is empty; add servers to it, or write {} for none",
+                path = path.display()
+            ),
+            Self::Invalid(cause) => cause.clone(),
+        }
+    }
 }
 
 /// The syntax of a config file.
@@ -100,22 +110,26 @@ impl Document {
     }
 
     fn parse_json(&mut self, text: &str) -> Result<Json, ConfigError> {
-        let tree: Tree = jsonc_parser::parse_to_serde_value(text, &json_options())
-            .map_err(|error| self.syntax_error(error.range().start, error.kind()))?;
+        let tree: Tree =
+            jsonc_parser::parse_to_serde_value(text, &json_options()).map_err(|error| {
+                self.syntax_error(error.range().start, Cause::quoting(error.kind()))
+            })?;
         self.duplicates = tree.duplicates;
         match tree.value {
             Value::Null => Ok(Json::new()),
             Value::Object(root) => Ok(root),
-            _ => Err(self.syntax_error(0, "the file must hold one object, { … }")),
+            _ => Err(self.syntax_error(0, cause!("the file must hold one object, { … }"))),
         }
     }
 
     fn parse_toml(&self, text: &str) -> Result<Json, ConfigError> {
         let start = |span: Option<Range<usize>>| span.map_or(0, |span| span.start);
-        let parsed = toml_edit::Document::parse(text.to_owned())
-            .map_err(|error| self.syntax_error(start(error.span()), error.message()))?;
-        toml_edit::de::from_document(parsed)
-            .map_err(|error| self.syntax_error(start(error.span()), error.message()))
+        let parsed = toml_edit::Document::parse(text.to_owned()).map_err(|error| {
+            self.syntax_error(start(error.span()), Cause::quoting(error.message()))
+        })?;
+        toml_edit::de::from_document(parsed).map_err(|error| {
+            self.syntax_error(start(error.span()), Cause::quoting(error.message()))
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -148,7 +162,7 @@ impl Document {
     /// Fails if a key is given twice. JSON lets the last win, which would lose a server or a rule.
     pub fn reject_duplicates(&self) -> Result<(), ConfigError> {
         match self.duplicates.first() {
-            Some(place) => Err(self.error(place, "this key is given twice; keep one")),
+            Some(place) => Err(self.error(place, cause!("this key is given twice; keep one"))),
             None => Ok(()),
         }
     }
@@ -178,33 +192,32 @@ impl Document {
         })
     }
 
-    /// Formats `message` as `FILE:LINE: KEY: MESSAGE`.
-    pub fn remark(&self, place: &[String], message: impl Display) -> String {
-        let path = self.path.display();
-        let line = self.line_at(self.offset_of(place));
-        if place.is_empty() {
-            format!("{path}:{line}: {message}")
-        } else {
-            format!("{path}:{line}: {}: {message}", place.join("."))
+    /// Puts `FILE:LINE: KEY: ` before `message`.
+    pub fn remark(&self, place: &[String], message: Cause) -> Cause {
+        let mut at = format!(
+            "{}:{}",
+            self.path.display(),
+            self.line_at(self.offset_of(place))
+        );
+        if !place.is_empty() {
+            at += &format!(": {}", place.join("."));
         }
+        Cause::quoting(at).because(message)
     }
 
     /// Makes an error of a [`remark`](Self::remark).
-    pub fn error(&self, place: &[String], message: impl Display) -> ConfigError {
+    pub fn error(&self, place: &[String], message: Cause) -> ConfigError {
         ConfigError::Invalid(self.remark(place, message))
     }
 
     /// Makes the error for bad syntax at `offset`, with a hint if the cause is a common one.
-    fn syntax_error(&self, offset: usize, message: impl Display) -> ConfigError {
-        let path = self.path.display();
+    fn syntax_error(&self, offset: usize, message: Cause) -> ConfigError {
         let line = self.line_at(offset);
         let line_text = self.text.lines().nth(line - 1).unwrap_or_default();
         let rest = self.text.get(offset..).unwrap_or_default();
         let next = rest.chars().next().unwrap_or_default();
-        ConfigError::Invalid(match syntax_hint(line_text, next) {
-            Some(hint) => format!("{path}:{line}: {message} ({hint})"),
-            None => format!("{path}:{line}: {message}"),
-        })
+        let at = Cause::quoting(format!("{}:{line}", self.path.display()));
+        ConfigError::Invalid(at.because(message).and(syntax_hint(line_text, next)))
     }
 
     /// Returns the offset of the key at `place`, or else of its nearest parent in the file.
@@ -230,19 +243,20 @@ impl Document {
 }
 
 /// Guesses why parsing stopped at the character `next` of `line`.
-fn syntax_hint(line: &str, next: char) -> Option<String> {
+fn syntax_hint(line: &str, next: char) -> Cause {
     if TYPOGRAPHIC_PUNCTUATION.contains(next) {
-        Some(format!(
-            "`{next}` is typographic or full-width; use plain ASCII punctuation"
-        ))
+        cause!(
+            " (`{next}` is typographic or full-width; use plain ASCII punctuation)",
+            next
+        )
     } else if next == '\\' {
-        Some(r"in a path, write each \ as \\ or /".to_owned())
+        cause!(" (in a path, write each \\ as \\\\ or /)")
     } else if line.trim_start().starts_with("```") {
-        Some("a Markdown fence; delete the ``` lines".to_owned())
+        cause!(" (a Markdown fence; delete the ``` lines)")
     } else if line.contains(['\u{a0}', '\u{3000}']) {
-        Some("the line has a no-break or full-width space".to_owned())
+        cause!(" (the line has a no-break or full-width space)")
     } else {
-        None
+        Cause::default()
     }
 }
 
@@ -258,15 +272,26 @@ fn without_quoted_value(message: &str) -> String {
 }
 
 /// Replaces the Rust types in a message of serde's with words that a user knows.
-fn without_rust_types(message: &str) -> String {
-    let Some((fault, expected)) = message.rsplit_once("expected ") else {
-        return message.to_owned();
+fn without_rust_types(message: &str) -> Cause {
+    let Some((fault, expected)) = message.rsplit_once(", expected ") else {
+        return Cause::quoting(message);
     };
     let expected = match expected {
-        "u16" | "u32" | "u64" | "usize" => "a whole number, with no quotes or point",
-        _ if expected.starts_with("a nonzero") => "a whole number above 0, with no quotes or point",
-        _ if expected == "a map" || expected.starts_with("struct ") => "an object, { … }",
-        other => other,
+        "u16" | "u32" | "u64" | "usize" => {
+            cause!("expected a whole number, with no quotes or point")
+        }
+        _ if expected.starts_with("a nonzero") => {
+            cause!("expected a whole number above 0, with no quotes or point")
+        }
+        _ if expected == "a map" || expected.starts_with("struct ") => {
+            cause!("expected an object, { … }")
+        }
+        "a sequence" => cause!("expected a list"),
+        "a string" => cause!("expected a string"),
+        "a boolean" => cause!("expected a boolean"),
+        other => cause!("expected {other}", other),
     };
-    format!("{fault}expected {expected}").replace("a sequence", "a list")
+    Cause::quoting(fault.replace("a sequence", "a list"))
+        .and(cause!(", "))
+        .and(expected)
 }

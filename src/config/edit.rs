@@ -13,29 +13,44 @@ use super::loader::Config;
 use super::patch::{self, Change, ListChange, Patch};
 use super::server::{Rule, check_name};
 use crate::base::home::Home;
-use crate::base::{Json, ToolId, files};
+use crate::base::{Cause, Json, ToolId, cause, files};
 
 const NO_SERVERS: &str = "# No servers yet.\n";
-const CHANGED_MEANWHILE: &str = "another program changed it just now; try again";
 const SAVE_TRIES: u32 = 5;
 
 /// Why an edit was refused.
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum EditError {
-    #[error(transparent)]
     Config(#[from] ConfigError),
-    #[error("{0}")]
-    BadName(&'static str),
-    #[error(
-        "a server named `{0}` already exists; choose another name, or change it with --replace"
-    )]
+    BadName(Cause),
     Exists(String),
-    #[error("the config has no server named `{0}`")]
     Missing(String),
-    #[error("{id} stays off, because a pattern in `{rule}` covers it; change that in the config")]
     KeptOff { id: ToolId, rule: Rule },
-    #[error("{}: cannot edit this file: {reason}", path.display())]
-    Shape { path: PathBuf, reason: String },
+    Shape { path: PathBuf, reason: Cause },
+}
+
+impl EditError {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Config(error) => error.cause(),
+            Self::BadName(problem) => problem.clone(),
+            Self::Exists(name) => cause!(
+                "a server named `{name}` already exists; choose another name, or change it with --replace",
+                name
+            ),
+            Self::Missing(name) => cause!("the config has no server named `{name}`", name),
+            Self::KeptOff { id, rule } => cause!(
+                "{id} stays off, because a pattern in `{rule}` covers it; change that in the config",
+                id,
+                rule
+            ),
+            Self::Shape { path, reason } => {
+                cause!("{path}: cannot edit this file", path = path.display())
+                    .because(reason.clone())
+            }
+        }
+    }
 }
 
 /// A file, with edits that are not saved yet.
@@ -144,7 +159,7 @@ impl Draft {
             .iter()
             .any(|(place, before)| fresh.document.get(place) != before.as_ref())
         {
-            return Err(self.cannot_edit(CHANGED_MEANWHILE));
+            return Err(self.changed_meanwhile());
         }
         for patch in &self.patches {
             fresh.apply(patch.clone())?;
@@ -185,7 +200,7 @@ impl Draft {
                 return Ok(());
             }
         }
-        Err(self.cannot_edit(CHANGED_MEANWHILE).into())
+        Err(self.changed_meanwhile().into())
     }
 
     /// Sets the value at `place`, making its parents; `None` removes it.
@@ -207,7 +222,7 @@ impl Draft {
 
     fn change(&mut self, place: &[String], change: Change) -> Result<(), EditError> {
         let Some((key, parents)) = place.split_last() else {
-            return Err(self.cannot_edit("its server has no name to be found by"));
+            return Err(self.cannot_edit(cause!("its server has no name to be found by")));
         };
         self.apply(Patch {
             parents: parents.to_vec(),
@@ -245,9 +260,9 @@ impl Draft {
     pub fn check_room(&self) -> Result<(), EditError> {
         let entries = dialect::find_servers(&self.document, Dialect::Unknown)?;
         if entries.iter().any(|entry| entry.place.is_empty()) {
-            return Err(self.cannot_edit(
-                "it holds one server with no name; put that under \"mcpServers\" first",
-            ));
+            return Err(self.cannot_edit(cause!(
+                "it holds one server with no name; put that under \"mcpServers\" first"
+            )));
         }
         Ok(())
     }
@@ -301,7 +316,11 @@ impl Draft {
             .and_then(Value::as_str)
             .and_then(|it| it.strip_suffix(from))
         else {
-            return Err(self.cannot_edit(format!("the `args` of `{name}` do not have {from}")));
+            return Err(self.cannot_edit(cause!(
+                "the `args` of `{name}` do not have {from}",
+                name,
+                from
+            )));
         };
         args[position] = format!("{package}{to}").into();
         self.put(&place, Some(&args))
@@ -330,7 +349,7 @@ impl Draft {
         if let Some(server) = self.config()?.entry_named(name)
             && server.entry.disabled != disabled
         {
-            return Err(self.cannot_edit(format!("a list in it switches `{name}` off")));
+            return Err(self.cannot_edit(cause!("a list in it switches `{name}` off", name)));
         }
         Ok(())
     }
@@ -344,10 +363,14 @@ impl Draft {
         }
     }
 
-    fn cannot_edit(&self, reason: impl Into<String>) -> EditError {
+    fn changed_meanwhile(&self) -> EditError {
+        self.cannot_edit(cause!("another program changed it just now; try again"))
+    }
+
+    fn cannot_edit(&self, reason: Cause) -> EditError {
         EditError::Shape {
             path: self.path.clone(),
-            reason: reason.into(),
+            reason,
         }
     }
 }

@@ -15,7 +15,7 @@ use url::Url;
 use super::globs::Globs;
 use super::sandbox::{Grants, Sandbox};
 use super::settings::TimeoutOverrides;
-use crate::base::{Json, net};
+use crate::base::{Cause, Json, cause, net};
 use crate::secrets::Secret;
 use crate::wire::Revision;
 
@@ -142,11 +142,18 @@ pub enum GrantType {
 
 // Why `oauth.redirectUri` cannot be used.
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "`oauth.redirectUri` must be a loopback address that `login` can listen on, such as \
-     http://localhost:8080/callback, and `{0}` is not"
-)]
+#[error("{}", self.cause())]
 pub struct BadRedirectUri(String);
+
+impl BadRedirectUri {
+    pub fn cause(&self) -> Cause {
+        cause!(
+            "`oauth.redirectUri` must be a loopback address that `login` can listen on, such as \
+             http://localhost:8080/callback, and `{uri}` is not",
+            uri = self.0
+        )
+    }
+}
 
 // Which windows share one instance: all, those of one workspace, or none. The variants' names are
 // part of a launch digest.
@@ -205,18 +212,20 @@ impl OAuthEntry {
     }
 
     /// Checks that it has the keys that its grant needs.
-    pub(super) fn check_grant(&self) -> Result<(), &'static str> {
+    pub(super) fn check_grant(&self) -> Result<(), Cause> {
         let has_key = self.private_key.is_some();
         if !self.uses_client_credentials() {
             if has_key {
-                return Err("`privateKey` works only with the `grantType` client_credentials");
+                return Err(cause!(
+                    "`privateKey` works only with the `grantType` client_credentials"
+                ));
             }
             return Ok(());
         }
         if self.client_id.is_none() || self.client_secret.is_some() == has_key {
-            return Err(
-                "client_credentials needs a `clientId`, and either `clientSecret` or `privateKey`",
-            );
+            return Err(cause!(
+                "client_credentials needs a `clientId`, and either `clientSecret` or `privateKey`"
+            ));
         }
         Ok(())
     }
@@ -289,16 +298,16 @@ impl ServerEntry {
     }
 
     /// Checks that it has either a `command` or a `url`, and a `type` that fits.
-    pub(super) fn check_transport(&self) -> Result<(), &'static str> {
+    pub(super) fn check_transport(&self) -> Result<(), Cause> {
         match (&self.command, &self.url, self.kind) {
-            (Some(_), Some(_), _) => Err("has both `command` and `url`; keep one"),
-            (None, None, _) => Err("needs a `command` or a `url`"),
-            (Some(command), ..) if command.trim().is_empty() => Err("`command` is empty"),
+            (Some(_), Some(_), _) => Err(cause!("has both `command` and `url`; keep one")),
+            (None, None, _) => Err(cause!("needs a `command` or a `url`")),
+            (Some(command), ..) if command.trim().is_empty() => Err(cause!("`command` is empty")),
             (Some(_), _, Some(TransportKind::Http | TransportKind::Sse)) => {
-                Err("its type needs a `url`, not a `command`")
+                Err(cause!("its type needs a `url`, not a `command`"))
             }
             (_, Some(_), Some(TransportKind::Stdio)) => {
-                Err("type stdio needs a `command`, not a `url`")
+                Err(cause!("type stdio needs a `command`, not a `url`"))
             }
             _ => Ok(()),
         }

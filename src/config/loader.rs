@@ -11,7 +11,7 @@ use super::server::Server;
 use super::settings::Settings;
 use super::unknown_keys;
 use super::wrapped::Wrapped;
-use crate::base::{Json, files};
+use crate::base::{Cause, Json, cause, files};
 
 /// A validated config: the router's settings and its servers.
 #[derive(Debug, Default)]
@@ -25,7 +25,7 @@ pub struct Config {
     /// The entries that start nothing, and only give rules to the wrapped servers of their name.
     pub rules: IndexMap<String, Arc<Server>>,
     /// What was ignored or guessed, each with its place in the file.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Cause>,
 }
 
 impl Config {
@@ -51,7 +51,7 @@ impl Config {
         let mut warnings = Vec::new();
         let settings_fields = settings_fields(&document, &entries);
         for unknown in unknown_keys::in_settings(&settings_fields) {
-            warnings.push(document.remark(&unknown.place, &unknown));
+            warnings.push(document.remark(&unknown.place, unknown.advice()));
         }
         let settings = document.deserialize(&[], settings_fields)?;
 
@@ -59,7 +59,10 @@ impl Config {
         for entry in entries {
             let server = Server::validate(entry, &document, &settings, &mut warnings)?;
             if servers.contains_key(&server.name) {
-                let problem = format!("a server named `{}` is already defined", server.name);
+                let problem = cause!(
+                    "a server named `{name}` is already defined",
+                    name = server.name
+                );
                 return Err(document.error(&server.place, problem));
             }
             servers.insert(server.name.clone(), Arc::new(server));

@@ -9,7 +9,7 @@ use toml_edit::ser::ValueSerializer;
 use toml_edit::{DocumentMut, Item, Table, TableLike, TomlError};
 
 use super::json_tree::json_options;
-use crate::base::Json;
+use crate::base::{Cause, Json, cause};
 
 /// One change at one place.
 #[derive(Clone)]
@@ -42,12 +42,12 @@ pub fn tree(
         key,
         change,
     }: &Patch,
-) -> Result<(), String> {
+) -> Result<(), Cause> {
     for parent in parents {
         let child = object.entry(parent).or_insert_with(|| Json::new().into());
         object = child
             .as_object_mut()
-            .ok_or_else(|| format!("`{parent}` is not an object"))?;
+            .ok_or_else(|| cause!("`{parent}` is not an object", parent))?;
     }
     match (object.get_mut(key), change) {
         (_, Change::Set(value)) => drop(object.insert(key.clone(), value.clone())),
@@ -64,8 +64,8 @@ pub fn tree(
 }
 
 /// Patches JSON with comments.
-pub fn json(text: &str, patches: &[Patch]) -> Result<String, String> {
-    let root = CstRootNode::parse(text, &json_options()).map_err(|error| error.to_string())?;
+pub fn json(text: &str, patches: &[Patch]) -> Result<String, Cause> {
+    let root = CstRootNode::parse(text, &json_options()).map_err(Cause::quoting)?;
     patches
         .iter()
         .try_for_each(|patch| patch_json(&root, patch))?;
@@ -79,14 +79,14 @@ fn patch_json(
         key,
         change,
     }: &Patch,
-) -> Result<(), String> {
+) -> Result<(), Cause> {
     let mut object = root
         .object_value_or_create()
-        .ok_or("it does not hold an object")?;
+        .ok_or_else(|| cause!("it does not hold an object"))?;
     for parent in parents {
         object = object
             .object_value_or_create(parent)
-            .ok_or_else(|| format!("`{parent}` is not an object"))?;
+            .ok_or_else(|| cause!("`{parent}` is not an object", parent))?;
     }
     match (object.get(key), change) {
         (Some(property), Change::Set(value)) => property.set_value(json_node(value)),
@@ -103,8 +103,8 @@ fn patch_json(
     Ok(())
 }
 
-fn not_a_list(key: &str) -> String {
-    format!("`{key}` is not a list")
+fn not_a_list(key: &str) -> Cause {
+    cause!("`{key}` is not a list", key)
 }
 
 fn change_json_list(list: &CstArray, change: &ListChange) {
@@ -139,10 +139,10 @@ fn json_node(value: &Value) -> CstInputValue {
 }
 
 /// Patches TOML. It has no null, so a value that it cannot hold removes the key too.
-pub fn toml(text: &str, patches: &[Patch]) -> Result<String, String> {
+pub fn toml(text: &str, patches: &[Patch]) -> Result<String, Cause> {
     let mut document: DocumentMut = text
         .parse()
-        .map_err(|error: TomlError| error.message().to_owned())?;
+        .map_err(|error: TomlError| Cause::quoting(error.message()))?;
     let mut removed = Vec::new();
     for patch in patches {
         removed.extend(patch_toml(&mut document, patch)?);
@@ -164,7 +164,7 @@ fn patch_toml(
         key,
         change,
     }: &Patch,
-) -> Result<Option<Item>, String> {
+) -> Result<Option<Item>, Cause> {
     let mut table: &mut dyn TableLike = document.as_table_mut();
     for parent in parents {
         let mut implicit = Table::new();
@@ -172,7 +172,7 @@ fn patch_toml(
         let item = table.entry(parent).or_insert(Item::Table(implicit));
         table = item
             .as_table_like_mut()
-            .ok_or_else(|| format!("`{parent}` is not a table"))?;
+            .ok_or_else(|| cause!("`{parent}` is not a table", parent))?;
     }
 
     let mut removed = None;

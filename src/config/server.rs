@@ -11,7 +11,7 @@ use super::package::Package;
 use super::settings::{RestartSettings, Settings, TimeoutOverrides, Timeouts};
 use super::wrapped::Wrapped;
 use super::{credentials, unknown_keys};
-use crate::base::{Json, LaunchDigest, ToolId};
+use crate::base::{Cause, Json, LaunchDigest, ToolId, cause};
 use crate::secrets::conceal;
 
 /// The name of the server whose tools the router itself provides.
@@ -54,7 +54,7 @@ pub struct Server {
     /// Whether two windows can give it different values, and so be offered different tools.
     pub has_variables: bool,
     /// Why this server cannot run, although the rest of the file can.
-    pub fault: Option<String>,
+    pub fault: Option<Cause>,
     /// Where relative paths start.
     pub folder: PathBuf,
     /// Set if it is defined in a client's file, and not in the config.
@@ -71,14 +71,16 @@ pub enum Rule {
     ReadOnly,
 }
 
-/// Checks that a server may be called `name`. The error is a message for the user.
-pub fn check_name(name: &str) -> Result<(), &'static str> {
+/// Checks that a server may be called `name`.
+pub fn check_name(name: &str) -> Result<(), Cause> {
     // A colon at the end would run into the separator of its tools' ids.
     let breaks_ids = name.contains(ToolId::SEPARATOR) || name.ends_with(':');
     if name == BUILT_IN {
-        Err("the name `router` is reserved; choose another")
+        Err(cause!("the name `router` is reserved; choose another"))
     } else if name.trim().is_empty() || name.contains(char::is_control) || breaks_ids {
-        Err("a server's name must be one line of text, without `::`")
+        Err(cause!(
+            "a server's name must be one line of text, without `::`"
+        ))
     } else {
         Ok(())
     }
@@ -93,7 +95,7 @@ impl Server {
         raw: RawEntry,
         document: &Document,
         settings: &Settings,
-        warnings: &mut Vec<String>,
+        warnings: &mut Vec<Cause>,
     ) -> Result<Self, ConfigError> {
         check_name(&raw.name).map_err(|problem| document.error(&raw.place, problem))?;
         let mut fault = report_problems(&raw, document, warnings);
@@ -122,8 +124,9 @@ impl Server {
         let folder = document.folder().to_owned();
         let workspaces = match &entry.workspaces {
             Some(patterns) => {
-                let globs = FolderGlobs::new(patterns, &folder)
-                    .map_err(|error| document.error(&child_place(&place, "workspaces"), error))?;
+                let globs = FolderGlobs::new(patterns, &folder).map_err(|error| {
+                    document.error(&child_place(&place, "workspaces"), Cause::quoting(error))
+                })?;
                 Some(globs)
             }
             None => None,
@@ -295,7 +298,7 @@ impl Server {
     /// Returns a warning for each name in a rule that is none of the server's tools.
     ///
     /// A typo there leaves the tool that was meant unguarded.
-    pub fn unknown_tool_warnings(&self, is_tool: impl Fn(&str) -> bool) -> Vec<String> {
+    pub fn unknown_tool_warnings(&self, is_tool: impl Fn(&str) -> bool) -> Vec<Cause> {
         let mut rules = vec![("deny", &self.entry.deny), ("confirm", &self.entry.confirm)];
         if let Some(allow) = &self.entry.allow {
             rules.push(("allow", allow));
@@ -304,8 +307,10 @@ impl Server {
         for (rule, globs) in rules {
             for name in globs.literal_names() {
                 if !is_tool(name) {
-                    warnings.push(format!(
-                        "`{rule}` names `{name}`, which is none of its tools"
+                    warnings.push(cause!(
+                        "`{rule}` names `{name}`, which is none of its tools",
+                        rule,
+                        name
                     ));
                 }
             }
@@ -357,24 +362,24 @@ impl Server {
 fn report_problems(
     raw: &RawEntry,
     document: &Document,
-    warnings: &mut Vec<String>,
-) -> Option<String> {
+    warnings: &mut Vec<Cause>,
+) -> Option<Cause> {
     for (key, note) in &raw.notes {
-        warnings.push(document.remark(&child_place(&raw.place, key), note));
+        warnings.push(document.remark(&child_place(&raw.place, key), note.clone()));
     }
     let mut fault = raw
         .fault
-        .as_ref()
+        .clone()
         .map(|fault| document.remark(&raw.place, fault));
     for unknown in unknown_keys::in_entry(&raw.fields) {
         let place = [raw.place.as_slice(), unknown.place.as_slice()].concat();
-        let remark = document.remark(&place, &unknown);
+        let remark = document.remark(&place, unknown.advice());
         if !unknown.may_be_rule {
             warnings.push(remark);
         } else if fault.is_none() {
-            fault = Some(format!(
-                "{remark} The server stays off, since that rule would not apply."
-            ));
+            fault = Some(remark.and(cause!(
+                " The server stays off, since that rule would not apply."
+            )));
         }
     }
     fault

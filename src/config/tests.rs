@@ -29,7 +29,7 @@ fn assert_means(name: &str, pasted: &str, ours: Value) {
     let config = parse(name, pasted).expect(pasted);
     let expected = parse("c.json", json!({ "mcpServers": { "a": ours } })).expect("our own keys");
     assert_eq!(entries(&config), entries(&expected), "{pasted}");
-    assert_eq!(config.warnings, Vec::<String>::new(), "{pasted}");
+    assert_eq!(config.warnings, [], "{pasted}");
     assert_eq!(config.servers["a"].fault, None, "{pasted}");
 }
 
@@ -149,7 +149,7 @@ fn a_codex_entry_keeps_its_meaning() {
 #[test]
 fn a_timeout_of_unknown_unit_is_ignored_with_a_warning() {
     let config = parse("c.json", "{\"a\": {\"command\": \"x\",\n\"timeout\": 60}}").unwrap();
-    let warning = &config.warnings[0];
+    let warning = config.warnings[0].to_string();
     assert!(warning.contains("c.json:2"), "{warning}");
     assert!(warning.contains("seconds"), "{warning}");
     assert_eq!(config.servers["a"].timeouts, Timeouts::DEFAULT);
@@ -159,7 +159,7 @@ fn a_timeout_of_unknown_unit_is_ignored_with_a_warning() {
 fn a_misspelt_rule_keeps_only_its_own_server_off() {
     let text = r#"{"a": {"command": "x", "denny": ["t"]}, "b": {"command": "x"}}"#;
     let config = parse("c.json", text).unwrap();
-    let fault = config.servers["a"].fault.as_ref().unwrap();
+    let fault = config.servers["a"].fault.as_ref().unwrap().to_string();
     assert!(fault.contains("`deny`"), "{fault}");
     assert!(config.servers["b"].is_runnable());
 }
@@ -168,7 +168,7 @@ fn a_misspelt_rule_keeps_only_its_own_server_off() {
 fn another_misspelt_key_is_only_a_warning() {
     let config = parse("c.json", r#"{"b": {"command": "x", "tagz": []}}"#).unwrap();
     assert!(config.servers["b"].is_runnable());
-    assert!(config.warnings[0].contains("`tags`"));
+    assert!(config.warnings[0].to_string().contains("`tags`"));
 }
 
 #[test]

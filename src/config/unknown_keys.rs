@@ -1,13 +1,11 @@
 //! Finds the keys that the schema does not have, and guesses which key was meant.
 
-use std::fmt;
-
 use serde_json::Value;
 
 use super::dialect::{ALLOW_KEYS, DENY_KEYS};
 use super::document::{Place, child_place};
 use super::schema::{entry_schema, json_schema};
-use crate::base::{Json, text};
+use crate::base::{Cause, Json, cause, text};
 
 /// The keys of an entry that restrict what its server may do.
 const RULE_KEYS: [&str; 6] = [
@@ -21,7 +19,7 @@ const RULE_KEYS: [&str; 6] = [
 /// A key that starts with one of these was probably meant to switch something off.
 const FORBIDDING_STEMS: [&str; 5] = ["deni", "disable", "block", "forbid", "exclude"];
 
-/// A key that the schema does not have. It displays as advice to the user.
+/// A key that the schema does not have.
 pub struct UnknownKey {
     /// Starts at the object that was searched, not at the file's root.
     pub place: Place,
@@ -31,6 +29,14 @@ pub struct UnknownKey {
 }
 
 impl UnknownKey {
+    pub fn advice(&self) -> Cause {
+        if RULE_KEYS.contains(&self.name()) {
+            cause!("this rule does nothing here; it belongs directly in a server's entry.")
+        } else {
+            cause!("unknown key; did you mean `{key}`?", key = self.suggestion)
+        }
+    }
+
     fn name(&self) -> &str {
         self.place.last().map_or("", String::as_str)
     }
@@ -52,21 +58,6 @@ impl UnknownKey {
             Some("disabled")
         } else {
             Some("deny")
-        }
-    }
-}
-
-impl fmt::Display for UnknownKey {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if RULE_KEYS.contains(&self.name()) {
-            formatter
-                .write_str("this rule does nothing here; it belongs directly in a server's entry.")
-        } else {
-            write!(
-                formatter,
-                "unknown key; did you mean `{}`?",
-                self.suggestion
-            )
         }
     }
 }

@@ -6,6 +6,7 @@ use super::entry::{Scope, ServerEntry, Start};
 use super::facts::Facts;
 use super::package::Package;
 use super::sandbox::Sandbox;
+use crate::base::{Cause, cause};
 
 /// What the router knows of it. Its command line and variables stay with its window.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -72,10 +73,13 @@ impl Wrapped {
     }
 
     /// Says why only its client can call it.
-    pub fn ownership_note(&self) -> String {
-        let owner = self.client.as_deref().unwrap_or("the client that runs it");
-        format!(
-            "It belongs to {owner}. `mcp-router import` would give other clients and the shell a copy"
-        )
+    pub fn ownership_note(&self) -> Cause {
+        let owner = match &self.client {
+            Some(client) => cause!("It belongs to {client}", client),
+            None => cause!("It belongs to the client that runs it"),
+        };
+        owner.then(cause!(
+            "`mcp-router import` would give other clients and the shell a copy"
+        ))
     }
 }

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use tokio::sync::{Notify, mpsc};
 
 use super::parts::Parts;
-use crate::base::{blocking, files, tasks};
+use crate::base::{Cause, blocking, cause, files, tasks};
 use crate::catalog::Reload;
 use crate::config::{self, Config, SearchSettings};
 use crate::secrets::{conceal, scrub};
@@ -51,7 +51,7 @@ impl Reloader {
                 match tasks::watch("reload", self.reload(even_unchanged)).await {
                     Ok(true) => self.parts.sessions.prepare_all(own_purpose),
                     Ok(false) => {}
-                    Err(panicked) => self.report(&panicked.to_string()).await,
+                    Err(panicked) => self.report(panicked.cause()).await,
                 }
                 if let Some(request) = request {
                     let _ = request.done.send(());
@@ -76,39 +76,40 @@ impl Reloader {
         self.parts.sessions.around.login_shell.refresh();
         let outcome = match read {
             Ok(file) => self.apply(file).await,
-            Err(error) => Err(error.to_string()),
+            Err(error) => Err(Cause::quoting(error)),
         };
         if let Err(problem) = outcome {
-            self.report(&problem).await;
+            self.report(problem).await;
         }
         true
     }
 
-    async fn report(&self, problem: &str) {
-        tracing::warn!(problem, "the config is not loaded");
+    async fn report(&self, problem: Cause) {
+        tracing::warn!(%problem, "the config is not loaded");
         self.parts
             .catalog
-            .report_config_problem(scrub(problem).into_owned())
+            .report_config_problem(problem.with_values(|it| scrub(it).into_owned()))
             .await;
     }
 
     /// Puts a file in force, or says why it cannot be.
-    async fn apply(&self, FileState { path, text, .. }: FileState) -> Result<(), String> {
+    async fn apply(&self, FileState { path, text, .. }: FileState) -> Result<(), Cause> {
         let parts = &self.parts;
         let config = match text {
             Some(text) => blocking(move || Config::parse(&path, text))
                 .await
-                .map_err(|error| error.to_string())?,
+                .map_err(|error| error.cause())?,
             None if parts.catalog.config().servers.is_empty() => Config::empty(&path),
-            None => return Err(format!("{}: the file is gone", path.display())),
+            None => return Err(cause!("{path}: the file is gone", path = path.display())),
         };
         let servers = config.servers.len();
-        tracing::info!(servers, warnings = ?config.warnings, "config loaded");
+        let warnings = Vec::from_iter(config.warnings.iter().map(Cause::to_string));
+        tracing::info!(servers, ?warnings, "config loaded");
         let snapshot = parts
             .catalog
             .reload(config)
             .await
-            .map_err(|error| error.to_string())?;
+            .map_err(|error| error.cause())?;
         let config = &snapshot.config;
         parts.sessions.around.pool.config_changed();
 

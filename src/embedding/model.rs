@@ -9,10 +9,9 @@ use super::bert::{Encoder, ModelError, WEIGHTS_FILE};
 use super::endpoint::{Endpoint, EndpointClient};
 use super::error::EmbeddingError;
 use super::priority::Priority;
-use crate::base::blocking;
-use crate::base::digest;
 use crate::base::files::AtPath;
 use crate::base::net::Network;
+use crate::base::{blocking, digest};
 use crate::search::Entry;
 use crate::search::vectors::{Embedding, ToolEmbedding};
 

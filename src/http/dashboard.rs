@@ -12,9 +12,8 @@ use serde_json::{Value, json};
 
 use super::error::ApiError;
 use super::state::{AppState, Backend};
-use crate::base::DefinitionDigest;
 use crate::base::time::parse_time;
-use crate::base::{self, blocking};
+use crate::base::{self, DefinitionDigest, blocking, cause};
 use crate::call::Answer;
 use crate::clients::{self, Locations};
 use crate::reports::log::LogReader;
@@ -107,8 +106,10 @@ async fn act(State(state): App, Json(action): Json<Action>) -> Reply<Value> {
         Action::ApproveChange { digest } => {
             let approved = catalog.approve(&[digest]).await;
             if approved.map_err(Failure::from)? == 0 {
-                let reason = "The tool has changed again, or has been approved already.";
-                return Err(ApiError::new(StatusCode::CONFLICT, reason));
+                let reason = cause!("The tool has changed again, or has been approved already.");
+                return Err(
+                    ApiError::new(StatusCode::CONFLICT, reason.to_string()).with_cause(reason)
+                );
             }
         }
         Action::AnswerCall { id, answer } => {

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::base::files::FileError;
-use crate::base::limits;
+use crate::base::{Cause, limits};
 use crate::launch::variables::VariableError;
 use crate::session::Failure;
 
@@ -39,6 +39,9 @@ pub struct ApiError {
     error: String,
     /// The cause, and what to do next.
     message: String,
+    /// The same as data, for a page in another language. Not every error has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cause: Option<Cause>,
 }
 
 impl ApiError {
@@ -47,6 +50,14 @@ impl ApiError {
             status,
             error: heck::AsSnakeCase(status.canonical_reason().unwrap_or("error")).to_string(),
             message: message.into(),
+            cause: None,
+        }
+    }
+
+    pub fn with_cause(self, cause: Cause) -> Self {
+        Self {
+            cause: Some(cause),
+            ..self
         }
     }
 }
@@ -64,7 +75,7 @@ impl From<Failure> for ApiError {
             Failure::StateLost { .. } => StatusCode::CONFLICT,
             Failure::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
         };
-        Self::new(status, failure.message())
+        Self::new(status, failure.message()).with_cause(failure.cause())
     }
 }
 

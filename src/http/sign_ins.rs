@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::base::home::Home;
 use crate::base::tasks::{self, OwnedTask};
+use crate::base::{Cause, cause};
 use crate::launch::Target;
 use crate::oauth::PendingSignIn;
 use crate::session::Failure;
@@ -21,7 +22,7 @@ pub struct SignIns(Mutex<HashMap<String, OwnedTask>>);
 #[derive(Serialize)]
 pub struct SignInPage {
     url: String,
-    warnings: Vec<String>,
+    warnings: Vec<Cause>,
 }
 
 impl SignIns {
@@ -36,10 +37,11 @@ impl SignIns {
         let server = view.runnable_server(name)?;
         let sources = sessions.using(name).sources();
         let launch = sessions.around.login_shell.resolve(server, sources).await;
-        let Target::Remote(remote) = launch.map_err(Failure::invalid)?.target else {
-            return Err(Failure::invalid(
-                "Only a server with a `url` has a sign-in.",
-            ));
+        let Target::Remote(remote) = launch.map_err(|it| Failure::Invalid(it.cause()))?.target
+        else {
+            return Err(Failure::Invalid(cause!(
+                "Only a server with a `url` has a sign-in."
+            )));
         };
 
         let earlier = self.0.lock().remove(name);
@@ -50,7 +52,9 @@ impl SignIns {
         }
         let pending = PendingSignIn::begin(home, remote.expose())
             .await
-            .map_err(|error| Failure::Invalid(format!("The sign-in failed: {error}")))?;
+            .map_err(|error| {
+                Failure::Invalid(cause!("The sign-in failed").because(error.cause()))
+            })?;
         let page = SignInPage {
             url: pending.authorization_url.clone(),
             warnings: pending.warnings.clone(),

@@ -4,8 +4,7 @@ use rmcp::model::ErrorCode;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::base::DefinitionDigest;
-use crate::base::Json;
+use crate::base::{DefinitionDigest, Json};
 use crate::call::Answer;
 use crate::reports::tool_list::ToolListRequest;
 use crate::reports::usage::UsageRequest;

@@ -140,17 +140,17 @@ impl Server {
         let catalog = &self.sessions.around.catalog;
         match &options.wrapped {
             Some(_) if options.kept.is_none() || options.kind != SessionKind::Window => {
-                return Err(Failure::Invalid(
-                    "a wrapped server must be started by its own shim".into(),
+                return Err(Failure::invalid(
+                    "a wrapped server must be started by its own shim",
                 ));
             }
             Some(wrapped) => {
                 let server = &wrapped.server;
-                check_name(&server.name).map_err(|problem| Failure::Invalid(problem.into()))?;
+                check_name(&server.name).map_err(Failure::Invalid)?;
                 catalog
                     .add_wrapped(server)
                     .await
-                    .map_err(|error| Failure::Invalid(error.to_string()))?;
+                    .map_err(|error| Failure::invalid(error.to_string()))?;
             }
             None if options.kind == SessionKind::Commands => catalog.recall_wrapped().await,
             None => {}

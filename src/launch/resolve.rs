@@ -12,45 +12,39 @@ use super::variables::{VariableError, VariableSources};
 use super::{env_file, folder, sharing};
 use crate::base::files::{self, FileError};
 use crate::base::net::Network;
-use crate::base::{Cause, cause};
-use crate::base::{Env, ListingKey, env_name};
+use crate::base::{Cause, Env, ListingKey, cause, env_name};
 use crate::config::{InheritEnv, OAuthEntry, Server, ServerEntry, TransportKind, credentials};
 use crate::secrets::{Secret, conceal, scrub};
 use crate::wire::{ClientFeatures, Introduction};
 
 /// Why a server cannot be started for a window.
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum LaunchError {
     /// The entry has a fault of its own, whatever the window.
-    #[error("{0}")]
-    Entry(String),
-    #[error(transparent)]
+    Entry(Cause),
     Variable(#[from] VariableError),
-    #[error("envFile {0}")]
     EnvFile(#[from] FileError),
-    #[error(
-        "envFile {}: line {line} is not NAME=value, or has a quote that does not end it",
-        path.display()
-    )]
-    EnvFileSyntax { path: PathBuf, line: usize },
-    #[error("{}", self.cause())]
-    NoCommand { command: String, path: String },
-    #[error("{}", self.cause())]
+    EnvFileSyntax {
+        path: PathBuf,
+        line: usize,
+    },
+    NoCommand {
+        command: String,
+        path: String,
+    },
     NotExecutable(PathBuf),
-    #[error("{}", self.cause())]
     NoFolder(PathBuf),
-    #[error("{}", self.cause())]
     BadUrl,
 }
 
 impl LaunchError {
-    /// Puts the common ones into words that a page can translate.
     pub fn cause(&self) -> Cause {
         let cause = match self {
             Self::NoCommand { command, path } => cause!(
                 "the command `{command}` was not found; PATH was {path}",
-                command = command,
-                path = path
+                command,
+                path
             ),
             Self::NotExecutable(path) => cause!(
                 "the command `{path}` does not exist or is not executable",
@@ -62,18 +56,14 @@ impl LaunchError {
             Self::BadUrl => {
                 cause!("its `url` must be a full address that starts with http:// or https://")
             }
-            Self::Variable(VariableError::Unset(name)) => cause!(
-                "the variable {name} is not set, in this window or in your login shell",
-                name = name
+            Self::Entry(fault) => fault.clone(),
+            Self::Variable(error) => error.cause(),
+            Self::EnvFile(error) => Cause::quoting(format!("envFile {error}")),
+            Self::EnvFileSyntax { path, line } => cause!(
+                "envFile {path}: line {line} is not NAME=value, or has a quote that does not end it",
+                path = path.display(),
+                line
             ),
-            Self::Variable(VariableError::NoSecret(name)) => cause!(
-                "the secret {name} is not set; run `mcp-router secret set {name}`",
-                name = name
-            ),
-            Self::Variable(VariableError::NoWorkspace) => cause!(
-                "it needs a workspace, and this window has none (`/` and the home folder do not count); open a project folder"
-            ),
-            other => Cause::quoting(other),
         };
         cause.with_values(|it| scrub(it).into_owned())
     }

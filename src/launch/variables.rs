@@ -6,33 +6,47 @@ use std::sync::Arc;
 use crate::base::files::{self, AtPath, FileError, Links, canonical, follow_links, with_home};
 use crate::base::home::Home;
 use crate::base::net::Network;
-use crate::base::{Env, env_name};
+use crate::base::{Cause, Env, cause, env_name};
 use crate::config::credentials;
 use crate::secrets::{Vault, VaultError, conceal};
 use crate::wire::Introduction;
 
 /// Why a variable has no value.
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum VariableError {
-    #[error("the variable {0} is not set, in this window or in your login shell")]
     Unset(String),
-    #[error("the secret {0} is not set; run `mcp-router secret set {0}`")]
     NoSecret(String),
-    #[error(
-        "it needs a workspace, and this window has none \
-         (`/` and the home folder do not count); open a project folder"
-    )]
     NoWorkspace,
-    #[error(
-        "its sandbox lets it change {}, which the router reads for it outside the sandbox; \
-         move that file out of the folders that it may write",
-        .0.display()
-    )]
     WritableFile(PathBuf),
-    #[error(transparent)]
     Vault(#[from] VaultError),
-    #[error(transparent)]
     File(#[from] FileError),
+}
+
+impl VariableError {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Unset(name) => cause!(
+                "the variable {name} is not set, in this window or in your login shell",
+                name
+            ),
+            Self::NoSecret(name) => cause!(
+                "the secret {name} is not set; run `mcp-router secret set {name}`",
+                name
+            ),
+            Self::NoWorkspace => cause!(
+                "it needs a workspace, and this window has none \
+                 (`/` and the home folder do not count); open a project folder"
+            ),
+            Self::WritableFile(path) => cause!(
+                "its sandbox lets it change {path}, which the router reads for it outside the \
+                 sandbox; move that file out of the folders that it may write",
+                path = path.display()
+            ),
+            Self::Vault(error) => error.cause(),
+            Self::File(error) => Cause::quoting(error),
+        }
+    }
 }
 
 /// Starts the name of a variable that a client's entry passes to the shim only so that `${NAME}`

@@ -12,7 +12,7 @@ use super::issuer::Issuer;
 use super::request_error::HttpError;
 use super::store::SignInStore;
 use crate::base::home::Home;
-use crate::base::{tasks, text};
+use crate::base::{cause, tasks, text};
 use crate::launch::Remote;
 use crate::secrets::Secret;
 
@@ -84,15 +84,15 @@ impl Authorizer {
         });
         let reason = match tasks::join(task).await {
             Ok(Ok(token)) => return Ok(token),
-            Ok(Err(error)) => error.to_string(),
-            Err(panicked) => panicked.to_string(),
+            Ok(Err(error)) => error.cause(),
+            Err(panicked) => panicked.cause(),
         };
         let problem = if self.remote.oauth.uses_client_credentials() {
-            "cannot get a token with its client credentials"
+            cause!("cannot get a token with its client credentials")
         } else {
-            "cannot refresh its sign-in"
+            cause!("cannot refresh its sign-in")
         };
-        Err(HttpError::NotSent(format!("{problem}: {reason}")))
+        Err(HttpError::NotSent(problem.because(reason)))
     }
 
     /// Gives the error for a request that the server refused for good, with `challenge`.

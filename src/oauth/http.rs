@@ -20,8 +20,8 @@ use url::{Origin, Url};
 use super::error::SignInError;
 use super::replies::{self, Repairs, RequestKind};
 use super::request_error::HttpError;
-use crate::base::blocking;
 use crate::base::net::Network;
+use crate::base::{blocking, cause};
 use crate::launch::Remote;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -70,8 +70,8 @@ impl IssuerHttp {
         while let Some(chunk) = response.chunk().await.map_err(request_error)? {
             body.extend_from_slice(&chunk);
             if body.len() > MAX_REPLY_BYTES {
-                let problem = "the issuer's reply is larger than 1 MiB";
-                return Err(SignInError::Request(problem.to_owned()));
+                let problem = cause!("the issuer's reply is larger than 1 MiB");
+                return Err(SignInError::Request(problem));
             }
         }
         let mut reply = Response::new(body);
@@ -85,7 +85,7 @@ impl IssuerHttp {
         let policy = self.policy;
         if !policy.allows_url(url) {
             let origin = url.origin().ascii_serialization();
-            let problem = format!("a sign-in to this server may not use {origin}");
+            let problem = cause!("a sign-in to this server may not use {origin}", origin);
             return Err(SignInError::Request(problem));
         }
         let key = (url.origin(), follows_redirects);
@@ -138,7 +138,7 @@ impl OAuthHttpClient for IssuerHttp {
 }
 
 fn request_error(error: reqwest::Error) -> SignInError {
-    SignInError::Request(HttpError::from(error).to_string())
+    SignInError::Request(HttpError::from(error).cause())
 }
 
 fn proxy_hosts(network: &Network) -> Vec<String> {

@@ -12,15 +12,13 @@ use super::error::SignInError;
 use super::issuer::Issuer;
 use super::replies;
 use super::store::{SignIn, SignInStore};
-use crate::base::Json;
 use crate::base::home::Home;
+use crate::base::{Cause, Json, cause};
 use crate::launch::Remote;
 use crate::secrets::VaultError;
 
 /// The scope that asks for a refresh token.
 const OFFLINE: &str = "offline_access";
-const NO_PKCE_WARNING: &str = "the issuer names no PKCE methods. The router sends an S256 \
-                               challenge, but cannot tell whether the issuer checks it";
 
 /// A sign-in that waits for the user's browser.
 pub struct PendingSignIn {
@@ -31,7 +29,7 @@ pub struct PendingSignIn {
     /// The page on which the user signs in.
     pub authorization_url: String,
     /// What the user should know before that.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Cause>,
 }
 
 impl PendingSignIn {
@@ -50,7 +48,10 @@ impl PendingSignIn {
         match &issuer.metadata.code_challenge_methods_supported {
             Some(methods) if methods.iter().any(|method| method == "S256") => {}
             Some(methods) => return Err(SignInError::NoS256(methods.clone())),
-            None => warnings.push(NO_PKCE_WARNING.to_owned()),
+            None => warnings.push(cause!(
+                "the issuer names no PKCE methods. The router sends an S256 challenge, but cannot \
+                 tell whether the issuer checks it"
+            )),
         }
 
         let mut scopes = oauth.scopes.clone();
@@ -83,9 +84,11 @@ impl PendingSignIn {
                 drop(listener);
                 listener = CallbackListener::bind(&by_name).await?;
             } else {
-                warnings.push(format!(
+                warnings.push(cause!(
                     "the redirect URI is {default_uri}. If the client is registered for another, \
-                     such as {by_name}, set `oauth.redirectUri`"
+                     such as {by_name}, set `oauth.redirectUri`",
+                    default_uri,
+                    by_name
                 ));
             }
         }

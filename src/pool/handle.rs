@@ -10,9 +10,8 @@ use tokio::sync::oneshot;
 
 use super::actor::{Message, Planner, PoolActor};
 use super::table::{Member, Table, Wish};
-use crate::base::SessionId;
-use crate::base::blocking;
 use crate::base::supervision::Supervisor;
+use crate::base::{SessionId, blocking};
 use crate::catalog::Catalog;
 use crate::config::{Server, facts};
 use crate::downstream::{CloseReason, Instance, RunContext, ServerRunner, State, Unavailable};

@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::sources::Reports;
-use crate::base::{Cause, cause};
-use crate::base::{offload, text};
+use crate::base::{Cause, cause, offload, text};
 use crate::config::sandbox::Grants;
 use crate::config::{OnChange, Server};
 use crate::downstream::State;
@@ -55,6 +54,9 @@ pub struct ServerList {
     /// Why the config file is not the config in force.
     pub config_error: Option<String>,
     pub notices: Vec<String>,
+    /// The daemon's own `notices` as data, for a page in another language.
+    #[serde(default)]
+    pub notice_causes: Vec<Cause>,
 }
 
 impl ServerRow {
@@ -174,16 +176,12 @@ fn row(reports: &Reports, view: &View<'_>, server: &Server, report: StateReport)
     details.extend(warnings(view, server));
     if let Some(wrapped) = &server.wrapped {
         details.push(match &wrapped.client {
-            Some(client) => cause!("defined in {client}", client = client),
+            Some(client) => cause!("defined in {client}", client),
             None => cause!("defined in a client's file"),
         });
     }
     details.retain(|it| !it.is_empty());
-    let details = Vec::from_iter(
-        details
-            .into_iter()
-            .map(|it| it.with_values(|value| text::one_line(&scrub(value), 2000))),
-    );
+    let details = Vec::from_iter(details.into_iter().map(as_shown));
 
     let instances = reports.sessions.around.pool.instances_of(&server.name);
     let statuses: Vec<_> = instances.iter().map(|instance| instance.status()).collect();
@@ -220,6 +218,10 @@ fn row(reports: &Reports, view: &View<'_>, server: &Server, report: StateReport)
     }
 }
 
+fn as_shown(cause: Cause) -> Cause {
+    cause.with_values(|value| text::one_line(&scrub(value), 2000))
+}
+
 /// Says what is odd about a server's tools: changed ones, skipped ones, and rules that name none.
 fn warnings(view: &View<'_>, server: &Server) -> Vec<Cause> {
     let mut warnings = Vec::new();
@@ -227,26 +229,20 @@ fn warnings(view: &View<'_>, server: &Server) -> Vec<Cause> {
         return warnings;
     };
     if !group.unapproved.is_empty() {
-        let tools = text::count(group.unapproved.len(), "tool");
+        let n = group.unapproved.len();
+        let tools = text::count(n, "tool");
         warnings.push(match view.settings().trust.on_change {
             OnChange::Block => cause!(
                 "{tools} changed and blocked: `mcp-router approve` shows how",
-                tools = tools
+                tools,
+                n
             ),
-            OnChange::Warn => cause!(
-                "{tools} changed: `mcp-router approve` shows how",
-                tools = tools
-            ),
+            OnChange::Warn => cause!("{tools} changed: `mcp-router approve` shows how", tools, n),
         });
     }
     if let Some(listing) = &group.listing {
-        warnings.extend(listing.warnings.iter().map(Cause::quoting));
-        warnings.extend(
-            server
-                .unknown_tool_warnings(|name| group.find(name).is_some())
-                .into_iter()
-                .map(Cause::quoting),
-        );
+        warnings.extend(listing.warnings.iter().cloned());
+        warnings.extend(server.unknown_tool_warnings(|name| group.find(name).is_some()));
     }
     warnings
 }
@@ -258,24 +254,26 @@ fn with_notices(reports: &Reports, view: &View<'_>, servers: Vec<ServerRow>) -> 
     if let Some(note) = view.no_servers_note() {
         notices.push(note);
     } else if let Some(problem) = snapshot.config_problem() {
-        notices.push(format!(
-            "The config has an error, so the last good one is in force: {problem}"
-        ));
+        notices.push(
+            cause!("The config has an error, so the last good one is in force")
+                .because(problem.clone()),
+        );
     }
     for warning in snapshot.config.warnings.iter().take(SHOWN_WARNINGS) {
-        notices.push(format!("Config warning: {warning}"));
+        notices.push(cause!("Config warning").because(warning.clone()));
     }
     if let Some(problem) = reports.history.problem() {
-        notices.push(format!("History: {problem}"));
+        notices.push(cause!("History").because(problem));
     }
     ServerList {
         tools: servers.iter().map(|row| row.tools).sum(),
         search: reports.embedder.readiness(&snapshot.index),
-        config_error: snapshot.config_problem().map(str::to_owned),
+        config_error: snapshot.config_problem().map(Cause::to_string),
         notices: notices
             .iter()
-            .map(|notice| text::one_line(&scrub(notice), 1000))
+            .map(|notice| text::one_line(&scrub(&notice.to_string()), 1000))
             .collect(),
+        notice_causes: notices.into_iter().map(as_shown).collect(),
         servers,
     }
 }

@@ -84,7 +84,7 @@ impl UsageRequest {
             "" | "all" => None,
             written => {
                 let time = parse_time(written, &TimeZone::UTC)
-                    .map_err(|error| Failure::Invalid(format!("`since` {error}.")))?;
+                    .map_err(|error| Failure::invalid(format!("`since` {error}.")))?;
                 Some(time.as_millisecond().clamp(0, now_ms()))
             }
         };

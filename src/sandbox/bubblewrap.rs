@@ -9,7 +9,7 @@ use std::process::Stdio;
 use super::layout::{Layout, LayoutError, Mount};
 use super::{Sandboxed, syscalls};
 use crate::base::files::{AtPath, FileError, canonical};
-use crate::base::{Env, text};
+use crate::base::{Cause, Env, cause, text};
 use crate::platform::{self, Program};
 
 /// Where the server finds its own cache, the one folder that outlasts it without a grant.
@@ -29,22 +29,30 @@ const UNREACHABLE: [&str; 8] = [
 ];
 
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum SandboxError {
-    #[error("`bwrap` was not found; install the package bubblewrap")]
     NotInstalled,
     /// Holds bubblewrap's own message.
-    #[error("this system does not allow one ({0})")]
     Refused(String),
-    #[error(transparent)]
     Layout(#[from] LayoutError),
-    #[error("cannot filter system calls: {0}")]
     Filter(#[from] seccompiler::BackendError),
-    #[error("a variable or a path has a NUL character in it")]
     Nul,
-    #[error(transparent)]
     File(#[from] FileError),
-    #[error("cannot run bubblewrap: {0}")]
     Io(#[from] io::Error),
+}
+
+impl SandboxError {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::NotInstalled => cause!("`bwrap` was not found; install the package bubblewrap"),
+            Self::Refused(reason) => cause!("this system does not allow one ({reason})", reason),
+            Self::Layout(error) => error.cause(),
+            Self::Filter(error) => cause!("cannot filter system calls: {error}", error),
+            Self::Nul => cause!("a variable or a path has a NUL character in it"),
+            Self::File(error) => Cause::quoting(error),
+            Self::Io(error) => cause!("cannot run bubblewrap: {error}", error),
+        }
+    }
 }
 
 /// Tries an empty sandbox. Blocks.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Sandboxed, runtime};
 use crate::base::files::{Links, canonical, follow_links};
+use crate::base::{Cause, cause};
 
 /// What every server may read. `/run` and `/var` are left out for their sockets and data.
 const SYSTEM: [&str; 13] = [
@@ -36,15 +37,35 @@ const CERTIFICATES: [&str; 5] = [
 
 /// Why a grant cannot be enforced.
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum LayoutError {
-    #[error("it grants {}: {}", .0.display(), .1)]
     Unreadable(PathBuf, io::Error),
-    #[error("the grant {} would open the router's own files at {}", .grant.display(), .own.display())]
     OpensRouter { grant: PathBuf, own: PathBuf },
-    #[error("a grant goes through the link {}, which the server could redirect", .0.display())]
     WritableLink(PathBuf),
-    #[error("its `cwd` {} is not granted; add it to `read`", .0.display())]
     HiddenFolder(PathBuf),
+}
+
+impl LayoutError {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Unreadable(path, error) => {
+                cause!("it grants {path}: {error}", path = path.display(), error)
+            }
+            Self::OpensRouter { grant, own } => cause!(
+                "the grant {grant} would open the router's own files at {own}",
+                grant = grant.display(),
+                own = own.display()
+            ),
+            Self::WritableLink(link) => cause!(
+                "a grant goes through the link {link}, which the server could redirect",
+                link = link.display()
+            ),
+            Self::HiddenFolder(path) => cause!(
+                "its `cwd` {path} is not granted; add it to `read`",
+                path = path.display()
+            ),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -36,8 +36,14 @@ mod unsupported {
     use crate::platform::Program;
 
     #[derive(Debug, thiserror::Error)]
-    #[error("only Linux has one so far")]
+    #[error("{}", self.cause())]
     pub struct SandboxError;
+
+    impl SandboxError {
+        pub fn cause(&self) -> crate::base::Cause {
+            crate::base::cause!("only Linux has one so far")
+        }
+    }
 
     pub fn check_support() -> Result<(), SandboxError> {
         Err(SandboxError)

@@ -8,16 +8,29 @@ use std::path::PathBuf;
 use super::Secret;
 use crate::base::files::{self, FileError};
 use crate::base::home::Home;
+use crate::base::{Cause, cause};
 
 /// Why a vault could not be read or written.
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum VaultError {
-    #[error(transparent)]
     File(#[from] FileError),
-    #[error("{}: damaged at line {line}", path.display())]
     Damaged { path: PathBuf, line: usize },
-    #[error("the system keyring: {0}")]
     Keyring(#[from] keyring::Error),
+}
+
+impl VaultError {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::File(error) => Cause::quoting(error),
+            Self::Damaged { path, line } => cause!(
+                "{path}: damaged at line {line}",
+                path = path.display(),
+                line
+            ),
+            Self::Keyring(error) => cause!("the system keyring: {error}", error),
+        }
+    }
 }
 
 /// The content of a vault's file: each name's value, or `None` where the keyring has it.

@@ -77,7 +77,7 @@ fn notes(view: &View<'_>, starting: &[&Arc<Server>], broken: &[&Arc<Server>]) ->
             "Unavailable, so not searched: {names}. list_servers says why."
         ));
     }
-    notes.extend(view.no_servers_note());
+    notes.extend(view.no_servers_note().map(|it| it.to_string()));
     notes.extend(view.stray_names_note());
     notes.extend(view.withheld_notes());
     notes

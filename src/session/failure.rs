@@ -1,12 +1,10 @@
 //! Why a request got no result, in words that tell a model what to do next.
 
 use std::fmt::Display;
-use std::sync::Arc;
 
 use rmcp::model::ErrorCode;
 
-use crate::base::{Cause, cause};
-use crate::base::{Json, limits, text};
+use crate::base::{Cause, Json, cause, limits, text};
 use crate::catalog::{CatalogError, Withheld};
 use crate::downstream::{CallError, Unavailable};
 use crate::secrets::{scrub, scrub_json};
@@ -39,7 +37,7 @@ pub enum Failure {
     },
     /// The request itself is wrong.
     #[error("{0}")]
-    Invalid(String),
+    Invalid(Cause),
     #[error("{id} was not run: {reason}.")]
     Denied { id: String, reason: Denial },
     /// Nothing was sent to the server.
@@ -108,34 +106,27 @@ pub enum Denial {
 
 /// Why a server cannot be sent a request.
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum Outage {
-    #[error(transparent)]
     Instance(#[from] Unavailable),
-    /// It did not start, while another window's copy runs.
-    #[error("{cause}. {}", contention(.holder))]
-    Contended { cause: Unavailable, holder: String },
-    /// The request could not be written to it.
-    #[error("{0}")]
-    NotSent(String),
-    /// Its command or a variable is missing for this session.
-    #[error("{0}")]
-    Unresolved(Arc<str>),
-    /// Its entry in the config has a fault.
-    #[error("{0}")]
-    Misconfigured(String),
-    #[error("it is disabled")]
-    Disabled,
-    #[error("it is disabled. The user can run `mcp-router enable {0}`")]
-    NeedsEnabling(String),
-    #[error("it did not answer the subscription")]
-    SubscriptionUnanswered,
+    /// Such as a fault in its entry, a missing variable, or a pipe that has closed.
+    Other(Cause),
+}
+
+impl Outage {
+    fn cause(&self) -> Cause {
+        match self {
+            Self::Instance(error) => error.cause(),
+            Self::Other(cause) => cause.clone(),
+        }
+    }
 }
 
 /// Says that a server may have failed because of another window's copy, and what to do.
 pub(super) fn contention(holder: &str) -> Cause {
     cause!(
         "Another copy runs for {holder}, and may hold its port or its lock. Close that window, or let windows share one copy with \"scope\": \"shared\" in the server's entry",
-        holder = holder
+        holder
     )
 }
 
@@ -158,7 +149,7 @@ pub enum Limit {
 
 impl Failure {
     pub fn invalid(reason: impl Display) -> Self {
-        Self::Invalid(reason.to_string())
+        Self::Invalid(Cause::quoting(reason))
     }
 
     pub fn unavailable(server: &str, cause: Outage) -> Self {
@@ -184,7 +175,7 @@ impl Failure {
             CallError::Rpc(error) => Self::Rpc { server, error },
             CallError::NotSent(cause) => Self::Unavailable {
                 server,
-                cause: Outage::NotSent(cause),
+                cause: Outage::Other(cause),
             },
             CallError::Lost(_) => Self::Lost {
                 server,
@@ -224,6 +215,22 @@ impl Failure {
         }
     }
 
+    /// Returns it for a person who has asked the dashboard to act, without secrets.
+    pub fn cause(&self) -> Cause {
+        let cause = match self {
+            Self::Invalid(cause) => cause.clone(),
+            Self::Unavailable { server, cause } => {
+                cause!("Server `{server}` is unavailable", server).because(cause.cause())
+            }
+            Self::UnknownServer { name, .. } => {
+                cause!("the config has no server named `{name}`", name)
+            }
+            Self::History(error) => error.cause(),
+            other => Cause::quoting(other),
+        };
+        cause.with_values(|it| text::head(&scrub(it), MESSAGE_CHARS).to_owned())
+    }
+
     /// Returns its text, without secrets and of a length that a model can take.
     pub fn message(&self) -> String {
         text::head(&scrub(&self.to_string()), MESSAGE_CHARS).to_owned()
@@ -256,7 +263,7 @@ impl From<CatalogError> for Failure {
         match error {
             CatalogError::History(error) => error.into(),
             CatalogError::Registration(error) => Self::invalid(error),
-            CatalogError::Edit(error) => Self::invalid(error),
+            CatalogError::Edit(error) => Self::Invalid(error.cause()),
             CatalogError::BuildFailed => Self::Internal(error.to_string()),
         }
     }

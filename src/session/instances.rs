@@ -51,7 +51,7 @@ impl Session {
                 self.note_outcome(server, context, Err(&error), None);
                 let with_state =
                     self.read_slot(name, |slot| slot.instance_with_state(server).cloned());
-                let outage = Outage::Unresolved(error.to_string().into());
+                let outage = Outage::Other(error.cause());
                 return with_state.ok_or(Failure::unavailable(name, outage));
             }
         };

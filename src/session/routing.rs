@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::failure::{Failure, Outage};
+use super::failure::{Failure, Outage, contention};
 use super::handle::Session;
 use super::slot::{Called, Route};
 use crate::base::offload;
@@ -64,7 +64,7 @@ impl Session {
             {
                 return Err(Failure::unavailable(
                     name,
-                    Outage::Contended { cause, holder },
+                    Outage::Other(cause.cause().then(contention(&holder))),
                 ));
             }
             Err(cause) => return Err(unavailable(cause)),

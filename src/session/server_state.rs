@@ -60,7 +60,7 @@ impl StateReport {
             return plain(ServerState::Disabled);
         }
         if let Some(fault) = &server.fault {
-            return Self::failed(Cause::quoting(fault));
+            return Self::failed(fault.clone());
         }
         let status = instance.map(Instance::status).unwrap_or_default();
         let cause = status.last_error.unwrap_or_default();

@@ -12,8 +12,7 @@ use super::failure::{Failure, Limit, Outage};
 use super::handle::{Session, SessionKind, SessionOptions, Surroundings};
 use super::server_state::ServerState;
 use super::slot::Purpose;
-use crate::base::Cause;
-use crate::base::{Env, ListingKey, SessionId, blocking, current_env, limits};
+use crate::base::{Cause, Env, ListingKey, SessionId, blocking, cause, current_env, limits};
 use crate::clients::client_of_shell;
 use crate::config::Server;
 use crate::downstream::{CloseReason, Instance, State};
@@ -324,7 +323,10 @@ impl Sessions {
         let view = self.observer.view_now();
         let server = Arc::clone(view.server(name)?);
         if server.entry.disabled {
-            return Err(Failure::unavailable(name, Outage::Disabled));
+            return Err(Failure::unavailable(
+                name,
+                Outage::Other(cause!("it is disabled")),
+            ));
         }
         let asking = asking.filter(|_| server.wrapped.is_none());
         if server.wrapped.is_none() {

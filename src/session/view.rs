@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use super::context::Context;
 use super::failure::{Denial, Failure, Outage};
 use super::handle::{Session, SessionKind};
-use crate::base::{ToolId, text};
+use crate::base::{Cause, ToolId, cause, text};
 use crate::catalog::{BuiltInTool, MetaTool, Snapshot, Tool, ToolGroup, Withheld};
 use crate::clients::Exclusion;
 use crate::config::{BUILT_IN, Server, Settings};
@@ -111,7 +111,7 @@ impl View<'_> {
     }
 
     /// Returns a server's note if it is another window's wrapped one, which this session cannot run.
-    pub fn ownership_note(&self, server: &Server) -> Option<String> {
+    pub fn ownership_note(&self, server: &Server) -> Option<Cause> {
         let wrapped = server
             .wrapped
             .as_ref()
@@ -142,32 +142,30 @@ impl View<'_> {
         let server = self
             .server(name)
             .map_err(|unknown| match self.snapshot.config_problem() {
-                Some(problem) => {
-                    Failure::unavailable(name, Outage::Misconfigured(problem.to_owned()))
-                }
+                Some(problem) => Failure::unavailable(name, Outage::Other(problem.clone())),
                 None => unknown,
             })?;
         if let Some(note) = self.ownership_note(server) {
-            return Err(Failure::unavailable(name, Outage::Misconfigured(note)));
+            return Err(Failure::unavailable(name, Outage::Other(note)));
         }
         if let Some(problem) = self.snapshot.config_problem()
             && server.wrapped.is_some()
             && !self.snapshot.config.is_from_file
         {
-            let cause =
-                format!("the router's config has an error, so its rules are not known: {problem}");
-            return Err(Failure::unavailable(name, Outage::Misconfigured(cause)));
+            let cause = cause!("the router's config has an error, so its rules are not known")
+                .because(problem.clone());
+            return Err(Failure::unavailable(name, Outage::Other(cause)));
         }
         if let Some(fault) = &server.fault {
-            return Err(Failure::unavailable(
-                name,
-                Outage::Misconfigured(fault.clone()),
-            ));
+            return Err(Failure::unavailable(name, Outage::Other(fault.clone())));
         }
         if server.entry.disabled {
             return Err(Failure::unavailable(
                 name,
-                Outage::NeedsEnabling(name.to_owned()),
+                Outage::Other(cause!(
+                    "it is disabled. The user can run `mcp-router enable {name}`",
+                    name
+                )),
             ));
         }
         Ok(server)
@@ -228,19 +226,18 @@ impl View<'_> {
     }
 
     /// Says how to add servers, if the config has none.
-    pub fn no_servers_note(&self) -> Option<String> {
+    pub fn no_servers_note(&self) -> Option<Cause> {
         let config = &self.snapshot.config;
         if !config.servers.is_empty() || self.servers().next().is_some() {
             return None;
         }
         Some(match self.snapshot.config_problem() {
-            Some(problem) => {
-                format!("No servers are loaded, because the config has an error: {problem}")
-            }
-            None => format!(
+            Some(problem) => cause!("No servers are loaded, because the config has an error")
+                .because(problem.clone()),
+            None => cause!(
                 "No servers yet. `mcp-router init` or `mcp-router add` adds them, as does an entry \
-                 under \"mcpServers\" in {}.",
-                config.path.display()
+                 under \"mcpServers\" in {path}.",
+                path = config.path.display()
             ),
         })
     }

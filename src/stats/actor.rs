@@ -11,7 +11,7 @@ use super::database::{Database, HistoryError};
 use super::event::{Event, Pin};
 use super::queue::EventQueue;
 use super::writer;
-use crate::base::{blocking, limits};
+use crate::base::{Cause, blocking, cause, limits};
 
 /// How long events gather before they are written in one transaction.
 const BATCH_WINDOW: Duration = Duration::from_millis(150);
@@ -37,7 +37,7 @@ pub(super) struct StatsActor {
     pub config: Arc<str>,
     pub queue: Arc<EventQueue>,
     /// What the user should know about the database.
-    pub problem: watch::Sender<Option<String>>,
+    pub problem: watch::Sender<Option<Cause>>,
 }
 
 pub(super) struct State {
@@ -59,7 +59,7 @@ impl Store {
     }
 
     /// Writes what is waiting, and returns the problem to show the user, if any. Blocks.
-    fn write(&mut self, config: &str) -> Option<String> {
+    fn write(&mut self, config: &str) -> Option<Cause> {
         let has_unwritten = self.has_unwritten();
         let outcome = self.database.with(|connection| {
             if has_unwritten {
@@ -74,7 +74,7 @@ impl Store {
         }
         match outcome {
             Ok(()) => self.database.notice(),
-            Err(error) => Some(format!("not being saved: {error}")),
+            Err(error) => Some(cause!("not being saved").because(error.cause())),
         }
     }
 }
@@ -158,12 +158,12 @@ impl StatsActor {
     }
 
     /// Publishes the database's problem, and logs it if it is new.
-    fn report(&self, problem: Option<String>) {
+    fn report(&self, problem: Option<Cause>) {
         let earlier = self.problem.send_replace(problem.clone());
         if let Some(problem) = problem
             && earlier.as_ref() != Some(&problem)
         {
-            tracing::warn!(problem, "history");
+            tracing::warn!(%problem, "history");
         }
     }
 }

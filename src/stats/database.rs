@@ -9,10 +9,8 @@ use rusqlite_migration::{M, Migrations};
 
 use crate::base::files::{self, AtPath, FileError};
 use crate::base::home::Home;
+use crate::base::{Cause, cause};
 use crate::platform;
-
-const DELETED: &str =
-    "router.db was deleted or replaced while in use; the pins were kept, and earlier rows are gone";
 
 /// Every version of the schema, oldest first. Append only: a released migration is never edited.
 const MIGRATIONS: [M<'static>; 3] = [
@@ -22,18 +20,29 @@ const MIGRATIONS: [M<'static>; 3] = [
 ];
 
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum HistoryError {
-    #[error("router.db is from a newer mcp-router, and is left untouched; upgrade to use it")]
     Newer,
     /// SQLite's own message.
-    #[error("router.db: {0}")]
     Sqlite(String),
-    #[error("router.db: {0}")]
     Corrupt(String),
-    #[error(transparent)]
     File(#[from] FileError),
-    #[error("the history is restarting; try again")]
     Restarting,
+}
+
+impl HistoryError {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Newer => cause!(
+                "router.db is from a newer mcp-router, and is left untouched; upgrade to use it"
+            ),
+            Self::Sqlite(message) | Self::Corrupt(message) => {
+                Cause::quoting(format!("router.db: {message}"))
+            }
+            Self::File(error) => Cause::quoting(error),
+            Self::Restarting => cause!("the history is restarting; try again"),
+        }
+    }
 }
 
 impl From<rusqlite::Error> for HistoryError {
@@ -53,7 +62,7 @@ pub struct Database {
     connection: Option<Connection>,
     /// Tells the open file from another that takes its place.
     identity: Option<u64>,
-    notice: Option<String>,
+    notice: Option<Cause>,
 }
 
 impl Database {
@@ -67,7 +76,7 @@ impl Database {
     }
 
     /// Returns a sentence for the user if the file has been corrupt or deleted.
-    pub fn notice(&self) -> Option<String> {
+    pub fn notice(&self) -> Option<Cause> {
         self.notice.clone()
     }
 
@@ -100,7 +109,9 @@ impl Database {
         if let Some(earlier) = earlier {
             // The pins guard the user, and the deleted file can still be read.
             kept = super::queries::pins(&earlier).unwrap_or_default();
-            self.notice = Some(DELETED.to_owned());
+            self.notice = Some(cause!(
+                "router.db was deleted or replaced while in use; the pins were kept, and earlier rows are gone"
+            ));
         }
         // A deleted home stays deleted.
         let home = self.path.parent().unwrap_or(&self.path);
@@ -128,9 +139,9 @@ impl Database {
         for suffix in ["-wal", "-shm"] {
             let _ = std::fs::rename(sibling(&self.path, suffix), sibling(&aside, suffix));
         }
-        self.notice = Some(format!(
-            "router.db was corrupt, and is kept as {}; a new one is in use",
-            aside.display()
+        self.notice = Some(cause!(
+            "router.db was corrupt, and is kept as {path}; a new one is in use",
+            path = aside.display()
         ));
         let connection = self.open()?;
         super::writer::note_lost_pins(&connection)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
-use crate::base::{DefinitionDigest, ToolId};
+use crate::base::{Cause, DefinitionDigest, ToolId};
 use crate::secrets::scrub;
 
 /// Returns the time as the history stores it: milliseconds since 1970, UTC.
@@ -154,19 +154,19 @@ pub enum Event {
         at: i64,
         server: String,
         kind: ServerEventKind,
-        detail: String,
+        cause: Cause,
     },
 }
 
 impl Event {
     /// Makes an event about a server, and also logs it.
-    pub fn server(server: &str, kind: ServerEventKind, detail: &str) -> Self {
-        tracing::info!(server, detail, "{}", kind.as_str());
+    pub fn server(server: &str, kind: ServerEventKind, cause: Cause) -> Self {
+        tracing::info!(server, detail = %cause, "{}", kind.as_str());
         Self::Server {
             at: now_ms(),
             server: server.to_owned(),
             kind,
-            detail: scrub(detail).into_owned(),
+            cause: cause.with_values(|it| scrub(it).into_owned()),
         }
     }
 }

@@ -13,6 +13,7 @@ use super::queries::{self, PastCall, PastChoice, StoredPins};
 use super::queue::EventQueue;
 use super::report::{self, ServerEvent, UsageFilter, UsageRows};
 use super::writer;
+use crate::base::Cause;
 use crate::base::home::Home;
 use crate::base::supervision::{Mailbox, Supervisor};
 
@@ -25,7 +26,7 @@ pub struct History {
     mailbox: Mailbox<Message>,
     queue: Arc<EventQueue>,
     config: Arc<str>,
-    problem: watch::Receiver<Option<String>>,
+    problem: watch::Receiver<Option<Cause>>,
 }
 
 impl History {
@@ -60,7 +61,7 @@ impl History {
     }
 
     /// Returns what the user should know about the database, if anything.
-    pub fn problem(&self) -> Option<String> {
+    pub fn problem(&self) -> Option<Cause> {
         self.problem.borrow().clone()
     }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::event::now_ms;
 use super::writer::MINUTE_MS;
+use crate::base::Cause;
 
 const CHART_STEPS: i64 = 48;
 /// What the chart covers when no period is asked for.
@@ -54,6 +55,8 @@ pub struct ServerEvent {
     pub server: String,
     pub event: String,
     pub detail: String,
+    /// `detail` as data, for a page in another language.
+    pub cause: Cause,
     /// How often this happened to this server in the period. The other fields tell of the last time.
     pub times: i64,
 }
@@ -250,15 +253,21 @@ fn timeline(connection: &Connection, filter: &UsageFilter) -> Result<Vec<Step>> 
 pub fn server_events(connection: &Connection, filter: &UsageFilter) -> Result<Vec<ServerEvent>> {
     // Beside `max`, SQLite takes the other columns from the row that has the maximum.
     let sql = format!(
-        "SELECT at, server, event, detail, count(*), max(rowid) AS latest FROM server_log
+        "SELECT at, server, event, detail, count(*), cause, max(rowid) AS latest FROM server_log
          WHERE {IN_FILTER} GROUP BY server, event ORDER BY latest DESC LIMIT {LISTED_EVENTS}"
     );
     let read = |row: &Row<'_>| {
+        let detail: String = row.get(3)?;
+        let cause = row
+            .get_ref(5)?
+            .as_str_or_null()?
+            .and_then(|it| serde_json::from_str(it).ok());
         Ok(ServerEvent {
             at: row.get(0)?,
             server: row.get(1)?,
             event: row.get(2)?,
-            detail: row.get(3)?,
+            cause: cause.unwrap_or_else(|| Cause::quoting(&detail)),
+            detail,
             times: row.get(4)?,
         })
     };

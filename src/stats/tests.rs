@@ -142,7 +142,7 @@ async fn a_pin_survives_a_locked_database_while_events_overflow() {
     }
     history.pin_first_seen(vec![pin("first")]);
     history.flush().await;
-    assert!(history.problem().unwrap().contains("locked"));
+    assert!(history.problem().unwrap().to_string().contains("locked"));
 
     drop(other);
     assert_eq!(

@@ -154,11 +154,18 @@ fn write_event<'a>(
             at,
             server,
             kind,
-            detail,
+            cause,
         } => execute(
             transaction,
-            "INSERT INTO server_log VALUES (?, ?, ?, ?, ?)",
-            params![at, server, kind.as_str(), detail, config],
+            "INSERT INTO server_log VALUES (?, ?, ?, ?, ?, ?)",
+            params![
+                at,
+                server,
+                kind.as_str(),
+                cause.to_string(),
+                config,
+                serde_json::json!(cause).to_string()
+            ],
         ),
     }
 }

@@ -194,7 +194,7 @@ impl Executor {
     ) -> Result<Payload, Failure> {
         let mut given = arguments::as_object(execution.arguments)?.into();
         if tool.server.is_empty() {
-            return Err(Failure::Invalid(format!(
+            return Err(Failure::invalid(format!(
                 "{} was registered with no server, so it can be found but not run.",
                 tool.id
             )));

@@ -27,8 +27,10 @@ pub fn instructions(session: &Arc<Session>, read_only_tool: ReadOnlyTool) -> Str
     let runnable = view.servers().filter(|server| server.is_runnable());
     let names = Vec::from_iter(runnable.map(|server| &*server.name));
     let offer = if names.is_empty() {
-        view.no_servers_note()
-            .unwrap_or_else(|| "No server is on offer in this window.".to_owned())
+        view.no_servers_note().map_or_else(
+            || "No server is on offer in this window.".to_owned(),
+            |it| it.to_string(),
+        )
     } else {
         format!(
             "Servers on offer: {}.",

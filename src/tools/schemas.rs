@@ -47,7 +47,7 @@ pub fn schema_of(tool: &Tool) -> Json {
 pub(super) fn check_id_count(count: usize) -> Result<(), Failure> {
     let limit = limits::IDS_PER_REQUEST;
     if count > limit {
-        return Err(Failure::Invalid(format!(
+        return Err(Failure::invalid(format!(
             "Too many ids: the limit is {limit} at a time."
         )));
     }

@@ -149,7 +149,7 @@ impl Searcher {
 fn check_size(request: &SearchRequest) -> Result<(), Failure> {
     let is_too_long = text::head(&request.query, limits::QUERY_CHARS).len() < request.query.len();
     if is_too_long || request.tags.len() > limits::IDS_PER_REQUEST {
-        return Err(Failure::Invalid(format!(
+        return Err(Failure::invalid(format!(
             "The query is too long: the limit is {} characters and {} tags. Describe the task in \
              a few words.",
             limits::QUERY_CHARS,

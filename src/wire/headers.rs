@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::meta;
 use super::method::Method;
 use super::payload::Payload;
-use crate::base::Json;
+use crate::base::{Cause, Json, cause};
 
 pub const SESSION: &str = "mcp-session-id";
 pub const VERSION: &str = "mcp-protocol-version";
@@ -29,13 +29,17 @@ pub struct Mirrored {
 /// Finds the parameters that a tool's input schema marks for headers.
 ///
 /// The error says which mark is wrong; such a tool must not be offered.
-pub fn mirrored_parameters(schema: &Value) -> Result<Vec<Mirrored>, String> {
+pub fn mirrored_parameters(schema: &Value) -> Result<Vec<Mirrored>, Cause> {
     let mut parameters = Vec::new();
     collect_mirrored(schema, Some(&[]), &mut parameters)?;
     let mut seen = HashSet::new();
     for Mirrored { header, .. } in &parameters {
         if !seen.insert(header.to_lowercase()) {
-            return Err(format!("two parameters have the {KEYWORD} {header}"));
+            return Err(cause!(
+                "two parameters have the {key} {header}",
+                key = KEYWORD,
+                header
+            ));
         }
     }
     Ok(parameters)
@@ -48,7 +52,7 @@ fn collect_mirrored(
     schema: &Value,
     path: Option<&[String]>,
     found: &mut Vec<Mirrored>,
-) -> Result<(), String> {
+) -> Result<(), Cause> {
     if let Some(items) = schema.as_array() {
         for item in items {
             collect_mirrored(item, None, found)?;
@@ -60,8 +64,13 @@ fn collect_mirrored(
     for (keyword, value) in keywords {
         match keyword.as_str() {
             KEYWORD => {
-                let parameter = marked_parameter(schema, path)
-                    .ok_or_else(|| format!("its {KEYWORD} {value} is not allowed there"))?;
+                let parameter = marked_parameter(schema, path).ok_or_else(|| {
+                    cause!(
+                        "its {key} {value} is not allowed there",
+                        key = KEYWORD,
+                        value
+                    )
+                })?;
                 found.push(parameter);
             }
             "properties" => {

@@ -196,7 +196,7 @@ fn imports_form_no_circle() {
 fn every_cause_has_a_chinese_form() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let chinese = std::fs::read_to_string(source.join("http/assets/chinese.js")).unwrap();
-    let form = regex::Regex::new(r#"cause!\(\s*("(?:[^"\\]|\\.)*")"#).unwrap();
+    let form = regex::Regex::new(r#"(?s)cause!\(\s*("(?:[^"\\]|\\.)*")"#).unwrap();
     let mut forms = Vec::new();
     for module in Source::read()
         .0
@@ -205,7 +205,13 @@ fn every_cause_has_a_chinese_form() {
     {
         let text =
             std::fs::read_to_string(source.join(module.join("/") + ".rs")).unwrap_or_default();
-        forms.extend(form.captures_iter(&text).map(|it| it[1].to_owned()));
+        let as_key = |literal| {
+            serde_json::json!(syn::parse_str::<syn::LitStr>(literal).unwrap().value()).to_string()
+        };
+        forms.extend(
+            form.captures_iter(&text)
+                .map(|it| as_key(it.get(1).unwrap().as_str())),
+        );
     }
     assert!(forms.len() > 20);
     forms.retain(|form| !chinese.contains(&format!("{form}:")));

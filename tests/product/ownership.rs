@@ -195,7 +195,12 @@ fn an_entry_still_finds_its_data_in_the_routers_home() {
 fn large_numbers_keep_their_digits_on_every_route() {
     const WEI: &str = "1234567890123456789012";
     let scratch = Scratch::new();
-    let fixture = scratch.fixture("a", json!({}));
+    let schema = json!({ "type": "object", "properties": { "wei": { "type": "integer" } } });
+    let tools = json!([
+        tool("act", ""),
+        with(tool("pay", ""), json!({ "inputSchema": schema }))
+    ]);
+    let fixture = scratch.fixture("a", json!({ "offers": { "tools": tools } }));
     let args = json!([
         "-c",
         r#"tee -a "$2" | "$0" "$1""#,
@@ -223,6 +228,7 @@ fn large_numbers_keep_their_digits_on_every_route() {
         ),
     );
     scratch.run(&["call", "a::act", &arguments]).ok();
+    scratch.run(&["call", "a::pay", &format!("wei={WEI}")]).ok();
     let script =
         |arguments: &str| json!({ "code": format!("await call('a::act', {arguments}); return 1") });
     window.ok(
@@ -233,8 +239,8 @@ fn large_numbers_keep_their_digits_on_every_route() {
         &window.refusal("router::run_script", script(&arguments)),
         &["wei has lost digits"],
     );
-    eventually("all four have arrived", || {
-        scratch.read("input").matches(&arguments).count() == 4
+    eventually("all five have arrived", || {
+        scratch.read("input").matches(&arguments).count() == 5
     });
 }
 

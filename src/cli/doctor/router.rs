@@ -1,8 +1,7 @@
 //! Checks the router itself: its files' permissions, its daemon, its config and its model.
 
 use super::check::{Check, Verdict};
-use crate::base::Json;
-use crate::base::text;
+use crate::base::{Json, text};
 use crate::cli::trial::Trial;
 use crate::cli::{Invocation, Outcome};
 use crate::config::Config;

@@ -103,8 +103,13 @@ fn describe_listing(server: &Server, listing: &Listing, tools: &[String]) -> Che
         facts += &format!(", {grants}");
     }
     let mut remarks = vec![facts];
-    remarks.extend(listing.warnings.clone());
-    remarks.extend(server.unknown_tool_warnings(is_tool));
+    remarks.extend(listing.warnings.iter().map(ToString::to_string));
+    remarks.extend(
+        server
+            .unknown_tool_warnings(is_tool)
+            .iter()
+            .map(ToString::to_string),
+    );
     let verdict = if remarks.len() == 1 {
         Verdict::Ok
     } else {

@@ -47,26 +47,26 @@ impl Finding {
             } => {
                 cause!(
                     "{rule} does not apply to {server}, which is behind the meta-tools",
-                    rule = rule,
-                    server = server
+                    rule,
+                    server
                 )
             }
             Fault::BypassedRule { server, rule, .. } => {
                 cause!(
                     "{rule} does not apply to {server}, whose entry now starts the router",
-                    rule = rule,
-                    server = server
+                    rule,
+                    server
                 )
             }
             Fault::MissingServer(name) => cause!(
                 "its entry {name} needs a server that the router's config no longer has",
-                name = name
+                name
             ),
-            Fault::Unmoved(name) => cause!("{name} does not run behind the router", name = name),
+            Fault::Unmoved(name) => cause!("{name} does not run behind the router", name),
             Fault::NoClient { entry, file } => {
                 cause!(
                     "{entry} in {file} has no --client, so it may offer what the client's rules forbid",
-                    entry = entry,
+                    entry,
                     file = file.display()
                 )
             }

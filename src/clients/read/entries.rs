@@ -138,13 +138,13 @@ impl ClientFile {
     /// Validates an entry as the only one of a config beside this file.
     pub fn validate(&self, raw: &RawEntry) -> Result<Arc<Server>, String> {
         if let Some(fault) = &raw.fault {
-            return Err(fault.clone());
+            return Err(fault.to_string());
         }
         let alone = json!({ "mcpServers": { "entry": raw.fields } }).to_string();
         let reason = match Config::parse(&self.path.with_extension("json"), alone) {
             Err(error) => error.to_string(),
             Ok(config) => match config.servers.first().map(|(_, it)| (it, &it.fault)) {
-                Some((_, Some(fault))) => fault.clone(),
+                Some((_, Some(fault))) => fault.to_string(),
                 Some((server, None)) => return Ok(Arc::clone(server)),
                 None => "needs a `command` or a `url`".to_owned(),
             },

@@ -135,9 +135,9 @@ fn check_redirect_uri(entry: &mut RawEntry, dialect: Dialect) {
         return;
     };
     if dialect == Dialect::Unknown {
-        entry.notes.push(("oauth", error.to_string()));
+        entry.notes.push(("oauth", error.cause()));
     } else {
-        entry.fault.get_or_insert_with(|| error.to_string());
+        entry.fault.get_or_insert_with(|| error.cause());
     }
 }
 
@@ -206,7 +206,10 @@ mod tests {
     #[test]
     fn a_clients_redirect_to_another_machine_is_a_fault() {
         let oauth = json!({ "redirectUri": "https://app.example/back" });
-        let fault = translated(oauth, Dialect::Gemini).fault.unwrap();
+        let fault = translated(oauth, Dialect::Gemini)
+            .fault
+            .unwrap()
+            .to_string();
         assert!(fault.contains("must be a loopback address"), "{fault}");
     }
 }

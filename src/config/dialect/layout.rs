@@ -9,7 +9,7 @@ use super::paths::is_home;
 use super::raw_entry::RawEntry;
 use super::timeouts;
 use super::translation::translate;
-use crate::base::Json;
+use crate::base::{Json, cause};
 use crate::config::document::{ConfigError, Document, Place, child_place};
 
 /// Top-level keys that hold servers, or say something about them.
@@ -103,7 +103,7 @@ fn entries_in_map(
         None | Some(Value::Null) => return Ok(Vec::new()),
         Some(Value::Object(map)) => map,
         Some(_) => {
-            let problem = "expected a map from each server's name to its entry";
+            let problem = cause!("expected a map from each server's name to its entry");
             return Err(document.error(&place, problem));
         }
     };
@@ -111,7 +111,7 @@ fn entries_in_map(
     for (name, written) in map {
         let place = child_place(&place, name);
         if !written.is_object() {
-            let problem = "expected a server's entry, with `command` or `url`";
+            let problem = cause!("expected a server's entry, with `command` or `url`");
             return Err(document.error(&place, problem));
         }
         let mut entry = translate(name, place, written, dialect);

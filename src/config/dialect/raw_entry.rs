@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::base::Json;
+use crate::base::{Cause, Json};
 use crate::config::document::Place;
 
 /// A server's entry in the router's own keys, still as untyped JSON.
@@ -15,9 +15,9 @@ pub struct RawEntry {
     pub place: Place,
     pub fields: Json,
     /// Warnings: a key, and what became of it.
-    pub notes: Vec<(&'static str, String)>,
+    pub notes: Vec<(&'static str, Cause)>,
     /// Why the router cannot run it.
-    pub fault: Option<String>,
+    pub fault: Option<Cause>,
 }
 
 impl RawEntry {

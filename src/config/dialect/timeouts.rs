@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::client::Dialect;
 use super::raw_entry::RawEntry;
+use crate::base::cause;
 use crate::config::document::Document;
 use crate::config::settings::Timeouts;
 
@@ -105,9 +106,11 @@ fn translate_timeout_key(entry: &mut RawEntry, timeout: &Value, dialect: Dialect
             }
         }
         Dialect::Unknown | Dialect::Plain | Dialect::VsCode | Dialect::Codex => {
-            let note = "is in seconds in some clients and in milliseconds in others, \
-                        so the default applies; write `timeouts.callMs` instead";
-            entry.notes.push(("timeout", note.into()));
+            let note = cause!(
+                "is in seconds in some clients and in milliseconds in others, \
+                        so the default applies; write `timeouts.callMs` instead"
+            );
+            entry.notes.push(("timeout", note));
         }
     }
 }
@@ -137,7 +140,7 @@ fn set(entry: &mut RawEntry, theirs: &'static str, ours: &str, value: &Value, un
     {
         timeouts.entry(ours).or_insert(json!(millis));
     } else {
-        let note = "not a positive number, so the default applies";
-        entry.notes.push((theirs, note.into()));
+        let note = cause!("not a positive number, so the default applies");
+        entry.notes.push((theirs, note));
     }
 }

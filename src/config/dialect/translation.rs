@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::client::Dialect;
 use super::raw_entry::RawEntry;
 use super::{auth, rules, sandbox, timeouts, transport, variables};
-use crate::base::Json;
+use crate::base::{Cause, Json, cause};
 use crate::config::document::Place;
 use crate::wire::{into_object, str_field};
 
@@ -61,7 +61,7 @@ pub fn translate(name: &str, place: Place, written: &Value, dialect: Dialect) ->
     // After the variables, so that those it writes are not translated again.
     auth::translate(&mut entry, dialect);
     if entry.fault.is_none() {
-        entry.fault = unsupported_feature(&entry.fields, written).map(str::to_owned);
+        entry.fault = unsupported_feature(&entry.fields, written);
     }
     entry
         .fields
@@ -70,7 +70,7 @@ pub fn translate(name: &str, place: Place, written: &Value, dialect: Dialect) ->
 }
 
 /// Explains why the router cannot run an entry that needs something only its client has.
-fn unsupported_feature(fields: &Json, written: &Value) -> Option<&'static str> {
+fn unsupported_feature(fields: &Json, written: &Value) -> Option<Cause> {
     let url = str_field(fields, "url").unwrap_or_default();
     let text = Value::Object(fields.clone()).to_string();
     let is_extension =
@@ -79,24 +79,28 @@ fn unsupported_feature(fields: &Json, written: &Value) -> Option<&'static str> {
         .get("authProviderType")
         .is_some_and(|kind| kind != "dynamic_discovery");
     let reason = if is_extension {
-        "it belongs to an editor extension, and has no command of its own"
+        cause!("it belongs to an editor extension, and has no command of its own")
     } else if text.contains("${input:") {
-        "`${input:…}` is an answer that only VS Code holds; \
+        cause!(
+            "`${input:…}` is an answer that only VS Code holds; \
          use `${secret:NAME}` and `mcp-router secret set NAME`"
+        )
     } else if text.contains("${command:") || text.contains("${config:") {
-        "`${command:…}` and `${config:…}` can be resolved only by the editor"
+        cause!("`${command:…}` and `${config:…}` can be resolved only by the editor")
     } else if url.starts_with("unix:") || url.starts_with("pipe:") {
-        "HTTP over a socket or pipe is not supported"
+        cause!("HTTP over a socket or pipe is not supported")
     } else if fields.contains_key("headersHelper") {
-        "`headersHelper` is not supported; use `headers` with `${secret:NAME}`"
+        cause!("`headersHelper` is not supported; use `headers` with `${secret:NAME}`")
     } else if fields.contains_key("oidc") || fields.contains_key("oauthGrantType") {
-        "`oidc` and `oauthGrantType` use credentials that only GitHub Copilot CLI holds"
+        cause!("`oidc` and `oauthGrantType` use credentials that only GitHub Copilot CLI holds")
     } else if uses_google_credentials {
-        "Google credentials (`authProviderType`) are not supported"
+        cause!("Google credentials (`authProviderType`) are not supported")
     } else if fields.contains_key("bearer_token") {
-        "`bearer_token` is not a key; use `headers` or `bearer_token_env_var`"
+        cause!("`bearer_token` is not a key; use `headers` or `bearer_token_env_var`")
     } else if fields.get("sandboxEnabled") == Some(&Value::Bool(true)) {
-        "it asks for the editor's sandbox, which the router cannot apply; the router's own key is `sandbox`"
+        cause!(
+            "it asks for the editor's sandbox, which the router cannot apply; the router's own key is `sandbox`"
+        )
     } else {
         return None;
     };

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::client::Dialect;
 use super::raw_entry::RawEntry;
-use crate::base::Json;
+use crate::base::{Json, cause};
 use crate::wire::{Revision, into_object};
 
 /// The keys, in any client, that say what an entry starts or reaches and with which credentials.
@@ -66,8 +66,9 @@ fn translate_vscode_env(entry: &mut RawEntry) {
     };
     for (name, value) in env {
         if value.is_null() {
-            entry.fault = Some(format!(
-                "`null` in `env`, which removes {name}, is not supported"
+            entry.fault = Some(cause!(
+                "`null` in `env`, which removes {name}, is not supported",
+                name
             ));
         } else if let Some(folders) = value.as_str()
             && name.eq_ignore_ascii_case("PATH")
@@ -138,7 +139,7 @@ fn translate_type(entry: &mut RawEntry, dialect: Dialect) {
         }
         "ws" => {
             fields.shift_remove("type");
-            entry.fault = Some("WebSocket servers are not supported".into());
+            entry.fault = Some(cause!("WebSocket servers are not supported"));
         }
         _ => {}
     }

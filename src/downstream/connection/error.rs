@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use crate::base::Cause;
-use crate::base::text;
+use crate::base::{Cause, cause, text};
 use crate::wire::RpcError;
 
 /// Which of a call's two time limits ran out. It prints as its key in the config.
@@ -18,45 +17,69 @@ pub enum TimeLimit {
 
 /// Why a request to a server got no result.
 #[derive(Debug, Clone, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum CallError {
     /// The server answered, with an error.
-    #[error("{}", .0.message)]
     Rpc(RpcError),
     /// The server provably did not act on the request.
-    #[error("{0}")]
-    NotSent(String),
+    NotSent(Cause),
     /// The server may have acted on the request.
-    #[error("{0}")]
-    Lost(String),
-    #[error("no reply within {} ({limit})", text::duration(*.after))]
-    Timeout { after: Duration, limit: TimeLimit },
-    #[error("the server asks for a sign-in")]
+    Lost(Cause),
+    Timeout {
+        after: Duration,
+        limit: TimeLimit,
+    },
     NeedsAuth,
+}
+
+impl CallError {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Rpc(error) => Cause::quoting(&error.message),
+            Self::NotSent(cause) | Self::Lost(cause) => cause.clone(),
+            Self::Timeout { after, limit } => cause!(
+                "no reply within {time} ({limit})",
+                time = text::duration(*after),
+                limit
+            ),
+            Self::NeedsAuth => cause!("the server asks for a sign-in"),
+        }
+    }
 }
 
 /// Why a connection is over.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum CloseReason {
     /// No window had state in it, and nobody used it.
-    #[error("it was not in use")]
     Idle,
-    #[error("it was restarted")]
     Restarted,
-    #[error("the user stopped it")]
     Killed,
-    #[error("its entry was changed")]
     Edited,
-    #[error("it was stopped, as the longest unused of too many")]
     Displaced,
-    #[error("it was stopped, as the longest unused when the servers took more than maxMemoryMb")]
     OverBudget,
-    #[error("the router stopped it")]
     Closed,
     /// The server forgot the session, which is no fault of its health.
-    #[error("its session expired")]
     Expired,
-    #[error("it asks for a sign-in")]
     NeedsAuth,
-    #[error("{0}")]
     Failed(Cause),
+}
+
+impl CloseReason {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Idle => cause!("it was not in use"),
+            Self::Restarted => cause!("it was restarted"),
+            Self::Killed => cause!("the user stopped it"),
+            Self::Edited => cause!("its entry was changed"),
+            Self::Displaced => cause!("it was stopped, as the longest unused of too many"),
+            Self::OverBudget => cause!(
+                "it was stopped, as the longest unused when the servers took more than maxMemoryMb"
+            ),
+            Self::Closed => cause!("the router stopped it"),
+            Self::Expired => cause!("its session expired"),
+            Self::NeedsAuth => cause!("it asks for a sign-in"),
+            Self::Failed(cause) => cause.clone(),
+        }
+    }
 }

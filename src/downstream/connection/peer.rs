@@ -18,8 +18,7 @@ use super::caller::Caller;
 use super::error::{CallError, CloseReason};
 use super::inbox::Inbox;
 use super::progress::TokenSupport;
-use crate::base::Cause;
-use crate::base::{Json, RunId, object, offload, tasks};
+use crate::base::{Cause, Json, RunId, cause, object, offload, tasks};
 use crate::downstream::listing::Listing;
 use crate::downstream::transport::{Outbound, Output, SendError};
 use crate::oauth::HttpError;
@@ -290,17 +289,17 @@ impl Connection {
     async fn explain(&self, error: SendError) -> CallError {
         let SendError::Http(http) = error else {
             let reason = self.close_cause().await;
-            self.end(CloseReason::Failed(Cause::quoting(&reason)));
+            self.end(CloseReason::Failed(reason.clone()));
             return CallError::NotSent(reason);
         };
-        let reason = http.to_string();
-        let failed = Some(CloseReason::Failed(Cause::quoting(&reason)));
+        let reason = http.cause();
+        let failed = Some(CloseReason::Failed(reason.clone()));
         // A session outlasts a fault of the network, and the server says when it has not.
         let unless_in_session = failed.filter(|_| !self.output.has_session_id());
         let (ending, error) = match http {
             HttpError::Refused { .. } | HttpError::NeedsScope { .. } => (
                 None,
-                CallError::Rpc(rpc_error(ErrorCode::INTERNAL_ERROR, reason)),
+                CallError::Rpc(rpc_error(ErrorCode::INTERNAL_ERROR, reason.to_string())),
             ),
             HttpError::SessionExpired => (Some(CloseReason::Expired), CallError::NotSent(reason)),
             HttpError::NeedsAuth => (Some(CloseReason::NeedsAuth), CallError::NeedsAuth),
@@ -315,10 +314,10 @@ impl Connection {
     }
 
     /// Says why the connection closed, waiting a moment for the server's exit status and stderr.
-    async fn close_cause(&self) -> String {
+    async fn close_cause(&self) -> Cause {
         match tokio::time::timeout(CLOSE_CAUSE_WAIT, self.close_reason.wait()).await {
-            Ok(reason) => reason.to_string(),
-            Err(_) => "the connection closed".to_owned(),
+            Ok(reason) => reason.cause(),
+            Err(_) => cause!("the connection closed"),
         }
     }
 }

@@ -42,7 +42,7 @@ pub trait Runner: Send + Sync + 'static {
     fn run(self: Arc<Self>, run: Run) -> BoxFuture<'static, ()>;
 
     /// Adds an event to the history.
-    fn record(&self, server: &str, kind: ServerEventKind, detail: &str);
+    fn record(&self, server: &str, kind: ServerEventKind, cause: Cause);
 
     /// Tells the pool that a status has changed.
     fn note_change(&self);
@@ -156,7 +156,7 @@ impl Actor for Lifecycle {
             Message::Up(_, connection) => {
                 current.ready = Some((Instant::now(), Arc::clone(&connection)));
                 self.instance.note_use();
-                self.record(ServerEventKind::Ready, "");
+                self.record(ServerEventKind::Ready, Cause::default());
                 self.publish(State::Ready(connection));
             }
             Message::Down(_, reason) => self.run_ended(current, reason),
@@ -171,9 +171,9 @@ impl Lifecycle {
         self.runner.note_change();
     }
 
-    fn record(&self, kind: ServerEventKind, detail: &str) {
+    fn record(&self, kind: ServerEventKind, cause: Cause) {
         self.runner
-            .record(&self.instance.server.load().name, kind, detail);
+            .record(&self.instance.server.load().name, kind, cause);
     }
 
     fn wake(&self, current: &mut Current) {
@@ -213,10 +213,7 @@ impl Lifecycle {
         let watched = async move {
             // A run that panics counts as a crash of its server.
             if let Err(panicked) = tasks::watch("server", run).await {
-                mailbox.send(Message::Down(
-                    number,
-                    CloseReason::Failed(Cause::quoting(panicked)),
-                ));
+                mailbox.send(Message::Down(number, CloseReason::Failed(panicked.cause())));
             }
         };
         tasks::spawn("instance", self.instance.runs.track_future(watched));
@@ -232,7 +229,7 @@ impl Lifecycle {
         if let Some(stop) = current.stop.take()
             && stop.send(order).is_ok()
         {
-            self.record(kind, "");
+            self.record(kind, Cause::default());
         }
         // No further call may take the connection.
         if let Some((_, connection)) = ready {
@@ -254,13 +251,13 @@ impl Lifecycle {
         }
         match reason {
             CloseReason::NeedsAuth => {
-                self.record(ServerEventKind::NeedsAuth, "");
+                self.record(ServerEventKind::NeedsAuth, Cause::default());
                 self.publish(State::NeedsAuth);
             }
             CloseReason::Expired if current.failures_in_a_row == 0 => {
                 // Counted, so that a server that forgets every session is not asked without pause.
                 current.failures_in_a_row = 1;
-                self.record(ServerEventKind::SessionExpired, "");
+                self.record(ServerEventKind::SessionExpired, Cause::default());
                 self.publish(State::Idle);
             }
             CloseReason::Expired => {
@@ -288,12 +285,12 @@ impl Lifecycle {
         let is_circuit_open = failures >= break_after;
 
         if was_ready {
-            self.record(ServerEventKind::Crashed, &cause.to_string());
+            self.record(ServerEventKind::Crashed, cause.clone());
         } else {
-            self.record(ServerEventKind::StartFailed, &cause.to_string());
+            self.record(ServerEventKind::StartFailed, cause.clone());
         }
         if failures == break_after {
-            self.record(ServerEventKind::CircuitOpen, "");
+            self.record(ServerEventKind::CircuitOpen, Cause::default());
         }
         self.status.send_modify(|status| {
             status.last_error = Some(cause);

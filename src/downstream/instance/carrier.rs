@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::base::home::Home;
 use crate::base::tasks::{self, OwnedTask};
-use crate::base::{RunId, blocking, cause, limits};
+use crate::base::{Cause, RunId, blocking, cause, limits};
 use crate::downstream::connection::{Audience, CloseReason, Connection};
 use crate::downstream::keeper::protocol::KeptRun;
 use crate::downstream::keeper::{KeeperHandle, KeptProcess};
@@ -88,11 +88,24 @@ impl Process {
 
 /// Why a local server's process could not be started.
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.cause())]
 pub(super) enum SpawnError {
-    #[error("cannot run {}: {}", .0.display(), .1)]
     Program(PathBuf, io::Error),
-    #[error("it was not started, because its sandbox cannot be set up: {0}")]
     Sandbox(#[from] SandboxError),
+}
+
+impl SpawnError {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Program(path, error) => {
+                cause!("cannot run {path}: {error}", path = path.display(), error)
+            }
+            Self::Sandbox(error) => {
+                cause!("it was not started, because its sandbox cannot be set up")
+                    .because(error.cause())
+            }
+        }
+    }
 }
 
 /// Says how to start a local server, in its sandbox if it has one.
@@ -233,7 +246,7 @@ impl Carrier {
                 match timeout(SETTLE, process.exited()).await {
                     Ok(status) => cause!(
                         "it exited ({status}){stderr}",
-                        status = status,
+                        status,
                         stderr = stderr.last_lines().await
                     ),
                     Err(_) => cause!(

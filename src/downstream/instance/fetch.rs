@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::masking::Masker;
-use crate::base::{Json, limits, object, offload, text};
+use crate::base::{Cause, Json, cause, limits, object, offload, text};
 use crate::config::TransportKind;
 use crate::downstream::connection::handshake::Handshake;
 use crate::downstream::connection::{CallError, Connection};
@@ -21,7 +21,7 @@ const OPTIONAL_LIST_WAIT: Duration = Duration::from_secs(5);
 const MAX_WARNINGS: usize = 5;
 
 /// Accepts an item, perhaps after fixing it, or says what is wrong with it.
-pub type Check<'a> = &'a (dyn Fn(&mut Value) -> Result<(), String> + Sync);
+pub type Check<'a> = &'a (dyn Fn(&mut Value) -> Result<(), Cause> + Sync);
 
 /// One of the four lists that a server can have.
 #[derive(Clone, Copy)]
@@ -65,7 +65,7 @@ struct List {
     items: Vec<Arc<RawValue>>,
     names: HashSet<String>,
     bytes: usize,
-    warnings: Vec<String>,
+    warnings: Vec<Cause>,
     /// By name, the items in which a secret was masked, as the server sent them.
     unmasked: Vec<(String, Value)>,
     /// The shortest time to live of its pages.
@@ -84,7 +84,7 @@ pub async fn fetch(
     let check_tool = |tool: &mut Value| match tool.get("inputSchema") {
         Some(Value::Object(_)) => check(tool),
         Some(odd) if !odd.is_null() && *odd != json!([]) => {
-            Err("its inputSchema is not an object".to_owned())
+            Err(cause!("its inputSchema is not an object"))
         }
         // The tool takes no arguments, or leaves them to the server to judge.
         _ => {
@@ -115,7 +115,10 @@ pub async fn fetch(
         {
             Ok(list) => list.unwrap_or_default(),
             Err(_) => List {
-                warnings: vec![format!("{} got no reply in time", kind.method)],
+                warnings: vec![cause!(
+                    "{method} got no reply in time",
+                    method = kind.method
+                )],
                 ..List::default()
             },
         }
@@ -197,15 +200,15 @@ async fn fetch_pages(
             return Ok(list);
         }
         if !cursors.insert(cursor.to_string()) {
-            break "its cursor repeats".to_owned();
+            break cause!("its cursor repeats");
         }
         if cursors.len() >= limits::PAGES_PER_LIST {
-            break format!("the limit is {} pages", limits::PAGES_PER_LIST);
+            break cause!("the limit is {pages} pages", pages = limits::PAGES_PER_LIST);
         }
         params = object! { "cursor": cursor };
     };
     list.warnings
-        .push(format!("{} was cut short: {why_cut_short}", kind.method));
+        .push(cause!("{method} was cut short", method = kind.method).because(why_cut_short));
     Ok(list)
 }
 
@@ -217,19 +220,21 @@ impl List {
         kind: ListKind,
         masker: Masker<'_>,
         check: Check<'_>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Cause> {
         let name = item[kind.key].as_str().unwrap_or_default().to_owned();
         let is_too_long = kind.key == "name" && name.len() > limits::NAME_BYTES;
         let verdict = if name.is_empty() || is_too_long || name.contains(char::is_control) {
-            Err(format!("it has no usable {}", kind.key))
+            Err(cause!("it has no usable {key}", key = kind.key))
         } else {
             check(&mut item)
         };
         if let Err(problem) = verdict {
             if self.warnings.len() < MAX_WARNINGS {
                 let name = text::one_line(&name, 60);
-                self.warnings
-                    .push(format!("skipped `{name}` in {}: {problem}", kind.method));
+                self.warnings.push(
+                    cause!("skipped `{name}` in {method}", name, method = kind.method)
+                        .because(problem),
+                );
             }
             return Ok(());
         }
@@ -247,9 +252,10 @@ impl List {
         self.bytes += raw.get().len();
         if self.items.len() == limits::ITEMS_PER_SERVER || self.bytes > limits::MESSAGE_BYTES {
             let mebibytes = limits::MESSAGE_BYTES >> 20;
-            return Err(format!(
-                "the limit is {} items or {mebibytes} MiB",
-                limits::ITEMS_PER_SERVER
+            return Err(cause!(
+                "the limit is {items} items or {mebibytes} MiB",
+                items = limits::ITEMS_PER_SERVER,
+                mebibytes
             ));
         }
         self.items.push(raw.into());

@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 
 use super::carrier::Host;
 use crate::base::supervision::Mailbox;
-use crate::base::{Cause, limits, text};
+use crate::base::{Cause, cause, limits, text};
 use crate::config::Server;
 use crate::downstream::connection::{Audience, CloseReason, Connection};
 use crate::downstream::listing::ListingOwner;
@@ -58,18 +58,32 @@ pub struct Status {
 
 /// Why an instance cannot take a call.
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum Unavailable {
-    #[error("{cause}. Next try in {}", text::duration(*.next_try))]
-    Down { cause: Arc<str>, next_try: Duration },
-    #[error("it needs a sign-in. Ask the user to run `mcp-router login {0}`")]
+    Down { cause: Cause, next_try: Duration },
     NeedsAuth(String),
-    #[error(
-        "it has {} calls in flight, which is the limit. Try again when some have ended",
-        limits::CALLS_PER_SERVER
-    )]
     Busy,
-    #[error("the config changed during the call. Try again")]
     Retired,
+}
+
+impl Unavailable {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Down { cause, next_try } => cause.clone().then(cause!(
+                "Next try in {time}",
+                time = text::duration(*next_try)
+            )),
+            Self::NeedsAuth(name) => cause!(
+                "it needs a sign-in. Ask the user to run `mcp-router login {name}`",
+                name
+            ),
+            Self::Busy => cause!(
+                "it has {limit} calls in flight, which is the limit. Try again when some have ended",
+                limit = limits::CALLS_PER_SERVER
+            ),
+            Self::Retired => cause!("the config changed during the call. Try again"),
+        }
+    }
 }
 
 /// Tells one run of a server, from its start to its end, from the instance's other runs.
@@ -349,12 +363,7 @@ impl Instance {
             let status = updates.borrow_and_update().clone();
             let has_tried = status.failed_starts != failed_before;
             let down = |next_try: Instant| Unavailable::Down {
-                cause: status
-                    .last_error
-                    .clone()
-                    .unwrap_or_default()
-                    .to_string()
-                    .into(),
+                cause: status.last_error.clone().unwrap_or_default(),
                 next_try: next_try.saturating_duration_since(Instant::now()),
             };
             match status.state {

@@ -66,7 +66,7 @@ impl Resolver<'_> {
         } = self.resolution.lock().take()?;
         let (now, before) = (version?, LastStart::of(self.home, self.server)?.version?);
         let package = package.as_str();
-        (now != before).then(|| cause!("{package} worked at version {before}, and is now {now}. To keep the old one, write `{package}@{before}` in its entry", package = package, before = before, now = now))
+        (now != before).then(|| cause!("{package} worked at version {before}, and is now {now}. To keep the old one, write `{package}@{before}` in its entry", package, before, now))
     }
 }
 

@@ -48,10 +48,10 @@ impl Runner for ServerRunner {
         async move { self.run_to_end(run).await }.boxed()
     }
 
-    fn record(&self, server: &str, kind: ServerEventKind, detail: &str) {
+    fn record(&self, server: &str, kind: ServerEventKind, cause: Cause) {
         self.context
             .history
-            .record(Event::server(server, kind, detail));
+            .record(Event::server(server, kind, cause));
     }
 
     fn note_change(&self) {
@@ -162,7 +162,6 @@ impl ServerRunner {
         if is_fresh {
             instance.forget_resolution();
         }
-        let failed = |error: &dyn std::error::Error| StartError::Failed(Cause::quoting(error));
         let (running, listing) = if let Some(mut running) = startup.take_over().await {
             let connection = Arc::clone(&running.carrier.connection);
             // It may be busy with a call of the earlier daemon, so no time limit applies.
@@ -174,7 +173,7 @@ impl ServerRunner {
                 None => {
                     let watching = running.carrier.watch().then(|()| std::future::pending());
                     tokio::select! {
-                        listing = running.lister.list(&connection) => listing.map_err(|it| failed(&it))?.into(),
+                        listing = running.lister.list(&connection) => listing.map_err(|it| StartError::Failed(it.cause()))?.into(),
                         never = watching => never,
                     }
                 }
@@ -202,7 +201,7 @@ impl ServerRunner {
         let published = publisher
             .publish(&running.carrier.connection, listing)
             .await;
-        published.map_err(|it| failed(&it))?;
+        published.map_err(|it| StartError::Failed(it.cause()))?;
         Ok(running)
     }
 }

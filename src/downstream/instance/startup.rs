@@ -12,12 +12,11 @@ use super::package::Resolver;
 use super::serving::{Lister, Running};
 use crate::base::active::ActiveCount;
 use crate::base::home::Home;
-use crate::base::{Cause, cause};
-use crate::base::{LaunchDigest, tasks, text};
+use crate::base::{Cause, LaunchDigest, cause, tasks, text};
 use crate::config::{Server, TransportKind};
+use crate::downstream::connection::Connection;
 use crate::downstream::connection::handshake::{self, Handshake, Opening};
 use crate::downstream::connection::{Audience, CallError};
-use crate::downstream::connection::{CloseReason, Connection};
 use crate::downstream::keeper::protocol::KeptRun;
 use crate::downstream::listing::Listing;
 use crate::downstream::transport::Output;
@@ -58,7 +57,7 @@ enum FailureKind {
 impl From<SpawnError> for FailedAttempt {
     fn from(error: SpawnError) -> Self {
         Self {
-            error: StartError::Failed(Cause::quoting(error)),
+            error: StartError::Failed(error.cause()),
             kind: FailureKind::Final,
         }
     }
@@ -69,7 +68,7 @@ impl From<HttpError> for FailedAttempt {
         let error = if matches!(error, HttpError::NeedsAuth) {
             StartError::NeedsAuth
         } else {
-            StartError::Failed(Cause::quoting(error))
+            StartError::Failed(error.cause())
         };
         Self {
             error,
@@ -272,7 +271,7 @@ impl Startup<'_> {
             error: StartError::Failed(cause!(
                 "it did not start within {time} (connectMs){stderr}",
                 time = text::duration(limit),
-                stderr = stderr
+                stderr
             )),
             kind: FailureKind::Final,
         };
@@ -329,25 +328,21 @@ fn failed_attempt(
     transport: TransportKind,
 ) -> FailedAttempt {
     let has_shaken_hands = connection.revision.get().is_some();
-    let as_it_is = match connection.close_reason.get() {
-        Some(CloseReason::Failed(cause)) if cause.to_string() == error.to_string() => cause.clone(),
-        _ => Cause::quoting(&error),
-    };
     let (reason, kind) = match &error {
         CallError::NeedsAuth => return HttpError::NeedsAuth.into(),
         CallError::Rpc(_) if has_shaken_hands => (
-            cause!("tools/list failed: {error}", error = error),
+            cause!("tools/list failed: {error}", error),
             FailureKind::Final,
         ),
         CallError::Rpc(_) => (
-            cause!("the handshake failed: {error}", error = error),
+            cause!("the handshake failed: {error}", error),
             FailureKind::Rejected,
         ),
         CallError::NotSent(_) if transport != TransportKind::Stdio => {
-            (as_it_is, FailureKind::Final)
+            (error.cause(), FailureKind::Final)
         }
         _ => (
-            as_it_is,
+            error.cause(),
             if has_shaken_hands {
                 FailureKind::Final
             } else {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::base::DefinitionDigest;
+use crate::base::{Cause, DefinitionDigest};
 use crate::config::TransportKind;
 use crate::secrets::MASK;
 use crate::wire::Revision;
@@ -28,7 +28,7 @@ pub struct Listing {
     pub resources: Vec<Arc<RawValue>>,
     pub templates: Vec<Arc<RawValue>>,
     /// What was left out, and why.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Cause>,
     /// For each tool in whose definition a secret was masked, the digest of what the server sent.
     #[serde(default)]
     pub unmasked_digests: BTreeMap<String, DefinitionDigest>,

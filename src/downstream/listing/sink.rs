@@ -5,14 +5,20 @@ use std::sync::{Arc, Weak};
 use futures::future::BoxFuture;
 
 use super::content::Listing;
-use crate::base::ListingKey;
+use crate::base::{Cause, ListingKey, cause};
 use crate::config::Server;
 use crate::wire::Revision;
 
 /// The catalog could not take a listing.
 #[derive(Debug, thiserror::Error)]
-#[error("an internal error kept its tools from being indexed; see `mcp-router logs`")]
+#[error("{}", self.cause())]
 pub struct NotIndexed;
+
+impl NotIndexed {
+    pub fn cause(&self) -> Cause {
+        cause!("an internal error kept its tools from being indexed; see `mcp-router logs`")
+    }
+}
 
 /// Says whose a listing is. Two instances of one server can list different tools.
 #[derive(Clone)]

@@ -1,6 +1,6 @@
 // Requests to the daemon.
 
-import { t } from "./language.js";
+import { explain, t } from "./language.js";
 
 const READ_TIMEOUT_MS = 6000;
 /** A restart waits for the server, which may first have to be downloaded. */
@@ -36,7 +36,7 @@ async function request(url, options, timeoutMs) {
   } catch {
     throw new RequestError(0, t("The daemon does not answer."));
   }
-  if (!response.ok) throw new RequestError(response.status, body.message);
+  if (!response.ok) throw new RequestError(response.status, body.cause ? explain(body.cause) : body.message);
   return body;
 }
 

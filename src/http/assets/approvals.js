@@ -1,8 +1,8 @@
 // What waits for the user: pending calls, tools whose definitions have changed, and faults in clients' files.
 
 import { actionButton } from "./actions.js";
-import { t } from "./language.js";
-import { breakable, byId, clock, element, explain, fill, number, origin, prose } from "./parts.js";
+import { explain, t } from "./language.js";
+import { breakable, byId, clock, element, fill, number, origin, prose } from "./parts.js";
 
 const SHOWN_CHANGES = 20;
 

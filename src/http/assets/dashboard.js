@@ -5,7 +5,7 @@ import { get, keepKey, RequestError } from "./api.js";
 import { showChanges, showFindings, showPending } from "./approvals.js";
 import { followCatalog } from "./catalog.js";
 import { showInstances } from "./instances.js";
-import { t, translatePage } from "./language.js";
+import { explain, t, translatePage } from "./language.js";
 import { breakable, byId, clock, element, fill, offerServers, prose, span } from "./parts.js";
 import { followLog, isInTrouble, showEvents, showServers } from "./servers.js";
 import { showCaches, showFigures, showUsage, showWindows } from "./usage.js";
@@ -37,7 +37,7 @@ function show(summary, pending, changes) {
   fill("pulse", element("span.state.ready", t("live")), ` v${summary.version} · ${uptime}`);
   fill("config", t("Config:"), " ", breakable(summary.config));
   const readOnly = !pending && t("To act here and to see the activity, sign in with `mcp-router dashboard`.");
-  const notices = [readOnly, ...(summary.servers.length || summary.config_error ? summary.notices : [])];
+  const notices = [readOnly, ...(summary.servers.length || summary.config_error ? summary.notice_causes.map(explain) : [])];
   fill("notices", notices.filter(Boolean).map((notice) => element("p.notice", prose(notice))));
   document.body.classList.toggle("read-only", !pending);
   showPending(pending ?? []);

@@ -12,6 +12,10 @@ export function t(english, values = {}) {
   return text.replace(/\{(\w+)\}/g, (whole, name) => values[name] ?? whole);
 }
 
+/** Puts one of the daemon's causes into the page's language.
+ * @type {(cause: {form: string, values: Record<string, string>}[]) => string} */
+export const explain = (cause) => cause.map(({ form, values }) => t(form, values)).join("");
+
 /** Translates the text that stands in dashboard.html.
  * @type {() => void} */
 export function translatePage() {

@@ -127,10 +127,6 @@ export function clock(at) {
  * @type {(entry: {client?: string, workspace?: string}) => string} */
 export const origin = ({ client, workspace }) => [client ?? t("unnamed client"), workspace].filter(Boolean).join(" · ");
 
-/** Puts one of the daemon's causes into the page's language.
- * @type {(cause: {form: string, values: Record<string, string>}[]) => string} */
-export const explain = (cause) => cause.map(({ form, values }) => t(form, values)).join(t(". "));
-
 /** Makes a table whose first row has the headings.
  * @type {(headings: string[], rows: (Child | Child[])[][]) => HTMLElement} */
 export function table(headings, rows) {

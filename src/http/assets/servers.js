@@ -2,8 +2,8 @@
 
 import { actionButton, switchButton, toast } from "./actions.js";
 import { get } from "./api.js";
-import { t } from "./language.js";
-import { breakable, button, byId, clock, count, element, explain, fill, fillList, prose } from "./parts.js";
+import { explain, t } from "./language.js";
+import { breakable, button, byId, clock, count, element, fill, fillList, prose } from "./parts.js";
 
 const BAD_EVENTS = ["crashed", "start_failed", "circuit_open", "needs_auth", "tool_changed"];
 const SHOWN_EVENTS = 10;
@@ -14,10 +14,10 @@ let logged;
 /** @type {(server: {state: string}) => boolean} */
 export const isInTrouble = ({ state }) => ["failed", "backoff", "needs-auth"].includes(state);
 
-/** @type {(page: {url: string, warnings: string[]}) => void} */
+/** @type {(page: {url: string, warnings: any[]}) => void} */
 function offerSignIn({ url, warnings }) {
   const link = Object.assign(element("a", t("Continue to the sign-in page")), { href: url, target: "_blank", rel: "noopener" });
-  toast([link, ` (${new URL(url).host})`, ...warnings.map((warning) => element("p", prose(warning)))], true);
+  toast([link, ` (${new URL(url).host})`, ...warnings.map((warning) => element("p", prose(explain(warning))))], true);
 }
 
 /** @type {(server: any) => HTMLElement} */
@@ -73,10 +73,10 @@ export function showServers(servers) {
 /** @type {(events: any[]) => void} */
 export function showEvents(events) {
   const isAmongLatest = ({ server }, at) => events.slice(0, at).filter((it) => it.server === server).length < EVENTS_PER_SERVER;
-  const row = ({ at, server, event, detail, times }) => {
+  const row = ({ at, server, event, detail, cause, times }) => {
     const what = element(BAD_EVENTS.includes(event) ? "span.bad" : "span", ` ${t(event.replace("_", " "))}`);
     const title = element("span", element("b", breakable(server)), what, times > 1 && element("small", ` ×${times}`));
-    return element("li", element("div.line", title, element("small", clock(at))), detail && element("p.detail", prose(detail)));
+    return element("li", element("div.line", title, element("small", clock(at))), detail && element("p.detail", prose(explain(cause))));
   };
   fillList("events", events.filter(isAmongLatest).slice(0, SHOWN_EVENTS).map(row), t("None in this period."));
 }

@@ -45,7 +45,7 @@ pub fn check_unwrapped(tool: &Tool, arguments: &Value) -> Result<(), Failure> {
 /// Reads a call's arguments, which may be an object, a string that holds one, or nothing.
 pub fn as_object(arguments: Value) -> Result<Json, Failure> {
     let refuse = |found: String| {
-        Failure::Invalid(format!(
+        Failure::invalid(format!(
             r#"`arguments` must be a JSON object, such as {{"name": "value"}}; {found}."#
         ))
     };
@@ -69,7 +69,7 @@ pub fn as_object(arguments: Value) -> Result<Json, Failure> {
 }
 
 fn refuse(problem: &str) -> Failure {
-    Failure::Invalid(format!(
+    Failure::invalid(format!(
         r#"{problem}. Call it as {{"id": "SERVER::TOOL", "arguments": {{"name": "value"}}}}."#
     ))
 }
@@ -109,7 +109,7 @@ pub fn take_filter(fields: &mut Json) -> Result<Filter, Failure> {
     let mut take = |key: &str| match fields.shift_remove(key) {
         Some(Value::String(text)) => Ok(Some(text)),
         Some(Value::Null) | None => Ok(None),
-        Some(_) => Err(Failure::Invalid(format!("`{key}` must be a string."))),
+        Some(_) => Err(Failure::invalid(format!("`{key}` must be a string."))),
     };
     let filter = Filter {
         jq: take("result_jq")?,

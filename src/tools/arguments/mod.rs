@@ -54,7 +54,7 @@ pub fn check(tool: &Tool, arguments: &mut Value) -> Result<Confidence, Failure> 
         });
     }
     let problems = Vec::from_iter(verdict.problems.iter().map(ToString::to_string));
-    Err(Failure::Invalid(format!(
+    Err(Failure::invalid(format!(
         "Invalid arguments: {}.\n{}",
         problems.join("; "),
         signature_line(tool)
@@ -101,7 +101,7 @@ fn signature_line(tool: &Tool) -> String {
 pub fn typed<T: DeserializeOwned>(tool: &Tool, mut arguments: Value) -> Result<T, Failure> {
     check(tool, &mut arguments)?;
     serde_path_to_error::deserialize(arguments)
-        .map_err(|error| Failure::Invalid(format!("Invalid arguments for {}: {error}.", tool.id)))
+        .map_err(|error| Failure::invalid(format!("Invalid arguments for {}: {error}.", tool.id)))
 }
 
 /// Whether a plain schema allows some value of a kind. Its choices count for more than its type.

@@ -74,7 +74,7 @@ async fn find(session: &Arc<Session>, name: &str) -> Result<ServerPrompt, Failur
     }
     offered(&session.listed_view(None).await)
         .swap_remove(name)
-        .ok_or_else(|| Failure::Invalid(format!("Unknown prompt `{}`.", text::one_line(name, 100))))
+        .ok_or_else(|| Failure::invalid(format!("Unknown prompt `{}`.", text::one_line(name, 100))))
 }
 
 /// Answers `prompts/get`.

@@ -79,7 +79,7 @@ fn given_number(arguments: &Json, key: &str) -> Result<Option<usize>, Failure> {
     given(arguments, key)
         .map(str::parse)
         .transpose()
-        .map_err(|_| Failure::Invalid(format!("`{key}` must be a whole number.")))
+        .map_err(|_| Failure::invalid(format!("`{key}` must be a whole number.")))
 }
 
 /// Writes the router's own prompts.
@@ -161,7 +161,7 @@ async fn search<'a>(
 ) -> Result<(&'a str, SearchResults), Failure> {
     let Some(task) = given(arguments, "task").or(given(arguments, "query")) else {
         let (needed, _) = prompt.arguments()[0];
-        return Err(Failure::Invalid(format!(
+        return Err(Failure::invalid(format!(
             "The prompt {prompt} needs the argument `{needed}`."
         )));
     };

@@ -290,7 +290,7 @@ impl Results {
         };
         let total = whole.text.chars().count();
         if offset > total && filter.jq.is_none() {
-            return Err(Failure::Invalid(format!(
+            return Err(Failure::invalid(format!(
                 "The offset {offset} is past the end, which is {total}."
             )));
         }
@@ -304,7 +304,7 @@ impl Results {
                 Err(error @ FilterError::Grep(_)) => Err(Failure::invalid(error)),
                 Err(error) => {
                     let outline = outline::describe(&whole.text, whole.json());
-                    Err(Failure::Invalid(format!("{error}. {outline}")))
+                    Err(Failure::invalid(format!("{error}. {outline}")))
                 }
             };
         }

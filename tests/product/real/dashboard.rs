@@ -47,6 +47,8 @@ fn what_runs_and_what_is_approved_is_what_is_seen() {
         "a": with(scratch.fixture("a", json!({})), json!({ "confirm": ["echo"] })),
         "mail": scratch.fixture("mail", json!({ "offersFile": offers })),
         "missing": { "command": "no-such-program" },
+        "misspelt": { "command": "no-such-program", "denny": ["*"] },
+        "unreachable": { "url": "http://127.0.0.1:1/mcp", "hedders": {} },
     }));
     let search = json!({ "command": ROUTER, "args": ["connect", "--client", "cursor"] });
     let entries = json!({ "mcp-router": search, "latecomer": scratch.fixture("late", json!({})) });
@@ -69,9 +71,9 @@ fn the_figures_are_right() {
             (SELECT 6 UNION ALL SELECT n + 1 FROM ages WHERE n < 31 * 144) SELECT n FROM ages;
         INSERT INTO tool_minutes
             SELECT (unixepoch() / 60 - 10 * n + 5) * 60000, 'a::echo', 'a', 0, 0, 1, 0, 2, '' FROM ages;
-        INSERT INTO server_log VALUES (unixepoch() * 1000, 'quiet', 'crashed', '', '');
+        INSERT INTO server_log VALUES (unixepoch() * 1000, 'quiet', 'crashed', '', '', NULL);
         INSERT INTO server_log
-            SELECT unixepoch() * 1000, 'noisy', 'start_failed', '', '' FROM ages LIMIT 100";
+            SELECT unixepoch() * 1000, 'noisy', 'start_failed', '', '', NULL FROM ages LIMIT 100";
     database.execute_batch(rows).unwrap();
     check_in_browser(&scratch, "figures", json!({}));
 }

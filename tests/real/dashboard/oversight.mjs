@@ -76,6 +76,10 @@ await withBrowser(async (open) => {
 
   const chinese = await open({ locale: "zh-CN" });
   await sees(chinese, "#servers", "找不到命令");
+  await sees(chinese, "#servers", "未知的键；是不是想写 deny？这条规则不会生效");
+  await sees(chinese, "#notices", "配置警告");
+  await chinese.locator("#servers li", { hasText: "unreachable" }).getByRole("button", { name: "重启" }).click();
+  for (const place of ["#toast", "#servers", "#events"]) await sees(chinese, place, "无法连接 http://127.0.0.1:1：");
   await sees(chinese, "#findings", "latecomer 没有经过路由器运行");
 
   const other = `${given.home}/other.json`;

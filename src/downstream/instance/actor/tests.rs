@@ -38,7 +38,7 @@ impl Runner for Broken {
         .boxed()
     }
 
-    fn record(&self, _: &str, _: ServerEventKind, _: &str) {}
+    fn record(&self, _: &str, _: ServerEventKind, _: Cause) {}
 
     fn note_change(&self) {}
 }
@@ -116,7 +116,7 @@ async fn an_open_circuit_fails_fast_after_one_trial() {
         let Err(Unavailable::Down { cause, next_try }) = instance.connection().await else {
             panic!("not down")
         };
-        assert_eq!(&*cause, "no luck");
+        assert_eq!(&cause.to_string(), "no luck");
         assert!(next_try >= Duration::from_millis(2250));
     }
     assert_eq!(runner.tries.lock().len(), 6);
@@ -128,7 +128,7 @@ async fn a_panic_in_the_run_task_ends_as_an_error_and_is_not_tried_again_unasked
     let Err(Unavailable::Down { cause, .. }) = instance.connection().await else {
         panic!("not down")
     };
-    assert!(cause.contains("internal error"), "{cause}");
+    assert!(cause.to_string().contains("internal error"), "{cause}");
     tokio::time::sleep(Duration::from_secs(3600)).await;
     assert_eq!(runner.tries.lock().len(), 1);
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use url::{Origin, Url};
 
 use crate::base::home::Home;
-use crate::base::{blocking, limits};
+use crate::base::{Cause, blocking, cause, limits};
 use crate::launch::Remote;
 use crate::oauth::Authorizer;
 use crate::oauth::HttpError;
@@ -109,7 +109,7 @@ impl Endpoint {
     /// Notes which of a tool's parameters go into headers.
     ///
     /// It fails for a tool that marks them wrongly, which must not be offered.
-    pub fn learn_mirrored_parameters(&self, tool: &Value) -> Result<(), String> {
+    pub fn learn_mirrored_parameters(&self, tool: &Value) -> Result<(), Cause> {
         let name = tool["name"].as_str().unwrap_or_default();
         let parameters = headers::mirrored_parameters(&tool["inputSchema"])?;
         self.mirrored.lock().insert(name.to_owned(), parameters);
@@ -142,7 +142,10 @@ fn configured_headers(remote: &Remote) -> Result<HeaderMap, HttpError> {
     let mut headers = HeaderMap::new();
     for (name, value) in &remote.headers {
         let invalid = || {
-            let problem = format!("its header `{name}` has a character that headers cannot hold");
+            let problem = cause!(
+                "its header `{name}` has a character that headers cannot hold",
+                name
+            );
             HttpError::NotSent(problem)
         };
         let header = HeaderName::try_from(name).map_err(|_| invalid())?;

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::endpoint::{Endpoint, read_body, with_json};
 use super::events::{self, Events};
 use crate::base::backoff::Backoff;
-use crate::base::{offload, tasks};
+use crate::base::{cause, offload, tasks};
 use crate::downstream::transport::messages::{Inbound, Outbound};
 use crate::oauth::HttpError;
 use crate::wire::{Message, Method, Notification, Payload, headers, meta, to_line};
@@ -274,9 +274,9 @@ impl HttpSession {
                 Ok(None) | Err(_) => break,
             }
         }
-        Err(HttpError::Interrupted(
-            "its event stream ended before the reply".into(),
-        ))
+        Err(HttpError::Interrupted(cause!(
+            "its event stream ended before the reply"
+        )))
     }
 
     /// Delivers the standing stream and reopens it when it ends, unless the server offers none.

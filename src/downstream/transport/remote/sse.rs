@@ -13,8 +13,8 @@ use url::Url;
 
 use super::endpoint::{Endpoint, read_body, with_json};
 use super::events::{self, Events};
-use crate::base::offload;
 use crate::base::tasks::{self, OwnedTask};
+use crate::base::{cause, offload};
 use crate::downstream::transport::messages::{Inbound, Outbound};
 use crate::oauth::HttpError;
 
@@ -94,16 +94,17 @@ async fn read_post_url(events: &mut Events, base: &Url) -> Result<Url, HttpError
         return match base.join(address.trim()) {
             // Credentials go with every POST, so it must stay on the configured origin.
             Ok(url) if url.origin() == base.origin() => Ok(url),
-            Ok(url) => Err(HttpError::NotSent(format!(
-                "it named an endpoint on another host, {}; use that one in its `url`",
-                url.origin().ascii_serialization()
+            Ok(url) => Err(HttpError::NotSent(cause!(
+                "it named an endpoint on another host, {origin}; use that one in its `url`",
+                origin = url.origin().ascii_serialization()
             ))),
-            Err(error) => Err(HttpError::NotSent(format!(
-                "it named an endpoint that is no URL: {error}"
+            Err(error) => Err(HttpError::NotSent(cause!(
+                "it named an endpoint that is no URL: {error}",
+                error
             ))),
         };
     }
-    Err(HttpError::NotSent(
-        "its event stream ended before it named an endpoint".into(),
-    ))
+    Err(HttpError::NotSent(cause!(
+        "its event stream ended before it named an endpoint"
+    )))
 }
