@@ -1,5 +1,6 @@
 //! The HTTP client that all outgoing requests start from.
 
+mod system;
 mod trust;
 
 use std::error::Error;
@@ -41,32 +42,46 @@ impl Network {
 
     /// Starts a client for requests to `url`. Blocks, to read certificates.
     ///
-    /// Where neither the window nor this process has a proxy variable, the system's settings apply.
+    /// Where it has no variable that names a proxy, the system's settings apply.
     pub fn client_for(&self, url: &Url) -> reqwest::Result<reqwest::ClientBuilder> {
         let builder = reqwest::Client::builder()
             .user_agent(format!("mcp-router/{}", super::VERSION))
             .connect_timeout(Duration::from_secs(20))
             .tls_backend_preconfigured(trust::tls_config(&self.0, url));
+        Ok(match self.proxy_for(url)? {
+            Some(proxy) => builder.proxy(proxy),
+            None => builder.no_proxy(),
+        })
+    }
+
+    fn proxy_for(&self, url: &Url) -> reqwest::Result<Option<reqwest::Proxy>> {
         // A proxy cannot reach this machine's loopback.
         if is_loopback(url) {
-            return Ok(builder.no_proxy());
+            return Ok(None);
         }
+        let system = self
+            .proxies()
+            .next()
+            .is_none()
+            .then(system::proxy_variables);
+        let proxies = system.as_ref().unwrap_or(&self.0);
         let of_scheme = format!("{}_PROXY", url.scheme().to_uppercase());
-        if let Some(address) = self.0.get(&of_scheme).or(self.0.get("ALL_PROXY")) {
-            let list = self.0.get("NO_PROXY").map_or("", String::as_str);
-            let exceptions = reqwest::NoProxy::from_string(&exceptions_for(url, list));
-            return Ok(builder.proxy(reqwest::Proxy::all(address)?.no_proxy(exceptions)));
-        }
-        let has_variables = |it: &Self| PROXY_VARIABLES.iter().any(|name| it.0.contains_key(*name));
-        if has_variables(self) || has_variables(&Self::of_this_process()) {
-            return Ok(builder.no_proxy());
-        }
-        Ok(builder)
+        let Some(address) = proxies.get(&of_scheme).or(proxies.get("ALL_PROXY")) else {
+            return Ok(None);
+        };
+        let lists = system
+            .iter()
+            .chain([&self.0])
+            .filter_map(|it| it.get("NO_PROXY"));
+        let list = Vec::from_iter(lists.map(String::as_str)).join(",");
+        let exceptions = reqwest::NoProxy::from_string(&exceptions_for(url, &list));
+        Ok(Some(reqwest::Proxy::all(address)?.no_proxy(exceptions)))
     }
 }
 
-/// Rewrites a `NO_PROXY` list with spaces, `*.` or ports, as Node takes it, for reqwest.
+/// Rewrites a list of exceptions, as Node, macOS or Windows takes it, for reqwest and this `url`.
 fn exceptions_for(url: &Url, list: &str) -> String {
+    let own = url.host_str().unwrap_or_default();
     let entries = list.split([',', ' ', '\t']).filter(|it| !it.is_empty());
     let hosts = entries.filter_map(|entry| {
         let host = match entry.rsplit_once(':') {
@@ -75,11 +90,23 @@ fn exceptions_for(url: &Url, list: &str) -> String {
             }
             _ => entry,
         };
-        Some(
-            host.strip_prefix("*.")
-                .unwrap_or(host)
-                .trim_matches(['[', ']']),
-        )
+        let host = host
+            .strip_prefix("*.")
+            .unwrap_or(host)
+            .trim_matches(['[', ']']);
+        match host.split_once('/') {
+            _ if host == system::PLAIN_NAMES => (!own.contains(['.', ':'])).then(|| own.to_owned()),
+            _ if host != "*" && host.contains('*') => {
+                let pattern = globset::Glob::new(host).ok()?.compile_matcher();
+                pattern.is_match(own).then(|| own.to_owned())
+            }
+            // macOS writes 169.254/16.
+            Some((network, bits)) if !network.contains(':') => {
+                let zeros = ".0".repeat(4_usize.saturating_sub(network.split('.').count()));
+                Some(format!("{network}{zeros}/{bits}"))
+            }
+            _ => Some(host.to_owned()),
+        }
     });
     Vec::from_iter(hosts).join(",")
 }
@@ -120,6 +147,16 @@ mod tests {
             exceptions_for(&url, list),
             "corp,a,fd00::1,fd00::2,10.0.0.0/8,*"
         );
+    }
+
+    #[test]
+    fn exceptions_may_be_written_as_the_systems_write_them() {
+        let list = "169.254/16,192.168.*,*zhihu.com,<local>";
+        let of = |url| exceptions_for(&Url::parse(url).unwrap(), list);
+        assert_eq!(of("https://mcp.corp/"), "169.254.0.0/16");
+        assert_eq!(of("http://192.168.1.7/"), "169.254.0.0/16,192.168.1.7");
+        assert_eq!(of("http://www.zhihu.com/"), "169.254.0.0/16,www.zhihu.com");
+        assert_eq!(of("http://wiki/"), "169.254.0.0/16,wiki");
     }
 
     #[test]
