@@ -22,6 +22,9 @@ pub struct Home {
     configs: Vec<PathBuf>,
     /// Set where other machines may use the home too. A socket and SQLite's log work on only one.
     machine: Option<String>,
+    /// Programs that run as administrator have a daemon of their own. Ordinary ones cannot open its
+    /// pipe, and must not have it start servers for them.
+    is_elevated: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +69,7 @@ impl Home {
         let mut home = Self {
             configs: DEFAULT_CONFIGS.iter().map(|name| root.join(name)).collect(),
             machine: platform::machine_sharing(&root).map(|id| digest(id)[..8].to_owned()),
+            is_elevated: platform::is_elevated(),
             root,
         };
         // Naming the default config must reach the same daemon as naming none.
@@ -168,11 +172,8 @@ impl Home {
 
     /// Returns the path of this daemon's log. Its earlier parts have `.1`, `.2` and so on appended.
     pub fn log_file(&self) -> PathBuf {
-        self.logs().join(format!(
-            "router-{}{}.log",
-            self.daemon_id(),
-            self.machine_suffix()
-        ))
+        self.logs()
+            .join(format!("router-{}.log", self.daemon_name()))
     }
 
     /// Returns the folder of downloaded models, which all homes share.
@@ -191,11 +192,15 @@ impl Home {
 
     /// Returns the path of one of this daemon's run-time files: a lock, its socket, its errors.
     pub fn run_file(&self, extension: &str) -> PathBuf {
-        self.root.join("run").join(format!(
-            "{}{}.{extension}",
-            self.daemon_id(),
-            self.machine_suffix()
-        ))
+        self.root
+            .join("run")
+            .join(format!("{}.{extension}", self.daemon_name()))
+    }
+
+    /// Returns what tells apart the files of daemons that may run at the same time.
+    fn daemon_name(&self) -> String {
+        let rank = if self.is_elevated { "-admin" } else { "" };
+        format!("{}{}{rank}", self.daemon_id(), self.machine_suffix())
     }
 
     /// Returns the path of the daemon's socket, or the name of its pipe.
@@ -224,5 +229,18 @@ mod tests {
         assert_ne!(first.database(), second.database());
         assert_ne!(first.run_file("lock"), second.run_file("lock"));
         assert_eq!(first.config(), second.config());
+    }
+
+    #[test]
+    fn an_administrators_daemon_shares_the_data_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let [ordinary, elevated] = [false, true].map(|is_elevated| Home {
+            is_elevated,
+            ..Home::at(folder.path(), None)
+        });
+        assert_eq!(ordinary.database(), elevated.database());
+        assert_ne!(ordinary.endpoint(), elevated.endpoint());
+        assert_ne!(ordinary.run_file("lock"), elevated.run_file("lock"));
+        assert_ne!(ordinary.log_file(), elevated.log_file());
     }
 }

@@ -213,6 +213,11 @@ pub fn rerun_outside_job(_marker: &str) -> bool {
 /// Sets the variables that a client may have left out. Only Windows needs that.
 pub fn complete_environment() {}
 
+/// Whether this process has more rights than its user's others. On Unix, root is another user.
+pub fn is_elevated() -> bool {
+    false
+}
+
 /// Returns the id of the process at the other end of a connection.
 pub fn peer_id(connection: &AsyncWriter) -> Option<u32> {
     connection.peer_id

@@ -18,7 +18,14 @@ use interprocess::os::windows::security_descriptor::SecurityDescriptor;
 use interprocess::{ConnectWaitMode, TryClone};
 use tokio::io::{ReadHalf, WriteHalf};
 use windows::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, HANDLE_FLAGS, SetHandleInformation};
-use windows::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW};
+use windows::Win32::Security::{
+    GetTokenInformation, TOKEN_ELEVATION_TYPE, TOKEN_QUERY, TokenElevationType,
+    TokenElevationTypeFull,
+};
+use windows::Win32::System::Threading::{
+    CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, GetCurrentProcess, OpenProcessToken,
+};
+use windows::core::Owned;
 
 pub use job::rerun_outside_job;
 pub use lending::{KeptPipes, LentPipes, PipeTicket};
@@ -182,6 +189,23 @@ pub fn termination() -> io::Result<impl Future<Output = ()>> {
     Ok(async move {
         interrupt.recv().await;
     })
+}
+
+#[expect(unsafe_code, reason = "std cannot read a process's token")]
+pub fn is_elevated() -> bool {
+    let mut token = Owned::<HANDLE>::default();
+    let mut kind = TOKEN_ELEVATION_TYPE::default();
+    let (place, size) = (
+        (&raw mut kind).cast(),
+        size_of::<TOKEN_ELEVATION_TYPE>() as u32,
+    );
+    // SAFETY: the first call makes a new handle, and the second writes `size` bytes to `kind`.
+    let read = unsafe {
+        OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &mut *token).and_then(|()| {
+            GetTokenInformation(*token, TokenElevationType, Some(place), size, &mut 0)
+        })
+    };
+    read.is_ok() && kind == TokenElevationTypeFull
 }
 
 /// No id is needed, since every process that can open the pipe counts as unrestricted.
