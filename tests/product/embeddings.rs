@@ -5,46 +5,28 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use axum::Json;
 use axum::http::StatusCode;
-use tokio::sync::oneshot;
 
 use crate::search::issue_tracker;
 use crate::support::*;
 
 /// An HTTP server on loopback, which stops when it is dropped.
 struct MockServer {
-    origin: String,
+    server: Loopback,
     /// How many texts it embedded, or how many downloads it served.
     count: Arc<AtomicUsize>,
-    _stop: oneshot::Sender<()>,
 }
 
 impl MockServer {
     fn start(routes: axum::Router, count: Arc<AtomicUsize>) -> Self {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        let origin = format!("http://{}", listener.local_addr().unwrap());
-        let (stop, stopped) = oneshot::channel();
-        let serve = async move {
-            let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-            tokio::select! {
-                _ = axum::serve(listener, routes).into_future() => {}
-                _ = stopped => {}
-            }
-        };
-        std::thread::spawn(move || {
-            let mut builder = tokio::runtime::Builder::new_current_thread();
-            builder.enable_all().build().unwrap().block_on(serve);
-        });
         Self {
-            origin,
+            server: Loopback::serve(routes),
             count,
-            _stop: stop,
         }
     }
 
     /// Starts an embedding endpoint for which "report a bug" means the same as "create".
     ///
-    /// Like DashScope, it refuses more than 10 texts at a time.
+    /// Like DashScope, it refuses more than 10 texts at a time, and a long one.
     fn endpoint() -> Self {
         let count = Arc::new(AtomicUsize::new(0));
         let texts = Arc::clone(&count);
@@ -52,6 +34,9 @@ impl MockServer {
             let inputs = request["input"].as_array().unwrap();
             if inputs.len() > 10 {
                 return Err(StatusCode::PAYLOAD_TOO_LARGE);
+            }
+            if inputs.iter().any(|input| input.to_string().len() > 300) {
+                return Err(StatusCode::BAD_REQUEST);
             }
             let mut data = Vec::new();
             for input in inputs {
@@ -84,7 +69,9 @@ impl MockServer {
 }
 
 fn use_endpoint(scratch: &Scratch, endpoint: &MockServer, servers: Value) {
-    scratch.configure(json!({ "search": { "endpoint": endpoint.origin }, "mcpServers": servers }));
+    scratch.configure(
+        json!({ "search": { "endpoint": endpoint.server.origin }, "mcpServers": servers }),
+    );
 }
 
 #[test]
@@ -95,6 +82,25 @@ fn an_endpoint_finds_a_tool_by_its_meaning() {
     let mut window = scratch.window().settled();
     window.until("search: hybrid");
     assert_eq!(window.search("report a bug")[0], "a::create_issue");
+}
+
+#[test]
+fn a_query_that_the_endpoint_refuses_does_not_switch_it_off() {
+    let endpoint = MockServer::endpoint();
+    let scratch = Scratch::new();
+    use_endpoint(&scratch, &endpoint, json!({ "a": issue_tracker(&scratch) }));
+    let mut window = scratch.window().settled();
+    window.until("search: hybrid");
+    let embedded = endpoint.count.load(Relaxed);
+    assert_eq!(
+        window.search(&"list issues ".repeat(40))[0],
+        "a::list_issues"
+    );
+    assert_eq!(endpoint.count.load(Relaxed), embedded);
+    assert_eq!(window.search("report a bug")[0], "a::create_issue");
+    scratch.run(&["stop"]).ok();
+    window.until("search: hybrid");
+    assert_eq!(window.search("report a bug now")[0], "a::create_issue");
 }
 
 #[test]
@@ -169,7 +175,7 @@ fn a_failure_shows_the_endpoints_reason_without_the_key() {
         let endpoint = MockServer::answering(status, body);
         let scratch = Scratch::new();
         scratch.configure(json!({
-            "search": { "endpoint": endpoint.origin, "apiKey": key },
+            "search": { "endpoint": endpoint.server.origin, "apiKey": key },
             "mcpServers": { "a": issue_tracker(&scratch) },
         }));
         let report = scratch.window().until("search.endpoint is unavailable");
@@ -187,7 +193,7 @@ mod downloads {
 
     fn use_mirror(scratch: &Scratch, mirror: &MockServer, mode: &str) {
         scratch.configure(json!({
-            "search": { "mode": mode, "mirror": mirror.origin },
+            "search": { "mode": mode, "mirror": mirror.server.origin },
             "mcpServers": { "a": issue_tracker(scratch) },
         }));
     }

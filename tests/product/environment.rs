@@ -127,6 +127,15 @@ fn what_only_the_login_shell_has_is_found() {
 }
 
 #[test]
+#[ignore = "needs tcsh"]
+fn tcsh_is_read_as_a_login_shell() {
+    let scratch = Scratch::with_server(json!({}), json!({ "env": { "IT": "${FROM_LOGIN}" } }));
+    scratch.write(".login", "setenv FROM_LOGIN yes\n");
+    let mut window = scratch.window_in("project", &[("SHELL", "/usr/bin/tcsh")]);
+    assert_eq!(window.whoami("a")["env"]["IT"], "yes");
+}
+
+#[test]
 fn a_default_is_not_used_while_the_login_shell_may_yet_have_the_value() {
     let scratch =
         Scratch::with_server(json!({}), json!({ "env": { "IT": "${FROM_PROFILE:-no}" } }));

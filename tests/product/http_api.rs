@@ -113,6 +113,26 @@ fn an_unknown_server_gets_no_metrics() {
     assert_lacks(&http.get("/metrics").text, &["server=\"b\""]);
 }
 
+#[test]
+fn a_metrics_label_is_escaped_once() {
+    let scratch = Scratch::new();
+    let servers = json!({ r#"say "a\b""#: scratch.fixture("a", json!({})) });
+    scratch.configure(json!({ "http": { "listen": "127.0.0.1:0" }, "mcpServers": servers }));
+    assert_has(
+        &Http::of(&scratch).get("/metrics").text,
+        &[r#"server="say \"a\\b\"""#],
+    );
+}
+
+#[test]
+fn the_mcp_path_may_end_with_a_slash() {
+    let (_scratch, http) = listening(json!({}));
+    let client = json!({ "name": "editor", "version": "1" });
+    let params = json!({ "protocolVersion": STATEFUL, "capabilities": {}, "clientInfo": client });
+    let request = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params });
+    assert_has(&http.post("/mcp/", request).text, &["serverInfo"]);
+}
+
 #[track_caller]
 fn assert_json_error(reply: &Reply, status: u16) {
     assert_eq!(reply.status, status, "{}", reply.text);

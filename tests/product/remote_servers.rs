@@ -1,5 +1,8 @@
 //! Servers that are reached over Streamable HTTP or HTTP+SSE.
 
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
 use crate::support::*;
 
 #[test]
@@ -88,4 +91,76 @@ fn the_time_to_wait_reaches_the_model() {
         &scratch.window().refusal("a::echo", json!({})),
         &["try again after 47 s"],
     );
+}
+
+/// Starts a SOCKS5 proxy that leads `mcp.invalid` to `target`, and returns its address.
+fn socks_proxy(target: &str) -> std::net::SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, target) = (listener.local_addr().unwrap(), target.to_owned());
+    let relay = move |mut client: TcpStream| {
+        let read = |mut from: &TcpStream, count: u8| {
+            let mut bytes = vec![0; count.into()];
+            from.read_exact(&mut bytes).unwrap();
+            bytes
+        };
+        read(&client, read(&client, 2)[1]);
+        client.write_all(&[5, 0]).unwrap();
+        let name = read(&client, read(&client, 5)[4] + 2);
+        assert!(name.starts_with(b"mcp.invalid"));
+        client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).unwrap();
+        let server = TcpStream::connect(&target).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| std::io::copy(&mut &server, &mut &client));
+            let _ = std::io::copy(&mut &client, &mut &server);
+        });
+    };
+    std::thread::spawn(move || {
+        for client in listener.incoming() {
+            let relay = relay.clone();
+            std::thread::spawn(move || relay(client.unwrap()));
+        }
+    });
+    address
+}
+
+#[test]
+fn a_server_is_reached_through_a_socks_proxy() {
+    let scratch = Scratch::new();
+    let (_server, origin) = scratch.remote("a", json!({}));
+    scratch.serve(json!({ "a": { "url": "http://mcp.invalid/mcp" } }));
+    let proxy = format!(
+        "socks5h://{}",
+        socks_proxy(origin.trim_start_matches("http://"))
+    );
+    let mut window = scratch.window_in("project", &[("ALL_PROXY", &proxy)]);
+    assert_eq!(window.whoami("a")["label"], "a");
+}
+
+#[test]
+fn plain_http_needs_no_certificates() {
+    let scratch = Scratch::new();
+    let (_server, origin) = scratch.remote("a", json!({}));
+    scratch.serve(json!({ "a": { "url": format!("{origin}/mcp") } }));
+    let (file, folder) = (scratch.write("none.pem", ""), scratch.folder("none"));
+    let variables = [
+        ("SSL_CERT_FILE", file.to_str().unwrap()),
+        ("SSL_CERT_DIR", folder.to_str().unwrap()),
+    ];
+    assert_eq!(
+        scratch.window_in("project", &variables).whoami("a")["label"],
+        "a"
+    );
+}
+
+#[test]
+fn the_stream_of_notifications_is_opened_again_after_a_502() {
+    let scratch = Scratch::new();
+    let (_server, origin) = scratch.remote("a", json!({ "streamStatus": 502 }));
+    scratch.serve(json!({ "a": { "url": format!("{origin}/mcp") } }));
+    let mut window = scratch.window();
+    window.whoami("a");
+    let opened = || scratch.journal("a", "stream").len();
+    let sessions = scratch.journal("a", "initialize").len();
+    eventually("the stream is asked for again", || opened() > sessions);
+    assert_eq!(scratch.journal("a", "initialize").len(), sessions);
 }

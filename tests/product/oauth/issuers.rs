@@ -131,6 +131,22 @@ fn lasting_access_is_asked_for_beside_the_users_scopes() {
 }
 
 #[test]
+fn google_is_asked_for_offline_access() {
+    let scratch = Scratch::new();
+    let page = "https://accounts.google.com/o/oauth2/v2/auth";
+    let quirks = json!({ "metadata": { "authorization_endpoint": page } });
+    let (_server, origin) = quirky_server(&scratch, quirks, json!({}));
+    // The test's browser goes to the fixture in place of Google.
+    let login = run_login(scratch.command(&[]), |link| {
+        browse(&link.replace(page, &format!("{origin}/authorize")))
+    });
+    assert_has(
+        &login.ok(),
+        &[page, "access_type=offline", "prompt=consent"],
+    );
+}
+
+#[test]
 fn a_sign_in_outlasts_missing_metadata() {
     let scratch = Scratch::new();
     let (_server, origin) = protected_server(&scratch);
