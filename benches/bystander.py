@@ -159,7 +159,7 @@ LOADS: dict[str, tuple[Load, str, list[int]]] = {
     "unread pings": (partial(flood, '{"jsonrpc":"2.0","id":"pNUMBER","method":"ping"}'), "lines", [200_000, 2_000_000]),
     "noise on stdout": (partial(flood, "debug: step NUMBER"), "lines", [200_000, 2_000_000]),
     # Last, since the system is still busy ending these servers when the next load would start.
-    "a reload": (many_servers, "servers", [200, 1000]),
+    "a reload": (many_servers, "servers", [200, 2000]),
 }
 
 

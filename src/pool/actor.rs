@@ -16,10 +16,10 @@ use crate::base::SessionId;
 use crate::base::supervision::{Mailbox, Supervisor};
 use crate::base::tasks::{self, OwnedTask};
 use crate::catalog::Catalog;
-use crate::downstream::{Instance, ServerRunner, start_instance};
+use crate::downstream::{Blueprint, Instance, ServerRunner, start_instance};
 
 pub(super) enum Message {
-    Wish(Box<Wish>, oneshot::Sender<Arc<Instance>>),
+    Wish(Box<Wish>, oneshot::Sender<Option<Arc<Instance>>>),
     SessionEnded(SessionId),
     /// The config, a status or the time has changed.
     Plan,
@@ -87,7 +87,8 @@ impl Actor for PoolActor {
         let table = &mut *self.table.write();
         match message {
             Message::Wish(wish, reply) => {
-                let _ = reply.send(self.grant(table, *wish));
+                let is_needless = self.is_listed_for_another(table, &wish);
+                let _ = reply.send((!is_needless).then(|| self.grant(table, *wish)));
                 self.planner.ask();
             }
             Message::SessionEnded(session) => {
@@ -122,6 +123,28 @@ impl PoolActor {
         });
     }
 
+    /// Whether a wish is only for a listing that another session's instance gives.
+    ///
+    /// So a reload starts a new server once, and not once for each window.
+    fn is_listed_for_another(&self, table: &Table, wish: &Wish) -> bool {
+        let Blueprint { server, launch, .. } = &wish.blueprint;
+        let members = table
+            .members
+            .get(&server.name)
+            .map_or(&[][..], Vec::as_slice);
+        let fresh_for = self
+            .catalog
+            .snapshot()
+            .fresh_for(server, Some(&launch.listing_key));
+        matches!(wish.need, Need::ListingOnly | Need::Listing)
+            && !launch.is_shared
+            && !members
+                .iter()
+                .any(|it| it.sessions.contains_key(&wish.session))
+            && (fresh_for.is_some_and(|it| !it.is_zero())
+                || members.iter().any(|it| it.is_listing(&launch.listing_key)))
+    }
+
     /// Finds or makes the instance for a wish, in place of the one that its session had.
     fn grant(&self, table: &mut Table, wish: Wish) -> Arc<Instance> {
         let Wish {
@@ -140,7 +163,7 @@ impl PoolActor {
                     || member.instance.listing_owner.key == blueprint.launch.listing_key)
         };
         let members = table.members.entry(name.clone()).or_default();
-        let wants_listing = matches!(need, Need::ListingOnly | Need::Listing);
+        let wants_listing = matches!(need, Need::ListingOnly | Need::Listing | Need::Takeover);
         let found = members.iter().position(fits);
         if let Some(member) = found.map(|at| &mut members[at]) {
             if !member.sessions.contains_key(&session)

@@ -55,12 +55,14 @@ impl Pool {
     }
 
     /// Returns a session's instance of a server, in place of any that it had.
+    ///
+    /// It fails if the wish is only for a listing, and another instance gives that.
     pub async fn instance(&self, wish: Wish) -> Result<Arc<Instance>, Unavailable> {
         let (reply, instance) = oneshot::channel();
         self.planner
             .mailbox
             .send(Message::Wish(Box::new(wish), reply));
-        instance.await.map_err(|_| Unavailable::Retired)
+        instance.await.ok().flatten().ok_or(Unavailable::Retired)
     }
 
     /// Ends the instances that only this session used.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::key::Key;
 use super::plan::{Entry, Facts, Quota, Run};
-use crate::base::SessionId;
+use crate::base::{ListingKey, SessionId};
 use crate::catalog::Snapshot;
 use crate::config::{Server, Start};
 use crate::downstream::{Blueprint, Connection, Instance, State};
@@ -27,6 +27,8 @@ pub enum Need {
     /// It needs the listing, and is unlikely to call the server soon.
     ListingOnly,
     Listing,
+    /// Its shim has a process from an earlier daemon.
+    Takeover,
     /// It is about to send a request, which starts the server.
     Call,
     /// The entry is `eager`.
@@ -100,6 +102,12 @@ impl Member {
             linger: self.linger(&server),
             resolution_fresh_until: self.instance.resolution_fresh_until(),
         }
+    }
+
+    /// Whether it is about to give the listing that has this key.
+    pub fn is_listing(&self, key: &ListingKey) -> bool {
+        self.instance.listing_owner.key == *key
+            && (self.wants_listing || matches!(self.instance.state(), State::Starting))
     }
 
     fn linger(&self, server: &Server) -> Duration {

@@ -43,7 +43,7 @@ pub(super) fn decide(facts: Facts) -> Decision {
     match (facts.listed, facts.purpose) {
         _ if facts.has_channel => Decision::Ask(Need::Channel),
         _ if facts.is_eager && (is_window || facts.is_shared) => Decision::Ask(Need::Eager),
-        _ if facts.is_kept => Decision::Ask(Need::Listing),
+        _ if facts.is_kept => Decision::Ask(Need::Takeover),
         (Listed::Freshly, _) | (_, Purpose::Eager | Purpose::Call) => Decision::Nothing,
         (Listed::Never, Purpose::Listings | Purpose::Request) => Decision::Ask(listing),
         (Listed::Never | Listed::LongAgo, _) => Decision::AskUnlessRunning(Need::ListingOnly),
@@ -110,7 +110,7 @@ mod tests {
                     is_kept: true,
                     ..listed(Window)
                 },
-                Ask(Need::Listing),
+                Ask(Need::Takeover),
             ),
         ];
         for (number, (facts, expected)) in cases.into_iter().enumerate() {

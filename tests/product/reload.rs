@@ -126,3 +126,19 @@ fn rules_hold_at_every_moment_of_a_reload() {
         assert_eq!(call["params"]["name"], "whoami", "a denied call ran");
     }
 }
+
+#[test]
+fn a_new_server_is_started_once_for_all_windows_that_would_list_the_same() {
+    let scratch = Scratch::new();
+    scratch.serve(json!({}));
+    let mut windows = [(); 4].map(|()| scratch.window());
+    let mut elsewhere = scratch.window_in("other", &[]);
+    scratch.serve(json!({ "a": scratch.fixture("a", json!({ "startDelayMs": 300 })) }));
+    for window in windows.iter_mut().chain([&mut elsewhere]) {
+        window.until("1 server, 4 tools");
+    }
+    assert_eq!(scratch.journal("a", "start").len(), 2);
+
+    let pids = windows.map(|mut window| window.whoami("a")["pid"].to_string());
+    assert_eq!(std::collections::HashSet::from(pids).len(), 4);
+}
