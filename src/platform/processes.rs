@@ -143,12 +143,10 @@ pub fn command_lines(known: &[u32]) -> Vec<String> {
         return Vec::new();
     };
     let is_known = family(&table, known);
-    let own = std::iter::successors(table.process(Pid::from_u32(std::process::id())), |it| {
-        table.process(it.parent()?)
-    });
-    let own = Vec::from_iter(own.take(MAX_ANCESTORS).map(Process::pid));
+    let own = table.process(Pid::from_u32(std::process::id()));
+    let own = Vec::from_iter(own.into_iter().flat_map(|it| lineage(&table, it)));
     let others = table.processes().values();
-    let others = others.filter(|it| !is_known(it) && !own.contains(&it.pid()));
+    let others = others.filter(|it| !is_known(it) && !own.contains(&it.pid().as_u32()));
     let line = |it: &Process| {
         it.cmd()
             .join(" ".as_ref())

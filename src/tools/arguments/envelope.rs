@@ -1,6 +1,8 @@
 //! Finds the id and the arguments in a call of `execute_tool`, wherever a model put them, as long
 //! as there is only one reading.
 
+use std::cell::LazyCell;
+
 use serde_json::Value;
 
 use super::validation::type_of;
@@ -22,10 +24,8 @@ const OF_N8N: [&str; 4] = ["action", "chatInput", "sessionId", "tool"];
 
 /// Refuses arguments that are inside a second envelope, with which the tool would run on its defaults.
 pub fn check_unwrapped(tool: &Tool, arguments: &Value) -> Result<(), Failure> {
-    let is_parameter = |name: &str| {
-        let schema = tool.input_schema();
-        parameters(schema, schema).iter().any(|it| it.name == name)
-    };
+    let known = LazyCell::new(|| parameters(tool.input_schema(), tool.input_schema()));
+    let is_parameter = |name: &str| known.iter().any(|it| it.name == name);
     let holds_parameters = |value: &Value| {
         as_object(value.clone()).is_ok_and(|inner| inner.keys().any(|it| is_parameter(it)))
     };
