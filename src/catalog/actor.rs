@@ -1,4 +1,4 @@
-//! The catalog actor: owns the inputs, and publishes a snapshot after each batch of changes.
+//! The catalog actor: publishes a snapshot after each batch of changes.
 //!
 //! One build runs at a time, on a blocking thread. Changes that arrive meanwhile wait for the
 //! next, so a burst of changes costs two builds.
@@ -12,7 +12,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::{oneshot, watch};
 
 use super::builder::Builder;
-use super::inputs::{Change, Inputs};
+use super::inputs::Change;
 use super::snapshot::Snapshot;
 use crate::base::blocking;
 use crate::base::tasks::{self, Panicked};
@@ -31,9 +31,8 @@ pub(super) struct CatalogActor {
     pub snapshots: watch::Sender<Arc<Snapshot>>,
 }
 
+#[derive(Default)]
 pub(super) struct State {
-    /// As of the last snapshot.
-    inputs: Inputs,
     /// Changes that no build has taken yet.
     queued: Vec<(Change, Waiter)>,
     /// Those who wait for the running build. Empty if none is running.
@@ -46,11 +45,7 @@ impl Actor for CatalogActor {
     type Arguments = ();
 
     async fn pre_start(&self, _: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
-        Ok(State {
-            inputs: self.snapshots.borrow().inputs.clone(),
-            queued: Vec::new(),
-            building_for: Vec::new(),
-        })
+        Ok(State::default())
     }
 
     async fn handle(
@@ -72,22 +67,21 @@ impl Actor for CatalogActor {
 
 impl CatalogActor {
     fn start_build(&self, myself: ActorRef<Message>, state: &mut State) {
-        let mut inputs = state.inputs.clone();
-        for (change, waiter) in state.queued.drain(..) {
-            inputs.apply(change);
-            state.building_for.push(waiter);
-        }
+        let changes: Vec<_>;
+        (changes, state.building_for) = state.queued.drain(..).unzip();
         let builder = Arc::clone(&self.builder);
         let previous = Arc::clone(&self.snapshots.borrow());
-        let build = blocking(move || builder.build(inputs, &previous));
+        let build = blocking(move || {
+            let mut inputs = previous.inputs.clone();
+            changes.into_iter().for_each(|change| inputs.apply(change));
+            builder.build(inputs, &previous)
+        });
         tasks::spawn("catalog", async move {
             let _ = myself.cast(Message::Built(tasks::watch("catalog build", build).await));
         });
     }
 
     fn publish(&self, snapshot: Arc<Snapshot>, state: &mut State) {
-        // The build may have added listings from the cache on disk.
-        state.inputs = snapshot.inputs.clone();
         let outdated = self.snapshots.send_replace(Arc::clone(&snapshot));
         // Freeing a large catalog takes a while.
         tasks::spawn("catalog", blocking(move || drop(outdated)));

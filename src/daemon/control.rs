@@ -68,7 +68,7 @@ impl Controller {
         let reports = &parts.tools.reports;
         Ok(match request {
             ControlRequest::Status {} => {
-                servers::leave_shared_thread_if_many(reports).await;
+                session.leave_shared_thread_if_many().await;
                 to_object(&self.status(parts))
             }
             ControlRequest::Search(request) => to_object(

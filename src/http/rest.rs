@@ -20,10 +20,10 @@ use super::state::AppState;
 use crate::base::{self, limits, offload};
 use crate::catalog::Registration;
 use crate::downstream::Unattended;
+use crate::reports::metrics;
 use crate::reports::summary::{self, Summary};
 use crate::reports::tool_list::{self, ToolList, ToolListRequest};
 use crate::reports::usage::UsageRequest;
-use crate::reports::{metrics, servers};
 use crate::session::Failure;
 use crate::tools::discovery::{
     self, DiscoverReply, DiscoverRequest, ProvisionReply, ProvisionRequest,
@@ -135,7 +135,12 @@ pub fn routes() -> axum::Router<Arc<AppState>> {
         .route(
             "/metrics",
             get(async move |State(state): App| {
-                servers::leave_shared_thread_if_many(&state.backend.tools.reports).await;
+                state
+                    .backend
+                    .sessions
+                    .observer()
+                    .leave_shared_thread_if_many()
+                    .await;
                 (format, metrics::render(&state.backend.tools.reports))
             }),
         )

@@ -169,6 +169,7 @@ impl<'a, H: Handler> Lists<'a, H> {
 
 /// Hashes each list that the filter names, and pairs that with the notification for its change.
 async fn list_hashes(handler: &impl Handler, filter: &Filter) -> Vec<(Notification, u64)> {
+    handler.session().leave_shared_thread_if_many().await;
     let mut hashes = Vec::new();
     for (list, is_wanted) in [
         (Notification::ToolsChanged, filter.tools_list_changed),

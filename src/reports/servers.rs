@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::sources::Reports;
-use crate::base::{Cause, cause, offload, text};
+use crate::base::{Cause, cause, text};
 use crate::config::sandbox::Grants;
 use crate::config::{OnChange, Server};
 use crate::downstream::State;
@@ -16,7 +16,6 @@ use crate::session::{Failure, Purpose, ServerState, Session, StateReport, View};
 
 const INSTRUCTION_CHARS: usize = 8000;
 const SHOWN_WARNINGS: usize = 10;
-const MANY_SERVERS: usize = 50;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ServerRow {
@@ -121,7 +120,7 @@ pub async fn for_session(
     // A missing command or variable shows only once the server has been prepared.
     let only = only.filter(|name| !name.is_empty());
     drop(session.cached_view(purpose, only).await);
-    leave_shared_thread_if_many(reports).await;
+    session.leave_shared_thread_if_many().await;
 
     let mut view = session.view_now();
     if purpose == Purpose::Overview {
@@ -139,13 +138,6 @@ pub async fn for_session(
     list.notices.extend(view.stray_names_note());
     list.notices.extend(view.withheld_notes());
     Ok(list)
-}
-
-/// Takes the rest of the task off the shared thread if a list of all servers would be long work.
-pub async fn leave_shared_thread_if_many(reports: &Reports) {
-    if reports.catalog.config().servers.len() > MANY_SERVERS {
-        offload::leave_shared_thread().await;
-    }
 }
 
 /// Lists every server, whichever sessions see it, in the state of its worst instance.

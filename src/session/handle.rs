@@ -18,6 +18,7 @@ use super::context::Context;
 use super::search_trail::Trail;
 use super::slot::{Called, Slot};
 use crate::base::home::Home;
+use crate::base::offload;
 use crate::base::worktree::Worktree;
 use crate::base::{Env, SessionId, limits, text};
 use crate::catalog::{Catalog, Snapshot};
@@ -260,6 +261,14 @@ impl Session {
             change(&mut next);
             *context = Arc::new(next);
         });
+    }
+
+    /// Takes the rest of the task off the shared thread if a look at each server would be long work.
+    pub async fn leave_shared_thread_if_many(&self) {
+        const MANY_SERVERS: usize = 50;
+        if self.around.catalog.config().servers.len() > MANY_SERVERS {
+            offload::leave_shared_thread().await;
+        }
     }
 
     /// Starts to watch for changes of what it sees.

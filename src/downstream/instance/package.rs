@@ -2,6 +2,7 @@
 //! that worked.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -87,6 +88,7 @@ async fn store_with_size(start: Start) {
     if starts.is_empty() {
         return;
     }
+    let began = Instant::now();
     blocking(move || {
         let sizes = processes::memory_of(&Vec::from_iter(starts.iter().map(|it| it.id)));
         for (Start { version, path, .. }, memory_bytes) in starts.into_iter().zip(sizes) {
@@ -98,4 +100,8 @@ async fn store_with_size(start: Start) {
         }
     })
     .await;
+    // While starts keep coming, the readings get a tenth of the time.
+    if !WAITING.lock().is_empty() {
+        tokio::time::sleep(began.elapsed() * 9).await;
+    }
 }
