@@ -54,7 +54,7 @@ fn restore(
             output::say("Remove the skill mcp-router");
         }
         plans.iter().for_each(show);
-        show_servers_left_behind(&config);
+        show_servers_left_behind(&config, &plans);
         if !consent.obtain("Go ahead?")? {
             return outcome;
         }
@@ -128,11 +128,12 @@ fn show(plan: &Restoration) {
     }
 }
 
-fn show_servers_left_behind(config: &Config) {
+fn show_servers_left_behind(config: &Config, plans: &[Restoration]) {
+    let is_restored = |name| plans.iter().any(|plan| plan.names.contains(name));
     let added = config
         .servers
         .values()
-        .filter(|it| !it.is_moved() && it.is_runnable());
+        .filter(|it| !it.is_moved() && it.is_runnable() && !is_restored(&it.name));
     let names = text::one_line(
         &Vec::from_iter(added.map(|it| it.name.as_str())).join(", "),
         1000,

@@ -176,7 +176,7 @@ fn the_remedy_for_a_tracked_file_names_it() {
 #[test]
 fn uninstall_undoes_an_old_install_byte_for_byte() {
     let (scratch, before) = old_home();
-    agree(&scratch, &["uninstall"]);
+    assert_lacks(&agree(&scratch, &["uninstall"]), &["No client gets"]);
     assert_eq!(scratch.read(CLAUDE), before);
 }
 
