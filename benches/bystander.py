@@ -12,7 +12,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from harness import HELLO, KEYWORD, PROJECT, Client, Json, Router, milliseconds, report, serving
+from harness import HELLO, KEYWORD, PROJECT, TINY_SERVER, Client, Json, Router, milliseconds, report, serving
 
 MEGABYTE = 1_000_000
 ROW = '{"id":12345,"name":"alice","ok":true,"n":1.5},'
@@ -113,14 +113,10 @@ def long_description(router: Router, window: Client, size: int) -> None:
 
 
 def many_servers(router: Router, window: Client, count: int) -> None:
-    """Each is `sed`, which takes little memory."""
-    result = json.dumps({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "tools": [{"name": "t"}]})
-    answer = rf's/.*"id":([0-9]+).*/{{"jsonrpc":"2.0","id":\1,"result":{result}}}/p'
-    entry = {"command": "sed", "args": ["-unE", answer], "protocol": "2025-11-25"}
     with ExitStack() as stack:
         for _ in range(3):
             stack.enter_context(router.window())
-        router.configure({**router.entries({}), **{f"s{n}": entry for n in range(count)}})
+        router.configure({**router.entries({}), **{f"s{n}": TINY_SERVER for n in range(count)}})
         while not window.call("list_servers", {}).startswith(f"{count + 1} servers, {count + 1} tools"):
             time.sleep(0.5)
 

@@ -24,6 +24,10 @@ SERVER = [sys.executable, str(PROJECT / "benches/server.py")]
 KEYWORD: Json = {"search": {"mode": "keyword"}}
 ENGLISH: Json = {"search": {"multilingual": False}}
 HELLO: Json = {"message": "hello"}
+# A server that takes little memory: `sed`, which gives every request the same reply.
+TINY_RESULT = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "tools": [{"name": "t"}], "content": []}
+TINY_SCRIPT = rf's/.*"id":([0-9]+).*/{{"jsonrpc":"2.0","id":\1,"result":{json.dumps(TINY_RESULT)}}}/p'
+TINY_SERVER: Json = {"command": "sed", "args": ["-unE", TINY_SCRIPT], "protocol": "2025-11-25"}
 
 
 class Client:

@@ -152,7 +152,8 @@ impl Catalog {
     /// Finds the latest release of the package that a command line pins, if that is newer.
     pub fn update_for(&self, command: &str, args: &[String]) -> Option<Update> {
         let pins = self.servers.values().flat_map(|server| &server.pins);
-        let same_launcher = pins.filter(|(launcher, _)| launcher == program_name(command));
+        let program = program_name(command);
+        let same_launcher = pins.filter(|(launcher, _)| launcher == program);
         Update::find(command, args, same_launcher.map(|(_, pin)| pin.as_str()))
     }
 

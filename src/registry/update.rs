@@ -43,7 +43,7 @@ impl Update {
         let package = Package::of(&words);
         let is_package = |name: &str| {
             let name = name.trim_start_matches("--from=").split(['[', '=']).next();
-            name.is_some_and(|it| it.replace('_', "-") == package.as_str().replace('_', "-"))
+            name.is_some_and(|it| it.split(['_', '-']).eq(package.as_str().split(['_', '-'])))
         };
         let version_in = |word| {
             split_pin(word)

@@ -2,7 +2,7 @@
 //! that worked.
 
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -13,6 +13,8 @@ use crate::config::Server;
 use crate::downstream::last_start::{self, LastStart};
 use crate::launch::launcher::{Launcher, Resolved};
 use crate::platform::{Program, processes};
+
+const LONG_READING: Duration = Duration::from_millis(20);
 
 pub(super) struct Resolver<'a> {
     pub server: &'a Server,
@@ -100,8 +102,8 @@ async fn store_with_size(start: Start) {
         }
     })
     .await;
-    // While starts keep coming, the readings get a tenth of the time.
-    if !WAITING.lock().is_empty() {
+    // A long table is read for only a tenth of the time while starts keep coming.
+    if began.elapsed() > LONG_READING && !WAITING.lock().is_empty() {
         tokio::time::sleep(began.elapsed() * 9).await;
     }
 }
