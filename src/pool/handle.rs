@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use super::actor::{Message, Planner, PoolActor};
 use super::table::{Member, Table, Wish};
 use crate::base::supervision::Supervisor;
-use crate::base::{SessionId, blocking};
+use crate::base::{ListingKey, SessionId, blocking};
 use crate::catalog::Catalog;
 use crate::config::{Server, facts};
 use crate::downstream::{CloseReason, Instance, RunContext, ServerRunner, State, Unavailable};
@@ -89,6 +89,15 @@ impl Pool {
         self.read(server, |members| {
             members.iter().map(|it| Arc::clone(&it.instance)).collect()
         })
+    }
+
+    /// Waits until the instances that are about to give this listing have given it, or never will.
+    pub async fn await_listing(&self, server: &str, key: &ListingKey) {
+        let starts = self.read(server, |members| {
+            let listing = members.iter().filter(|it| it.is_listing(key));
+            Vec::from_iter(listing.map(|it| it.instance.end_of_start()))
+        });
+        join_all(starts).await;
     }
 
     /// Returns what a server's calls wait for, if it takes one at a time. Entries of one package may

@@ -107,7 +107,10 @@ impl Member {
     /// Whether it is about to give the listing that has this key.
     pub fn is_listing(&self, key: &ListingKey) -> bool {
         self.instance.listing_owner.key == *key
-            && (self.wants_listing || matches!(self.instance.state(), State::Starting))
+            && match self.instance.state() {
+                State::Idle => self.wants_listing,
+                state => matches!(state, State::Starting),
+            }
     }
 
     fn linger(&self, server: &Server) -> Duration {

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use super::context::Context;
-use super::handle::{Session, SessionKind};
+use super::handle::{Session, SessionKind, Surroundings};
 use super::need::{Decision, Facts, Listed, decide};
 use super::slot::{Purpose, RETRY, Slot, begin_resolution};
 use crate::base::{ListingKey, blocking, tasks};
@@ -71,8 +71,8 @@ impl Session {
             });
         }
         let is_wanted = |server: &&Arc<Server>| {
-            view.runnable_server(&server.name).is_ok()
-                && only.is_none_or(|name| name == server.name)
+            only.is_none_or(|name| name == server.name)
+                && view.runnable_server(&server.name).is_ok()
                 && (purpose != Purpose::Eager
                     || (server.entry.start == Start::Eager && server.is_shared()))
         };
@@ -141,7 +141,7 @@ impl Session {
 
     /// Loads the cached listings of these launches, and asks the pool for what must start.
     async fn act_on(
-        &self,
+        self: &Arc<Self>,
         resolved: Vec<(Result<Launch, LaunchError>, Arc<Server>)>,
         context: &Arc<Context>,
         purpose: Purpose,
@@ -178,8 +178,11 @@ impl Session {
             let has_instance = self
                 .read_slot(&server.name, |slot| slot.instance_of(&server).cloned())
                 .is_some();
-            if need != Need::Nothing || has_instance {
-                let _ = self.ask_pool(&server, context, launch, need).await;
+            if (need != Need::Nothing || has_instance)
+                && self.ask_pool(&server, context, launch, need).await.is_err()
+                && matches!(need, Need::ListingOnly | Need::Listing)
+            {
+                self.list_unless_others_do(Arc::clone(&server), key.clone(), purpose);
             }
             self.note_outcome(&server, context, Ok(key), fresh_for);
             self.change_slot(&server.name, |slot| {
@@ -190,6 +193,28 @@ impl Session {
             tokio::task::coop::consume_budget().await;
         }
         self.slots_changed.send_replace(());
+    }
+
+    /// Waits for another window's instance to give a listing, and asks again if it does not.
+    fn list_unless_others_do(
+        self: &Arc<Self>,
+        server: Arc<Server>,
+        key: ListingKey,
+        purpose: Purpose,
+    ) {
+        let session = Arc::clone(self);
+        let follow = async move {
+            let Surroundings { pool, catalog, .. } = &*session.around;
+            pool.await_listing(&server.name, &key).await;
+            if catalog.snapshot().fresh_for(&server, Some(&key)).is_none() {
+                session.change_slot(&server.name, |slot| slot.resolution = None);
+                session.prepare(purpose, Some(&server.name));
+            }
+        };
+        tasks::spawn(
+            "preparation",
+            self.ended.clone().run_until_cancelled_owned(follow),
+        );
     }
 
     /// Gathers the facts for a decision, and says for how much longer the listing is fresh.

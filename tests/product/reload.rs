@@ -142,3 +142,18 @@ fn a_new_server_is_started_once_for_all_windows_that_would_list_the_same() {
     let pids = windows.map(|mut window| window.whoami("a")["pid"].to_string());
     assert_eq!(std::collections::HashSet::from(pids).len(), 4);
 }
+
+#[test]
+fn a_window_lists_a_server_itself_once_the_window_that_started_it_has_closed() {
+    let scratch = Scratch::new();
+    let slow = scratch.fixture("a", json!({ "startDelayMs": 1500 }));
+    scratch.configure(json!({ "expose": { "tools": ["a::echo"] }, "mcpServers": { "a": slow } }));
+    let first = scratch.window();
+    scratch.wait_for_journal("a", "start", 1);
+    let mut second = scratch.window();
+    second.tool_names();
+    drop(first);
+    eventually("the tool is listed", || {
+        second.tool_names().contains(&"a__echo".to_owned())
+    });
+}

@@ -229,6 +229,17 @@ impl Instance {
         self.status.borrow().state.clone()
     }
 
+    /// Waits for the end of the start that is under way or comes next. It starts nothing.
+    pub fn end_of_start(&self) -> impl Future<Output = ()> + use<> {
+        let mut status = self.status.clone();
+        status.mark_unchanged();
+        async move {
+            while status.changed().await.is_ok() && matches!(status.borrow().state, State::Starting)
+            {
+            }
+        }
+    }
+
     pub fn usage(&self) -> Usage {
         *self.usage.lock()
     }
