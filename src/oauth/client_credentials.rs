@@ -1,4 +1,6 @@
 //! Gets a token with the client's own secret or key, for a server that needs no user.
+//!
+//! rmcp's own code for this takes only strict replies, and needs eight more crates to sign.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;

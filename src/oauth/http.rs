@@ -103,7 +103,7 @@ impl IssuerHttp {
         });
         let resolver = Resolver {
             policy,
-            proxy_hosts: proxy_hosts(&self.network),
+            proxy_hosts: proxy_hosts(&self.network.or_system()),
         };
         let (network, url) = (self.network.clone(), url.clone());
         let client = blocking(move || network.client_for(&url))

@@ -48,40 +48,42 @@ impl Network {
             .user_agent(format!("mcp-router/{}", super::VERSION))
             .connect_timeout(Duration::from_secs(20))
             .tls_backend_preconfigured(trust::tls_config(&self.0, url));
-        Ok(match self.proxy_for(url)? {
+        Ok(match self.or_system().proxy_for(url)? {
             Some(proxy) => builder.proxy(proxy),
             None => builder.no_proxy(),
         })
     }
 
-    fn proxy_for(&self, url: &Url) -> reqwest::Result<Option<reqwest::Proxy>> {
-        // A proxy cannot reach this machine's loopback.
-        if is_loopback(url) {
-            return Ok(None);
+    /// Adds the system's settings, if no variable names a proxy. Blocks.
+    pub fn or_system(&self) -> Self {
+        let mut all = self.0.clone();
+        if self.proxies().next().is_none() {
+            for (name, value) in system::proxy_variables() {
+                // Only the exceptions can be in both.
+                all.entry(name)
+                    .and_modify(|own| *own += &format!(",{value}"))
+                    .or_insert(value);
+            }
         }
-        let system = self
-            .proxies()
-            .next()
-            .is_none()
-            .then(system::proxy_variables);
-        let proxies = system.as_ref().unwrap_or(&self.0);
+        Self(all)
+    }
+
+    fn proxy_for(&self, url: &Url) -> reqwest::Result<Option<reqwest::Proxy>> {
         let of_scheme = format!("{}_PROXY", url.scheme().to_uppercase());
-        let Some(address) = proxies.get(&of_scheme).or(proxies.get("ALL_PROXY")) else {
+        let address = self.0.get(&of_scheme).or(self.0.get("ALL_PROXY"));
+        // A proxy cannot reach this machine's loopback.
+        let Some(address) = address.filter(|_| !is_loopback(url)) else {
             return Ok(None);
         };
-        let lists = system
-            .iter()
-            .chain([&self.0])
-            .filter_map(|it| it.get("NO_PROXY"));
-        let list = Vec::from_iter(lists.map(String::as_str)).join(",");
-        let exceptions = reqwest::NoProxy::from_string(&exceptions_for(url, &list));
+        let list = self.0.get("NO_PROXY").map_or("", String::as_str);
+        let exceptions = reqwest::NoProxy::from_string(&exceptions_for(url, &list.to_lowercase()));
         Ok(Some(reqwest::Proxy::all(address)?.no_proxy(exceptions)))
     }
 }
 
 /// Rewrites a list of exceptions, as Node, macOS or Windows takes it, for reqwest and this `url`.
 fn exceptions_for(url: &Url, list: &str) -> String {
-    let own = url.host_str().unwrap_or_default();
+    let own = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     let entries = list.split([',', ' ', '\t']).filter(|it| !it.is_empty());
     let hosts = entries.filter_map(|entry| {
         let host = match entry.rsplit_once(':') {
@@ -92,11 +94,12 @@ fn exceptions_for(url: &Url, list: &str) -> String {
         };
         let host = host
             .strip_prefix("*.")
+            .filter(|domain| !domain.contains('*'))
             .unwrap_or(host)
             .trim_matches(['[', ']']);
         match host.split_once('/') {
             _ if host == system::PLAIN_NAMES => (!own.contains(['.', ':'])).then(|| own.to_owned()),
-            _ if host != "*" && host.contains('*') => {
+            _ if host.contains('*') => {
                 let pattern = globset::Glob::new(host).ok()?.compile_matcher();
                 pattern.is_match(own).then(|| own.to_owned())
             }
@@ -145,7 +148,7 @@ mod tests {
         let list = "*.corp, a:443 b:80,fd00::1,[fd00::2]:443,10.0.0.0/8,*";
         assert_eq!(
             exceptions_for(&url, list),
-            "corp,a,fd00::1,fd00::2,10.0.0.0/8,*"
+            "corp,a,fd00::1,fd00::2,10.0.0.0/8,mcp.corp"
         );
     }
 
@@ -156,6 +159,8 @@ mod tests {
         assert_eq!(of("https://mcp.corp/"), "169.254.0.0/16");
         assert_eq!(of("http://192.168.1.7/"), "169.254.0.0/16,192.168.1.7");
         assert_eq!(of("http://www.zhihu.com/"), "169.254.0.0/16,www.zhihu.com");
+        let address = Url::parse("http://10.0.0.5/").unwrap();
+        assert_eq!(exceptions_for(&address, "*,*.0.*"), "10.0.0.5,10.0.0.5");
         assert_eq!(of("http://wiki/"), "169.254.0.0/16,wiki");
     }
 
