@@ -164,10 +164,11 @@ impl Home {
         self.root.join("logs")
     }
 
-    /// Returns the folder in which a sandboxed server keeps its packages.
-    pub fn sandbox_cache(&self, server: &str) -> PathBuf {
+    /// Returns the folder of a sandboxed server's caches, which has one for each package that it has
+    /// run, and then the one cache that version 0.2.0 kept for it.
+    pub fn sandbox_caches(&self, server: &str) -> [PathBuf; 2] {
         let owner = digest(format!("{} {server}", self.daemon_id()));
-        self.root.join("sandboxes").join(owner)
+        [format!("{owner}.d"), owner].map(|name| self.root.join("sandboxes").join(name))
     }
 
     /// Returns the path of this daemon's log. Its earlier parts have `.1`, `.2` and so on appended.

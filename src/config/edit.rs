@@ -395,8 +395,11 @@ pub fn update(
     change(&mut draft)?;
     draft.save()?;
     // What a sandboxed server kept is not for the next of its name.
-    for removed in before.difference(&names(&draft)) {
-        let _ = std::fs::remove_dir_all(home.sandbox_cache(removed));
+    for cache in before
+        .difference(&names(&draft))
+        .flat_map(|it| home.sandbox_caches(it))
+    {
+        let _ = std::fs::remove_dir_all(cache);
     }
     Ok(())
 }

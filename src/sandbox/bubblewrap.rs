@@ -8,8 +8,10 @@ use std::process::Stdio;
 
 use super::layout::{Layout, LayoutError, Mount};
 use super::{Sandboxed, syscalls};
+use crate::base::digest;
 use crate::base::files::{AtPath, FileError, canonical};
 use crate::base::{Cause, Env, cause, text};
+use crate::config::Package;
 use crate::platform::{self, Program};
 
 /// Where the server finds its own cache, the one folder that outlasts it without a grant.
@@ -80,8 +82,7 @@ pub fn program(sandboxed: &Sandboxed<'_>) -> Result<Program, SandboxError> {
         .or_else(std::env::home_dir);
     let layout = Layout::plan(sandboxed, &user_home.unwrap_or_default())?;
     let program = find_bubblewrap(inherited, &layout).ok_or(SandboxError::NotInstalled)?;
-    let cache = sandboxed.home.sandbox_cache(sandboxed.server);
-    platform::create_private_dir(&cache).at(&cache)?;
+    let cache = make_cache(sandboxed)?;
 
     let mut options = Options::default();
     options.add(ISOLATION)?;
@@ -121,6 +122,18 @@ fn find_bubblewrap(inherited: &Env, layout: &Layout) -> Option<PathBuf> {
             .iter()
             .all(|it| layout.write_grant_over(it).is_none())
     })
+}
+
+/// Makes the server's cache. Another package under the same name gets another.
+fn make_cache(sandboxed: &Sandboxed<'_>) -> Result<PathBuf, FileError> {
+    let words = std::iter::once(&sandboxed.local.command).chain(&sandboxed.local.args);
+    let package = Package::of(&Vec::from_iter(words.map(String::as_str)));
+    let [folder, earlier] = sandboxed.home.sandbox_caches(sandboxed.server);
+    let cache = folder.join(digest(package.as_str()));
+    platform::create_private_dir(&cache).at(&cache)?;
+    // A server without the network could not fetch its package again.
+    let _ = std::fs::rename(earlier, &cache);
+    Ok(cache)
 }
 
 /// Returns the server's variables. Package managers are pointed at its own cache.

@@ -3,6 +3,7 @@
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::symlink;
 use std::os::unix::net::{SocketAddr, UnixListener};
+use std::path::PathBuf;
 
 use super::*;
 
@@ -296,4 +297,33 @@ fn a_pypi_server_from_the_registry_runs_confined() {
             );
         },
     );
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_cache_stays_with_its_package_and_is_not_for_the_next_of_that_name() {
+    let file = "/var/cache/mcp-server/token";
+    let (scratch, mut window) = confined(json!(true));
+    assert!(can(&mut window, "a", &json!({ "append": file })));
+    let can_read = |entry: Value| {
+        scratch.run(&["stop"]).ok();
+        scratch.serve(
+            json!({ "a": with(json!({ "command": fixture_program(), "sandbox": true }), entry) }),
+        );
+        can(&mut scratch.window(), "a", &json!({ "read": file }))
+    };
+    drop(window);
+    assert!(can_read(json!({ "sandbox": { "network": false } })));
+
+    // As version 0.2.0 kept it.
+    let only_entry = |folder: PathBuf| folder.read_dir().unwrap().next().unwrap().unwrap().path();
+    let folder = only_entry(scratch.path(".mcp-router/sandboxes"));
+    std::fs::rename(only_entry(folder.clone()), folder.with_extension("")).unwrap();
+    assert!(can_read(json!({})));
+
+    let another = scratch.folder("bin").join("another");
+    std::fs::copy(fixture_program(), &another).unwrap();
+    assert!(!can_read(json!({ "command": another })));
+    scratch.run(&["remove", "a"]).ok();
+    assert!(!can_read(json!({})));
 }
