@@ -16,6 +16,7 @@ use super::source::{Source, VariableSources};
 use super::worker::{Shared, State, Worker, WorkerHandle};
 use crate::base::home::Home;
 use crate::base::net::Network;
+use crate::base::{Cause, cause};
 use crate::base::{HitRate, text};
 use crate::config::{Multilingual, SearchSettings};
 use crate::search::analysis::is_in_other_script;
@@ -33,6 +34,9 @@ pub struct Readiness {
     pub state: String,
     /// What is under way, or what went wrong.
     pub detail: Option<String>,
+    /// `detail` as data, for a page in another language.
+    #[serde(default)]
+    pub causes: Vec<Cause>,
 }
 
 /// A query that is ready to be ranked.
@@ -232,11 +236,11 @@ impl Embedder {
                 State::Unloaded => {}
                 State::Downloading { percent } => {
                     is_busy = true;
-                    details.push(format!("downloading {name}: {percent}%"));
+                    details.push(cause!("downloading {name}: {percent}%", name, percent));
                 }
                 State::Loading => {
                     is_busy = true;
-                    details.push(format!("loading {name}"));
+                    details.push(cause!("loading {name}", name));
                 }
                 State::Ready(model) => {
                     if language == Language::English {
@@ -244,11 +248,15 @@ impl Embedder {
                     }
                     if let Some(tools) = worker.backlog(index, &model) {
                         is_busy = true;
-                        details.push(format!("{} left to embed", text::count(tools, "tool")));
+                        details.push(cause!(
+                            "{tools} left to embed",
+                            n = tools,
+                            tools = text::count(tools, "tool")
+                        ));
                     }
                 }
                 State::Failed { reason, .. } => {
-                    details.push(format!("{name} is unavailable: {reason}"));
+                    details.push(cause!("{name} is unavailable", name).because(reason));
                 }
             }
         }
@@ -260,14 +268,11 @@ impl Embedder {
         } else {
             "keyword"
         };
-        let detail = if details.is_empty() {
-            None
-        } else {
-            Some(details.join("; "))
-        };
+        let detail = Vec::from_iter(details.iter().map(Cause::to_string)).join("; ");
         Readiness {
             state: state.to_owned(),
-            detail,
+            detail: Some(detail).filter(|it| !it.is_empty()),
+            causes: details,
         }
     }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::bert::ModelError;
 use crate::base::files::FileError;
 use crate::base::tasks::Panicked;
+use crate::base::{Cause, cause};
 use crate::base::{net, text};
 use crate::secrets::scrub;
 
@@ -20,39 +21,52 @@ const REASON_POINTERS: [&str; 4] = ["/error/message", "/error", "/message", "/de
 
 /// A model could not be downloaded, loaded or run.
 #[derive(Debug, thiserror::Error)]
+#[error("{}", self.cause())]
 pub enum EmbeddingError {
-    #[error(transparent)]
     Model(#[from] ModelError),
-    #[error(transparent)]
     File(#[from] FileError),
-    #[error("{0}")]
     Http(String),
     /// The service answered, but not with what was asked for.
-    #[error("{host}: HTTP {status}: {reason}")]
     Refused {
         host: String,
         status: StatusCode,
         reason: String,
     },
-    #[error("{} is missing or damaged, and HF_HUB_OFFLINE forbids a download", .0.display())]
     Offline(PathBuf),
-    #[error("the download of {0} ended early")]
     Cut(&'static str),
-    #[error("{0} is not a URL")]
     BadUrl(&'static str),
-    #[error("the downloaded {0} has the wrong checksum")]
     Checksum(&'static str),
-    #[error("search.endpoint did not give one vector for each text")]
     BadReply,
     /// A job on the encoder's threads panicked, or the threads could not be started.
-    #[error("the encoder crashed")]
     Crashed,
     /// The worker's own task panicked.
-    #[error(transparent)]
     Panicked(#[from] Panicked),
 }
 
 impl EmbeddingError {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Model(error) => Cause::quoting(error),
+            Self::File(error) => Cause::quoting(error),
+            Self::Http(error) => Cause::quoting(error),
+            Self::Refused {
+                host,
+                status,
+                reason,
+            } => Cause::quoting(format!("{host}: HTTP {status}: {reason}")),
+            Self::Offline(path) => cause!(
+                "{path} is missing or damaged, and HF_HUB_OFFLINE forbids a download",
+                path = path.display()
+            ),
+            Self::Cut(file) => cause!("the download of {file} ended early", file),
+            Self::BadUrl(key) => cause!("{key} is not a URL", key),
+            Self::Checksum(file) => cause!("the downloaded {file} has the wrong checksum", file),
+            Self::BadReply => cause!("search.endpoint did not give one vector for each text"),
+            Self::Crashed => cause!("the encoder crashed"),
+            Self::Panicked(error) => error.cause(),
+        }
+    }
+
     /// Whether an endpoint has refused these texts, as for their length, and may take others.
     pub fn is_about_the_input(&self) -> bool {
         matches!(self, Self::Refused { status, .. } if matches!(status.as_u16(), 400 | 413 | 422))

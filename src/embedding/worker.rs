@@ -26,6 +26,7 @@ use super::error::EmbeddingError;
 use super::model::Model;
 use super::priority::Priority;
 use super::source::Source;
+use crate::base::Cause;
 use crate::base::net::Network;
 use crate::base::tasks::{self, OwnedTask};
 use crate::base::{HitRate, digest};
@@ -66,7 +67,7 @@ pub enum State {
     /// The model can embed queries. Tools may still be waiting for their vectors.
     Ready(Arc<Model>),
     Failed {
-        reason: Arc<str>,
+        reason: Cause,
         at: Instant,
     },
 }
@@ -207,7 +208,7 @@ impl Worker {
     fn fail(&self, error: &EmbeddingError) {
         tracing::warn!(%error, "no semantic search; keywords answer");
         self.state.send_replace(State::Failed {
-            reason: scrub(&error.to_string()).into(),
+            reason: error.cause().with_values(|it| scrub(it).into_owned()),
             at: Instant::now(),
         });
     }
@@ -418,11 +419,11 @@ mod tests {
     }
 
     /// Waits for the worker to fail, and gives the reason.
-    async fn failure(worker: &Worker) -> Arc<str> {
+    async fn failure(worker: &Worker) -> String {
         let is_failed = |state: &State| matches!(state, State::Failed { .. });
         worker.wait_for_state(is_failed).await;
         match worker.state() {
-            State::Failed { reason, .. } => reason,
+            State::Failed { reason, .. } => reason.to_string(),
             _ => panic!("the worker did not stay failed"),
         }
     }

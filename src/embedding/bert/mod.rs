@@ -1,4 +1,5 @@
 //! A BERT sentence encoder with int8 weights, read from the files that a model's authors publish.
+//! One implementation serves both models, and needs no C++ runtime.
 //!
 //! The [`Encoder`] runs the [`tokenizer`] and then each transformer [`layer`]. Most of the time
 //! goes to the layers' [`linear`] parts, whose matrix products a [`kernel`] computes.

@@ -2,7 +2,7 @@
 
 import { lookFor } from "./catalog.js";
 import { chart } from "./charts.js";
-import { t } from "./language.js";
+import { explain, t } from "./language.js";
 import { breakable, button, clock, count, element, fill, fillList, latency, meter, number, span } from "./parts.js";
 import { isInTrouble } from "./servers.js";
 
@@ -31,7 +31,7 @@ export function showFigures({ servers, tools, search, usage }) {
   fill(
     "figures",
     figure(t("Servers"), servers.length, t("{n} running", { n: running }), troubled > 0 && t("{n} in trouble", { n: troubled })),
-    figure(t("Tools"), tools, search.detail ?? t(`${search.state} search`)),
+    figure(t("Tools"), tools, search.causes.map(explain).join(t("; ")) || t(`${search.state} search`)),
     usage && usageFigures(usage),
   );
 }
