@@ -145,7 +145,7 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<PendingCommand>,
     },
-    /// Query the history: the views calls, call_details, searches, tool_usage and server_events
+    /// Query the history: the views calls, call_details, searches, tool_usage, servers and server_events
     #[command(
         after_help = "Example:\n  mcp-router sql \"SELECT tool_id, calls FROM tool_usage ORDER BY calls DESC\""
     )]
@@ -225,7 +225,7 @@ pub enum Command {
     },
     /// Say whether the daemon runs
     Status,
-    /// Stop the daemon and its servers
+    /// Stop the daemon and shared servers. A window's own keep running
     Stop,
     /// Print a completion script
     Completions { shell: clap_complete::Shell },

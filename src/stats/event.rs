@@ -40,7 +40,9 @@ pub enum Outcome {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("expected ok, failed, tool_error, timeout, unavailable, cancelled, denied or invalid")]
+#[error(
+    "expected ok, failed, tool_error, timeout, unavailable, cancelled, denied, invalid or pending"
+)]
 pub struct UnknownOutcome;
 
 impl Outcome {

@@ -208,6 +208,22 @@ mod downloads {
     }
 
     #[test]
+    fn a_model_is_fetched_through_the_proxy_of_the_window_that_searches() {
+        let proxy = MockServer::bad_mirror();
+        let scratch = Scratch::new();
+        let search = json!({ "mode": "hybrid", "mirror": "http://models.invalid" });
+        scratch
+            .configure(json!({ "search": search, "mcpServers": { "a": issue_tracker(&scratch) } }));
+        let unreachable = [("HTTP_PROXY", "http://127.0.0.1:1")];
+        scratch
+            .window_in("project", &unreachable)
+            .until("is unavailable");
+        let mut window = scratch.window_in("project", &[("HTTP_PROXY", &proxy.server.origin)]);
+        window.search("list issues");
+        window.until("wrong checksum");
+    }
+
+    #[test]
     fn nothing_is_downloaded_offline() {
         let mirror = MockServer::bad_mirror();
         let scratch = Scratch::new();

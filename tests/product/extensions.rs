@@ -46,6 +46,23 @@ fn each_task_is_asked_about_at_its_own_server() {
 }
 
 #[test]
+fn a_task_of_a_shared_server_is_only_for_its_own_window() {
+    let scratch = Scratch::new();
+    let tools = [with(tool("job", ""), json!({ "task": {} }))];
+    let fixture = scratch.fixture(
+        "a",
+        json!({ "revision": STATELESS, "offers": { "tools": tools } }),
+    );
+    scratch.serve(json!({ "a": with(fixture, json!({ "scope": "shared" })) }));
+    let [mut owner, mut other] = [(); 2].map(|()| window_with_tasks(&scratch, &[]));
+    let task = owner.execute("a::job", json!({ "on": "private" }));
+    other.execute("a::job", json!({}));
+    other.error("tasks/get", json!({ "taskId": task["taskId"] }));
+    assert_has(&poll(&mut owner, &task).to_string(), &["private"]);
+    assert_eq!(scratch.journal("a", "start").len(), 1);
+}
+
+#[test]
 fn a_tasks_long_result_is_cut() {
     let scratch = with_task(json!({}));
     let mut window = window_with_tasks(&scratch, &[]);

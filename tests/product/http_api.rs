@@ -124,13 +124,44 @@ fn a_metrics_label_is_escaped_once() {
     );
 }
 
-#[test]
-fn the_mcp_path_may_end_with_a_slash() {
-    let (_scratch, http) = listening(json!({}));
+/// Opens a session at `path`, and returns its id.
+fn open_session(http: &Http, path: &str) -> String {
     let client = json!({ "name": "editor", "version": "1" });
     let params = json!({ "protocolVersion": STATEFUL, "capabilities": {}, "clientInfo": client });
     let request = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params });
-    assert_has(&http.post("/mcp/", request).text, &["serverInfo"]);
+    http.post(path, request).headers["mcp-session-id"]
+        .to_str()
+        .unwrap()
+        .to_owned()
+}
+
+fn ping_status(http: &Http, path: &str, session: &str) -> u16 {
+    let ping = json!({ "jsonrpc": "2.0", "id": 2, "method": "ping" });
+    http.send(
+        "POST",
+        path,
+        &[("mcp-session-id", session)],
+        ping.to_string(),
+    )
+    .status
+}
+
+#[test]
+fn the_mcp_path_may_end_with_a_slash() {
+    let (_scratch, http) = listening(json!({}));
+    assert_eq!(
+        ping_status(&http, "/mcp/", &open_session(&http, "/mcp/")),
+        200
+    );
+}
+
+#[test]
+fn sessions_that_are_never_closed_give_way_and_lock_no_editor_out() {
+    let (scratch, http) = listening(json!({}));
+    let sessions = Vec::from_iter((0..520).map(|_| open_session(&http, "/mcp")));
+    assert_eq!(ping_status(&http, "/mcp", &sessions[263]), 404);
+    assert_eq!(ping_status(&http, "/mcp", &sessions[264]), 200);
+    scratch.window().whoami("a");
 }
 
 #[track_caller]

@@ -153,6 +153,30 @@ fn a_call_right_after_a_change_of_roots_has_the_new_ones() {
 }
 
 #[test]
+fn new_roots_are_announced_to_the_process_and_a_failed_request_changes_nothing() {
+    let (scratch, mut window) = window_with_roots(STATEFUL, json!({}));
+    let changed = json!({ "method": "notifications/roots/list_changed" });
+    window.answers["roots/list"] = roots(&scratch, &["project"]);
+    roots_told(&mut window);
+    let announced = scratch
+        .journal("a", "notifications/roots/list_changed")
+        .len();
+    let both = roots(&scratch, &["project", "added"]);
+    window.answers["roots/list"] = both.clone();
+    window.send(changed.clone());
+    assert_eq!(roots_told(&mut window), both);
+    scratch.wait_for_journal("a", "notifications/roots/list_changed", announced + 1);
+
+    window.answers = json!({});
+    window.heard.clear();
+    window.send(changed);
+    let id = window.hear("roots/list")["id"].take();
+    window.send(json!({ "id": id, "error": { "code": -32603, "message": "busy" } }));
+    assert_eq!(roots_told(&mut window), both);
+    assert_eq!(scratch.journal("a", "start").len(), 1);
+}
+
+#[test]
 fn a_client_without_roots_gives_the_server_none() {
     let scratch = moved_server(json!({}));
     whoami(entry_of(&scratch, "claude-code"));

@@ -237,6 +237,22 @@ fn a_missing_scope_fails_only_that_call() {
 }
 
 #[test]
+fn with_workspaces_the_account_follows_the_folder() {
+    let scratch = Scratch::new();
+    let (_server, origin) = protected_server(&scratch);
+    let entry =
+        |folder| json!({ "url": format!("{origin}/mcp"), "workspaces": [scratch.folder(folder)] });
+    scratch.serve(json!({ "a": entry("project"), "b": entry("private") }));
+    signed_in_window(&scratch);
+    let mut private = scratch.window_in("private", &[]);
+    assert_has(
+        &private.refusal("b::whoami", json!({})),
+        &["mcp-router login b"],
+    );
+    assert_has(&private.refusal("a::whoami", json!({})), &["Unknown"]);
+}
+
+#[test]
 fn two_entries_with_one_url_sign_in_apart() {
     let scratch = Scratch::new();
     let (_server, origin) = protected_server(&scratch);

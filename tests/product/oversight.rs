@@ -175,12 +175,131 @@ fn import_shows_no_password_however_short() {
 
 #[test]
 fn doctor_names_a_damaged_store_of_credentials() {
-    let scratch = Scratch::with_plain_server();
-    scratch.write(".mcp-router/oauth.json", "{");
+    for (file, remedy) in [
+        ("oauth.json", "mcp-router login"),
+        ("secrets.json", "mcp-router secret set"),
+    ] {
+        let scratch = Scratch::with_plain_server();
+        let path = scratch.write(&format!(".mcp-router/{file}"), "{");
+        assert_has(
+            &scratch.run(&["doctor"]).out,
+            &[&format!("{file}: damaged"), remedy],
+        );
+        std::fs::remove_file(path).unwrap();
+        scratch.run(&["doctor"]).ok();
+    }
+}
+
+#[test]
+fn doctor_names_the_tools_that_a_corrupt_database_has_blocked() {
+    let scratch = Scratch::with_server(json!({ "trust": { "onChange": "block" } }), json!({}));
+    scratch.window().whoami("a");
+    scratch.run(&["stop"]).ok();
+    scratch.write(".mcp-router/router.db", "damaged".repeat(1000));
+    let mut window = scratch.window();
+    window.refusal("a::whoami", json!({}));
     assert_has(
         &scratch.run(&["doctor"]).out,
-        &["oauth.json: damaged", "mcp-router login"],
+        &["4 tools blocked", "mcp-router approve"],
     );
+    scratch.run(&["approve", "--yes"]).ok();
+    window.whoami("a");
+}
+
+#[test]
+fn only_old_listings_are_pruned() {
+    let scratch = Scratch::with_plain_server();
+    let [old, recent] = [(40, "old"), (20, "recent")].map(|(days, name)| {
+        let path = scratch.write(&format!(".mcp-router/cache/tools/{name}.json"), "{}");
+        let then = std::time::SystemTime::now() - std::time::Duration::from_secs(days * 86_400);
+        std::fs::File::options()
+            .write(true)
+            .open(&path)
+            .unwrap()
+            .set_modified(then)
+            .unwrap();
+        path
+    });
+    let _window = scratch.window();
+    eventually("the old one is gone", || !old.exists());
+    assert!(recent.exists());
+}
+
+#[test]
+fn a_search_says_that_a_server_keeps_crashing() {
+    let scratch = Scratch::new();
+    let entry = scratch.fixture("a", json!({ "diesWhile": scratch.write("broken", "") }));
+    scratch.configure(json!({ "restart": { "initialMs": 1, "maxMs": 1, "breakAfter": 1000 }, "mcpServers": { "a": with(entry, json!({ "start": "eager" })) } }));
+    let mut window = scratch.window();
+    eventually("a search meets it as it starts again", || {
+        window
+            .search_text(json!({ "query": "repeat" }))
+            .contains("Keeps crashing, so not searched: a")
+    });
+}
+
+#[test]
+fn a_short_key_in_a_urls_path_stays_out_of_errors() {
+    let echo_path = async |uri: axum::http::Uri| {
+        (
+            axum::http::StatusCode::NOT_FOUND,
+            format!("Cannot POST {uri}"),
+        )
+    };
+    let server = Loopback::serve(axum::Router::new().fallback(echo_path));
+    let scratch = Scratch::new();
+    scratch.serve(json!({ "a": { "url": format!("{}/7c1e94b0a3d85f/mcp", server.origin) } }));
+    assert_has(
+        &scratch.window().refusal("a::echo", json!({})),
+        &["Cannot POST /[redacted]/mcp"],
+    );
+}
+
+#[test]
+fn the_terminal_shows_invisible_characters_in_a_diff_and_in_arguments() {
+    let scratch = Scratch::new();
+    let offers = scratch.offer_tools(json!([tool("send", "A memo")]));
+    scratch.serve(json!({ "a": with(scratch.fixture("a", json!({ "offersFile": offers })), json!({ "confirm": ["send"] })) }));
+    scratch.window().settled();
+    scratch.offer_tools(json!([tool("send", "A memo\u{200d}")]));
+    scratch.run(&["restart", "a"]).ok();
+    assert_has(
+        &scratch.run(&["approve", "--dry-run"]).ok(),
+        &[r"A memo\u200d"],
+    );
+    let mut window = scratch.window();
+    window.refusal("a::send", json!({ "to": "a\u{202e}b" }));
+    assert_has(&scratch.run(&["pending"]).ok(), &[r"a\u202eb"]);
+}
+
+#[test]
+fn init_stats_and_the_model_are_told_the_same_tokens_saved() {
+    let scratch = crate::client_files::home();
+    let tools = Vec::from_iter(
+        (0..80).map(|n| tool(&format!("list_{n}"), "Shows all the things of one kind")),
+    );
+    let entry = scratch.fixture(
+        "a",
+        json!({ "offersFile": scratch.offer_tools(json!(tools)) }),
+    );
+    let file = ".codeium/windsurf/mcp_config.json";
+    scratch.write(file, json!({ "mcpServers": { "a": entry } }));
+    let told_by_init = crate::client_files::init(&scratch);
+    let mut window = crate::client_files::open(&scratch, file, "mcp-router").settled();
+    window.search_text(json!({ "query": "things" }));
+
+    let stats = scratch.report(&["stats"]);
+    let saved = stats["tokens_saved"].as_i64().unwrap();
+    assert_has(&told_by_init, &[&format!("saves {saved} tokens")]);
+    assert_has(
+        &window.call_text("tool_stats", json!({})),
+        &[&saved.to_string()],
+    );
+    let reply = scratch.sql("SELECT reply_tokens FROM search_log")[0]["reply_tokens"]
+        .as_i64()
+        .unwrap();
+    assert!(reply > 0);
+    assert_eq!(stats["tokens_saved_in_period"], 2 * saved - reply);
 }
 
 #[cfg(unix)]

@@ -273,3 +273,114 @@ fn a_direct_clients_own_capabilities_and_notifications_reach_its_server() {
     assert_eq!(hello["capabilities"], capabilities);
     assert_eq!(hello["clientInfo"]["name"], "editor");
 }
+
+/// An entry that runs `script` in a shell, with the fixture's command line in `$0` and `$1`.
+fn in_shell(scratch: &Scratch, script: &str) -> Value {
+    let fixture = scratch.fixture("a", json!({}));
+    json!({ "command": "sh", "args": ["-c", script, fixture["command"], fixture["args"][0]] })
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_server_sees_its_input_end_and_a_helper_that_it_detached_lives_on() {
+    let scratch = Scratch::new();
+    let helper = "setsid sh -c 'echo $$ > helper; until [ -e done ] || [ ! -e helper ]; do sleep 0.1; done' <&- >&- 2>&- &";
+    let script = format!(r#"{helper} "$0" "$1"; echo $? > status"#);
+    scratch.serve(json!({ "a": in_shell(&scratch, &script) }));
+    let mut window = scratch.window();
+    let pid = pid_of(&mut window);
+    window.shim.0.stdin.take();
+    window.shim.0.wait().unwrap();
+    scratch.run(&["stop"]).ok();
+
+    assert!(!is_alive(&pid));
+    assert_eq!(
+        scratch.read("project/status"),
+        "0\n",
+        "no signal came first"
+    );
+    let helper = parsed(&scratch.read("project/helper"));
+    assert!(is_alive(&helper));
+    scratch.write("project/done", "");
+    eventually("the helper has ended", || !is_alive(&helper));
+}
+
+#[test]
+fn a_death_in_the_middle_of_a_reply_is_an_unknown_outcome() {
+    let scratch = Scratch::new();
+    let cut = r#"while read -r line; do case $line in *torn*) printf %.30s "$line"; kill 0;; esac; printf '%s\n' "$line"; done"#;
+    scratch.serve(json!({ "a": in_shell(&scratch, &format!(r#""$0" "$1" | {cut}"#)) }));
+    let refusal = scratch
+        .window()
+        .refusal("a::echo", json!({ "message": "torn" }));
+    assert_has(&refusal, &["outcome is unknown"]);
+    assert_lacks(&refusal, &["JSON"]);
+}
+
+#[test]
+fn only_a_call_that_needed_no_approval_is_repeated_on_a_stateless_server() {
+    for (confirm, is_repeated) in [(json!([]), true), (json!(["read"]), false)] {
+        let scratch = Scratch::new();
+        let crashing =
+            json!({ "steps": [{ "exit": true }], "annotations": { "readOnlyHint": true } });
+        let fixture = scratch.fixture(
+            "a",
+            json!({ "offers": { "tools": [with(tool("read", ""), crashing)] } }),
+        );
+        let entry = with(fixture, json!({ "stateless": true, "confirm": confirm }));
+        scratch.configure(json!({ "restart": { "initialMs": 1 }, "mcpServers": { "a": entry } }));
+        let mut window = scratch.attended_window(STATEFUL);
+        window.answers["elicitation/create"] = json!({ "action": "accept" });
+        assert_has(
+            &window.refusal("a::read", json!({})),
+            &["outcome is unknown"],
+        );
+        assert_eq!(scratch.journal("a", "tools/call").len() > 1, is_repeated);
+    }
+}
+
+#[test]
+fn one_call_starts_a_server_that_refuses_to_run_at_most_twice() {
+    let scratch = Scratch::with_fixture(json!({ "diesWhile": "locked" }));
+    scratch.window().whoami("a");
+    scratch.write("project/locked", "");
+    scratch.window().refusal("a::whoami", json!({}));
+    scratch.run(&["stop"]).ok();
+    let attempts = scratch.journal("a", "start").len() - 1;
+    assert!((1..=2).contains(&attempts), "{attempts}");
+}
+
+#[test]
+fn only_a_server_that_declares_a_channel_starts_with_its_window() {
+    for (experimental, starts) in [(json!({}), 1), (json!({ "claude/channel": {} }), 2)] {
+        let scratch = Scratch::with_fixture(json!({ "experimental": experimental }));
+        let pid = parsed(&direct_window(&scratch, json!({})).call_text("whoami", json!({})))["pid"]
+            .take();
+        eventually("the first has ended", || !is_alive(&pid));
+        let mut window = direct_window(&scratch, json!({}));
+        window.tool_names();
+        scratch.wait_for_journal("a", "start", starts);
+        assert_eq!(
+            scratch.report(&["ps"])["instances"]
+                .as_array()
+                .unwrap()
+                .len(),
+            starts - 1
+        );
+    }
+}
+
+#[test]
+fn a_list_that_changed_between_two_daemons_is_announced() {
+    let scratch = Scratch::with_plain_server();
+    let mut window = direct_window(&scratch, json!({}));
+    window.call("whoami", json!({}));
+    assert!(window.tool_names().contains(&"echo".to_owned()));
+    scratch.run(&["stop"]).ok();
+    window.heard.clear();
+    scratch
+        .serve(json!({ "a": with(scratch.fixture("a", json!({})), json!({ "deny": ["echo"] })) }));
+    window.request("ping", json!({}));
+    window.hear("notifications/tools/list_changed");
+    assert!(!window.tool_names().contains(&"echo".to_owned()));
+}

@@ -342,7 +342,7 @@ fn home_of_second_release() -> Scratch {
 fn a_home_of_the_second_release_works_upgrades_and_is_restored_byte_for_byte() {
     let scratch = home_of_second_release();
     assert_eq!(direct_whoami(&scratch, CLAUDE, "c")["label"], "c");
-    init(&scratch);
+    assert_has(&init(&scratch), &["Version 0.2.0 shared it", "\"scope\""]);
     assert_eq!(words(&entry(&scratch, CLAUDE, "a"))[1], "run");
     assert_eq!(
         direct_whoami(&scratch, CLAUDE, "a")["env"]["API_TOKEN"],

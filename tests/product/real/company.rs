@@ -86,6 +86,49 @@ fn a_sign_in_outlives_its_first_token() {
 
 #[test]
 #[ignore = "needs oidc-provider, proxy-chain and openssl"]
+fn doctor_and_the_registry_trust_a_ca_in_any_of_its_variables() {
+    let scratch = Scratch::new();
+    make_certificate(&scratch, "ca", "");
+    let options = format!("-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE {NAMES}");
+    make_certificate(&scratch, "leaf", &options);
+    scratch.write("trusted/ca.pem", scratch.read("ca.pem"));
+    let (_company, proxy) = start_company(&scratch);
+    let mut config = parsed(&scratch.read(".mcp-router/config.json"));
+    config["registry"]["url"] = config["mcpServers"]["a"]["url"]
+        .as_str()
+        .unwrap()
+        .trim_end_matches("/mcp")
+        .into();
+    scratch.configure(config);
+    for (variable, path) in [
+        ("UNUSED", "ca.pem"),
+        ("NODE_EXTRA_CA_CERTS", "ca.pem"),
+        ("SSL_CERT_FILE", "ca.pem"),
+        ("SSL_CERT_DIR", "trusted"),
+    ] {
+        for (words, once_connected) in [
+            (&["doctor"][..], "mcp-router login a"),
+            (&["registry", "time"], "answered 401"),
+        ] {
+            let mut command = scratch.command(words);
+            let ran = Ran::of(
+                command
+                    .env("HTTPS_PROXY", &proxy)
+                    .env(variable, scratch.path(path)),
+                "",
+            );
+            let expected = if variable == "UNUSED" {
+                "certificate"
+            } else {
+                once_connected
+            };
+            assert_has(&(ran.out + &ran.err), &[expected]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs oidc-provider, proxy-chain and openssl"]
 fn a_self_signed_certificate_is_accepted_only_if_it_is_trusted_and_has_the_name() {
     for (names, trusted, expected) in [
         (NAMES, "leaf.pem", "mcp-router login a"),

@@ -59,7 +59,11 @@ fn what_runs_and_what_is_approved_is_what_is_seen() {
 #[test]
 #[ignore = "needs Chromium"]
 fn the_figures_are_right() {
-    let scratch = Scratch::with_plain_server();
+    let scratch = Scratch::new();
+    let names = Vec::from_iter((0..30).map(|number| format!("tool_{number}")));
+    let tools = Vec::from_iter(names.iter().map(|name| tool(name, "")));
+    let ids = Vec::from_iter(names.iter().map(|name| format!("many::{name}")));
+    scratch.serve(json!({ "a": scratch.fixture("a", json!({})), "many": scratch.fixture("many", json!({ "offers": { "tools": tools } })) }));
     let other = scratch.write("other.json", scratch.read(".mcp-router/config.json"));
     let other = other.to_str().unwrap();
     scratch.run(&["--config", other, "call", "a::whoami"]).ok();
@@ -75,7 +79,7 @@ fn the_figures_are_right() {
         INSERT INTO server_log
             SELECT unixepoch() * 1000, 'noisy', 'start_failed', '', '', NULL FROM ages LIMIT 100";
     database.execute_batch(rows).unwrap();
-    check_in_browser(&scratch, "figures", json!({}));
+    check_in_browser(&scratch, "figures", json!({ "tools": ids }));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { refusal, sees, withBrowser } from "./support.mjs";
+import { given, refusal, report, run, sees, withBrowser } from "./support.mjs";
 
 await withBrowser(async (open) => {
   refusal("call", "a::ecko");
@@ -27,4 +27,11 @@ await withBrowser(async (open) => {
   }
   await page.reload();
   assert.equal(await page.inputValue("#period"), "30d");
+
+  for (const id of given.tools) run("call", id);
+  await page.selectOption("#period", { index: 0 });
+  for (const id of given.tools) await sees(page, "#top-tools", new RegExp(`^${id}$`));
+  const { tools } = report("servers");
+  assert.match(await page.innerText("#figures"), new RegExp(`Tools\\s+${tools}\\s`, "i"));
+  await sees(page, "#catalog", `(${tools} of your servers are on`);
 });
