@@ -27,7 +27,7 @@ def add_server(router: Router, window: Client, offers: Json) -> None:
     arguments = [str(PROJECT / "benches/heavy_server.py"), str(router.home / "heavy.json")]
     entry = {"command": sys.executable, "args": arguments, "protocol": "2025-11-25"}
     router.configure({**router.entries({}), "heavy": entry})
-    while "heavy | stdio | ready" not in window.call("list_servers", {}):
+    while not re.search(r"heavy \| stdio \| (ready|idle)", window.call("list_servers", {})):
         time.sleep(0.05)
 
 

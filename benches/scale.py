@@ -76,8 +76,9 @@ def fill_history(database: Path, calls: int) -> None:
     with closing(sqlite3.connect(database)) as connection, connection:
         connection.execute(
             """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :calls)
-               INSERT INTO call_log SELECT :now - (:calls - i) * (80 * 86400000 / :calls), 's::t' || (i % 200),
-                                           's', 't' || (i % 200), 'ok', 5, 100, 'bench', NULL, '' FROM n""",
+               INSERT INTO call_log (at, tool_id, server, tool, outcome, duration_ms, result_chars, client, config)
+               SELECT :now - (:calls - i) * (80 * 86400000 / :calls), 's::t' || (i % 200),
+                      's', 't' || (i % 200), 'ok', 5, 100, 'bench', '' FROM n""",
             {"calls": calls, "now": int(time.time() * 1000)},
         )
         counts = "0, 0, count(*), 0, sum(duration_ms)"

@@ -92,12 +92,18 @@ def calls_a_second(clients: list[Client], params: Json) -> float:
 
 
 def throughput() -> None:
-    with Client(SERVER) as direct, serving({}, KEYWORD) as (router, _):
+    """Each window has its own server, with the router as without it."""
+    with serving({}, KEYWORD) as (router, _):
         routed_call = {"name": "execute_tool", "arguments": {"id": "probe::echo", "arguments": HELLO}}
         for count in (1, 8, 64):
             with ExitStack() as stack:
-                routed = calls_a_second([stack.enter_context(router.window()) for _ in range(count)], routed_call)
-            floor = calls_a_second([direct] * count, {"name": "echo", "arguments": HELLO})
+                windows = [stack.enter_context(router.window()) for _ in range(count)]
+                for window in windows:
+                    window.request("tools/call", routed_call)
+                routed = calls_a_second(windows, routed_call)
+            with ExitStack() as stack:
+                servers = [stack.enter_context(Client(SERVER)) for _ in range(count)]
+                floor = calls_a_second(servers, {"name": "echo", "arguments": HELLO})
             report(f"{count} windows", direct_per_s=floor, routed_per_s=routed, ratio=routed / floor)
 
 
