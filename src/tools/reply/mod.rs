@@ -21,9 +21,8 @@ const CARDS_BEFORE_NAMES: usize = 3;
 const NAMES: usize = 45;
 /// How many of those also get their required parameters, so that a model need not guess them.
 const BRIEF_CARDS: usize = 5;
-/// Names are left out from the end so that a reply stays within this, but for the first few.
-const REPLY_BYTES: usize = 1990;
-const MIN_NAMES: usize = 24;
+/// Names are left out from the end so that a reply stays within this.
+const REPLY_CHARS: usize = 1990;
 const SIGNED_CARDS: usize = 3;
 /// For all signatures together. The first is always shown.
 const SIGNATURE_BYTES: usize = 480;
@@ -114,7 +113,7 @@ impl Findings<'_> {
         // Each line break is a token too.
         let mut budget = Budget::new(max_tokens.saturating_sub(NOTE_TOKENS + cards.len()));
         let at_most: usize = cards.iter().map(|it| budget.upper_bound(&it.card)).sum();
-        if (at_most + SIGNATURE_BYTES).max(REPLY_BYTES) > budget.left() {
+        if (at_most + SIGNATURE_BYTES).max(REPLY_CHARS) > budget.left() {
             tokens::prepare().await;
         }
         let fitting = cards.iter().take_while(|it| budget.take(&it.card)).count();
@@ -132,13 +131,13 @@ impl Findings<'_> {
 
         let warning = self.warning(best_fit);
         let lines = cards.iter().map(|it| it.card.as_str()).chain(warning);
-        let used_bytes = lines.map(|it| it.len() + 1).sum();
+        let used_chars = lines.map(|it| it.chars().count() + 1).sum();
         let others = &others[..if is_cut {
             0
         } else {
             others.len().min(self.layout.names)
         }];
-        let (name_count, mut more) = self.name(others, used_bytes, &mut budget);
+        let (name_count, mut more) = self.name(others, used_chars, &mut budget);
         let only = self.request.only_server();
         if self.layout.has_directory {
             offload::leave_shared_thread().await;
@@ -231,11 +230,11 @@ impl Findings<'_> {
         }
     }
 
-    /// Names as many of `hits` as fit after `used_bytes`. Returns their number, and the lines.
+    /// Names as many of `hits` as fit after `used_chars`. Returns their number, and the lines.
     fn name(
         &self,
         hits: &[Hit],
-        mut used_bytes: usize,
+        mut used_chars: usize,
         budget: &mut Budget,
     ) -> (usize, Vec<String>) {
         let mut lines = Vec::new();
@@ -244,22 +243,20 @@ impl Findings<'_> {
             if !budget.take(&line) {
                 return (lines.len(), lines);
             }
-            used_bytes += line.len() + 1;
+            used_chars += line.chars().count() + 1;
             lines.push(line);
         }
         let (briefed, hits) = (lines.len(), &hits[lines.len()..]);
         if hits.is_empty() || !budget.take(NAMES_HEADING) {
             return (briefed, lines);
         }
-        used_bytes += NAMES_HEADING.len();
+        used_chars += NAMES_HEADING.len();
         let mut named = Vec::<&Arc<Tool>>::new();
         for tool in hits.iter().map(|hit| self.tool(hit)) {
             let starts_line = named.iter().all(|other| other.server != tool.server);
             let text = format!(", {}", if starts_line { &*tool.id } else { &*tool.name });
-            used_bytes += text.len();
-            if (used_bytes > REPLY_BYTES && briefed + named.len() >= MIN_NAMES)
-                || !budget.take(&text)
-            {
+            used_chars += text.chars().count();
+            if used_chars > REPLY_CHARS || !budget.take(&text) {
                 break;
             }
             named.push(tool);
