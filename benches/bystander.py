@@ -150,7 +150,7 @@ LOADS: dict[str, tuple[Load, str, list[int]]] = {
     "arguments": (large_arguments, "MB", [6, 60]),
     "changed lists in ten windows": (changed_lists, "resources", [20_000]),
     "a description": (long_description, "MB", [10, 64]),
-    "a script in a native call": (native_call, "MB", [4, 40]),
+    "a script in a native call": (native_call, "MB", [8, 80]),
     "a costly pattern": (costly_pattern, "MB", [6, 60]),
     "unread pings": (partial(flood, '{"jsonrpc":"2.0","id":"pNUMBER","method":"ping"}'), "lines", [200_000, 2_000_000]),
     "noise on stdout": (partial(flood, "debug: step NUMBER"), "lines", [200_000, 2_000_000]),

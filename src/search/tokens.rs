@@ -49,6 +49,11 @@ pub fn count(text: &str) -> usize {
     (text.len() as f64 * tokens as f64 / bytes as f64) as usize
 }
 
+/// Estimates the tokens of a search reply, rather too high, without the vocabulary's 8 MB.
+pub fn estimate(text: &str) -> usize {
+    text.len().div_ceil(3)
+}
+
 /// Takes texts until their tokens would pass a limit.
 pub struct Budget {
     /// The limit, less the tokens of the texts that have been counted.

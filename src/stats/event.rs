@@ -141,7 +141,7 @@ pub enum Event {
         search: i64,
         tool_id: ToolId,
     },
-    /// The reply to a search took this many tokens of a model's context.
+    /// The reply to a search took about this many tokens of a model's context.
     Replied {
         search: i64,
         tokens: usize,

@@ -223,7 +223,7 @@ impl MetaTools {
         let reply = found.results.text();
         self.history.record(Event::Replied {
             search: found.search_id,
-            tokens: tokens::count(&reply),
+            tokens: tokens::estimate(&reply),
         });
         Ok(reply)
     }
