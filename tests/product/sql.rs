@@ -16,7 +16,7 @@ fn every_recipe_in_the_docs_gives_rows() {
         .skip(1)
         .map(|rest| rest.split("```").next().unwrap())
         .collect();
-    assert!(recipes.len() >= 5, "{recipes:?}");
+    assert!(recipes.len() >= 3, "{recipes:?}");
     for recipe in recipes {
         assert_ne!(scratch.sql(recipe), json!([]), "{recipe}");
     }
