@@ -164,11 +164,23 @@ impl Home {
         self.root.join("logs")
     }
 
-    /// Returns the folder of a sandboxed server's caches, which has one for each package that it has
-    /// run, and then the one cache that version 0.2.0 kept for it.
-    pub fn sandbox_caches(&self, server: &str) -> [PathBuf; 2] {
+    /// Returns the path of a sandboxed server's caches, less the extension that names the package.
+    pub fn sandbox_cache(&self, server: &str) -> PathBuf {
         let owner = digest(format!("{} {server}", self.daemon_id()));
-        [format!("{owner}.d"), owner].map(|name| self.root.join("sandboxes").join(name))
+        self.root.join("sandboxes").join(owner)
+    }
+
+    /// Deletes a sandboxed server's caches. Blocks.
+    pub fn clear_sandbox_caches(&self, server: &str) {
+        let own = self.sandbox_cache(server);
+        let all = own.parent().into_iter().flat_map(Path::read_dir).flatten();
+        for cache in all
+            .flatten()
+            .map(|it| it.path())
+            .filter(|it| it.with_extension("") == own)
+        {
+            let _ = std::fs::remove_dir_all(cache);
+        }
     }
 
     /// Returns the path of this daemon's log. Its earlier parts have `.1`, `.2` and so on appended.

@@ -395,11 +395,8 @@ pub fn update(
     change(&mut draft)?;
     draft.save()?;
     // What a sandboxed server kept is not for the next of its name.
-    for cache in before
-        .difference(&names(&draft))
-        .flat_map(|it| home.sandbox_caches(it))
-    {
-        let _ = std::fs::remove_dir_all(cache);
+    for removed in before.difference(&names(&draft)) {
+        home.clear_sandbox_caches(removed);
     }
     Ok(())
 }

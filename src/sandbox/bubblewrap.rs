@@ -128,10 +128,10 @@ fn find_bubblewrap(inherited: &Env, layout: &Layout) -> Option<PathBuf> {
 fn make_cache(sandboxed: &Sandboxed<'_>) -> Result<PathBuf, FileError> {
     let words = std::iter::once(&sandboxed.local.command).chain(&sandboxed.local.args);
     let package = Package::of(&Vec::from_iter(words.map(String::as_str)));
-    let [folder, earlier] = sandboxed.home.sandbox_caches(sandboxed.server);
-    let cache = folder.join(digest(package.as_str()));
+    let earlier = sandboxed.home.sandbox_cache(sandboxed.server);
+    let cache = earlier.with_extension(digest(package.as_str()));
     platform::create_private_dir(&cache).at(&cache)?;
-    // A server without the network could not fetch its package again.
+    // Version 0.2.0 kept one cache, which a server without the network could not fill again.
     let _ = std::fs::rename(earlier, &cache);
     Ok(cache)
 }

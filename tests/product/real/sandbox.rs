@@ -3,7 +3,6 @@
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::symlink;
 use std::os::unix::net::{SocketAddr, UnixListener};
-use std::path::PathBuf;
 
 use super::*;
 
@@ -316,9 +315,9 @@ fn the_cache_stays_with_its_package_and_is_not_for_the_next_of_that_name() {
     assert!(can_read(json!({ "sandbox": { "network": false } })));
 
     // As version 0.2.0 kept it.
-    let only_entry = |folder: PathBuf| folder.read_dir().unwrap().next().unwrap().unwrap().path();
-    let folder = only_entry(scratch.path(".mcp-router/sandboxes"));
-    std::fs::rename(only_entry(folder.clone()), folder.with_extension("")).unwrap();
+    let mut caches = scratch.path(".mcp-router/sandboxes").read_dir().unwrap();
+    let cache = caches.next().unwrap().unwrap().path();
+    std::fs::rename(&cache, cache.with_extension("")).unwrap();
     assert!(can_read(json!({})));
 
     let another = scratch.folder("bin").join("another");
