@@ -272,6 +272,7 @@ fn the_terminal_shows_invisible_characters_in_a_diff_and_in_arguments() {
     assert_has(&scratch.run(&["pending"]).ok(), &[r"a\u202eb"]);
 }
 
+#[cfg(unix)]
 #[test]
 fn init_stats_and_the_model_are_told_the_same_tokens_saved() {
     let scratch = crate::client_files::home();
