@@ -8,7 +8,7 @@ use prometheus_client::registry::Registry;
 
 use super::sources::Reports;
 use super::{servers, summary};
-use crate::telemetry::metrics::{Labels, server_label};
+use crate::telemetry::metrics::Labels;
 
 /// Writes every metric with its present value.
 pub fn render(reports: &Reports) -> String {
@@ -58,7 +58,7 @@ fn register_servers(registry: &mut Registry, reports: &Reports) {
     let tools = Family::<Labels<1>, Gauge>::default();
     let restarts = Family::<Labels<1>, Gauge>::default();
     for row in servers::overview(reports).servers {
-        let server = server_label(&row.name);
+        let server = ("server", row.name);
         states
             .get_or_create(&[server.clone(), ("state", row.state.to_string())])
             .set(1);

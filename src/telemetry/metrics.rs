@@ -18,11 +18,6 @@ fn seconds_histogram() -> Histogram {
     Histogram::new(exponential_buckets(0.00025, 4.0, 10))
 }
 
-/// Makes the `server` label.
-pub fn server_label(name: &str) -> (&'static str, String) {
-    ("server", name.to_owned())
-}
-
 pub struct Metrics {
     /// By server and outcome.
     pub calls: Family<Labels<2>, Counter>,
@@ -43,7 +38,7 @@ impl Metrics {
     }
 
     pub fn note_call(&self, server: &str, outcome: Outcome, duration: Duration) {
-        let server = server_label(server);
+        let server = ("server", server.to_owned());
         let outcome = ("outcome", outcome.as_str().to_owned());
         self.calls.get_or_create(&[server.clone(), outcome]).inc();
         self.seconds
