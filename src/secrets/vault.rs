@@ -186,6 +186,26 @@ impl Vault {
 mod tests {
     use super::*;
 
+    #[cfg(windows)]
+    #[test]
+    #[ignore = "needs the system's credential store"]
+    fn a_long_sign_in_goes_to_the_credential_store_and_no_part_outlasts_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::at(folder.path(), None);
+        home.create().unwrap();
+        let vault = Vault::sign_ins(&home);
+        let has_part = |at| vault.keyring_entry("a", at).unwrap().get_password().is_ok();
+        for (length, parts) in [(3000, [true; 3]), (1500, [true, true, false])] {
+            let value = "t".repeat(length);
+            vault.set("a", &Secret::new(value.clone())).unwrap();
+            assert_eq!(vault.get("a").unwrap().unwrap().expose(), &value);
+            assert_eq!(vault.read().unwrap()["a"], None, "it is in the file");
+            assert_eq!([0, 1, 2].map(has_part), parts);
+        }
+        assert!(vault.remove("a").unwrap());
+        assert_eq!([0, 1, 2].map(has_part), [false; 3]);
+    }
+
     #[test]
     fn a_long_value_is_split_between_characters() {
         assert_eq!(parts_of("ab汉字c", 4), ["ab", "汉", "字c"]);

@@ -384,3 +384,28 @@ fn a_list_that_changed_between_two_daemons_is_announced() {
     window.hear("notifications/tools/list_changed");
     assert!(!window.tool_names().contains(&"echo".to_owned()));
 }
+
+#[test]
+fn the_progress_of_a_shared_servers_task_reaches_only_its_own_window() {
+    let scratch = Scratch::with_shared_server();
+    let [mut owner, mut other] = [(); 2].map(|()| direct_window(&scratch, json!({})));
+    let created = json!({ "task": { "taskId": "job", "status": "working" } });
+    let call = json!({ "name": "act", "arguments": { "result": created }, "task": {}, "_meta": { "progressToken": "mine" } });
+    assert_eq!(owner.request("tools/call", call)["task"]["taskId"], "job");
+
+    // The task reports while only the other window has a call open.
+    let token = &scratch.journal("a", "tools/call")[0]["params"]["_meta"]["progressToken"];
+    let report = json!({ "method": "notifications/progress", "params": { "progressToken": token, "progress": 7 } });
+    let arguments = json!({ "steps": [{ "notify": report }] });
+    other.request(
+        "tools/call",
+        json!({ "name": "act", "arguments": arguments, "_meta": { "progressToken": "mine" } }),
+    );
+    assert_eq!(
+        owner.hear("notifications/progress")["params"],
+        json!({ "progressToken": "mine", "progress": 7 })
+    );
+    other.request("ping", json!({}));
+    assert_lacks(&json!(other.heard).to_string(), &["progress"]);
+    assert_eq!(scratch.journal("a", "start").len(), 1);
+}
