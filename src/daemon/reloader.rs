@@ -10,7 +10,7 @@ use super::parts::Parts;
 use crate::base::{Cause, blocking, cause, files, tasks};
 use crate::catalog::Reload;
 use crate::config::{self, Config, SearchSettings};
-use crate::secrets::{conceal, scrub};
+use crate::secrets::{conceal, scrub_cause};
 use crate::session::Purpose;
 
 /// The config file at one moment.
@@ -88,7 +88,7 @@ impl Reloader {
         tracing::warn!(%problem, "the config is not loaded");
         self.parts
             .catalog
-            .report_config_problem(problem.with_values(|it| scrub(it).into_owned()))
+            .report_config_problem(scrub_cause(problem))
             .await;
     }
 

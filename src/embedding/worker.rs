@@ -34,7 +34,7 @@ use crate::platform;
 use crate::search::analysis::is_in_other_script;
 use crate::search::vectors::{Language, QuantizedVector, QueryEmbedding, SegmentVectors};
 use crate::search::{Index, Learning, Segment};
-use crate::secrets::scrub;
+use crate::secrets::scrub_cause;
 
 const TASK_NAME: &str = "embedding";
 /// How many tools, or remembered queries, are embedded at a time.
@@ -208,7 +208,7 @@ impl Worker {
     fn fail(&self, error: &EmbeddingError) {
         tracing::warn!(%error, "no semantic search; keywords answer");
         self.state.send_replace(State::Failed {
-            reason: error.cause().with_values(|it| scrub(it).into_owned()),
+            reason: scrub_cause(error.cause()),
             at: Instant::now(),
         });
     }

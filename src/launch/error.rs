@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::variables::VariableError;
 use crate::base::files::FileError;
 use crate::base::{Cause, cause};
-use crate::secrets::scrub;
+use crate::secrets::scrub_cause;
 
 /// Why a server cannot be started for a window.
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +55,7 @@ impl LaunchError {
                 line
             ),
         };
-        cause.with_values(|it| scrub(it).into_owned())
+        scrub_cause(cause)
     }
 
     /// Whether the login shell's variables could change the outcome.

@@ -8,7 +8,7 @@ mod vault;
 use std::fmt;
 
 pub use new_secrets::{NewSecrets, is_name_character};
-pub use scrub::{MASK, conceal, find_secrets, scrub, scrub_json, scrub_where};
+pub use scrub::{MASK, conceal, find_secrets, scrub, scrub_cause, scrub_json, scrub_where};
 pub use vault::{Vault, VaultError};
 
 /// Wraps a value so that it cannot be printed by accident.

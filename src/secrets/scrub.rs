@@ -11,6 +11,8 @@ use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use crate::base::Cause;
+
 /// What is shown in place of a secret.
 pub const MASK: &str = "[redacted]";
 /// Masking anything shorter would mask ordinary text, and so give the value away.
@@ -86,6 +88,11 @@ pub fn find_secrets(text: &str) -> BTreeSet<String> {
     let matcher = MATCHER.load();
     let found = matcher.iter().flat_map(|matcher| matcher.find_iter(text));
     found.map(|it| text[it.range()].to_owned()).collect()
+}
+
+/// Masks the known secrets in each value of a cause.
+pub fn scrub_cause(cause: Cause) -> Cause {
+    cause.with_values(|value| scrub(value).into_owned())
 }
 
 /// Scrubs every string in `value`, but not the keys of its objects.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use crate::base::{Cause, DefinitionDigest, ToolId};
-use crate::secrets::scrub;
+use crate::secrets::scrub_cause;
 
 /// Returns the time as the history stores it: milliseconds since 1970, UTC.
 pub fn now_ms() -> i64 {
@@ -168,7 +168,7 @@ impl Event {
             at: now_ms(),
             server: server.to_owned(),
             kind,
-            cause: cause.with_values(|it| scrub(it).into_owned()),
+            cause: scrub_cause(cause),
         }
     }
 }
