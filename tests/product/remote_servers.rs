@@ -164,3 +164,60 @@ fn the_stream_of_notifications_is_opened_again_after_a_502() {
     eventually("the stream is asked for again", || opened() > sessions);
     assert_eq!(scratch.journal("a", "initialize").len(), sessions);
 }
+
+/// Configures as `a` a server that is slow to accept the stream on which it sends all but replies.
+fn serve_with_late_stream(scratch: &Scratch, revision: &str, delay_ms: u64) -> Owned {
+    let options = json!({
+        "revision": revision,
+        "streamDelayMs": delay_ms,
+        "offers": { "resources": [{ "uri": "x://r", "name": "r" }] },
+    });
+    let (server, origin) = scratch.remote("a", options);
+    scratch.serve(json!({ "a": { "url": format!("{origin}/mcp") } }));
+    server
+}
+
+#[test]
+fn the_first_calls_question_is_not_lost_on_a_stream_that_opens_late() {
+    let scratch = Scratch::new();
+    let _server = serve_with_late_stream(&scratch, STATEFUL, 300);
+    let mut window = scratch.attended_window(STATEFUL);
+    window.answers["elicitation/create"] = json!({ "action": "accept" });
+    assert_has(&window.ok("a::act", ask_user()), &["accept"]);
+}
+
+#[test]
+fn the_first_calls_change_of_a_list_is_not_lost_on_a_stream_that_opens_late() {
+    for revision in ERAS {
+        let scratch = Scratch::new();
+        let _server = serve_with_late_stream(&scratch, revision, 300);
+        let mut window = scratch.window();
+        window.ok("a::act", json!({ "steps": [{ "grow": "prompts" }] }));
+        eventually("the new prompt is listed", || {
+            let prompts = window.request("prompts/list", json!({}));
+            prompts.to_string().contains("grown_0")
+        });
+    }
+}
+
+#[test]
+fn an_update_right_after_subscribing_is_not_lost_on_a_stream_that_opens_late() {
+    const UPDATED: &str = "notifications/resources/updated";
+    let scratch = Scratch::new();
+    let _server = serve_with_late_stream(&scratch, STATELESS, 300);
+    let mut window = scratch.window().settled();
+    window.request("resources/subscribe", json!({ "uri": "x://r" }));
+    let update = json!({ "method": UPDATED, "params": { "uri": "x://r" } });
+    window.ok("a::act", json!({ "steps": [{ "notify": update }] }));
+    assert_eq!(window.hear(UPDATED)["params"]["uri"], "x://r");
+}
+
+#[test]
+fn calls_work_while_a_request_for_a_stream_stays_unanswered() {
+    for revision in ERAS {
+        let scratch = Scratch::new();
+        let _server = serve_with_late_stream(&scratch, revision, 600_000);
+        let reply = scratch.window().ok("a::echo", json!({ "message": "hi" }));
+        assert_eq!(reply, "hi", "{revision}");
+    }
+}

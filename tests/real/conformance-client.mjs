@@ -50,8 +50,6 @@ try {
   // The suite runs all its scenarios at once, so a start can take long.
   while ((await call("search_tools", {})).includes("Still starting")) await setTimeout(500);
   await call("list_servers", {});
-  // The suite would take the standing stream's GET for a reconnection, if it accepted that after the call.
-  if (process.env.MCP_CONFORMANCE_SCENARIO === "sse-retry") await setTimeout(5000);
   const names = [...(await call("search_tools", { server: "s", limit: 50 })).matchAll(/^- \[s::(.+?)\]/gm)].map((it) => it[1]);
   const schemaOf = async (name) => JSON.parse(await call("get_tool_schema", { id: `s::${name}` })).inputSchema;
   if (context.toolCalls) {

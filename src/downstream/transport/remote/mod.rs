@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod events;
+mod opening;
 mod session;
 mod sse;
 

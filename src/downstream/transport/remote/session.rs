@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::endpoint::{Endpoint, read_body, with_json};
 use super::events::{self, Events};
+use super::opening::{OpeningStream, OpeningStreams};
 use crate::base::backoff::Backoff;
 use crate::base::{cause, offload, tasks};
 use crate::downstream::transport::messages::{Inbound, Outbound};
@@ -39,6 +40,7 @@ pub struct HttpSession {
     handshake_id: Mutex<Option<RequestId>>,
     /// Takes the server's messages to its connection.
     incoming: mpsc::Sender<Inbound>,
+    opening_streams: OpeningStreams,
     closed: CancellationToken,
 }
 
@@ -58,6 +60,7 @@ impl HttpSession {
             revision: OnceLock::new(),
             handshake_id: Mutex::default(),
             incoming,
+            opening_streams: OpeningStreams::new(),
             closed: CancellationToken::new(),
         }
     }
@@ -136,8 +139,16 @@ impl HttpSession {
             .map(|(_, params)| params)
             .filter(is_stateless);
         let mirrored = stateless.map(|params| self.endpoint.stateless_headers(name, params));
+        if is_for_one_item(method) {
+            self.opening_streams.until_none().await;
+        }
         message.leave();
-        let response = match self.post(message.line, mirrored).await {
+        let posting = self.post(message.line, mirrored);
+        let posted = match method {
+            Some(Method::Listen) => self.opening_streams.add().open(posting).await,
+            _ => posting.await,
+        };
+        let response = match posted {
             Ok(response) => response,
             Err(error) => return Err(self.reinterpret(error, method).await),
         };
@@ -147,10 +158,10 @@ impl HttpSession {
             let _ = self.id.set(session_id.clone());
         }
         if notification == Some(Notification::Initialized) {
-            let this = Arc::clone(self);
+            let (this, opening) = (Arc::clone(self), self.opening_streams.add());
             tasks::spawn("standing stream", async move {
                 this.closed
-                    .run_until_cancelled(this.follow_standing_stream())
+                    .run_until_cancelled(this.follow_standing_stream(opening))
                     .await;
             });
         }
@@ -167,12 +178,8 @@ impl HttpSession {
 
     /// Tells what a server's demand for a sign-in really stands for.
     async fn reinterpret(&self, error: HttpError, method: Option<Method>) -> HttpError {
-        let is_for_one_item = matches!(
-            method,
-            Some(Method::CallTool | Method::GetPrompt | Method::ReadResource)
-        );
         match error {
-            HttpError::NeedsScope { .. } if !is_for_one_item => HttpError::NeedsAuth,
+            HttpError::NeedsScope { .. } if !is_for_one_item(method) => HttpError::NeedsAuth,
             // It opened the session with no token. A new handshake shows whether it now wants one.
             HttpError::NeedsAuth
                 if self.has_id()
@@ -280,11 +287,12 @@ impl HttpSession {
     }
 
     /// Delivers the standing stream and reopens it when it ends, unless the server offers none.
-    async fn follow_standing_stream(&self) {
+    async fn follow_standing_stream(&self, opening: OpeningStream) {
         let mut resume = ResumePoint::default();
         let mut failures = 0;
+        let mut opened = opening.open(self.open_stream(&resume)).await;
         loop {
-            match self.open_stream(&resume).await {
+            match opened {
                 Ok(None) => return,
                 Ok(Some(response)) => {
                     failures = 0;
@@ -294,6 +302,7 @@ impl HttpSession {
             }
             let asked_for = resume.retry_after.unwrap_or_default();
             tokio::time::sleep(RECONNECT.delay(failures).max(asked_for)).await;
+            opened = self.open_stream(&resume).await;
         }
     }
 
@@ -359,6 +368,14 @@ impl HttpSession {
         }
         has_replied
     }
+}
+
+/// Whether a request calls a tool, gets a prompt or reads a resource.
+fn is_for_one_item(method: Option<Method>) -> bool {
+    matches!(
+        method,
+        Some(Method::CallTool | Method::GetPrompt | Method::ReadResource)
+    )
 }
 
 /// Returns the revision that `message` names, if it is the reply to `initialize`.
