@@ -47,6 +47,7 @@ pub fn run(invocation: &Invocation) -> Outcome {
     let config = invocation.config();
     report.add(router::config(&config));
     if let Ok(config) = &config {
+        report.add(router::blocked_tools(invocation, config));
         invocation
             .trial(async |trial| try_everything(invocation, config, trial, &mut report).await)?;
     }

@@ -55,26 +55,24 @@ pub fn stores(invocation: &Invocation) -> Vec<Check> {
             checks.push(Check::new(Verdict::Problem, "credentials", error).with_remedy(remedy));
         }
     }
-    let changes = invocation
-        .current_daemon()
-        .ok()
-        .flatten()
-        .and_then(|mut it| it.control::<Json>(ControlRequest::Changes {}).ok());
-    let count = changes
-        .and_then(|it| Some(it.get("changes")?.as_array()?.len()))
-        .unwrap_or(0);
-    let blocks = invocation
-        .config()
-        .is_ok_and(|it| it.settings.trust.on_change == OnChange::Block);
-    if blocks && count > 0 {
+    checks
+}
+
+/// Reports the tools that `trust.onChange` has blocked.
+pub fn blocked_tools(invocation: &Invocation, config: &Config) -> Option<Check> {
+    if config.settings.trust.on_change != OnChange::Block {
+        return None;
+    }
+    let mut daemon = invocation.current_daemon().ok()??;
+    let reply: Json = daemon.control(ControlRequest::Changes {}).ok()?;
+    let count = reply.get("changes")?.as_array()?.len();
+    (count > 0).then(|| {
         let finding = format!(
             "{} blocked, having changed or lost the approval to a corrupt router.db",
             text::count(count, "tool")
         );
-        checks
-            .push(Check::new(Verdict::Problem, "tools", finding).with_remedy("mcp-router approve"));
-    }
-    checks
+        Check::new(Verdict::Problem, "tools", finding).with_remedy("mcp-router approve")
+    })
 }
 
 /// Says whether the daemon runs, and what keeps its servers' instances apart.
