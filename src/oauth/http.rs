@@ -101,13 +101,17 @@ impl IssuerHttp {
                 next.stop()
             }
         });
-        let resolver = Resolver {
-            policy,
-            proxy_hosts: proxy_hosts(&self.network.or_system()),
-        };
         let (network, url) = (self.network.clone(), url.clone());
-        let client = blocking(move || network.client_for(&url))
-            .await
+        let (resolver, builder) = blocking(move || {
+            let network = network.or_system();
+            let resolver = Resolver {
+                policy,
+                proxy_hosts: proxy_hosts(&network),
+            };
+            (resolver, network.client_for(&url))
+        })
+        .await;
+        let client = builder
             .map_err(request_error)?
             .redirect(redirects)
             .dns_resolver(resolver)
