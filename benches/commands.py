@@ -2,25 +2,17 @@
 
 import json
 import subprocess
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlparse
 
-from harness import KEYWORD, ROUTER, TINY_SERVER, Json, Router, median_ms, milliseconds, report, scratch_router
+from harness import KEYWORD, ROUTER, TINY_SERVER, Json, Router, listening, median_ms, milliseconds, report, scratch_router
+from sign_in import signing_in
 
 SIZES = [5, 500]
 RECORDS_PER_SERVER = 40
 PAGE = 100
-
-
-def isolate(router: Router) -> None:
-    """Gives its commands a user's home of their own, so that they meet none of this machine's clients."""
-    (router.home / "user/.cursor").mkdir(parents=True)
-    router.env = {name: router.env[name] for name in ("PATH", "MCP_ROUTER_HOME")}
-    router.env |= {"HOME": str(router.home / "user"), "MCP_ROUTER_KEYRING": "off"}
 
 
 def timed(router: Router, line: str, runs: int = 5) -> float:
@@ -30,21 +22,22 @@ def timed(router: Router, line: str, runs: int = 5) -> float:
 
 def with_running_servers(count: int) -> None:
     with scratch_router(KEYWORD) as router:
-        isolate(router)
+        router.isolate()
         router.configure({f"s{n}": {**TINY_SERVER, "scope": "shared", "start": "eager"} for n in range(count)})
         with router.window() as window:
             window.wait_until_indexed()
             lines = ["ps", "servers", "stats", "history", "search thing", "call s0::t", "restart s1"]
-            report(f"{count} running servers, ms", **{line.split()[0]: timed(router, line) for line in lines})
+            times = {line.split()[0]: timed(router, line) for line in lines}
+            report(f"{count} running servers, ms", **times, kill=timed(router, "kill s2", runs=1))
 
 
 def setting_up(count: int) -> None:
     with scratch_router(KEYWORD) as router:
-        isolate(router)
+        router.isolate()
         router.configure({})
         entries = {f"s{n}": {"command": "sed", "args": TINY_SERVER["args"], "env": {"N": str(n)}} for n in range(count)}
         (router.home / "user/.cursor/mcp.json").write_text(json.dumps({"mcpServers": entries}))
-        times = {line.split()[0]: timed(router, line, runs=1) for line in ["init --yes", "doctor", "uninstall --yes"]}
+        times = {line.split()[0]: timed(router, line, runs=1) for line in ["init --yes", "doctor", "skill install", "uninstall --yes"]}
         wrapped = partial(router.window, "run", "--name", "tiny", "--", "sed", *TINY_SERVER["args"])
 
         def open_and_list() -> None:
@@ -61,8 +54,7 @@ def record(number: int) -> Json:
     return {"server": {**server, "packages": [package]}, "_meta": {"io.modelcontextprotocol.registry/official": official}}
 
 
-@contextmanager
-def registry(size: int) -> Iterator[str]:
+def registry(size: int) -> AbstractContextManager[str]:
     """Serves a made-up MCP registry on loopback, and yields its address."""
 
     class Pages(BaseHTTPRequestHandler):
@@ -78,18 +70,13 @@ def registry(size: int) -> Iterator[str]:
         def log_message(self, *_: object) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Pages) as server:
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
+    return listening(Pages)
 
 
 def updating(count: int) -> None:
     size = count * RECORDS_PER_SERVER
     with registry(size) as url, scratch_router({**KEYWORD, "registry": {"url": url}}) as router:
-        isolate(router)
+        router.isolate()
         router.configure({f"s{n}": {"command": "npx", "args": ["-y", f"tool-{n}@1.0.0"]} for n in range(count)})
         fetch = milliseconds(partial(router.run, "registry", "thing"))
         assert router.run("update", "--dry-run").count("-> 2.0.0") == count
@@ -98,6 +85,6 @@ def updating(count: int) -> None:
 
 
 def commands() -> None:
-    for benchmark in (with_running_servers, setting_up, updating):
+    for benchmark in (with_running_servers, setting_up, updating, signing_in):
         for count in SIZES:
             benchmark(count)

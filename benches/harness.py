@@ -9,9 +9,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +90,12 @@ class Router:
         self.home, self.settings = home, settings
         self.env = {**os.environ, "MCP_ROUTER_HOME": str(home)}
 
+    def isolate(self) -> None:
+        """Gives its commands a user's home of their own, so that they meet none of this machine's clients."""
+        (self.home / "user/.cursor").mkdir(parents=True)
+        self.env = {name: self.env[name] for name in ("PATH", "MCP_ROUTER_HOME")}
+        self.env |= {"HOME": str(self.home / "user"), "MCP_ROUTER_KEYRING": "off"}
+
     def configure(self, servers: Json) -> None:
         config = {"timeouts": {"connectMs": 120_000}, **self.settings, "mcpServers": servers}
         (self.home / "next.json").write_text(json.dumps(config))
@@ -129,6 +137,17 @@ def serving(catalog: Catalog, settings: Json) -> Iterator[tuple[Router, Client]]
         with router.window() as window:
             window.wait_until_indexed()
             yield router, window
+
+
+@contextmanager
+def listening(handler: type[BaseHTTPRequestHandler]) -> Iterator[str]:
+    """Serves HTTP on loopback, and yields its address."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def load_suite(folder: Path) -> tuple[Catalog, list[Json]]:
