@@ -16,7 +16,7 @@ use crate::base::SessionId;
 use crate::base::supervision::{Mailbox, Supervisor};
 use crate::base::tasks::{self, OwnedTask};
 use crate::catalog::Catalog;
-use crate::downstream::{Blueprint, Instance, ServerRunner, start_instance};
+use crate::downstream::{Blueprint, Instance, ServerRunner, State, start_instance};
 
 pub(super) enum Message {
     Wish(Box<Wish>, oneshot::Sender<Option<Arc<Instance>>>),
@@ -236,7 +236,7 @@ impl PoolActor {
                 member.instance.reload(Arc::clone(server));
             }
             all_facts.push(member.facts(&snapshot));
-            member.wants_listing = false;
+            member.wants_listing &= matches!(member.instance.state(), State::Idle);
         }
         let budget = snapshot
             .config

@@ -56,7 +56,7 @@ pub(super) struct Member {
     pub sessions: HashMap<SessionId, Need>,
     /// The greatest need that any session has had.
     pub greatest_need: Need,
-    /// Set for one plan, since a start that fails is not repeated unasked.
+    /// Set until a plan sees that its start has begun. A start that fails is not repeated unasked.
     pub wants_listing: bool,
 }
 
