@@ -143,6 +143,25 @@ fn a_new_server_is_started_once_for_all_windows_that_would_list_the_same() {
     assert_eq!(std::collections::HashSet::from(pids).len(), 4);
 }
 
+/// With this many, one window's wish arrives at each moment of another's start.
+#[test]
+fn each_of_many_new_servers_is_started_once() {
+    let scratch = Scratch::new();
+    scratch.serve(json!({}));
+    let mut windows = [(); 8].map(|()| scratch.window());
+    let entry = |n| {
+        (
+            format!("s{n}"),
+            scratch.fixture("any", json!({ "label": format!("s{n}") })),
+        )
+    };
+    scratch.serve(Value::from_iter((0..40).map(entry)));
+    for window in &mut windows {
+        window.until("40 servers, 160 tools");
+    }
+    assert_eq!(scratch.journal("any", "start").len(), 40);
+}
+
 #[test]
 fn a_window_lists_a_server_itself_once_the_window_that_started_it_has_closed() {
     let scratch = Scratch::new();
