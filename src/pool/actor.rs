@@ -132,17 +132,18 @@ impl PoolActor {
             .members
             .get(&server.name)
             .map_or(&[][..], Vec::as_slice);
-        let fresh_for = self
-            .catalog
-            .snapshot()
-            .fresh_for(server, Some(&launch.listing_key));
+        let is_listed = || {
+            let snapshot = self.catalog.snapshot();
+            let fresh_for = snapshot.fresh_for(server, Some(&launch.listing_key));
+            fresh_for.is_some_and(|it| !it.is_zero())
+        };
         matches!(wish.need, Need::ListingOnly | Need::Listing)
             && !launch.is_shared
             && !members
                 .iter()
                 .any(|it| it.sessions.contains_key(&wish.session))
-            && (fresh_for.is_some_and(|it| !it.is_zero())
-                || members.iter().any(|it| it.is_listing(&launch.listing_key)))
+            // In this order, since a start may end between the two.
+            && (members.iter().any(|it| it.is_listing(&launch.listing_key)) || is_listed())
     }
 
     /// Finds or makes the instance for a wish, in place of the one that its session had.

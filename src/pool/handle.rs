@@ -94,8 +94,11 @@ impl Pool {
     /// Waits until the instances that are about to give this listing have given it, or never will.
     pub async fn await_listing(&self, server: &str, key: &ListingKey) {
         let starts = self.read(server, |members| {
-            let listing = members.iter().filter(|it| it.is_listing(key));
-            Vec::from_iter(listing.map(|it| it.instance.end_of_start()))
+            Vec::from_iter(members.iter().filter_map(|member| {
+                // Taken first, so that it sees a start that ends during the check.
+                let end = member.instance.end_of_start();
+                member.is_listing(key).then_some(end)
+            }))
         });
         join_all(starts).await;
     }
