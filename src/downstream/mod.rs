@@ -16,7 +16,7 @@ pub use connection::{
     ResourceWatch, Unattended,
 };
 pub use instance::{
-    Blueprint, Host, Instance, Lease, Memo, RunContext, ServerRunner, StartError, State,
+    Blueprint, Host, Instance, Lease, Memo, RunContext, ServerRunner, StartError, State, Stop,
     Unavailable, Usage, start_instance, try_once,
 };
 pub use last_start::LastStart;

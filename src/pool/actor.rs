@@ -16,7 +16,7 @@ use crate::base::SessionId;
 use crate::base::supervision::{Mailbox, Supervisor};
 use crate::base::tasks::{self, OwnedTask};
 use crate::catalog::Catalog;
-use crate::downstream::{Blueprint, Instance, ServerRunner, State, start_instance};
+use crate::downstream::{Blueprint, Instance, ServerRunner, State, Stop, start_instance};
 
 pub(super) enum Message {
     Wish(Box<Wish>, oneshot::Sender<Option<Arc<Instance>>>),
@@ -244,19 +244,20 @@ impl PoolActor {
             .settings
             .max_memory_mb
             .map(|it| it.get().saturating_mul(1 << 20));
-        let mut times = Vec::new();
+        let (mut times, mut retiring) = (Vec::new(), Vec::new());
         for (at, step) in plan(&all_facts, budget, Instant::now()) {
             let Member { instance, key, .. } = &*members[at];
             match step {
                 Step::Start => instance.wake(),
                 Step::Stop(reason) => instance.stop(reason),
                 Step::Retire(grace, reason) => {
-                    instance.retire(grace, reason);
+                    retiring.push((Arc::clone(instance), Stop { grace, reason }));
                     table.ending.push((key.owner, Arc::clone(instance)));
                 }
                 Step::Wait(until) => times.push(until),
             }
         }
+        Instance::retire_all(retiring);
         table.members.retain(|_, members| {
             members.retain(|member| !member.instance.is_retired());
             !members.is_empty()

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::join_all;
 use parking_lot::{Mutex, RwLock};
@@ -14,7 +13,9 @@ use crate::base::supervision::Supervisor;
 use crate::base::{ListingKey, SessionId, blocking};
 use crate::catalog::Catalog;
 use crate::config::{Server, facts};
-use crate::downstream::{CloseReason, Instance, RunContext, ServerRunner, State, Unavailable};
+use crate::downstream::{
+    CloseReason, Instance, RunContext, ServerRunner, State, Stop, Unavailable,
+};
 use crate::platform::processes;
 
 #[derive(Clone)]
@@ -212,9 +213,8 @@ impl Pool {
                     .cloned(),
             )
         };
-        for instance in &instances {
-            instance.retire(Duration::ZERO, CloseReason::Closed);
-        }
+        let at_once = |it| (Arc::clone(it), Stop::at_once(CloseReason::Closed));
+        Instance::retire_all(instances.iter().map(at_once).collect());
         join_all(instances.iter().map(|instance| instance.runs.wait())).await;
     }
 }

@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 
 use super::carrier::Host;
 use crate::base::supervision::Mailbox;
-use crate::base::{Cause, cause, limits, text};
+use crate::base::{Cause, cause, limits, tasks, text};
 use crate::config::Server;
 use crate::downstream::connection::{Audience, CloseReason, Connection};
 use crate::downstream::listing::ListingOwner;
@@ -91,7 +91,7 @@ pub(super) type RunNumber = u64;
 
 /// An order to end a run.
 #[derive(Clone)]
-pub(super) struct Stop {
+pub struct Stop {
     /// The time that calls in flight still get.
     pub grace: Duration,
     pub reason: CloseReason,
@@ -346,11 +346,21 @@ impl Instance {
         }
     }
 
-    /// Stops the server for good, once calls in flight have ended or `grace` has passed.
-    pub fn retire(&self, grace: Duration, reason: CloseReason) {
-        let _ = self.retirement.set(Stop { grace, reason });
-        self.runs.close();
-        self.mailbox.send(Message::Retired);
+    /// Stops each server for good, once calls in flight have ended or its grace has passed.
+    ///
+    /// They count as retired at once. Their actors are told one by one, so that other windows'
+    /// calls do not queue behind thousands of them.
+    pub fn retire_all(orders: Vec<(Arc<Self>, Stop)>) {
+        for (instance, stop) in &orders {
+            let _ = instance.retirement.set(stop.clone());
+            instance.runs.close();
+        }
+        tasks::spawn("retirement", async move {
+            for (instance, _) in orders {
+                instance.mailbox.send(Message::Retired);
+                tokio::task::yield_now().await;
+            }
+        });
     }
 
     /// Waits until the processes that a new one would replace have ended. The guard has the next

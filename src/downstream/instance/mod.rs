@@ -15,6 +15,6 @@ mod startup;
 
 pub use actor::start_instance;
 pub use carrier::Host;
-pub use handle::{Blueprint, Instance, Lease, State, Unavailable, Usage};
+pub use handle::{Blueprint, Instance, Lease, State, Stop, Unavailable, Usage};
 pub use runner::{RunContext, ServerRunner};
 pub use startup::{Memo, StartError, try_once};

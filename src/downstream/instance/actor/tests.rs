@@ -136,7 +136,10 @@ async fn a_panic_in_the_run_task_ends_as_an_error_and_is_not_tried_again_unasked
 #[tokio::test(start_paused = true)]
 async fn a_retired_instance_starts_nothing() {
     let (instance, runner) = idle_instance(Fault::Fails).await;
-    instance.retire(Duration::ZERO, CloseReason::Closed);
+    Instance::retire_all(vec![(
+        Arc::clone(&instance),
+        Stop::at_once(CloseReason::Closed),
+    )]);
     instance.wake();
     tokio::time::sleep(Duration::from_secs(1)).await;
     assert!(matches!(
